@@ -1,0 +1,6 @@
+"""The certifiers. The first that applies to a problem judges it."""
+
+from riata.certificate.base import Certifier
+from riata.certificate.separable import Separable
+
+CERTIFIERS: tuple[Certifier, ...] = (Separable(),)

@@ -1,0 +1,74 @@
+"""What results and model selection may ask of a model."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from riata.arrays import Array, Sparse
+from riata.design.columns import Columns
+from riata.losses.base import Loss
+from riata.penalties.base import Penalty
+from riata.problem import Point, Problem
+from riata.solver import Solutions
+
+
+class Declaration(ABC):
+    """A Problem, with the way between its coordinates and the caller's. It never changes once built."""
+
+    problem: Problem
+    loss: Loss  # on all the caller's rows, those of zero weight included
+    penalty: Penalty
+    columns: Columns  # of the caller's coefficients
+    shape: tuple[int, ...]  # of the caller's coefficients
+    fit_type: ClassVar[Any] = None  # a subclass of Fit with this family's own views
+
+    @abstractmethod
+    def reweighted(self, multiples: Array) -> Self:
+        """The same model with each row's weight multiplied: a fold or a resample. Scaling is refitted."""
+
+    @abstractmethod
+    def to_caller(self, solutions: Solutions) -> tuple[Array | Sparse, Array]:
+        """The flat coefficients (a row a lam, CSR or dense) and the intercepts, in the caller's units."""
+
+    @abstractmethod
+    def from_caller(self, coef: Array, intercept: Array, lam: float) -> Point:
+        """The point that stands for the caller's coefficients, which have `shape`."""
+
+    @abstractmethod
+    def link(self, solutions: Solutions, X: Any, offset: Any) -> Array:
+        """The linear predictor of new rows, for each solution."""
+
+    @abstractmethod
+    def link_at_rows(self, solutions: Solutions, rows: Array) -> Array:
+        """The linear predictor of those of the caller's rows, whatever their weight, for each solution."""
+
+    @abstractmethod
+    def cvxpy_problem(self, lam: float | None, bound: float | None) -> Any:
+        """The model in cvxpy and in the caller's units; exactly one of `lam` and `bound` is given."""
+
+    def notes(self) -> list[str]:
+        """What a summary must say of this model beyond its objective."""
+        return []
+
+    def selected(self, solutions: Solutions) -> tuple[list[str], Array | Sparse]:
+        """The names of the things that a fit may select, and a boolean row for each solution."""
+        entries = (self.to_caller(solutions)[0] != 0).nonzero()
+        chosen = np.zeros((len(solutions), self.columns.count), dtype=bool)
+        chosen[entries[0], entries[1] // self.problem.width] = True
+        return self.columns.names, chosen
+
+    def fold_labels(self, count: int, seed: int | None) -> Array:
+        """A fold for each row: at random, but evenly within each of the loss's strata."""
+        live = np.flatnonzero(self.loss.weights)
+        order = np.random.default_rng(seed).permutation(live)
+        if (strata := self.loss.fold_strata) is not None:
+            order = order[np.argsort(strata[order], kind="stable")]
+        labels = np.zeros(len(self.loss), dtype=np.intp)
+        labels[order] = np.arange(len(live)) % count
+        return labels
+
+    def min_ratio(self) -> float:
+        """Where a default path ends, as a fraction of lam_max."""
+        n, p = self.problem.design.shape
+        return 1e-2 if n <= p else 1e-3

@@ -1,0 +1,1 @@
+"""Matrices of predictors, however stored, behind one interface."""

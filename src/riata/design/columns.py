@@ -1,0 +1,97 @@
+"""The caller's columns, and the columns of the design that stand for them."""
+
+import numbers
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from riata import checks
+from riata.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """A *variable* is a column as the caller counts them; a factor is one variable, a column per level."""
+
+    count: int  # columns of the design
+    labels: Sequence[Any] | None = None  # the caller's name for each variable, if X was a frame
+    levels: Mapping[int, Sequence[Any]] | None = None  # the levels of each variable that is a factor
+
+    @cached_property
+    def n_variables(self) -> int:
+        return self.count - sum(len(levels) - 1 for levels in (self.levels or {}).values())
+
+    @cached_property
+    def source(self) -> Array:
+        """The variable behind each column."""
+        widths = np.ones(self.n_variables, dtype=np.intp)
+        for variable, levels in (self.levels or {}).items():
+            widths[variable] = len(levels)
+        return np.repeat(np.arange(self.n_variables), widths)
+
+    @cached_property
+    def is_dummy(self) -> Array:
+        return np.isin(self.source, list(self.levels)) if self.levels else np.zeros(self.count, dtype=bool)
+
+    def variable_name(self, variable: int) -> str:
+        return f"x{variable}" if self.labels is None else str(self.labels[variable])
+
+    def name(self, column: int) -> str:
+        variable = int(self.source[column])
+        if not self.is_dummy[column]:
+            return self.variable_name(variable)
+        assert self.levels
+        level = self.levels[variable][column - int(np.searchsorted(self.source, variable))]
+        return f"{self.variable_name(variable)}={level}"
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [self.name(column) for column in range(self.count)]
+
+    def describe(self, column: int) -> str:
+        """How an error message refers to a column."""
+        return str(self.source[column]) if self.labels is None else repr(self.name(column))
+
+    def variables(self, keys: Any, argument: str) -> Array:
+        """The variables meant by a name, a position, a list of either, or a boolean mask."""
+        keys = [keys] if isinstance(keys, str) or not isinstance(keys, Iterable) else list(keys)
+        if keys and all(isinstance(key, bool | np.bool_) for key in keys):
+            return np.flatnonzero(checks.one_dimensional(np.array(keys), argument, self.n_variables))
+        return np.array([self._variable(key, argument) for key in keys], dtype=np.intp)
+
+    def mask(self, keys: Any, argument: str) -> Array:
+        """Which columns belong to the variables meant by `keys`."""
+        return np.isin(self.source, self.variables(keys, argument))
+
+    def per_column(self, values: Any, argument: str, default: float) -> Array:
+        """One number a column, from None, a scalar, one per variable, or a mapping from some variables."""
+        if values is None:
+            return np.full(self.count, default)
+        labelled = checks.row_index(values) is not None and self.labels is not None
+        if isinstance(values, Mapping) or (labelled and values.index.isin(self.labels).any()):
+            given = dict(values.items())
+            spread = np.full(self.n_variables, default)
+            spread[self.variables(list(given), argument)] = checks.floats(list(given.values()), argument)
+        else:
+            spread = checks.floats(values, argument)
+            if spread.ndim == 0:
+                spread = np.full(self.n_variables, spread)
+            spread = checks.one_dimensional(spread, argument, self.n_variables)
+        if np.isnan(spread).any():
+            raise ValueError(f"{argument} has a missing value (NaN) at entry {np.argmax(np.isnan(spread))}")
+        return spread[self.source]
+
+    @cached_property
+    def _positions(self) -> dict[Any, int]:
+        labels = map(self.variable_name, range(self.n_variables)) if self.labels is None else self.labels
+        return {label: position for position, label in enumerate(labels)}
+
+    def _variable(self, key: Any, argument: str) -> int:
+        if (self.labels is not None or isinstance(key, str)) and key in self._positions:
+            return self._positions[key]
+        if isinstance(key, numbers.Integral) and 0 <= int(key) < self.n_variables:
+            return int(key)
+        raise ValueError(f"{argument} names an unknown column, {key!r}; X has {self.n_variables} columns")

@@ -1,0 +1,57 @@
+"""From the X that a user passes to a Design and its Columns."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from riata import checks
+from riata.arrays import Array
+from riata.design.base import Design
+from riata.design.columns import Columns
+from riata.design.dense import SMALL, Dense
+from riata.design.sparse import Compressed
+
+
+def read_design(X: Any, categorical: Any = None) -> tuple[Design, Columns]:
+    """The training matrix, and the names and coding of its columns."""
+    design = read_matrix(X)
+    return design, Columns(design.shape[1])
+
+
+def read_new_rows(X: Any, columns: Columns) -> Design:
+    """Rows to predict, coded as the training matrix was."""
+    design = read_matrix(X)
+    if design.shape[1] != columns.count:
+        raise ValueError(f"X has {design.shape[1]} columns, but the model was fitted with {columns.count}")
+    return design
+
+
+def read_matrix(X: Any) -> Design:
+    values = X if sp.issparse(X) else checks.floats(X, "X", copy=False)
+    if values.ndim != 2:
+        raise ValueError(f"X must be two-dimensional, one row an observation, but has shape {values.shape}")
+    if 0 in values.shape:
+        raise ValueError(f"X has no {'rows' if values.shape[0] == 0 else 'columns'}: shape {values.shape}")
+    if sp.issparse(values):
+        if values.dtype.kind == "c":
+            raise ValueError(f"X must hold real numbers, but its type is {values.dtype}")
+        compressed = sp.csc_array(values.astype(float, copy=values.format == "csc"))
+        compressed.sum_duplicates()
+        return Compressed(compressed)
+    if values.size <= SMALL or not (values.flags.c_contiguous or values.flags.f_contiguous):
+        return Dense(np.array(values, order="C"))
+    return Dense(values, mapped=isinstance(X, np.memmap))
+
+
+def checked_moments(design: Design, columns: Columns, weights: Array) -> tuple[Array, Array]:
+    """Column means and deviations. The same pass finds any NaN or infinity."""
+    mean, deviation = design.moments(weights)
+    if not np.isfinite(deviation).all():
+        column = int(np.argmin(np.isfinite(deviation)))
+        values, name = design.columns(np.array([column]))[:, 0], columns.describe(column)
+        if np.isfinite(values).all():
+            raise ValueError(f"X has values too large to square in float64, in column {name}")
+        row = int(np.argmin(np.isfinite(values)))
+        raise ValueError(f"X has {checks.describe_nonfinite(values[row])} at row {row}, column {name}")
+    return mean, deviation

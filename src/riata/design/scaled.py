@@ -1,0 +1,64 @@
+"""Centring and scaling without a copy."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from riata.arrays import Array, Sparse
+from riata.design.base import Design
+
+FAR_OFF_CENTRE = 1e4  # a mean this many deviations from 0 would cancel digits in every product
+
+
+class Scaled(Design):
+    """(X - 1 centre') diag(factor), where X is `raw`. A factor of 0 makes a column exactly zero."""
+
+    def __init__(self, raw: Design, centre: Array, factor: Array) -> None:
+        self.raw, self.centre, self.factor = raw, centre, factor
+        self.shape = raw.shape
+
+    @classmethod
+    def centred(cls, raw: Design, mean: Array, deviation: Array, scale: Array) -> "Scaled":
+        varies = deviation > 0
+        far = varies & (np.abs(mean) > FAR_OFF_CENTRE * deviation)
+        if far.any():
+            raw, shift = raw.shifted(np.where(far, mean, 0.0))
+            mean = mean - shift
+        return cls(raw, mean, varies / scale)
+
+    def matmul(self, coefs: Array | Sparse) -> Array:
+        if sp.issparse(coefs):
+            data = coefs.data * self.factor[coefs.indices]
+            coefs = sp.csr_array((data, coefs.indices, coefs.indptr), shape=coefs.shape)
+        else:
+            coefs = coefs * self.factor
+        product = self.raw.matmul(coefs)
+        product -= np.asarray(coefs @ self.centre)[..., None]
+        return product
+
+    def rmatmul(self, residuals: Array) -> Array:
+        product = self.raw.rmatmul(residuals)
+        product -= residuals.sum(axis=-1, keepdims=True) * self.centre
+        product *= self.factor
+        return product
+
+    def columns(self, index: Array) -> Array:
+        chosen = self.raw.columns(index)
+        chosen -= self.centre[index]
+        chosen *= self.factor[index]
+        return chosen
+
+    def gram(self, weights: Array, index: Array, centre: Array) -> Array:
+        factor = self.factor[index]
+        raw_centre = self.centre[index] + centre / np.where(factor == 0, np.inf, factor)
+        return self.raw.gram(weights, index, raw_centre) * np.outer(factor, factor)
+
+    def moments(self, weights: Array) -> tuple[Array, Array]:
+        mean, deviation = self.raw.moments(weights)
+        return (mean - self.centre) * self.factor, deviation * self.factor
+
+    def take(self, rows: Array) -> "Scaled":
+        return Scaled(self.raw.take(rows), self.centre, self.factor)
+
+    def matrix(self) -> Array | Sparse:
+        """Dense if centred. Where `raw` is sparse, use its matrix with `centre` and `factor` instead."""
+        return self.columns(np.arange(self.shape[1]))

@@ -1,0 +1,68 @@
+"""A sparse matrix, held by columns."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from riata.arrays import Array, Sparse, frozen
+from riata.compiled import kernel
+from riata.design.base import Design
+
+
+class Compressed(Design):
+    """A float64 CSC array of our own, with no duplicate entries."""
+
+    def __init__(self, values: Sparse) -> None:
+        self.values = values
+        self.shape = values.shape
+
+    def matmul(self, coefs: Array | Sparse) -> Array:
+        if sp.issparse(coefs):
+            used = np.unique(coefs.indices)
+            return (self.values[:, used] @ coefs[:, used].toarray().T).T
+        return (self.values @ coefs.T).T
+
+    def rmatmul(self, residuals: Array) -> Array:
+        return (self.values.T @ residuals.T).T
+
+    def columns(self, index: Array) -> Array:
+        return self.values[:, index].toarray()
+
+    def gram(self, weights: Array, index: Array, centre: Array) -> Array:
+        chosen = self.values[:, index]
+        # (X - 1c')' W (X - 1c') = X'WX - s c' - c s', with s = X'w - c sum(w) / 2
+        cross = np.outer(chosen.T @ weights - centre * weights.sum() / 2, centre)
+        return (chosen.T @ (sp.diags_array(weights) @ chosen)).toarray() - cross - cross.T
+
+    def moments(self, weights: Array) -> tuple[Array, Array]:
+        mean, deviation = np.zeros((2, self.shape[1]))
+        x = self.values
+        _moments(frozen(x.data), frozen(x.indices), frozen(x.indptr), frozen(weights), mean, deviation)
+        return mean, deviation
+
+    def take(self, rows: Array) -> "Compressed":
+        return Compressed(self.values[rows])
+
+    def matrix(self) -> Sparse:
+        return self.values
+
+    def shifted(self, shift: Array) -> tuple[Design, Array]:
+        stored = np.diff(self.values.indptr)
+        shift = np.where(stored == self.shape[0], shift, 0.0)
+        values = self.values.copy()
+        values.data -= np.repeat(shift, stored)
+        return Compressed(values), shift
+
+
+@kernel
+def _moments(data: Array, rows: Array, starts: Array, weights: Array, mean: Array, deviation: Array) -> None:
+    for j in range(len(mean)):
+        full = starts[j + 1] - starts[j] == len(weights)
+        origin = data[starts[j]] if full else 0.0  # so that a constant column gives exact zeros
+        total, stored = 0.0, 0.0
+        for k in range(starts[j], starts[j + 1]):
+            total += weights[rows[k]] * (data[k] - origin)
+            stored += weights[rows[k]]
+        squares = 0.0 if full else max(1.0 - stored, 0.0) * total * total
+        for k in range(starts[j], starts[j + 1]):
+            squares += weights[rows[k]] * (data[k] - origin - total) ** 2
+        mean[j], deviation[j] = origin + total, np.sqrt(squares)

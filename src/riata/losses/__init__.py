@@ -1,0 +1,1 @@
+"""Losses, a file each. A loss holds the response."""

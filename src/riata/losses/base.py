@@ -1,0 +1,206 @@
+"""What every loss provides."""
+
+import copy
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from riata import checks
+from riata.arrays import Array, Expression, frozen
+from riata.losses.curvature import Curvature, Diagonal
+from riata.losses.newton import minimise_along
+
+
+class Loss:
+    """A weighted mean of per-row losses of the linear predictor eta = b0 + X b + offset.
+
+    To add a smooth loss, subclass this and write `row_loss`, `row_gradient` and `row_curvature` in NumPy,
+    entry by entry against `self.y`; it then takes the fast path under every penalty. Add `row_expr` for its
+    cvxpy form, and `mean` if it has a link.
+
+    Every method takes eta with shape (N,), or (N, K) for K outputs, behind any leading batch axes.
+
+    Args:
+        y: The response.
+        weights: Non-negative row weights. Only their ratios matter; a zero weight deletes the row.
+        offset: A fixed part of the linear predictor.
+    """
+
+    formula = "mean loss(eta, y)"
+    latex = r"\operatorname{mean}_i\, \ell(\eta_i, y_i)"
+    per_row: ClassVar[tuple[str, ...]] = ("y",)  # the attributes with an entry per row, which `take` slices
+    measures: ClassVar[tuple[str, ...]] = ("deviance", "mse", "mae")
+    smooth = True  # has `gradient` and `curvature`
+    convex = True
+    quadratic = False  # the curvature does not depend on eta
+    has_intercept = True  # False if adding a constant to eta changes nothing (Cox)
+    symmetric = False  # True if adding a constant to a row of eta changes nothing (multinomial)
+    classes: Array | None = None  # the labels, if y is categorical
+
+    def __init__(self, y: Any, *, weights: Any = None, offset: Any = None) -> None:
+        given = {"y": y, "weights": weights, "offset": offset}
+        self.row_indexes = {name: checks.row_index(value) for name, value in given.items()}
+        self.y = self.read_response(y)
+        n = len(self.y)
+        if n == 0:
+            raise ValueError("y has no rows")
+        self.weights = (
+            frozen(np.ones(n))
+            if weights is None
+            else checks.nonnegative(checks.vector(weights, "weights", n), "weights")
+        )
+        if not self.weights.any():
+            raise ValueError("weights are all zero")
+        self.offset = None if offset is None else self.read_offset(offset, n)
+
+    def read_response(self, y: Any) -> Array:
+        return checks.vector(y, "y")
+
+    def read_offset(self, offset: Any, n: int) -> Array:
+        if not self.outputs:
+            return checks.vector(offset, "offset", n)
+        values = checks.finite(checks.floats(offset, "offset"), "offset")
+        if values.shape != (n, *self.outputs):
+            raise ValueError(f"offset must have shape {(n, *self.outputs)}, but has shape {values.shape}")
+        return values
+
+    def validate(self) -> None:
+        """Raise ValueError if these rows, all of positive weight, cannot be fitted (one class, no events)."""
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({len(self)} rows)"
+
+    @property
+    def outputs(self) -> tuple[int, ...]:
+        """The shape of a row of eta: () or (K,)."""
+        return self.y.shape[1:]
+
+    @property
+    def output_names(self) -> list[str]:
+        labels = range(*self.outputs) if self.classes is None else self.classes
+        return [str(label) for label in labels] if self.outputs else []
+
+    @cached_property
+    def row_weights(self) -> Array:
+        """The weight of each row in the objective."""
+        return frozen(self.weights / self.weights.sum())
+
+    @cached_property
+    def entry_weights(self) -> Array:
+        """`row_weights`, shaped to multiply eta."""
+        return self.row_weights[:, None] if self.outputs else self.row_weights
+
+    # The loss of each row.
+
+    def row_loss(self, eta: Array) -> Array:
+        """One loss per row: the K outputs of a row are summed."""
+        raise NotImplementedError(f"{type(self).__name__} must define row_loss")
+
+    def row_gradient(self, eta: Array) -> Array:
+        raise NotImplementedError(f"{type(self).__name__} must define row_gradient")
+
+    def row_curvature(self, eta: Array) -> Array:
+        """The second derivative; where that may be negative, a non-negative stand-in."""
+        raise NotImplementedError(f"{type(self).__name__} must define row_curvature")
+
+    def row_expr(self, eta: Expression) -> Expression:
+        """`row_loss` in cvxpy."""
+        raise NotImplementedError(self.not_dcp)
+
+    # The loss of all rows: what solvers call.
+
+    def value(self, eta: Array) -> Any:
+        return self.row_loss(eta) @ self.row_weights
+
+    def gradient(self, eta: Array) -> Array:
+        return self.entry_weights * self.row_gradient(eta)
+
+    def curvature(self, eta: Array) -> Curvature:
+        """The Hessian at a single eta."""
+        return Diagonal(np.broadcast_to(self.row_curvature(eta), eta.shape) * self.entry_weights)
+
+    def expr(self, eta: Expression) -> tuple[Expression, list[Any]]:
+        """`value` in cvxpy, with the constraints on any auxiliary variables."""
+        return self.row_weights @ self.row_expr(eta), []
+
+    @property
+    def not_dcp(self) -> str | None:
+        """Why the loss has no cvxpy form, or None if it has one."""
+        kind = type(self)
+        if kind.row_expr is Loss.row_expr and kind.expr is Loss.expr:
+            return f"the loss {kind.__name__} has no DCP form"
+        return None
+
+    def conjugate(self, dual: Array) -> float | None:
+        """The supremum over eta of <dual, eta> - value(eta), for the duality gap; None if unknown."""
+        return None
+
+    def initial_intercept(self) -> Array:
+        """Where the search for the null model starts."""
+        return np.zeros(self.outputs) if self.offset is None else -(self.row_weights @ self.offset)
+
+    def baseline(self, intercept: bool) -> Array:
+        """The eta of the offset and, if there is one, the best intercept."""
+        eta = np.zeros((len(self), *self.outputs)) if self.offset is None else self.offset
+        if not intercept:
+            return eta
+        eta = eta + self.initial_intercept()
+        return eta + minimise_along(self, eta, np.ones((len(self), 1)))[0]
+
+    def at(self, eta: Array) -> Self:
+        """This loss with any parameter of its own (such as theta) fixed at its estimate given eta."""
+        return self
+
+    # Rows.
+
+    def take(self, rows: Array) -> Self:
+        """The loss of those rows."""
+        names = (*self.per_row, "weights", "offset")
+        present = (name for name in names if getattr(self, name) is not None)
+        return self.replaced(**{name: frozen(getattr(self, name)[rows]) for name in present})
+
+    def replaced(self, **attributes: Any) -> Self:
+        """A copy with those attributes changed and nothing cached."""
+        other, kind = copy.copy(self), type(self)
+        for name in [name for name in vars(other) if isinstance(getattr(kind, name, None), cached_property)]:
+            del vars(other)[name]
+        vars(other).update(attributes)
+        return other
+
+    @property
+    def fold_strata(self) -> Array | None:
+        """An integer per row, such as its class, that cross-validation spreads evenly over the folds."""
+        return None
+
+    # Predictions and scores.
+
+    def mean(self, eta: Array) -> Array:
+        """The predicted mean response."""
+        return eta
+
+    def classify(self, eta: Array) -> Array:
+        raise ValueError(f"kind='class' needs a classification loss, not {type(self).__name__}")
+
+    def saturated(self) -> float:
+        """The least value that any eta could reach."""
+        return 0.0
+
+    def deviance(self, eta: Array) -> Any:
+        """Twice the excess of `value` over its least: the deviance per unit of weight."""
+        return 2 * (self.value(eta) - self.saturated())
+
+    def score(self, measure: str, eta: Array) -> Array:
+        """One of `measures` on these rows, for each eta of a batch."""
+        if measure == "deviance":
+            return self.deviance(eta)
+        errors = np.abs(self.y - self.mean(eta)) ** {"mse": 2, "mae": 1}[measure]
+        return (errors.sum(axis=-1) if self.outputs else errors) @ self.row_weights
+
+    def held_out(self, measure: str, eta: Callable[[Array], Array], train: Array, test: Array) -> Array:
+        """The score of the `test` rows for each fit made on `train`; `eta(rows)` predicts any rows."""
+        return self.take(test).score(measure, eta(test))

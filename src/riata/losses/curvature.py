@@ -1,0 +1,48 @@
+"""The Hessian of a loss with respect to the linear predictor, as an operator."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from riata.arrays import Array
+
+
+class Curvature(ABC):
+    """A positive semidefinite H, acting on arrays shaped like eta: (N,) or (N, K)."""
+
+    diagonal: Array  # shaped like eta; diag(diagonal) - H is positive semidefinite
+
+    @abstractmethod
+    def apply(self, directions: Array) -> Array:
+        """H v for each v, with any leading batch axes."""
+
+    def gram(self, columns: Array) -> Array:
+        """The Hessian in the coefficients of N x m `columns`: mK x mK, with entry (j, k) at j K + k."""
+        if self.diagonal.ndim == 1:
+            return self.apply(columns.T) @ columns
+        m, outputs = columns.shape[1], self.diagonal.shape[1]
+        hessian = np.empty((m, outputs, m, outputs))
+        for k, unit in enumerate(np.eye(outputs)):
+            hessian[:, k] = columns.T @ self.apply(columns.T[:, :, None] * unit)
+        return hessian.reshape(m * outputs, m * outputs)
+
+
+class Diagonal(Curvature):
+    """The curvature of a loss that is a sum over the entries of eta."""
+
+    def __init__(self, diagonal: Array) -> None:
+        self.diagonal = diagonal
+
+    def apply(self, directions: Array) -> Array:
+        return self.diagonal * directions
+
+
+class Softmax(Curvature):
+    """Row i has the K x K block w_i (diag(p_i) - p_i p_i')."""
+
+    def __init__(self, probabilities: Array, weights: Array) -> None:
+        self.probabilities, self.weights = probabilities, weights
+        self.diagonal = weights[:, None] * probabilities
+
+    def apply(self, directions: Array) -> Array:
+        return self.diagonal * (directions - (self.probabilities * directions).sum(axis=-1, keepdims=True))

@@ -1,0 +1,1 @@
+"""Penalties, a file each. A penalty holds no data; given a model's layout, it becomes terms."""

@@ -1,0 +1,56 @@
+"""Lower and upper bounds on the coefficients."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from riata.arrays import Array, Expression, frozen
+from riata.errors import InfeasibleError
+from riata.penalties.blocks import Blocks
+from riata.penalties.term import Layout, Strength, Term
+
+
+def bound_terms(bounds: Any, layout: Layout) -> list[Term]:
+    """The term for a user's `(lower, upper)`, which are in the caller's units; None means no bound."""
+    if bounds is None:
+        return []
+    if not isinstance(bounds, tuple | list | np.ndarray) or len(bounds) != 2:
+        raise ValueError("bounds must be a pair (lower, upper), each a number or one per column")
+    lower = layout.columns.per_column(bounds[0], "bounds (lower)", -np.inf)
+    upper = layout.columns.per_column(bounds[1], "bounds (upper)", np.inf)
+    empty = (lower > upper) | (lower == np.inf) | (upper == -np.inf)
+    if empty.any():
+        j = int(np.argmax(empty))
+        raise InfeasibleError(
+            f"bounds are infeasible for column {layout.columns.describe(j)}: "
+            f"no value lies between lower {lower[j]:g} and upper {upper[j]:g}"
+        )
+    lower, upper = (frozen(layout.flat(side * layout.scale)) for side in (lower, upper))
+    return [Box(lower, upper, strength=Strength(1.0, 0.0))]
+
+
+@dataclass(frozen=True, eq=False)
+class Box(Term):
+    """lower <= b <= upper."""
+
+    lower: Array
+    upper: Array
+    is_constraint = True
+
+    def size(self, coef: Array) -> float:
+        return 0.0
+
+    def expr(self, coef: Expression) -> tuple[Expression, list[Any]]:
+        below, above = np.flatnonzero(np.isfinite(self.lower)), np.flatnonzero(np.isfinite(self.upper))
+        constraints = [coef[below] >= self.lower[below]] if len(below) else []
+        return 0.0, constraints + ([coef[above] <= self.upper[above]] if len(above) else [])
+
+    def merged(self, blocks: Blocks) -> Blocks | None:
+        if (self.reach(len(self.lower)) & blocks.grouped).any():
+            return None
+        lower, upper = np.maximum(blocks.lower, self.lower), np.minimum(blocks.upper, self.upper)
+        return replace(blocks, lower=frozen(lower), upper=frozen(upper))
+
+    def reach(self, size: int) -> Array:
+        return np.isfinite(self.lower) | np.isfinite(self.upper)

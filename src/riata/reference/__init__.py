@@ -1,0 +1,1 @@
+"""The reference: each problem solved through cvxpy, then polished to exact zeros."""

@@ -1,0 +1,1 @@
+"""What a model returns: plain data, with views."""

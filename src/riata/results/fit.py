@@ -1,0 +1,124 @@
+"""One fitted model."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from riata import checks
+from riata.arrays import Array
+from riata.certificate import Certificate
+from riata.declarations.base import Declaration
+from riata.losses.base import Loss
+from riata.problem import Point
+from riata.results import display
+from riata.results.group_views import GroupViews
+from riata.results.loss_views import LossViews
+from riata.results.signal_views import EdgeViews
+from riata.solver import Solutions
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(GroupViews, LossViews, EdgeViews):
+    """A model's solution at one lam.
+
+    Attributes:
+        solver: "fast", "clarabel" or "scs".
+        bound: The bound on the penalty, if the fit is of the bound form; `lam` is then its multiplier.
+    """
+
+    declaration: Declaration
+    solution: Solutions  # of length 1
+    solver: str
+    tol: float
+    bound: float | None = None
+
+    @staticmethod
+    def of(declaration: Declaration, solution: Solutions, solver: str, tol: float, **more: Any) -> "Fit":
+        return (declaration.fit_type or Fit)(declaration, solution, solver, tol, **more)
+
+    @property
+    def lam(self) -> float:
+        return float(self.solution.lams[0])
+
+    @cached_property
+    def coef(self) -> Array:
+        """The coefficients in the caller's units: shape (p,), or (p, K) for K classes or tasks."""
+        coefs = self._in_callers_units[0]
+        return (coefs.toarray() if sp.issparse(coefs) else coefs).reshape(self.declaration.shape)
+
+    @cached_property
+    def intercept(self) -> Any:
+        """A float, or an array of K. It is 0 if the model has none."""
+        intercept = self._in_callers_units[1][0]
+        return intercept if intercept.ndim else float(intercept)
+
+    @property
+    def support(self) -> Array:
+        """The indices of the columns with a non-zero coefficient."""
+        return np.flatnonzero(self.coef.reshape(len(self.coef), -1).any(axis=1))
+
+    @property
+    def names(self) -> list[str]:
+        """The name of each row of `coef`."""
+        return self.declaration.columns.names
+
+    @cached_property
+    def certificate(self) -> Certificate:
+        return Certificate(float(self.solution.kkt[0]), self.tol, self.declaration.problem, self.point)
+
+    @cached_property
+    def objective(self) -> float:
+        """Loss plus penalty. In the bound form the bounded penalty is a constraint, and is left out."""
+        problem = self.declaration.problem
+        bounded = 0.0 if self.bound is None else self.lam * problem.bounded_size(self.point.coef)
+        return problem.objective(self.point) - bounded
+
+    @cached_property
+    def point(self) -> Point:
+        """The solution in the problem's own coordinates."""
+        return self.solution.point(0)
+
+    @cached_property
+    def eta(self) -> Array:
+        """The linear predictor of the problem's rows, in its own coordinates."""
+        return self.declaration.problem.eta(self.point.coef, self.point.intercept)
+
+    @cached_property
+    def loss(self) -> Loss:
+        """The loss, with any parameter of its own at its estimate."""
+        loss = self.declaration.problem.loss
+        return loss if type(loss).at is Loss.at else loss.at(self.eta)
+
+    def predict(self, X: Any, offset: Any = None, kind: str = "mean") -> Array:
+        """Predict the rows of X: the "mean" response, the linear predictor ("link") or the "class"."""
+        checks.choice(kind, "kind", ("mean", "link", "class"))
+        eta = self.declaration.link(self.solution, X, offset)[0]
+        return eta if kind == "link" else self.loss.mean(eta) if kind == "mean" else self.loss.classify(eta)
+
+    def explain(self) -> Any:
+        """The KKT conditions at this fit, as an `Explanation`."""
+        from riata.results.explanation import explain
+
+        return explain(self.declaration, self.certificate, self.bound)
+
+    def summary(self) -> str:
+        """The objective, the non-zero coefficients and the certificate, as text."""
+        return display.fit_summary(self)
+
+    def to_frame(self, backend: str | None = None) -> Any:
+        """The coefficients by name, as a data frame: "pandas" or "polars", by default the kind that X was."""
+        return display.fit_frame(self, backend)
+
+    def __repr__(self) -> str:
+        facts = f"lam={self.lam:.6g}, {len(self.support)} selected, solver={self.solver!r}"
+        return f"{type(self).__name__}({facts}, {self.certificate.status}, kkt={self.certificate.kkt:.1e})"
+
+    def _repr_html_(self) -> str:
+        return display.fit_html(self)
+
+    @cached_property
+    def _in_callers_units(self) -> tuple[Any, Array]:
+        return self.declaration.to_caller(self.solution)

@@ -1,0 +1,5 @@
+"""What a fit with a group penalty shows."""
+
+
+class GroupViews:
+    pass

@@ -1,0 +1,5 @@
+"""What a fit shows that depends on its loss."""
+
+
+class LossViews:
+    pass

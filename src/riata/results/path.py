@@ -1,0 +1,146 @@
+"""Fits along a sequence of lams."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from riata import checks
+from riata.arrays import Array, Sparse
+from riata.declarations.base import Declaration
+from riata.results import display
+from riata.results.fit import Fit
+from riata.solver import Settings, Solutions, Solver
+from riata.solving.dispatch import solve, warn_unless_ok
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Path:
+    """A sequence of fits, stored sparsely. `path[i]` is the `Fit` at `path.lams[i]`."""
+
+    declaration: Declaration
+    solutions: Solutions
+    solver: Solver
+    tol: float
+
+    @property
+    def lams(self) -> Array:
+        return self.solutions.lams.copy()
+
+    @property
+    def kkt(self) -> Array:
+        """Each fit's KKT residual."""
+        return self.solutions.kkt.copy()
+
+    @property
+    def ok(self) -> bool:
+        """Whether every fit is certified."""
+        return bool((self.solutions.kkt <= self.tol).all())
+
+    @property
+    def stopped(self) -> str | None:
+        """Why a default path ended early, or None if it did not."""
+        return self.solutions.stopped
+
+    @property
+    def names(self) -> list[str]:
+        return self.declaration.columns.names
+
+    def __len__(self) -> int:
+        return len(self.solutions)
+
+    def __getitem__(self, i: int | slice) -> Any:
+        index = np.arange(len(self))[i]
+        if np.ndim(index):
+            return Path(self.declaration, self.solutions.take(index), self.solver, self.tol)
+        return Fit.of(self.declaration, self.solutions.take(np.array([index])), self.solver.name, self.tol)
+
+    def __iter__(self) -> Iterator[Fit]:
+        return (self[i] for i in range(len(self)))
+
+    @cached_property
+    def sparse_coefs(self) -> Sparse:
+        """The coefficients as a CSR array with a row a lam. Entry (j, k) of a fit is in column j K + k."""
+        return sp.csr_array(self._in_callers_units[0])
+
+    @cached_property
+    def coefs(self) -> Array:
+        """The coefficients as a dense array, built on first use: `coefs[i]` is `path[i].coef`."""
+        coefs = self._in_callers_units[0]
+        return (coefs.toarray() if sp.issparse(coefs) else coefs).reshape(len(self), *self.declaration.shape)
+
+    @property
+    def intercepts(self) -> Array:
+        return self._in_callers_units[1]
+
+    @cached_property
+    def deviance(self) -> Array:
+        """Each fit's deviance on the training rows, per unit of weight."""
+        problem, solutions = self.declaration.problem, self.solutions
+        step = max(1, 4_000_000 // (len(problem.loss) * problem.width))
+        parts = (slice(start, start + step) for start in range(0, len(self), step))
+        etas = (problem.eta(solutions.coefs[part], solutions.intercepts[part]) for part in parts)
+        return np.concatenate([problem.loss.deviance(eta) for eta in etas])
+
+    @cached_property
+    def deviance_explained(self) -> Array:
+        """1 - deviance / that of the intercept and offset alone. For least squares it is R^2."""
+        loss = self.declaration.problem.loss
+        null = loss.deviance(loss.baseline(self.declaration.problem.intercept))
+        return 1 - self.deviance / null if null > 0 else np.zeros(len(self))
+
+    def at(self, lam: float) -> Fit:
+        """The fit at any lam: solved there, from the nearest fit of the path, and never interpolated."""
+        lam = checks.number(lam, "lam")
+        nearest = int(np.argmin(abs(self.solutions.lams - lam)))
+        if self.solutions.lams[nearest] == lam:
+            return self[nearest]
+        settings = Settings(self.tol, start=self.solutions.point(nearest))
+        solution = solve(self.declaration.problem, self.solver, np.array([lam]), settings)
+        warn_unless_ok(solution.lams, solution.kkt, self.tol)
+        return Fit.of(self.declaration, solution, self.solver.name, self.tol)
+
+    def predict(self, X: Any, offset: Any = None, kind: str = "mean") -> Array:
+        """`Fit.predict` for every lam at once, along the first axis."""
+        checks.choice(kind, "kind", ("mean", "link", "class"))
+        etas = self.declaration.link(self.solutions, X, offset)
+        if kind == "link":
+            return etas
+        pairs = zip((fit.loss for fit in self), etas, strict=True)
+        return np.array([loss.mean(eta) if kind == "mean" else loss.classify(eta) for loss, eta in pairs])
+
+    def criterion(self, name: str = "bic", **options: Any) -> Array:
+        """Each fit's "aic", "bic" or "ebic"."""
+        from riata.selection.criteria import information_criterion
+
+        return information_criterion(self, name, **options)
+
+    def select(self, criterion: str = "bic", **options: Any) -> Fit:
+        """The certified fit with the least "aic", "bic" or "ebic"."""
+        scores = np.where(self.solutions.kkt <= self.tol, self.criterion(criterion, **options), np.inf)
+        return self[int(np.argmin(scores))]
+
+    def plot(self, ax: Any = None, **options: Any) -> Any:
+        """Draw the coefficients against lam, and return the Matplotlib axes."""
+        from riata.plot.path import plot_path
+
+        return plot_path(self, ax, **options)
+
+    def to_frame(self, backend: str | None = None) -> Any:
+        """A row a lam, as a data frame."""
+        return display.path_frame(self, backend)
+
+    def __repr__(self) -> str:
+        lams = f"{len(self)} lams from {self.lams[0]:.4g} to {self.lams[-1]:.4g}" if len(self) else "empty"
+        certified = f"{np.sum(self.solutions.kkt <= self.tol)} certified"
+        return f"Path({lams}, {certified}" + (f"; stopped early: {self.stopped})" if self.stopped else ")")
+
+    def _repr_html_(self) -> str:
+        return display.path_html(self)
+
+    @cached_property
+    def _in_callers_units(self) -> tuple[Any, Array]:
+        return self.declaration.to_caller(self.solutions)

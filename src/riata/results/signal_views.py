@@ -1,0 +1,5 @@
+"""What a fit with a fused penalty shows."""
+
+
+class EdgeViews:
+    pass

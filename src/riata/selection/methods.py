@@ -1,0 +1,7 @@
+"""The methods of Model that resample or refit it."""
+
+from riata.declarations.base import Declaration
+
+
+class SelectionMethods:
+    declaration: Declaration

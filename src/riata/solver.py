@@ -1,0 +1,88 @@
+"""What every solver provides, and what it returns."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from riata.arrays import Array, Sparse
+from riata.problem import Point, Problem
+
+
+def _ignore(count: int) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Settings:
+    tol: float = 1e-6  # the KKT residual to reach
+    max_iter: int | None = None  # outer iterations per lam; None leaves it to the solver
+    start: Point | None = None  # a solution at a nearby lam, which a solver may start from
+    may_stop: bool = False  # a default path may end where the fit saturates
+    advance: Callable[[int], Any] = _ignore  # called with the number of lams newly solved
+
+
+@dataclass(frozen=True, eq=False)
+class Solutions:
+    """A solution at each lam, with the certificate's residual at exactly that solution."""
+
+    lams: Array
+    coefs: Array | Sparse  # one row of flat coefficients a lam: CSR, or dense if they are not sparse
+    intercepts: Array  # (L,) or (L, K)
+    kkt: Array
+    witnesses: Sequence[Any] | None = None
+    stopped: str | None = None  # why there are fewer lams than were asked for
+
+    @classmethod
+    def of(cls, points: Sequence[Point], kkt: Sequence[float]) -> "Solutions":
+        return cls(
+            np.array([point.lam for point in points]),
+            sp.vstack([sp.csr_array(point.coef[None]) for point in points], format="csr"),
+            np.array([point.intercept for point in points], dtype=float),
+            np.array(kkt, dtype=float),
+            [point.witness for point in points],
+        )
+
+    def __len__(self) -> int:
+        return len(self.lams)
+
+    def point(self, i: int) -> Point:
+        if isinstance(self.coefs, np.ndarray):
+            coef = self.coefs[i]
+        else:
+            stored = slice(self.coefs.indptr[i], self.coefs.indptr[i + 1])
+            coef = np.zeros(self.coefs.shape[1])
+            coef[self.coefs.indices[stored]] = self.coefs.data[stored]
+        witness = None if self.witnesses is None else self.witnesses[i]
+        return Point(float(self.lams[i]), coef, np.asarray(self.intercepts[i]), witness)
+
+    def take(self, index: Array) -> "Solutions":
+        return replace(
+            self,
+            lams=self.lams[index],
+            coefs=self.coefs[index],
+            intercepts=self.intercepts[index],
+            kkt=self.kkt[index],
+            witnesses=None if self.witnesses is None else [self.witnesses[i] for i in index],
+        )
+
+
+class Solver(ABC):
+    """A way of solving some problems. It holds no state, so threads may share it."""
+
+    name = "fast"  # what `Fit.solver` reports
+
+    @abstractmethod
+    def refuses(self, problem: Problem) -> str | None:
+        """Why this solver cannot solve exactly this problem, or None if it can."""
+
+    @abstractmethod
+    def lam_max(self, problem: Problem) -> float | None:
+        """The least lam that gives the null model, or None if there is none."""
+
+    @abstractmethod
+    def path(self, problem: Problem, lams: Array, settings: Settings) -> Solutions:
+        """Solve at strictly decreasing `lams` >= 0. A point that misses `tol` is returned too."""

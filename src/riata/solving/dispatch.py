@@ -1,0 +1,64 @@
+"""From a problem and a solver's name to certified solutions."""
+
+import inspect
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+from riata import checks
+from riata.arrays import Array
+from riata.errors import ConvergenceWarning
+from riata.problem import Point, Problem
+from riata.solver import Settings, Solutions, Solver
+from riata.solving import registry
+from riata.solving.reference import reference_solver
+from riata.solving.separation import check_finite
+
+
+def choose(problem: Problem, name: str = "auto") -> Solver:
+    if checks.choice(name, "solver", ("auto", "fast", "clarabel", "scs")) in ("clarabel", "scs"):
+        return reference_solver(problem, name)
+    reasons = []
+    for solver in registry.FAST:
+        if (reason := solver.refuses(problem)) is None:
+            return solver
+        reasons.append(reason)
+    if name == "fast":
+        raise ValueError("this model has no fast path: " + "; ".join(dict.fromkeys(reasons)))
+    return reference_solver(problem, "clarabel")
+
+
+def solve(problem: Problem, solver: Solver, lams: Array, settings: Settings) -> Solutions:
+    """Solutions at exactly `lams`, in their order, unless the settings let the path stop early."""
+    descending = bool((np.diff(lams) < 0).all())
+    distinct, place = (-lams, None) if descending else np.unique(-lams, return_inverse=True)
+    solutions = solver.path(problem, -distinct, settings)
+    # Unpenalised directions are the same at every lam > 0, and most numerous at the last.
+    check_finite(problem, solutions.point(len(solutions) - 1))
+    return solutions if place is None else solutions.take(place)
+
+
+def lam_max(problem: Problem) -> float | None:
+    if problem.loss.smooth and len(problem.free):
+        check_finite(problem, Point(1.0, problem.null.coef, problem.null.intercept))
+    return choose(problem).lam_max(problem)
+
+
+def warn_unless_ok(lams: Array, kkt: Array, tol: float, what: str = "fits") -> None:
+    """One warning for all the fits of a call that missed their tolerance."""
+    if (missed := ~(kkt <= tol)).any():
+        worst = int(np.argmax(kkt))
+        subject = "the fit" if len(kkt) == 1 else f"{missed.sum()} of {len(kkt)} {what}"
+        warn(
+            f"{subject} did not reach tol={tol:g}: the KKT residual is {kkt[worst]:.1e} at "
+            f"lam={lams[worst]:.6g}. See certificate.status"
+        )
+
+
+def warn(message: str) -> None:
+    """Warn from the line of the user's code that called riata."""
+    package, frame, level = str(Path(__file__).parents[1]), inspect.currentframe(), 1
+    while frame and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, ConvergenceWarning, stacklevel=level)

@@ -1,0 +1,34 @@
+"""The default values of lam."""
+
+import numpy as np
+
+from riata.arrays import Array
+from riata.problem import Problem
+
+
+def default_lams(
+    problem: Problem, lam_max: float | None, count: int, ratio: float | None, usual: float
+) -> Array:
+    """A geometric grid. It starts at lam_max, or, if there is none, where little of the fit is left."""
+    top, bottom = (lam_max, usual * lam_max) if lam_max else _span(problem)
+    return top * np.geomspace(1.0, ratio or bottom / top, count)
+
+
+def _span(problem: Problem) -> tuple[float, float]:
+    """From a lam at which the penalty swamps the loss to one at which it hardly counts."""
+    if problem.loss.smooth:
+        stiffness, reach = problem.null.stiffness, problem.null.unit / problem.null.stiffness
+    else:
+        reach = float(np.abs(problem.loss.y - problem.loss.y.mean()).mean()) or 1.0
+        stiffness = 1 / reach
+    rate = problem.blocks.l2.rate
+    if rate.any():
+        # Ridge halves a coefficient when lam rate_j is its curvature; columns may pool theirs.
+        halving = stiffness * problem.flat_norms[rate > 0] ** 2 / rate[rate > 0]
+        n, p = problem.design.shape
+        return 1e3 * halving.max() * max(1.0, p / n), 1e-4 * halving.min()
+    # Otherwise weigh the two on a change in the coefficients that moves the linear predictor by `reach`.
+    step = np.random.default_rng(0).standard_normal(problem.size) * reach / problem.flat_norms
+    cost = problem.bounded_size(step / np.sqrt(problem.size)) - problem.bounded_size(0 * step)
+    balance = stiffness * reach**2 / cost if 0 < cost < np.inf else 1.0
+    return 1e2 * balance, 1e-4 * balance

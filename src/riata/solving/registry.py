@@ -1,0 +1,5 @@
+"""The fast solvers. The first that does not refuse a problem solves it."""
+
+from riata.solver import Solver
+
+FAST: tuple[Solver, ...] = ()
