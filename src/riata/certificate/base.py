@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +23,15 @@ class Rows:
     violation: Array  # in the units of `Certificate.kkt`
 
 
+class Limit(NamedTuple):
+    """One bound or constraint at a solution."""
+
+    name: str
+    slack: float  # negative if the limit is exceeded
+    multiplier: float
+    violated: bool  # by more than rounding
+
+
 class Certifier(ABC):
     """Judges a point from the problem's own data, whoever found it. A missing witness is recovered."""
 
@@ -35,6 +45,22 @@ class Certifier(ABC):
     @abstractmethod
     def rows(self, problem: Problem, point: Point) -> Rows:
         """The conditions one by one, for `explain`."""
+
+    def limits(self, problem: Problem, point: Point) -> list[Limit]:
+        """The slack and multiplier of each bound and constraint, for `explain`."""
+        blocks = problem.blocks
+        if not blocks.bounded.any() or len((rows := self.rows(problem, point)).name) != problem.size:
+            return []
+        # A bound's multiplier is the part of the gradient that the penalty leaves over.
+        left_over = rows.gradient + rows.threshold * rows.subgradient
+        limits = []
+        for side, sign, bounds in (("lower", 1, blocks.lower), ("upper", -1, blocks.upper)):
+            for j in np.flatnonzero(np.isfinite(bounds)):
+                slack = float(sign * (point.coef[j] - bounds[j]))
+                multiplier = max(float(sign * left_over[j]), 0.0) if slack <= 0 else 0.0
+                violated = bool(slack < -1e-9 * abs(bounds[j]))
+                limits.append(Limit(f"{side} bound on {rows.name[j]}", slack, multiplier, violated))
+        return limits
 
     def gap(self, problem: Problem, point: Point) -> float | None:
         """An upper bound on the objective's excess over its least, or None where no dual is known."""

@@ -1,9 +1,11 @@
 """What results and model selection may ask of a model."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import scipy.sparse as sp
 
 from riata.arrays import Array, Sparse
 from riata.design.columns import Columns
@@ -57,6 +59,14 @@ class Declaration(ABC):
         chosen = np.zeros((len(solutions), self.columns.count), dtype=bool)
         chosen[entries[0], entries[1] // self.problem.width] = True
         return self.columns.names, chosen
+
+    def profiles(self, solutions: Solutions) -> tuple[Callable[[int], str], Sparse, str]:
+        """What a path plot draws: the name of curve j, the curves as columns, and what they measure."""
+        coefs, width = sp.csr_array(self.to_caller(solutions)[0]), self.problem.width
+        if width == 1:
+            return self.columns.name, coefs, "coefficient"
+        by_column = sp.kron(sp.eye_array(self.columns.count), np.ones((width, 1)), format="csr")
+        return self.columns.name, (coefs.power(2) @ by_column).sqrt(), "norm of the column's coefficients"
 
     def fold_labels(self, count: int, seed: int | None) -> Array:
         """A fold for each row: at random, but evenly within each of the loss's strata."""

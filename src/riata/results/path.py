@@ -123,11 +123,14 @@ class Path:
         scores = np.where(self.solutions.kkt <= self.tol, self.criterion(criterion, **options), np.inf)
         return self[int(np.argmin(scores))]
 
-    def plot(self, ax: Any = None, **options: Any) -> Any:
-        """Draw the coefficients against lam, and return the Matplotlib axes."""
+    def plot(self, ax: Any = None, against: str = "lam", labels: int = 10) -> Any:
+        """Draw the coefficients against "lam", their l1 "norm" or the "deviance" explained.
+
+        The `labels` most prominent curves are named. Returns the Matplotlib axes.
+        """
         from riata.plot.path import plot_path
 
-        return plot_path(self, ax, **options)
+        return plot_path(self, ax, against, labels)
 
     def to_frame(self, backend: str | None = None) -> Any:
         """A row a lam, as a data frame."""

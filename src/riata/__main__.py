@@ -1,0 +1,36 @@
+"""`python -m riata`: the lasso on the diabetes data, from fit to proof."""
+
+import argparse
+
+import numpy as np
+
+from riata.factories.regression import lasso
+
+NAMES = ["age", "sex", "bmi", "bp", "tc", "ldl", "hdl", "tch", "ltg", "glu"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m riata", description=__doc__)
+    parser.add_argument("--plot", default="riata_diabetes.png", help="where to save the figure")
+    target = parser.parse_args().plot
+
+    from matplotlib.figure import Figure
+    from sklearn.datasets import load_diabetes
+
+    X, y = load_diabetes(return_X_y=True, scaled=False)
+    model = lasso(np.rec.fromarrays(X.T, names=NAMES), y, standardize=True)
+    cv = model.cv(folds=10)
+    print("Diabetes data (Efron, Hastie, Johnstone and Tibshirani, 2004), as bundled with scikit-learn.")
+    print(f"lam_max = {model.lam_max:.5f}\n{cv}\n\nThe fit by the one-standard-error rule:")
+    print(cv.fit_1se.summary(), end="\n\n")
+    print(model.cross_check(cv.lam_1se))
+
+    figure = Figure(figsize=(15, 4.5), layout="constrained")
+    for result, ax in zip((cv.path, cv, cv.fit_1se.explain()), figure.subplots(1, 3), strict=True):
+        result.plot(ax)
+    figure.savefig(target, dpi=120)
+    print(f"\nSaved the path, the cross-validation curve and the KKT conditions to {target}")
+
+
+if __name__ == "__main__":
+    main()

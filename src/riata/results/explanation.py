@@ -1,0 +1,163 @@
+"""The KKT conditions of one solution, as a table and in words."""
+
+import html
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from riata.arrays import Array
+from riata.certificate import Certificate, certifier_for
+from riata.certificate.base import Limit, Rows
+from riata.declarations.base import Declaration
+from riata.results import display
+from riata.results.objective import as_text
+
+COLUMNS = ("name", "coef", "gradient", "threshold", "subgradient", "violation")
+MOST_ROWS = 25
+
+# For each kind of row: what `coef` holds, and what `gradient` holds.
+SYMBOLS = {"coefficient": ("b_j", "g_j"), "group": ("b_g", "g_g"), "edge": ("(Db)_e", "g_e")}
+
+
+class Condition(NamedTuple):
+    """One of the four KKT conditions."""
+
+    name: str
+    statement: str
+    evidence: str
+    holds: bool
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Explanation:
+    """A table with a row per coefficient, group or edge, indexed by column: `table["gradient"]`.
+
+    The columns are `name`, `coef`, `gradient`, `threshold`, `subgradient` and `violation`. At a solution,
+    gradient + threshold * subgradient = 0 in every row. Values are on the scale that the penalty saw.
+
+    Attributes:
+        certificate: The verdict that the table explains.
+        limits: The slack and multiplier of the bound form, of each bound and of each constraint.
+    """
+
+    declaration: Declaration
+    certificate: Certificate
+    rows: Rows
+    limits: list[Limit]
+    columns = COLUMNS
+
+    @property
+    def kind(self) -> str:
+        """What a row stands for."""
+        return self.rows.kind
+
+    def __getitem__(self, column: str) -> Array:
+        if column not in COLUMNS:
+            raise KeyError(f"{column!r} is not one of the columns {', '.join(COLUMNS)}")
+        return np.asarray(getattr(self.rows, column))
+
+    def __len__(self) -> int:
+        return len(self.rows.coef)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(COLUMNS)
+
+    def keys(self) -> tuple[str, ...]:
+        return COLUMNS
+
+    @cached_property
+    def conditions(self) -> list[Condition]:
+        """Stationarity, primal feasibility, dual feasibility and complementary slackness, with numbers."""
+        rows, limits, tol = self.rows, self.limits, self.certificate.tol
+        b, g = SYMBOLS.get(rows.kind, ("b", "g"))
+        wrong, active = ~(rows.violation <= tol), rows.coef != 0
+        # A violated row has its gradient beyond its threshold, or is non-zero with it short or reversed.
+        beyond = wrong & (abs(rows.gradient) > rows.threshold)
+        loose = wrong & active & ~beyond
+        infeasible = [limit for limit in limits if limit.violated]
+
+        worst = f", worst at {rows.name[int(np.argmax(rows.violation))]}" if wrong.any() else ""
+        inside = ~active & (rows.threshold > 0)
+        nearest = np.max(abs(rows.gradient[inside]) / rows.threshold[inside], initial=0.0)
+        slackness = np.abs(rows.coef * (rows.threshold - abs(rows.gradient))).max(initial=0.0)
+        least_slack = min((limit.slack for limit in limits), default=0.0)
+        products = max((abs(limit.slack * limit.multiplier) for limit in limits), default=0.0)
+        return [
+            Condition(
+                "stationarity",
+                f"{g} + t s = 0 for each {rows.kind}, with gradient g, threshold t and s a subgradient of |{b}|",
+                f"the largest scaled violation is {self.certificate.kkt:.1e}, against tol = {tol:g}{worst}",
+                self.certificate.ok,
+            ),
+            Condition(
+                "primal feasibility",
+                "each bound and constraint has slack >= 0",
+                f"the least slack is {least_slack:.3g}" if limits else "there are none",
+                not infeasible,
+            ),
+            Condition(
+                "dual feasibility",
+                f"|s| <= 1, so |{g}| <= t unless a bound takes up the rest",
+                f"among the {inside.sum()} at zero, the largest |g| / t is {nearest:.4g}; {beyond.sum()} violate it",
+                not beyond.any(),
+            ),
+            Condition(
+                "complementary slackness",
+                f"{b} is non-zero only where {g} opposes it with |{g}| = t; multiplier * slack = 0",
+                f"{active.sum()} non-zero, the largest |b| (t - |g|) is {slackness:.1e}"
+                + (f", the largest multiplier * slack {products:.1e}" if limits else "")
+                + f"; {loose.sum()} violate it",
+                not loose.any(),
+            ),
+        ]
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw each gradient against its threshold, and return the Matplotlib axes."""
+        from riata.plot.kkt import plot_kkt
+
+        return plot_kkt(self, ax)
+
+    def to_frame(self, backend: str | None = None) -> Any:
+        """The table as a data frame."""
+        return display.as_frame({column: self[column] for column in COLUMNS}, self.declaration, backend)
+
+    def __repr__(self) -> str:
+        lines = [f"{as_text(self.declaration)}, at lam = {self.certificate.point.lam:.6g}", ""]
+        for number, condition in enumerate(self.conditions, 1):
+            verdict = "holds" if condition.holds else "FAILS"
+            lines += [
+                f"{number}. {condition.name} {verdict}: {condition.statement}",
+                f"   {condition.evidence}",
+            ]
+        tightest = sorted(self.limits, key=lambda limit: limit.slack)[:MOST_ROWS]
+        lines += [""] * bool(tightest)
+        lines += [
+            f"{each.name}: slack {each.slack:.4g}, multiplier {each.multiplier:.4g}" for each in tightest
+        ]
+
+        wrong = ~(self.rows.violation <= self.certificate.tol)
+        ranked = np.lexsort((-abs(self.rows.gradient), -abs(self.rows.coef), ~wrong))
+        shown = np.sort(ranked[:MOST_ROWS])
+        width = max([4, *(len(self.rows.name[i]) for i in shown)])
+        lines += ["", f"{'name':{width}}" + "".join(f"{column:>13}" for column in COLUMNS[1:])]
+        for i in shown:
+            values = "".join(f"{getattr(self.rows, column)[i] + 0.0:13.4g}" for column in COLUMNS[1:])
+            lines.append(f"{self.rows.name[i]:{width}}{values}")
+        lines += [f"... and {len(self) - len(shown)} more rows"] * (len(self) > len(shown))
+        return "\n".join([*lines, "", repr(self.certificate)])
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(repr(self))}</pre>"
+
+
+def explain(declaration: Declaration, certificate: Certificate, bound: float | None) -> Explanation:
+    problem, point = certificate.problem, certificate.point
+    certifier = certifier_for(problem)
+    limits = certifier.limits(problem, point)
+    if bound is not None:
+        slack = bound - problem.bounded_size(point.coef)
+        limits = [Limit(f"penalty <= {bound:g}", slack, point.lam, slack < -certificate.tol * bound), *limits]
+    return Explanation(declaration, certificate, certifier.rows(problem, point), limits)
