@@ -19,6 +19,7 @@ class Columns:
     count: int  # columns of the design
     labels: Sequence[Any] | None = None  # the caller's name for each variable, if X was a frame
     levels: Mapping[int, Sequence[Any]] | None = None  # the levels of each variable that is a factor
+    backend: str | None = None  # the library that made X, if it was a frame
 
     @cached_property
     def n_variables(self) -> int:
@@ -54,6 +55,10 @@ class Columns:
     def describe(self, column: int) -> str:
         """How an error message refers to a column."""
         return str(self.source[column]) if self.labels is None else repr(self.name(column))
+
+    def check_width(self, width: int) -> None:
+        if width != self.n_variables:
+            raise ValueError(f"X has {width} columns, but the model was fitted with {self.n_variables}")
 
     def variables(self, keys: Any, argument: str) -> Array:
         """The variables meant by a name, a position, a list of either, or a boolean mask."""

@@ -10,29 +10,32 @@ from riata.arrays import Array
 from riata.design.base import Design
 from riata.design.columns import Columns
 from riata.design.dense import SMALL, Dense
+from riata.design.frames import code_new_table, code_table
 from riata.design.sparse import Compressed
+from riata.design.tables import Table, as_table, is_frame
 
 
 def read_design(X: Any, categorical: Any = None) -> tuple[Design, Columns]:
     """The training matrix, and the names and coding of its columns."""
+    if is_frame(X) or categorical is not None:
+        matrix, columns = code_table(_read_table(X), categorical)
+        return read_matrix(matrix), columns
     design = read_matrix(X)
     return design, Columns(design.shape[1])
 
 
 def read_new_rows(X: Any, columns: Columns) -> Design:
     """Rows to predict, coded as the training matrix was."""
+    if is_frame(X) or columns.levels:
+        return read_matrix(code_new_table(_read_table(X), columns))
     design = read_matrix(X)
-    if design.shape[1] != columns.count:
-        raise ValueError(f"X has {design.shape[1]} columns, but the model was fitted with {columns.count}")
+    columns.check_width(design.shape[1])
     return design
 
 
 def read_matrix(X: Any) -> Design:
     values = X if sp.issparse(X) else checks.floats(X, "X", copy=False)
-    if values.ndim != 2:
-        raise ValueError(f"X must be two-dimensional, one row an observation, but has shape {values.shape}")
-    if 0 in values.shape:
-        raise ValueError(f"X has no {'rows' if values.shape[0] == 0 else 'columns'}: shape {values.shape}")
+    _check_shape(values.shape)
     if sp.issparse(values):
         if values.dtype.kind == "c":
             raise ValueError(f"X must hold real numbers, but its type is {values.dtype}")
@@ -55,3 +58,16 @@ def checked_moments(design: Design, columns: Columns, weights: Array) -> tuple[A
         row = int(np.argmin(np.isfinite(values)))
         raise ValueError(f"X has {checks.describe_nonfinite(values[row])} at row {row}, column {name}")
     return mean, deviation
+
+
+def _read_table(X: Any) -> Table:
+    table = as_table(X)
+    _check_shape(table.shape)
+    return table
+
+
+def _check_shape(shape: tuple[int, ...]) -> None:
+    if len(shape) != 2:
+        raise ValueError(f"X must be two-dimensional, one row an observation, but has shape {shape}")
+    if 0 in shape:
+        raise ValueError(f"X has no {'rows' if shape[0] == 0 else 'columns'}: shape {shape}")

@@ -1,0 +1,176 @@
+"""An X whose columns may differ in type, behind one interface: arrays, pandas, and all that narwhals reads."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from riata import checks
+from riata.arrays import Array, Sparse
+
+NUMBER, TEXT = "number", "text"
+
+
+class Table(ABC):
+    """Columns are asked for by position."""
+
+    shape: tuple[int, ...]
+    labels: list[Any] | None = None
+    backend: str | None = None  # the library that made it
+
+    @abstractmethod
+    def kinds(self) -> list[str]:
+        """For each column NUMBER, TEXT (categories too), or the name of a type that is neither."""
+
+    @abstractmethod
+    def numbers(self, index: Array) -> Array | Sparse:
+        """Those columns as float64, with NaN for what is missing."""
+
+    @abstractmethod
+    def factorise(self, position: int) -> tuple[Array, list[Any]]:
+        """Each row's place among the levels (-1 if missing), and the levels that occur, in order."""
+
+
+def is_frame(X: Any) -> bool:
+    """Whether X names its columns."""
+    return X.dtype.names is not None if isinstance(X, np.ndarray) else hasattr(type(X), "columns")
+
+
+def as_table(X: Any) -> Table:
+    if not is_frame(X):
+        return ArrayTable(X)
+    if isinstance(X, np.ndarray):
+        return RecordTable(X)
+    return PandasTable(X) if hasattr(X, "iat") else NarwhalsTable(X)
+
+
+class ArrayTable(Table):
+    """A dense or sparse array, or a list of rows. Only the caller can say that a column is a factor."""
+
+    def __init__(self, X: Any) -> None:
+        if sp.issparse(X):
+            self.values = sp.csc_array(X)
+        else:
+            self.values = np.asanyarray(X, dtype=None if hasattr(X, "dtype") else object)
+        self.shape = self.values.shape
+
+    def kinds(self) -> list[str]:
+        return [NUMBER] * self.shape[1]
+
+    def numbers(self, index: Array) -> Array | Sparse:
+        chosen = self.values[:, index]
+        return chosen.astype(float) if sp.issparse(chosen) else checks.floats(chosen, "X", copy=False)
+
+    def factorise(self, position: int) -> tuple[Array, list[Any]]:
+        column = self.values[:, [position]]
+        return _factorise((column.toarray() if sp.issparse(column) else column).ravel().tolist())
+
+
+class RecordTable(Table):
+    """A NumPy structured array."""
+
+    def __init__(self, X: Array) -> None:
+        self.labels = list(X.dtype.names or ())
+        self.fields, self.shape = [X[label] for label in self.labels], (*X.shape, len(self.labels))
+
+    def kinds(self) -> list[str]:
+        known = dict.fromkeys("biuf", NUMBER) | dict.fromkeys("SU", TEXT)
+        return [known.get(field.dtype.kind, str(field.dtype)) for field in self.fields]
+
+    def numbers(self, index: Array) -> Array:
+        return np.array([checks.floats(self.fields[j], "X", copy=False) for j in index]).T
+
+    def factorise(self, position: int) -> tuple[Array, list[Any]]:
+        return _factorise(self.fields[position].tolist())
+
+
+class NarwhalsTable(Table):
+    """Polars, Arrow and the like."""
+
+    def __init__(self, X: Any) -> None:
+        import narwhals as nw
+
+        frame = nw.from_native(X)
+        if not isinstance(frame, nw.DataFrame):
+            raise TypeError("X is a lazy frame: collect it, or pass a row-chunked Dask array")
+        self.frame = frame
+        self.shape, self.labels, self.backend = frame.shape, frame.columns, frame.implementation.value
+
+    def kinds(self) -> list[str]:
+        import narwhals as nw
+
+        def kind(dtype: Any) -> str:
+            if dtype.is_numeric() or dtype == nw.Boolean:
+                return NUMBER
+            return TEXT if isinstance(dtype, nw.String | nw.Categorical | nw.Enum) else str(dtype)
+
+        return [kind(dtype) for dtype in self.frame.schema.dtypes()]
+
+    def numbers(self, index: Array) -> Array:
+        import narwhals as nw
+
+        chosen = self.frame[:, index.tolist()]
+        if set(chosen.schema.dtypes()) != {nw.Float64()}:
+            chosen = chosen.select(nw.all().cast(nw.Float64))
+        return chosen.to_numpy()
+
+    def factorise(self, position: int) -> tuple[Array, list[Any]]:
+        import narwhals as nw
+
+        series, dtype = self.frame[:, position], self.frame[:, position].dtype
+        if isinstance(dtype, nw.Categorical | nw.Enum):
+            series = series.cast(nw.String)
+        present = {level for level in series.drop_nulls().unique().to_list() if level == level}
+        ordered = dtype.categories if isinstance(dtype, nw.Enum) else sorted(present)
+        levels = [level for level in ordered if level in present]
+        places = series.replace_strict(levels, range(len(levels)), default=-1, return_dtype=nw.Int64)
+        return places.fill_null(-1).to_numpy(), levels
+
+
+class PandasTable(Table):
+    """pandas by its own calls: narwhals knows no sparse, interval or object column, and is slow at large p."""
+
+    backend = "pandas"
+
+    def __init__(self, X: Any) -> None:
+        self.frame, self.shape, self.labels = X, X.shape, X.columns.tolist()
+        self.dtypes = X.dtypes.to_numpy()
+
+    def kinds(self) -> list[str]:
+        return [NUMBER if dtype.kind in "biuf" else self._kind(j) for j, dtype in enumerate(self.dtypes)]
+
+    def _kind(self, position: int) -> str:
+        from pandas.api.types import infer_dtype
+
+        found = infer_dtype(self.frame.iloc[:, position])
+        if found in ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"):
+            return NUMBER
+        if found in ("string", "bytes", "categorical", "interval") or "dictionary" in str(
+            self.dtypes[position]
+        ):
+            return TEXT
+        return "a mixture of types" if found.startswith("mixed") else found
+
+    def numbers(self, index: Array) -> Array | Sparse:
+        whole = np.array_equal(index, np.arange(self.shape[1]))
+        chosen, dtypes = self.frame if whole else self.frame.iloc[:, index], self.dtypes[index]
+        if all(isinstance(dtype, np.dtype) and dtype.kind != "O" for dtype in set(dtypes)):
+            return chosen.to_numpy(float)
+        sparse = np.array([getattr(dtype, "fill_value", None) == 0 for dtype in dtypes])
+        if not sparse.any():
+            return np.array([column.to_numpy(float, na_value=np.nan) for _, column in chosen.items()]).T
+        parts = [chosen.iloc[:, sparse].sparse.to_coo(), sp.coo_array(self.numbers(index[~sparse]))]
+        order = np.argsort(np.argsort(~sparse, kind="stable"))
+        return sp.hstack(parts, format="csc", dtype=float)[:, order]
+
+    def factorise(self, position: int) -> tuple[Array, list[Any]]:
+        places, levels = self.frame.iloc[:, position].factorize(sort=True)
+        return places, levels.tolist()
+
+
+def _factorise(values: list[Any]) -> tuple[Array, list[Any]]:
+    present = (value for value in set(values) if value is not None and value == value)
+    levels = sorted(present, key=lambda value: (isinstance(value, str), value))
+    places = {level: place for place, level in enumerate(levels)}
+    return np.array([places.get(value, -1) for value in values]), levels
