@@ -1,0 +1,173 @@
+"""Least squares over the discrete splines with given knots, and the dual of that fit.
+
+The differences of t are taken in stages, each aligned to the right, so that stage m starts at position m:
+
+    z_0 = t,    z_m[p] = (z_(m-1)[p] - z_(m-1)[p-1]) / h_m[p],    h_m[p] = (x[p] - x[p-m]) / m.
+
+A discrete spline of degree k has z_k constant but for a jump at each knot p. Its B-splines are built by
+summing back up the stages: those of z_k are indicators, and those of z_(m-1) are differences of the
+normalised running sums of those of z_m. They are local and sum to one, so the fit is a well-conditioned
+banded solve, and the stages and jumps come from its coefficients, never from differencing t.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numba import uintp
+from scipy.linalg import solveh_banded
+
+from riata.compiled import kernel, vector_kernel
+from riata.differences.arrays import Floats, Indices
+
+
+def spacings(x: Floats, degree: int) -> Floats:
+    """Row m is h_m, zero before position m. Row 0 is all ones."""
+    h = np.zeros((degree + 1, len(x)))
+    h[0] = 1.0
+    for m in range(1, degree + 1):
+        h[m, m:] = (x[m:] - x[:-m]) / m
+    return h
+
+
+@dataclass(frozen=True)
+class Spline:
+    """A discrete spline. Row j of `pieces` holds z_0..z_k at the last point before knot j (or at the end)."""
+
+    x: Floats
+    knots: Indices
+    jumps: Floats
+    pieces: Floats
+
+    def __call__(self, points: Floats) -> Floats:
+        """Newton's form of the piece that holds each point; the outer pieces run on beyond the data."""
+        piece = np.searchsorted(self.x[self.knots - 1], points)
+        last = np.append(self.knots, len(self.x))[piece] - 1
+        values = self.pieces[piece, -1]
+        for m in range(self.pieces.shape[1] - 1, 0, -1):
+            values = self.pieces[piece, m - 1] + values * (points - self.x[last - m + 1]) / m
+        return values
+
+
+class SplineFitter:
+    """Minimises 1/2 sum w (y - t)^2 + sum_j pulls_j * jump_j over splines t; other methods read the last fit."""
+
+    def __init__(self, h: Floats, y: Floats, w: Floats) -> None:
+        self.h, self.y, self.w, self.degree = h, y, w, len(h) - 1
+        self.basis = np.ones(((self.degree + 1) * (self.degree + 2) // 2, len(y)))
+
+    def fit(self, knots: Indices, pulls: Floats) -> Floats:
+        """Returns the jumps."""
+        k, self.bounds = self.degree, np.concatenate(([0], knots, [len(self.y)]))
+        size = len(knots) + k + 1
+        self.areas, self.targets, self.coefs = np.zeros((3, k + 1, size))
+        band = np.zeros((k + 1, size))
+        _build_basis(self.h, self.bounds, self.basis, self.areas)
+        _normal_equations(self.y, self.w, self.bounds, self.basis, band, self.coefs[0])
+        self.pulls = above = np.concatenate(([0.0], pulls, [0.0]))
+        for m in range(k, -1, -1):  # the pull on each B-spline's coefficient, per unit of its area
+            self.targets[m, : size - m] = (above[:-1] - above[1:]) / (self.areas[m, : size - m] if m else 1)
+            above = np.concatenate(([0.0], self.targets[m, : size - m], [0.0]))
+        self.coefs[0] = solveh_banded(band, self.coefs[0] - self.targets[0], lower=True, check_finite=False)
+        for m in range(1, k + 1):
+            self.coefs[m, : size - m] = np.diff(self.coefs[m - 1, : size - m + 1]) / self.areas[m, : size - m]
+        return np.diff(self.coefs[k, : size - k])
+
+    def stage(self, m: int) -> Floats:
+        """z_m of the fit; its first m entries mean nothing."""
+        values = np.zeros(len(self.y))
+        _add_spline(self.coefs[m], self.degree - m, self.bounds, self.basis, values)
+        return values
+
+    def duals(self, residual: Floats, out: Floats) -> None:
+        """Row m of `out` becomes v_(m+1)[p] = sum_(q >= p) h_m[q] v_m[q], from v_0 = w (y - t). The last is u.
+
+        Each sum would magnify the rounding of the one before by the length of the signal. But the mean of v_m
+        under each B-spline is known, so the drift is measured and removed before the next sum.
+        """
+        k, above = self.degree, residual
+        for m in range(k):
+            _sum_backwards(self.h[m], above, np.array([0, len(above)]), np.zeros(2), out[m])
+            means = _means(self.h[m + 1], out[m], k - m - 1, self.bounds, self.basis, self.areas[m + 1])
+            _add_spline(self.targets[m + 1] - means, k - m - 1, self.bounds, self.basis, out[m])
+            above = out[m]
+        _sum_backwards(self.h[k], above, self.bounds, self.pulls, out[k])
+        for m in range(k + 1):
+            out[m, : m + 1] = 0.0
+
+
+# The d + 1 B-splines of degree d that are not zero on piece j are numbered j..j + d; their values there
+# stand in rows d (d + 1) / 2 onwards of `basis`.
+
+
+@kernel
+def _build_basis(h: Floats, bounds: Indices, basis: Floats, areas: Floats) -> None:
+    k = len(h) - 1
+    for d in range(k):
+        row, next_row, m = d * (d + 1) // 2, (d + 1) * (d + 2) // 2, k - d
+        area = areas[m]
+        for j in range(len(bounds) - 1):
+            for a in range(d + 1):
+                total = area[j + a]
+                for p in range(uintp(bounds[j]), uintp(bounds[j + 1])):
+                    total += h[m, p] * basis[row + a, p]
+                    basis[next_row + a + 1, p] = total
+                area[j + a] = total
+        for j in range(len(bounds) - 1):
+            for p in range(uintp(bounds[j]), uintp(bounds[j + 1])):
+                basis[next_row, p] = 1.0
+            for a in range(d + 1):
+                total = area[j + a]
+                for p in range(uintp(bounds[j]), uintp(bounds[j + 1])):
+                    basis[next_row + a + 1, p] /= total
+                    basis[next_row + a, p] -= basis[next_row + a + 1, p]
+
+
+@vector_kernel
+def _normal_equations(y: Floats, w: Floats, bounds: Indices, basis: Floats, band: Floats, rhs: Floats) -> None:
+    k = len(band) - 1
+    row = k * (k + 1) // 2
+    for j in range(len(bounds) - 1):
+        for a in range(k + 1):
+            total = 0.0
+            for p in range(uintp(bounds[j]), uintp(bounds[j + 1])):
+                total += w[p] * basis[row + a, p] * y[p]
+            rhs[j + a] += total
+            for b in range(a, k + 1):
+                total = 0.0
+                for p in range(uintp(bounds[j]), uintp(bounds[j + 1])):
+                    total += w[p] * basis[row + a, p] * basis[row + b, p]
+                band[b - a, j + a] += total
+
+
+@vector_kernel
+def _add_spline(coefs: Floats, d: int, bounds: Indices, basis: Floats, values: Floats) -> None:
+    row = d * (d + 1) // 2
+    for j in range(len(bounds) - 1):
+        for a in range(d + 1):
+            coef = coefs[j + a]
+            for p in range(uintp(bounds[j]), uintp(bounds[j + 1])):
+                values[p] += coef * basis[row + a, p]
+
+
+@vector_kernel
+def _means(h: Floats, values: Floats, d: int, bounds: Indices, basis: Floats, areas: Floats) -> Floats:
+    """The mean of `values` under each B-spline of degree d."""
+    row, means = d * (d + 1) // 2, np.zeros(len(areas))
+    for j in range(len(bounds) - 1):
+        for a in range(d + 1):
+            total = 0.0
+            for p in range(uintp(bounds[j]), uintp(bounds[j + 1])):
+                total += h[p] * values[p] * basis[row + a, p]
+            means[j + a] += total / areas[j + a]
+    return means
+
+
+@kernel
+def _sum_backwards(h: Floats, values: Floats, bounds: Indices, known: Floats, out: Floats) -> None:
+    """Running sums of h * values from the right, which start again from their `known` value at each bound."""
+    for j in range(len(bounds) - 1):
+        total = known[j + 1]
+        for p in range(bounds[j + 1] - 1, bounds[j], -1):
+            total += h[uintp(p)] * values[uintp(p)]
+            out[uintp(p)] = total
+        out[bounds[j]] = known[j]
