@@ -11,11 +11,17 @@ import numpy as np
 from numba import uintp
 from numpy.typing import ArrayLike
 
+from riata.arrays import EPS, Array, frozen
 from riata.compiled import kernel
-from riata.differences.arrays import EPS, Floats, packed
 
 
-def fuse_chain(y: Floats, weights: ArrayLike, costs: ArrayLike, rise: float, fall: float) -> Floats:
+def packed(values: ArrayLike) -> Array:
+    """A contiguous read-only vector, as the kernels take. A scalar, or a broadcast one, keeps one entry."""
+    array = np.atleast_1d(np.asarray(values, dtype=float))
+    return frozen(np.ascontiguousarray(array[:1] if array.strides == (0,) else array))
+
+
+def fuse_chain(y: Array, weights: ArrayLike, costs: ArrayLike, rise: float, fall: float) -> Array:
     """The minimiser, with exact ties. `weights` (positive) and `costs` (not negative) may be scalars."""
     if rise == fall == 0 or len(y) == 1:
         return y.copy()
@@ -27,7 +33,7 @@ def fuse_chain(y: Floats, weights: ArrayLike, costs: ArrayLike, rise: float, fal
     return fitted
 
 
-def pool_violators(y: Floats, weights: ArrayLike, costs: ArrayLike, sign: float) -> Floats:
+def pool_violators(y: Array, weights: ArrayLike, costs: ArrayLike, sign: float) -> Array:
     """The isotonic fit, rising if `sign` is 1 and falling if -1. It starts afresh where a cost is zero."""
     fitted = np.empty(len(y))
     stops = [*(np.flatnonzero(packed(costs) == 0) + 1), len(y)]
@@ -36,8 +42,44 @@ def pool_violators(y: Floats, weights: ArrayLike, costs: ArrayLike, sign: float)
     return fitted
 
 
+def chain_residual(
+    y: Array, weights: Array, costs: Array, rise: float, fall: float, l1: ArrayLike, fitted: Array
+) -> float:
+    """max_i |r_i| / sqrt(w_i), for the stationarity residual r of a dual that is feasible and complementary.
+
+    `l1` adds sum_i l1_i |t_i| to the objective. No solver's state is used.
+    """
+    arguments = packed(y), packed(weights), packed(costs), float(rise), float(fall), packed(l1), packed(fitted)
+    return _check(*arguments) if len(y) > 1 else _check(*arguments[:2], packed(0.0), *arguments[3:])
+
+
 @kernel
-def _emit(fitted: Floats, start: int, stop: int, level: float, dual: float, size: float) -> None:
+def _check(y: Array, w: Array, c: Array, rise: float, fall: float, l1: Array, fitted: Array) -> float:
+    """Carry forward the interval of duals that satisfy every row so far; r is what it misses its bounds by.
+
+    Each row may also keep a residual as large as the rounding of its own terms, lest that add up.
+    """
+    n = len(y)
+    w_step, c_step, l1_step = int(len(w) > 1), int(len(c) > 1), int(len(l1) > 1)
+    low = high = worst = 0.0
+    for i in range(n):
+        t, weight, threshold = fitted[i], w[uintp(i * w_step)], l1[uintp(i * l1_step)]
+        cost = c[uintp(i * c_step)] if i < n - 1 else 0.0
+        step = fitted[uintp(i + 1)] - t if i < n - 1 else 0.0
+        top, bottom = rise * cost if cost > 0 else 0.0, -fall * cost if cost > 0 else 0.0
+        least, most = top if step > 0 else bottom, bottom if step < 0 else top
+        gradient = weight * (t - y[i])
+        rounding = 4 * EPS * (weight * (abs(t) + abs(y[i])) + threshold)
+        low += gradient + (threshold if t > 0 else -threshold) - rounding
+        high += gradient + (-threshold if t < 0 else threshold) + rounding
+        miss = max(least - high, low - most, 0.0) + rounding
+        worst = max(worst, miss * miss / weight)
+        low, high = min(max(low, least), most), min(max(high, least), most)
+    return np.sqrt(worst) if np.isfinite(low) else np.inf
+
+
+@kernel
+def _emit(fitted: Array, start: int, stop: int, level: float, dual: float, size: float) -> None:
     """Write a segment. A step that is mere rounding, or that goes against the dual, is a tie."""
     if start > 0:
         step = level - fitted[start - 1]
@@ -48,7 +90,7 @@ def _emit(fitted: Floats, start: int, stop: int, level: float, dual: float, size
 
 
 @kernel
-def _scan(y: Floats, w: Floats, c: Floats, rise: float, fall: float, fitted: Floats) -> tuple[int, float]:
+def _scan(y: Array, w: Array, c: Array, rise: float, fall: float, fitted: Array) -> tuple[int, float]:
     """Extend each segment while some level keeps its dual in bounds. Returns where it stopped, and u there.
 
     The inner loop has no unpredictable branch, but it rereads the points past a segment's end. On smooth
@@ -90,7 +132,7 @@ def _scan(y: Floats, w: Floats, c: Floats, rise: float, fall: float, fitted: Flo
 
 @kernel
 def _pull_taut(
-    y: Floats, w: Floats, c: Floats, rise: float, fall: float, fitted: Floats, start: int, dual: float
+    y: Array, w: Array, c: Array, rise: float, fall: float, fitted: Array, start: int, dual: float
 ) -> None:
     """Finish from `start` in linear time, keeping the convex hull of each wall of the tube.
 
@@ -136,14 +178,14 @@ def _pull_taut(
 
 @kernel
 def _pool(
-    y: Floats,
-    w: Floats,
-    stops: Floats,
+    y: Array,
+    w: Array,
+    stops: Array,
     sign: float,
-    fitted: Floats,
-    sums: Floats,
-    masses: Floats,
-    starts: Floats,
+    fitted: Array,
+    sums: Array,
+    masses: Array,
+    starts: Array,
 ) -> None:
     """Pool adjacent violators, on a stack of blocks."""
     w_step, start = int(len(w) > 1), 0

@@ -13,30 +13,26 @@ solved exactly, and any held edge whose ends come out in the wrong order is rele
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from riata.arrays import EPS, Array
 from riata.compiled import kernel
-from riata.differences.arrays import EPS, Floats, Indices
 from riata.differences.lattice import Lattice
 
 WORK_PER_CALL = 2_000_000  # nodes settled between returns to Python
 
-ALPHA = 0.5
-Nodes = NDArray[np.uint32]
-Flags = NDArray[np.bool_]
-Signs = NDArray[np.int8]
 
 
 class Graph:
     """Edges (tail, head) on `n` nodes."""
 
-    def __init__(self, n: int, tails: Indices, heads: Indices) -> None:
+    def __init__(self, n: int, tails: Array, heads: Array) -> None:
         self.n, self.tails, self.heads = n, np.array(tails, np.intp), np.array(heads, np.intp)
 
     @cached_property
-    def arcs(self) -> tuple[Nodes, Nodes, Nodes]:
+    def arcs(self) -> tuple[Array, Array, Array]:
         """Each node's first arc; each arc's far node; each arc's number, 2e from edge e's head, else 2e + 1."""
         return _list_arcs(self.n, self.tails, self.heads)
 
@@ -45,24 +41,24 @@ class Graph:
         """The edges as a lattice, if they are one."""
         return Lattice.of(self.n, self.tails, self.heads)
 
-    def components(self, joined: Flags) -> Indices:
+    def components(self, joined: Array) -> Array:
         """A label for each node, shared by those that the `joined` edges connect."""
         ends = self.tails[joined], self.heads[joined]
         links = coo_array((np.ones(len(ends[0]), bool), ends), shape=(self.n, self.n))
         return connected_components(links, directed=False)[1].astype(np.intp)
 
-    def differences(self, values: Floats) -> Floats:
+    def differences(self, values: Array) -> Array:
         """D values."""
         return values[self.heads] - values[self.tails]
 
-    def divergence(self, flow: Floats) -> Floats:
+    def divergence(self, flow: Array) -> Array:
         """D' flow."""
         return np.bincount(self.heads, flow, self.n) - np.bincount(self.tails, flow, self.n).astype(float)
 
 
 def fuse_graph(
-    graph: Graph, y: Floats, weights: ArrayLike, costs: ArrayLike, start: Floats | None = None
-) -> tuple[Floats, Floats]:
+    graph: Graph, y: Array, weights: ArrayLike, costs: ArrayLike, start: Array | None = None
+) -> tuple[Array, Array]:
     """The minimiser, with exact ties, and its flow. Weights may be zero. `start` is a guess at the flow."""
     w = np.array(np.broadcast_to(weights, graph.n), float)
     anchor = y[w.argmax()]
@@ -96,7 +92,7 @@ def fuse_graph(
 
 
 @kernel
-def _list_arcs(n: int, tails: Indices, heads: Indices) -> tuple[Nodes, Nodes, Nodes]:
+def _list_arcs(n: int, tails: Array, heads: Array) -> tuple[Array, Array, Array]:
     first = np.zeros(n + 2, np.uint32)
     far, arcs = np.empty(2 * len(tails), np.uint32), np.empty(2 * len(tails), np.uint32)
     for e in range(len(tails)):
@@ -113,15 +109,15 @@ def _list_arcs(n: int, tails: Indices, heads: Indices) -> tuple[Nodes, Nodes, No
 
 @kernel
 def _hold(
-    tails: Indices,
-    heads: Indices,
-    w: Floats,
-    c: Floats,
-    flow: Floats,
-    excess: Floats,
-    spare: Floats,
-    held: Signs,
-    released: Flags,
+    tails: Array,
+    heads: Array,
+    w: Array,
+    c: Array,
+    flow: Array,
+    excess: Array,
+    spare: Array,
+    held: Array,
+    released: Array,
 ) -> None:
     """Load a flow. `spare` is what each arc can still carry; a held edge carries `held * c`, and has none.
 
@@ -139,17 +135,17 @@ def _hold(
 
 @kernel
 def _settle(
-    first: Nodes,
-    far: Nodes,
-    arcs: Nodes,
-    y: Floats,
-    w: Floats,
-    excess: Floats,
-    spare: Floats,
-    held: Signs,
-    fitted: Floats,
-    settled: Flags,
-    work: Nodes,
+    first: Array,
+    far: Array,
+    arcs: Array,
+    y: Array,
+    w: Array,
+    excess: Array,
+    spare: Array,
+    held: Array,
+    fitted: Array,
+    settled: Array,
+    work: Array,
     seed: int,
 ) -> int:
     """Level or cut the region of each unsettled node from `seed` on. Returns the node to resume from."""
@@ -202,14 +198,14 @@ def _settle(
 
 @kernel
 def _route(
-    first: Nodes,
-    far: Nodes,
-    arcs: Nodes,
-    excess: Floats,
-    spare: Floats,
-    members: Nodes,
-    label: Nodes,
-    queue: Nodes,
+    first: Array,
+    far: Array,
+    arcs: Array,
+    excess: Array,
+    spare: Array,
+    members: Array,
+    label: Array,
+    queue: Array,
     tiny: float,
 ) -> bool:
     """Push excess towards deficits (push-relabel). True if some is stranded, among nodes labelled `size`."""
@@ -238,7 +234,7 @@ def _route(
                 stranded += excess[node] * (label[node] == size)
             return reached > 0 and stranded > size * tiny
         relabels = 0
-        while read != write and relabels <= size * ALPHA:
+        while read != write and 2 * relabels <= size:
             node = queue[read]
             read = read - 1 if read else size
             while excess[node] > tiny and label[node] < size:
@@ -265,17 +261,17 @@ def _route(
 
 @kernel
 def _release(
-    first: Nodes,
-    far: Nodes,
-    arcs: Nodes,
-    heads: Indices,
-    wrong: Indices,
-    c: Floats,
-    spare: Floats,
-    held: Signs,
-    released: Flags,
-    settled: Flags,
-    stack: Nodes,
+    first: Array,
+    far: Array,
+    arcs: Array,
+    heads: Array,
+    wrong: Array,
+    c: Array,
+    spare: Array,
+    held: Array,
+    released: Array,
+    settled: Array,
+    stack: Array,
 ) -> None:
     """Release the `wrong` edges, and unsettle all that it is joined to.
 

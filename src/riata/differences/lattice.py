@@ -5,26 +5,24 @@ vector, and Chambolle and Pock's accelerated primal-dual iteration runs in singl
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
+from riata.arrays import Array
 from riata.compiled import vector_kernel
-from riata.differences.arrays import Floats, Indices
 
 MAX_OFFSETS = 4
 MIN_NODES = 1000
 STEPS_PER_SWEEP = 8
 
-Singles = NDArray[np.float32]
 
 
 class Lattice:
     """Edges laid out as one row of `n` slots for each offset, after `n` empty ones."""
 
-    def __init__(self, n: int, offsets: Indices, slots: Indices) -> None:
+    def __init__(self, n: int, offsets: Array, slots: Array) -> None:
         self.n, self.offsets, self.slots = n, offsets, slots
 
     @classmethod
-    def of(cls, n: int, tails: Indices, heads: Indices) -> "Lattice | None":
+    def of(cls, n: int, tails: Array, heads: Array) -> "Lattice | None":
         """The layout of these edges, if they are a lattice that is large enough to gain by it."""
         spans = heads - tails
         if min(n, len(spans)) < MIN_NODES or spans.min() < 1:
@@ -34,7 +32,7 @@ class Lattice:
             return None
         return cls(n, np.flatnonzero(used), (np.cumsum(used) * n)[spans] + tails)
 
-    def improve(self, y: Floats, w: Floats, c: Floats, flow: Floats) -> None:
+    def improve(self, y: Array, w: Array, c: Array, flow: Array) -> None:
         """Move `flow` towards the optimum for the centred signal `y`, within the costs `c`."""
         n, unit_w, unit_c = self.n, w.mean(), c.mean()
         costs, flows = np.zeros((2, (len(self.offsets) + 1) * n), np.float32)
@@ -52,13 +50,13 @@ class Lattice:
 
 
 @vector_kernel
-def _load(slots: Indices, c: Floats, flow: Floats, unit: float, costs: Singles, flows: Singles) -> None:
+def _load(slots: Array, c: Array, flow: Array, unit: float, costs: Array, flows: Array) -> None:
     for e, slot in enumerate(slots):
         costs[slot], flows[slot] = c[e] / unit, flow[e] / unit
 
 
 @vector_kernel
-def _unload(slots: Indices, c: Floats, flow: Floats, costs: Singles, flows: Singles) -> None:
+def _unload(slots: Array, c: Array, flow: Array, costs: Array, flows: Array) -> None:
     """Read the flow as a share of the cost, so that a saturated edge stays exactly so."""
     for e, slot in enumerate(slots):
         flow[e] = c[e] * (flows[slot] / costs[slot]) if costs[slot] > 0 else 0.0
@@ -66,14 +64,14 @@ def _unload(slots: Indices, c: Floats, flow: Floats, costs: Singles, flows: Sing
 
 @vector_kernel
 def _sweep(
-    offsets: Indices,
-    y: Singles,
-    w: Singles,
-    costs: Singles,
-    flows: Singles,
-    fitted: Singles,
-    ahead: Singles,
-    lengths: Floats,
+    offsets: Array,
+    y: Array,
+    w: Array,
+    costs: Array,
+    flows: Array,
+    fitted: Array,
+    ahead: Array,
+    lengths: Array,
 ) -> None:
     """Several steps in one pass over memory: each follows the one before at the distance of one block."""
     n, steps, at = len(y) - offsets[-1], len(lengths) - 1, np.uintp

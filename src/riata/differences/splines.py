@@ -14,13 +14,13 @@ from dataclasses import dataclass
 
 import numpy as np
 from numba import uintp
-from scipy.linalg import solveh_banded
+from scipy.linalg import LinAlgError, solveh_banded
 
+from riata.arrays import Array
 from riata.compiled import kernel, vector_kernel
-from riata.differences.arrays import Floats, Indices
 
 
-def spacings(x: Floats, degree: int) -> Floats:
+def spacings(x: Array, degree: int) -> Array:
     """Row m is h_m, zero before position m. Row 0 is all ones."""
     h = np.zeros((degree + 1, len(x)))
     h[0] = 1.0
@@ -33,12 +33,12 @@ def spacings(x: Floats, degree: int) -> Floats:
 class Spline:
     """A discrete spline. Row j of `pieces` holds z_0..z_k at the last point before knot j (or at the end)."""
 
-    x: Floats
-    knots: Indices
-    jumps: Floats
-    pieces: Floats
+    x: Array
+    knots: Array
+    jumps: Array
+    pieces: Array
 
-    def __call__(self, points: Floats) -> Floats:
+    def __call__(self, points: Array) -> Array:
         """Newton's form of the piece that holds each point; the outer pieces run on beyond the data."""
         piece = np.searchsorted(self.x[self.knots - 1], points)
         last = np.append(self.knots, len(self.x))[piece] - 1
@@ -51,11 +51,11 @@ class Spline:
 class SplineFitter:
     """Minimises 1/2 sum w (y - t)^2 + sum_j pulls_j * jump_j over splines t; other methods read the last fit."""
 
-    def __init__(self, h: Floats, y: Floats, w: Floats) -> None:
+    def __init__(self, h: Array, y: Array, w: Array) -> None:
         self.h, self.y, self.w, self.degree = h, y, w, len(h) - 1
         self.basis = np.ones(((self.degree + 1) * (self.degree + 2) // 2, len(y)))
 
-    def fit(self, knots: Indices, pulls: Floats) -> Floats:
+    def fit(self, knots: Array, pulls: Array) -> Array:
         """Returns the jumps."""
         k, self.bounds = self.degree, np.concatenate(([0], knots, [len(self.y)]))
         size = len(knots) + k + 1
@@ -67,18 +67,18 @@ class SplineFitter:
         for m in range(k, -1, -1):  # the pull on each B-spline's coefficient, per unit of its area
             self.targets[m, : size - m] = (above[:-1] - above[1:]) / (self.areas[m, : size - m] if m else 1)
             above = np.concatenate(([0.0], self.targets[m, : size - m], [0.0]))
-        self.coefs[0] = solveh_banded(band, self.coefs[0] - self.targets[0], lower=True, check_finite=False)
+        self.coefs[0] = _solve(band, self.coefs[0] - self.targets[0])
         for m in range(1, k + 1):
             self.coefs[m, : size - m] = np.diff(self.coefs[m - 1, : size - m + 1]) / self.areas[m, : size - m]
         return np.diff(self.coefs[k, : size - k])
 
-    def stage(self, m: int) -> Floats:
+    def stage(self, m: int) -> Array:
         """z_m of the fit; its first m entries mean nothing."""
         values = np.zeros(len(self.y))
         _add_spline(self.coefs[m], self.degree - m, self.bounds, self.basis, values)
         return values
 
-    def duals(self, residual: Floats, out: Floats) -> None:
+    def duals(self, residual: Array, out: Array) -> None:
         """Row m of `out` becomes v_(m+1)[p] = sum_(q >= p) h_m[q] v_m[q], from v_0 = w (y - t). The last is u.
 
         Each sum would magnify the rounding of the one before by the length of the signal. But the mean of v_m
@@ -95,12 +95,20 @@ class SplineFitter:
             out[m, : m + 1] = 0.0
 
 
+def _solve(band: Array, rhs: Array) -> Array:
+    try:
+        return solveh_banded(band, rhs, lower=True, check_finite=False)
+    except LinAlgError:  # clusters of all but tied x can make B-splines dependent; the certificate will judge
+        band[0] *= 1 + 1e-12
+        return solveh_banded(band, rhs, lower=True, check_finite=False)
+
+
 # The d + 1 B-splines of degree d that are not zero on piece j are numbered j..j + d; their values there
 # stand in rows d (d + 1) / 2 onwards of `basis`.
 
 
 @kernel
-def _build_basis(h: Floats, bounds: Indices, basis: Floats, areas: Floats) -> None:
+def _build_basis(h: Array, bounds: Array, basis: Array, areas: Array) -> None:
     k = len(h) - 1
     for d in range(k):
         row, next_row, m = d * (d + 1) // 2, (d + 1) * (d + 2) // 2, k - d
@@ -123,7 +131,7 @@ def _build_basis(h: Floats, bounds: Indices, basis: Floats, areas: Floats) -> No
 
 
 @vector_kernel
-def _normal_equations(y: Floats, w: Floats, bounds: Indices, basis: Floats, band: Floats, rhs: Floats) -> None:
+def _normal_equations(y: Array, w: Array, bounds: Array, basis: Array, band: Array, rhs: Array) -> None:
     k = len(band) - 1
     row = k * (k + 1) // 2
     for j in range(len(bounds) - 1):
@@ -140,7 +148,7 @@ def _normal_equations(y: Floats, w: Floats, bounds: Indices, basis: Floats, band
 
 
 @vector_kernel
-def _add_spline(coefs: Floats, d: int, bounds: Indices, basis: Floats, values: Floats) -> None:
+def _add_spline(coefs: Array, d: int, bounds: Array, basis: Array, values: Array) -> None:
     row = d * (d + 1) // 2
     for j in range(len(bounds) - 1):
         for a in range(d + 1):
@@ -150,7 +158,7 @@ def _add_spline(coefs: Floats, d: int, bounds: Indices, basis: Floats, values: F
 
 
 @vector_kernel
-def _means(h: Floats, values: Floats, d: int, bounds: Indices, basis: Floats, areas: Floats) -> Floats:
+def _means(h: Array, values: Array, d: int, bounds: Array, basis: Array, areas: Array) -> Array:
     """The mean of `values` under each B-spline of degree d."""
     row, means = d * (d + 1) // 2, np.zeros(len(areas))
     for j in range(len(bounds) - 1):
@@ -163,7 +171,7 @@ def _means(h: Floats, values: Floats, d: int, bounds: Indices, basis: Floats, ar
 
 
 @kernel
-def _sum_backwards(h: Floats, values: Floats, bounds: Indices, known: Floats, out: Floats) -> None:
+def _sum_backwards(h: Array, values: Array, bounds: Array, known: Array, out: Array) -> None:
     """Running sums of h * values from the right, which start again from their `known` value at each bound."""
     for j in range(len(bounds) - 1):
         total = known[j + 1]

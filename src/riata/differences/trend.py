@@ -12,30 +12,29 @@ from functools import cached_property
 import numpy as np
 from scipy.ndimage import minimum_filter1d
 
+from riata.arrays import EPS, Array
 from riata.compiled import kernel
-from riata.differences.arrays import Floats, Indices
 from riata.differences.splines import Spline, SplineFitter, spacings
 
-MAX_ROUNDS = 2000
+MAX_ROUNDS = 500
 SLACK = 1e-11  # |u| may exceed lam by this share: the rounding of u
-REACH=2
-BIN = 8
+BIN = 8  # points to each one of the coarse problem
 MIN_BINS = 500
-LOG=[]
+
 
 @dataclass(frozen=True)
 class Trend:
     """A fit in stages: row m of `stages` is z_m, and of `duals` is v_(m+1), as `splines` defines them."""
 
     spline: Spline
-    stages: Floats
-    duals: Floats
+    stages: Array
+    duals: Array
 
 
 class TrendFilter:
     """Solves at one lam after another, each from the last one's knots. x increases, and w is positive."""
 
-    def __init__(self, x: Floats, y: Floats, w: Floats, degree: int) -> None:
+    def __init__(self, x: Array, y: Array, w: Array, degree: int) -> None:
         self.x, self.knots, self.signs = x, np.empty(0, np.intp), np.empty(0)
         self.fitter = SplineFitter(spacings(x, degree), np.array(y), np.array(w))
         self.duals = np.empty((degree + 1, len(x)))
@@ -45,10 +44,12 @@ class TrendFilter:
             self.fitter.fit(self.knots, self.signs)
             for m in range(degree + 1):
                 self.polynomial[m] += self.fitter.stage(m)
-            self.fitter.y -= self.fitter.stage(0)
+            self.fitter.y = y - self.polynomial[0]
         self.fitter.fit(self.knots, self.signs)
         self._find_duals()
-        self.lam_max = float(np.abs(self.duals[-1]).max())
+        self.magnitude = float(np.abs(y).max())
+        exact = np.abs(self.fitter.y).max() <= 8 * EPS * self.magnitude  # y is a polynomial
+        self.lam_max = 0.0 if exact else float(np.abs(self.duals[-1]).max())
 
     @cached_property
     def coarse(self) -> "TrendFilter":
@@ -58,38 +59,56 @@ class TrendFilter:
         x, y = (np.add.reduceat(w * values, starts) / mass for values in (self.x - self.x[0], self.fitter.y))
         return TrendFilter(x, y, mass, self.fitter.degree)
 
-    def solve(self, lam: float) -> Trend:
-        """The fit at `lam`."""
-        jumps = self._find_knots(lam)
-        stages = self.polynomial + [self.fitter.stage(m) for m in range(len(self.duals))]
+    def solve(self, lam: float, rounds: int | None = None) -> Trend:
+        """The fit at `lam`, or the best that so many rounds reach."""
+        return self._trend(self._find_knots(lam, rounds or MAX_ROUNDS))
+
+    def restricted(self, lam: float, knots: Array, signs: Array) -> Trend:
+        """The fit with just these knots, as if their jumps had these signs."""
+        self.knots, self.signs = knots, signs
+        jumps = self.fitter.fit(knots, lam * signs)
+        self._find_duals()
+        return self._trend(jumps)
+
+    def _trend(self, jumps: Array) -> Trend:
+        stages = self.polynomial.copy()
+        for m, stage in enumerate(stages):
+            stage += self.fitter.stage(m)
         spline = Spline(self.x, self.knots, jumps, stages[:, self.fitter.bounds[1:] - 1].T)
         return Trend(spline, stages, self.duals.copy())
 
-    def _find_knots(self, lam: float) -> Floats:
+    def _find_knots(self, lam: float, rounds: int) -> Array:
         """Move the knots to their optimum. Returns the jumps."""
-        if len(self.x) >= BIN * MIN_BINS and len(self.knots) < len(self.x) / BIN**2:
-            self.coarse._find_knots(lam)
-            self.knots = self.coarse.knots * BIN - (BIN - 1) * self.fitter.degree // 2
-            self.signs = self.coarse.signs
-        jumps, reach, best, seen = np.zeros(len(self.knots)), REACH, np.inf, set()
-        for _ in range(MAX_ROUNDS):
+        n, degree = len(self.x), self.fitter.degree
+        if lam == 0:
+            self.knots = np.arange(degree + 1, n)
+            jumps = self.fitter.fit(self.knots, np.zeros(len(self.knots)))
+            noise = 2 ** (degree + 3) * EPS * self.magnitude / self.fitter.h[1:, degree + 1 :].prod(axis=0)
+            self.knots, self.signs = self.knots[abs(jumps) > noise], np.sign(jumps[abs(jumps) > noise])
+            rounds = 1
+        elif lam >= self.lam_max:
+            self.knots, self.signs, rounds = self.knots[:0], self.signs[:0], 1
+        elif n >= BIN * MIN_BINS and len(self.knots) < n / BIN**2:
+            self.coarse._find_knots(lam, rounds)
+            self.knots, self.signs = self.coarse.knots * BIN - (BIN - 1) * degree // 2, self.coarse.signs
+        jumps, reach, best, seen = np.zeros(len(self.knots)), 2, np.inf, set()
+        for left in reversed(range(rounds)):
             jumps = self._drop(lam, jumps, reach)
             objective = self._find_duals() + lam * np.abs(jumps).sum()
             found = _violations(self.duals[-1], self.fitter.bounds, lam * (1 + SLACK))
-            state = hash((self.knots.tobytes(), self.signs.tobytes()))
-            LOG.append((len(jumps),len(found),reach,objective,abs(self.duals[-1]).max()/lam-1))
-            if not len(found) or (state in seen and reach > len(self.x)):
+            state = hash((self.knots.tobytes(), self.signs.tobytes(), reach))
+            if not (left and len(found)) or (state in seen and reach >= len(self.knots)):
                 break
-            if objective >= best:
-                reach = min(4 * reach, 2 * len(self.x))
+            if state in seen or objective > best * (1 + 1e-12):
+                reach = min(4 * reach, n)
             best = min(best, objective)
-            seen.add(state) if reach > len(self.x) else None
+            seen.add(state)
             places = np.searchsorted(self.knots, found)
             self.knots, jumps = np.insert(self.knots, places, found), np.insert(jumps, places, 0.0)
             self.signs = np.insert(self.signs, places, np.sign(self.duals[-1, found]))
         return jumps
 
-    def _drop(self, lam: float, jumps: Floats, reach: int) -> Floats:
+    def _drop(self, lam: float, jumps: Array, reach: int) -> Array:
         """Drop knots until the fit's jumps have their signs. Returns those jumps.
 
         Moving from `jumps` towards the fit and dropping the first to reach zero always lowers the objective,
@@ -99,7 +118,7 @@ class TrendFilter:
         while True:
             target = self.fitter.fit(self.knots, lam * self.signs)
             wrong = target * self.signs <= 0
-            if not wrong.any():
+            if not (lam and wrong.any()):
                 return target
             share = np.ones(len(jumps))
             share[wrong] = np.abs(jumps[wrong]) / (np.abs(jumps[wrong]) + np.abs(target[wrong]) + 1e-300)
@@ -117,7 +136,7 @@ class TrendFilter:
 
 
 @kernel
-def _violations(u: Floats, bounds: Indices, limit: float) -> Indices:
+def _violations(u: Array, bounds: Array, limit: float) -> Array:
     """Between each pair of knots, the highest point above `limit` and the lowest below `-limit`, in order."""
     found, count = np.empty(2 * len(bounds), np.intp), 0
     for j in range(len(bounds) - 1):

@@ -1,0 +1,213 @@
+"""The fused penalty: the absolute steps between neighbouring coefficients."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from riata import checks
+from riata.arrays import Array, Expression, Sparse
+from riata.design.columns import Columns
+from riata.differences.chain import fuse_chain, packed, pool_violators
+from riata.differences.graph import Graph, fuse_graph
+from riata.penalties.base import Penalty
+from riata.penalties.term import Layout, Term
+
+
+@dataclass(frozen=True, eq=False)
+class Fused(Penalty):
+    """sum_e c_e |b_i - b_j| over the edges e = (i, j). With several outputs, each is fused on its own.
+
+    Args:
+        edges: Pairs of columns, by position or name; triples that end with c_e; or a sparse adjacency
+            matrix of the c_e. By default the chain (0, 1), (1, 2), ... Unpenalised columns are left out:
+            the chain skips them, and other edges that touch them are dropped.
+        weights: The c_e >= 0, one per edge (default 1). They are not rescaled.
+    """
+
+    edges: Any = None
+    weights: Any = None
+    formula = "sum |b_i - b_j|"
+    latex = r"\textstyle\sum_{(i,j)} \lvert\beta_i - \beta_j\rvert"
+
+    def terms(self, layout: Layout) -> list[Term]:
+        if self.edges is None:
+            chain = np.flatnonzero(layout.penalized)
+            tails, heads = chain[:-1], chain[1:]
+            costs = read_costs(self.weights, len(tails), "weights")
+        else:
+            tails, heads, costs = read_edges(self.edges, self.weights, layout.columns, "weights")
+            costs = costs * layout.penalized[tails] * layout.penalized[heads]
+        width, outputs = layout.width, np.arange(layout.width)
+        tails, heads = ((ends[:, None] * width + outputs).ravel() for ends in (tails, heads))
+        return [Steps.of(layout.columns.count * width, tails, heads, np.repeat(costs, width))]
+
+
+def read_costs(weights: Any, count: int, name: str) -> Array:
+    """A non-negative weight for each of `count` edges, from None, a number or one each."""
+    if weights is None or np.ndim(weights) == 0:
+        return np.broadcast_to(1.0 if weights is None else checks.number(weights, name), count)
+    return checks.nonnegative(checks.vector(weights, f"{name} (one per edge)", count), name)
+
+
+def read_edges(edges: Any, weights: Any, nodes: Columns, name: str) -> tuple[Array, Array, Array]:
+    """The lower end, the higher end and the weight of each edge. `name` is that of the argument `weights`."""
+    n = nodes.count
+    if sp.issparse(edges):
+        if edges.shape != (n, n):
+            raise ValueError(f"edges, as an adjacency matrix, must have shape {(n, n)}, not {edges.shape}")
+        matrix = sp.csr_array(edges, dtype=float)
+        checks.nonnegative(checks.finite(matrix.data, "edges"), "the weights in edges")
+        if (abs(matrix - matrix.T).multiply(matrix.multiply(matrix.T))).count_nonzero():
+            raise ValueError("edges, as an adjacency matrix, must be symmetric or hold each edge once")
+        upper = sp.triu(matrix.maximum(matrix.T), 1, format="coo")
+        edges = np.column_stack([upper.row, upper.col, upper.data])
+    if not hasattr(edges, "shape") or np.asarray(edges).dtype.kind in "OUT":
+        rows = np.asarray(edges) if hasattr(edges, "shape") else edges
+        edges = [_by_position(edge, nodes) for edge in rows]
+    table = checks.finite(checks.floats(edges, "edges"), "edges") if len(edges) else np.empty((0, 2))
+    if table.ndim != 2 or table.shape[1] not in (2, 3):
+        raise ValueError(f"edges must be pairs (i, j) or triples (i, j, weight), but has shape {table.shape}")
+    ends = table[:, :2]
+    if (wrong := (ends < 0) | (ends >= n) | (ends != np.floor(ends))).any():
+        edge = int(np.argmax(wrong.any(axis=1)))
+        raise ValueError(
+            f"edges is out of range: edge {edge} is ({ends[edge, 0]:g}, {ends[edge, 1]:g}), "
+            f"but its ends must be integers from 0 to {n - 1}"
+        )
+    if table.shape[1] == 3:
+        if weights is not None:
+            raise ValueError(f"edges already holds weights, so {name} must not be given")
+        weights, name = table[:, 2], "the weights in edges"
+    first, second = ends.T.astype(np.intp)
+    return np.minimum(first, second), np.maximum(first, second), read_costs(weights, len(ends), name)
+
+
+def _by_position(edge: Any, nodes: Columns) -> Any:
+    """The edge, with any name of a column replaced by its position."""
+    if not np.iterable(edge) or not any(isinstance(end, str) for end in edge):
+        return edge
+    return [nodes.names.index(end) if end in nodes.names else _unknown(end) for end in edge[:2]] + [*edge[2:]]
+
+
+def _unknown(name: Any) -> int:
+    raise ValueError(f"edges names an unknown column, {name!r}")
+
+
+@dataclass(frozen=True, eq=False)
+class Steps(Term):
+    """sum_e c_e (rise * max(d_e, 0) + fall * max(-d_e, 0)), with d the step along each edge.
+
+    Without a `network` the edges are a chain. Only there may rise and fall differ; an infinite one forbids.
+    """
+
+    n: int
+    costs: Array
+    network: Graph | None = None
+    rise: float = 1.0
+    fall: float = 1.0
+
+    @classmethod
+    def of(cls, n: int, tails: Array, heads: Array, costs: Array) -> "Steps":
+        """The term of any edges with tail <= head: a chain, if that is what they are."""
+        real = (costs > 0) & (tails != heads)
+        tails, heads, costs = tails[real], heads[real], costs[real]
+        if (heads - tails == 1).all():
+            return cls(n, np.bincount(tails, costs, n - 1).astype(float))
+        return cls(n, costs, Graph(n, tails, heads))
+
+    @property
+    def is_constraint(self) -> bool:  # type: ignore[override]
+        return max(self.rise, self.fall) == np.inf
+
+    @cached_property
+    def graph(self) -> Graph:
+        return self.network or Graph(self.n, np.arange(self.n - 1), np.arange(1, self.n))
+
+    @cached_property
+    def operator(self) -> Sparse:
+        """The matrix that gives c_e d_e."""
+        rows, ends = np.tile(np.arange(len(self.costs)), 2), np.append(self.graph.heads, self.graph.tails)
+        return sp.csr_array((np.append(self.costs, -self.costs), (rows, ends)), (len(self.costs), self.n))
+
+    def steps(self, coef: Array) -> Array:
+        return self.network.differences(coef) if self.network else np.diff(coef)
+
+    def size(self, coef: Array) -> float:
+        if self.is_constraint:
+            return 0.0
+        steps = self.steps(coef)
+        return float(np.sum(self.costs * np.maximum(self.rise * steps, -self.fall * steps)))
+
+    def expr(self, coef: Expression) -> tuple[Expression, list[Any]]:
+        import cvxpy as cp
+
+        if not self.costs.any():
+            return cp.Constant(0.0), []
+        steps = self.operator[np.flatnonzero(self.costs)] @ coef
+        if self.rise == self.fall:
+            return cp.norm1(steps), []
+        wrong_way = steps if self.rise else -steps
+        return (0.0, [wrong_way <= 0]) if self.is_constraint else (cp.sum(cp.pos(wrong_way)), [])
+
+    def reach(self, size: int) -> Array:
+        reached = np.zeros(size, dtype=bool)
+        reached[self.graph.tails[self.costs > 0]] = reached[self.graph.heads[self.costs > 0]] = True
+        return reached
+
+    def limits(self, strength: float) -> tuple[Array, Array]:
+        """The least and the most that the dual of each edge may be."""
+        costs, on = strength * self.costs, strength * self.costs > 0
+        return -costs * np.where(on, self.fall, 0.0), costs * np.where(on, self.rise, 0.0)
+
+    def pieces(self, coef: Array, within: float = 0.0) -> Array:
+        """A label for each coefficient, shared along the edges whose step is at most `within`."""
+        tied = (np.abs(self.steps(coef)) <= within) & (self.costs > 0)
+        return self.network.components(tied) if self.network else np.append(0, np.cumsum(~tied))
+
+    def fuse(self, y: Array, w: Array, strength: float, flow: Array | None = None) -> tuple[Array, Any]:
+        """argmin of sum w (y - t)^2 / 2 + strength * h(t); on a network, also its dual, from a guess."""
+        if self.network:
+            return fuse_graph(self.network, y, w, strength * self.costs, flow)
+        if self.is_constraint:
+            return pool_violators(y, w, self.costs, -1.0 if self.rise else 1.0), None
+        return fuse_chain(y, w, self.costs, strength * self.rise, strength * self.fall), None
+
+    def brackets(
+        self, y: Array, w: Array, strength: float, l1: Any, flow: Array | None = None
+    ) -> tuple[Array, Array, Any]:
+        """With sum l1 |t| added, the minimiser is the point of [low, high] nearest 0. Returns those, and a dual.
+
+        Where t > 0 that term is linear, and only lowers y by l1 / w; where t < 0 it raises it. If l1 / w is one
+        number, both fits are shifts of one: this is the soft-threshold shortcut, and it holds only then.
+        """
+        weights, thresholds = np.broadcast_arrays(packed(w), packed(l1))
+        shifts = np.divide(thresholds, weights, out=np.zeros(len(weights)), where=weights > 0)
+        if (shifts[weights > 0] == (shift := shifts.max())).all():
+            fitted, flow = self.fuse(y, w, strength, flow)
+            return (fitted - shift, fitted + shift, flow) if shift else (fitted, fitted, flow)
+        low, flow = self.fuse(y - shifts, w, strength, flow)
+        return low, self.fuse(y + shifts, w, strength, flow)[0], None
+
+    def denoise(self, y: Array, w: Array, strength: float, l1: Any = 0.0) -> Array:
+        """argmin of sum w (y - t)^2 / 2 + strength * h(t) + sum l1 |t|, with exact ties and zeros."""
+        return nearest_zero(*self.brackets(y, w, strength, l1)[:2])
+
+    def duals(self, coef: Array, gradient: Array, w: Array, strength: float, l1: Any) -> Array:
+        """Edge duals u within their limits that leave gradient + D'u + l1 * subgradient least at `coef`.
+
+        A solution is a fixed point of the prox in any metric, and in the metric l1 one fit gives its dual.
+        """
+        if np.any(l1):
+            w = np.broadcast_to(np.maximum(l1, 1e-10 * np.max(l1)), self.n)
+            coef = coef / (np.abs(coef).max() or 1.0)
+        y = coef - np.divide(gradient, w, out=np.zeros(self.n), where=w > 0)
+        fitted, flow = self.fuse(y, w, strength)
+        return np.clip(flow if self.network else np.cumsum(w * (fitted - y))[:-1], *self.limits(strength))
+
+
+def nearest_zero(low: Array, high: Array) -> Array:
+    """The point of each interval [low, high] that is nearest 0."""
+    return low if low is high else np.maximum(low, 0.0) + np.minimum(high, 0.0)

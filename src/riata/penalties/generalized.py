@@ -1,0 +1,56 @@
+"""The l1 norm of any linear map of the coefficients."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from riata import checks
+from riata.arrays import Array, Expression, Sparse
+from riata.penalties.base import Penalty
+from riata.penalties.term import Layout, Term
+
+
+@dataclass(frozen=True, eq=False)
+class Generalized(Penalty):
+    """|D b|_1, solved through cvxpy. With several outputs, D applies to each.
+
+    Args:
+        D: A dense or sparse matrix with a column per coefficient. Those of unpenalised columns count as zero.
+    """
+
+    D: Any
+    formula = "sum |(D b)_e|"
+    latex = r"\lVert D\beta\rVert_1"
+
+    def terms(self, layout: Layout) -> list[Term]:
+        given = self.D if sp.issparse(self.D) else checks.finite(checks.floats(self.D, "D"), "D")
+        if given.ndim != 2 or given.shape[1] != layout.columns.count or not given.shape[0]:
+            raise ValueError(
+                f"D must be a matrix with at least one row and {layout.columns.count} columns, one per "
+                f"coefficient, but has shape {given.shape}"
+            )
+        operator = sp.csr_array(given, dtype=float) @ sp.diags_array(layout.penalized.astype(float))
+        checks.finite(operator.data, "the stored entries of D")
+        operator = sp.kron(operator, sp.eye_array(layout.width), format="csr")
+        operator.eliminate_zeros()
+        return [MappedSum(operator)]
+
+
+@dataclass(frozen=True, eq=False)
+class MappedSum(Term):
+    """|A b|_1, with A the CSR `operator`."""
+
+    operator: Sparse
+
+    def size(self, coef: Array) -> float:
+        return float(np.abs(self.operator @ coef).sum())
+
+    def expr(self, coef: Expression) -> tuple[Expression, list[Any]]:
+        import cvxpy as cp
+
+        return cp.norm1(self.operator @ coef), []
+
+    def reach(self, size: int) -> Array:
+        return np.bincount(self.operator.indices, minlength=size) > 0
