@@ -1,0 +1,1 @@
+"""riata beside its peers: `python -m reference_problems.benchmarks --help`."""
