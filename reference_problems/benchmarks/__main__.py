@@ -21,7 +21,9 @@ def main() -> None:
     parser.add_argument("--peers", type=Path, default=HERE.parents[1] / ".peers", help="where peers are kept")
     parser.add_argument("--only", type=lambda text: text.split(","), help="solvers to run, as riata,glmnet")
     parser.add_argument("--all-peers", action="store_true", help="also run the peers that do not contend")
-    parser.add_argument("--patience", type=float, default=6, help="seconds for a tightened peer; 0 skips them")
+    parser.add_argument(
+        "--patience", type=float, default=6, help="seconds for a tightened peer; 0 skips them"
+    )
     parser.add_argument("--write", action="store_true", help="put the tables in docs/benchmarks.md")
     options = parser.parse_args()
     if unknown := set(options.names) - set(known):

@@ -25,7 +25,9 @@ def interpreter(peers: Path, environment: str | None) -> str:
     if not (folder / "installed").exists():
         print(f"Installing {', '.join(packages)} in {folder} ({NEEDS[environment]})", flush=True)
         if environment == "r":
-            subprocess.run(["micromamba", "create", "-yq", "-p", folder, "-c", "conda-forge", *packages], check=True)
+            subprocess.run(
+                ["micromamba", "create", "-yq", "-p", folder, "-c", "conda-forge", *packages], check=True
+            )
         else:
             subprocess.run([sys.executable, "-m", "venv", folder], check=True)
             subprocess.run([program, "-m", "pip", "install", "-q", *packages], check=True)

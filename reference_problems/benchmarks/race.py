@@ -59,7 +59,9 @@ class Track:
         (folder / "task").write_bytes(pickle.dumps(task, protocol=4))
         X = task.X
         if X is not None:
-            arrays = {"X": X.data, "indices": X.indices, "indptr": X.indptr} if sparse.issparse(X) else {"X": X}
+            arrays = (
+                {"X": X.data, "indices": X.indices, "indptr": X.indptr} if sparse.issparse(X) else {"X": X}
+            )
             for name, values in (arrays | {"shape": X.shape, "y": task.y, "lams": task.lams}).items():
                 np.asarray(values, float).ravel("F").tofile(folder / name)
         if task.folds is not None:
@@ -72,8 +74,11 @@ class Track:
             command += [str(HERE / "glmnet.R"), str(self.folder), self.task.model, str(tol)]
         else:
             command += ["-m", f"{__package__}.worker", str(self.folder), name, str(tol), str(threads)]
-        env = os.environ | dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], str(threads))
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=HERE.parents[1], env=env) as worker:
+        blas = threads if name in ("riata", "sklearn") else 1  # an idle BLAS thread spins against OpenMP's
+        env = os.environ | {"OMP_NUM_THREADS": str(threads), "OPENBLAS_NUM_THREADS": str(blas)}
+        with subprocess.Popen(
+            command, stdout=subprocess.PIPE, text=True, cwd=HERE.parents[1], env=env
+        ) as worker:
             assert worker.stdout
             worker.stdout.readline()
             timer = threading.Timer(patience, worker.kill)
@@ -126,7 +131,9 @@ def race(workload: Workload, peers: Path, names: list[str] | None, patience: flo
     """Race the named solvers, or all that solve the task. `patience` limits each tightened call."""
     task = workload.make()
     if names is None:
-        names = ["riata"] + [n for n, s in SOLVERS.items() if f"{task.model}/{task.penalty}" in s.solves.split()]
+        names = ["riata"] + [
+            n for n, s in SOLVERS.items() if f"{task.model}/{task.penalty}" in s.solves.split()
+        ]
         names = names[:2] if task.folds is not None else names
     with tempfile.TemporaryDirectory() as folder:
         track = Track(task, Path(folder), peers)

@@ -28,7 +28,8 @@ def race_row(result: Result) -> list[str]:
     return [
         result.workload.title,
         f"{ours.seconds:.3g}",
-        f"{peer.solver} {peer.seconds:.3g}" + (f" ({peer.solved} lambdas)" if peer.solved < ours.solved else ""),
+        f"{peer.solver} {peer.seconds:.3g}"
+        + (f" ({peer.solved} lambdas)" if peer.solved < ours.solved else ""),
         f"**{times(ratio)}**",
         f"{floor:g}x" + ("" if ratio >= floor else " missed"),
         f"{ours.error:.0e} / {peer.error:.0e}",
@@ -48,7 +49,9 @@ def race_report(results: list[Result]) -> list[str]:
             [r.workload.title, f"{one:.2g}", f"{r.ours.seconds / one:.0f}", f"{limit:.2g}", times(r.ours.seconds / limit)]
             for r, one, limit in paths
         ]  # fmt: skip
-        parts.append(table(["Workload", "One pass, s", "riata, in passes", "Limit, s", "riata / limit"], rows))
+        parts.append(
+            table(["Workload", "One pass, s", "riata, in passes", "Limit, s", "riata / limit"], rows)
+        )
     return parts
 
 

@@ -112,7 +112,9 @@ def skglm(task: Task, tol: float, threads: int) -> Calls:
 
     model = MCPRegression(gamma=MCP_GAMMA, tol=tol) if task.penalty == "mcp" else Lasso(tol=tol)
     X = np.asfortranarray(task.X)
-    return lambda: model.path(X, task.y, task.lams)[1].T, lambda r: ((i, b[:-1], b[-1]) for i, b in enumerate(r))
+    return lambda: model.path(X, task.y, task.lams)[1].T, lambda r: (
+        (i, b[:-1], b[-1]) for i, b in enumerate(r)
+    )
 
 
 def pycasso(task: Task, tol: float, threads: int) -> Calls:

@@ -109,7 +109,9 @@ def signal_objective(task: Task, fitted: np.ndarray) -> float:
         penalty = 0.0 if np.all(np.diff(fitted) >= 0) else np.inf
     else:
         order = 2 if task.model == "trend" else 1
-        penalty = task.lams[0] * sum(np.abs(np.diff(fitted, order, axis)).sum() for axis in range(fitted.ndim))
+        penalty = task.lams[0] * sum(
+            np.abs(np.diff(fitted, order, axis)).sum() for axis in range(fitted.ndim)
+        )
     return float(0.5 * np.sum((task.y - fitted) ** 2) + penalty)
 
 

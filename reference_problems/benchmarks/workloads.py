@@ -34,11 +34,12 @@ def draw_response(model: str, signal: np.ndarray, rng: np.random.Generator) -> n
 
 
 def simulated(model: str, n: int, p: int, correlation: float = 0.3) -> Task:
-    """Standardised, equally correlated columns, of which the first 30 matter."""
+    """Standardised, equally correlated columns, of which 30 matter: their signs alternate and sizes decay."""
     rng = np.random.default_rng(0)
     shared = np.sqrt(correlation / (1 - correlation)) * rng.standard_normal((n, 1))
     X = standardized(rng.standard_normal((n, p)) + shared)
-    return Task(model, X, draw_response(model, X[:, :30] @ rng.standard_normal(30), rng))
+    coef = (-np.exp(-0.1)) ** np.arange(30)
+    return Task(model, X, draw_response(model, X[:, :30] @ coef, rng))
 
 
 def grouped(n: int, p: int) -> Task:
