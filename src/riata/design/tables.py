@@ -1,4 +1,4 @@
-"""An X whose columns may differ in type, behind one interface: arrays, pandas, and all that narwhals reads."""
+"""An X whose columns may differ in type: an array, a pandas frame, or any frame that narwhals reads."""
 
 from abc import ABC, abstractmethod
 from typing import Any
@@ -129,7 +129,7 @@ class NarwhalsTable(Table):
 
 
 class PandasTable(Table):
-    """pandas by its own calls: narwhals knows no sparse, interval or object column, and is slow at large p."""
+    """Read directly: narwhals knows no sparse, interval or object column, and is slow at large p."""
 
     backend = "pandas"
 

@@ -1,21 +1,150 @@
-"""Results as text, HTML and data frames."""
+"""What each kind of result shows: as text, in a notebook and as a data frame."""
 
-import html
+from dataclasses import replace
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
+from riata import checks
+from riata.arrays import Array
+from riata.declarations.base import Declaration
+from riata.declarations.regression import Regression
 from riata.results.objective import as_text
+from riata.results.report import Report, Table, data_frame
 
-MOST_ROWS = 40
+MOST_ROWS = 30  # shown of a fit
+MOST_LAMS = 12  # shown of a path
+MOST_OUTPUTS = 10  # classes or tasks shown
+MOST_ZERO_COLUMNS = 5_000  # a path with more coefficients leaves those that are always zero out of its frame
+
+
+def as_frame(table: Table, declaration: Declaration, backend: str | None) -> Any:
+    """A frame of the kind asked for, else the kind that X was, else pandas if it is installed."""
+    if backend is None:
+        backend = declaration.columns.backend or ("pandas" if find_spec("pandas") else "polars")
+    return data_frame(table, checks.choice(backend, "backend", ("pandas", "polars", "pyarrow")))
 
 
 def fit_summary(fit: Any) -> str:
-    lines = [as_text(fit.declaration), *fit.declaration.notes(), repr(fit)]
-    lines.append(f"{'(intercept)':20} {np.round(fit.intercept, 6)}")
-    lines += [f"{fit.names[j]:20} {np.round(fit.coef[j], 6)}" for j in fit.support[:MOST_ROWS]]
-    return "\n".join([*lines, repr(fit.certificate)])
+    return _fit_report(fit).text()
 
 
 def fit_html(fit: Any) -> str:
-    return f"<pre>{html.escape(fit_summary(fit))}</pre>"
+    return _fit_report(fit).html()
+
+
+def fit_frame(fit: Any, backend: str | None) -> Any:
+    return as_frame(_coefficients(fit, fit.names, fit.coef), fit.declaration, backend)
+
+
+def _fit_report(fit: Any) -> Report:
+    """A family with other things to list than coefficients gives its Fit a method `summary_table`."""
+    declaration = fit.declaration
+    place = f"lam = {fit.lam:.6g}" + (
+        "" if fit.bound is None else f", the multiplier of the bound {fit.bound:g}"
+    )
+    above = [*_heading(declaration), f"{place}; objective {fit.objective:.6g}; solver {fit.solver}"]
+    if hasattr(fit, "summary_table"):
+        whole = fit.summary_table()
+        table = {heading: values[:MOST_ROWS] for heading, values in whole.items()}
+        hidden = max(map(len, whole.values())) - MOST_ROWS
+        return Report(above, table, [*[f"... and {hidden:,} more"] * (hidden > 0), repr(fit.certificate)])
+
+    support, problem = fit.support, declaration.problem
+    above.append(f"{len(support):,} of {len(fit.coef):,} columns selected")
+    sizes = np.linalg.norm(fit.coef.reshape(len(fit.coef), -1)[support], axis=1)
+    shown = np.sort(support[np.argsort(-sizes, kind="stable")[:MOST_ROWS]])
+    names, values = [declaration.columns.name(j) for j in shown], fit.coef[shown]
+    if problem.intercept:
+        names, values = ["(intercept)", *names], np.concatenate([[fit.intercept], values])
+    table = dict(list(_coefficients(fit, names, values).items())[: 1 + MOST_OUTPUTS])
+    below = [f"... and {len(support) - MOST_ROWS:,} smaller"] * (len(support) > MOST_ROWS)
+    below += [f"The first {MOST_OUTPUTS} of {problem.width} outputs are shown."] * (
+        problem.width > MOST_OUTPUTS
+    )
+    return Report(above, table, [*below, repr(fit.certificate)])
+
+
+def _coefficients(fit: Any, names: list[str], coef: Array) -> Table:
+    headings = [f"coef{suffix}" for suffix in _suffixes(fit.declaration)]
+    return {"name": names} | dict(zip(headings, coef.reshape(-1, len(headings)).T, strict=True))
+
+
+def _suffixes(declaration: Declaration) -> list[str]:
+    """What tells the classes or tasks apart in a heading."""
+    loss = declaration.loss
+    return [f"[{name}]" for name in loss.output_names] if loss.outputs else [""]
+
+
+def _heading(declaration: Declaration) -> list[str]:
+    return [as_text(declaration), *declaration.notes()]
+
+
+def path_summary(path: Any) -> str:
+    return _path_report(path).text()
+
+
+def path_html(path: Any) -> str:
+    return _path_report(path).html()
+
+
+def path_frame(path: Any, backend: str | None) -> Any:
+    """A row a lam. A regression's coefficients follow, each under its own name."""
+    table, declaration = _path_table(path), path.declaration
+    if type(declaration) is Regression:
+        coefs, outputs = path.sparse_coefs, _suffixes(declaration)
+        intercepts = path.intercepts.reshape(len(path), -1).T
+        table |= {f"intercept{output}": each for output, each in zip(outputs, intercepts, strict=True)}
+        kept = np.arange(coefs.shape[1]) if coefs.shape[1] <= MOST_ZERO_COLUMNS else np.unique(coefs.indices)
+        for entry, values in zip(kept.tolist(), coefs[:, kept].T.toarray(), strict=True):
+            column, output = divmod(entry, len(outputs))
+            name = declaration.columns.name(column) + outputs[output]
+            while name in table:  # a column may itself be called "lam"
+                name += "_"
+            table[name] = values
+    return as_frame(table, declaration, backend)
+
+
+def _path_report(path: Any) -> Report:
+    table = _path_table(replace(path, solutions=path.solutions.take(_spread(len(path)))))
+    return Report([*_heading(path.declaration), repr(path)], table, _thinned(len(path)))
+
+
+def _path_table(path: Any) -> dict[str, Any]:
+    selected = path.declaration.selected(path.solutions)[1].sum(axis=1)
+    explained = path.deviance_explained
+    return {"lam": path.lams, "selected": selected, "deviance_explained": explained, "kkt": path.kkt}
+
+
+def cv_summary(cv: Any) -> str:
+    return _cv_report(cv).text()
+
+
+def cv_html(cv: Any) -> str:
+    return _cv_report(cv).html()
+
+
+def cv_frame(cv: Any, backend: str | None) -> Any:
+    return as_frame(_cv_table(cv, np.arange(len(cv.lams))), cv.path.declaration, backend)
+
+
+def _cv_report(cv: Any) -> Report:
+    chosen = {"min": cv.lams == cv.lam_min, "1se": cv.lams == cv.lam_1se}
+    shown = np.union1d(_spread(len(cv.lams)), np.flatnonzero(chosen["min"] | chosen["1se"]))
+    rules = [", ".join(rule for rule, mask in chosen.items() if mask[i]) for i in shown]
+    table = _cv_table(cv, shown) | {"rule": rules}
+    return Report([*_heading(cv.path.declaration), repr(cv)], table, _thinned(len(cv.lams)))
+
+
+def _cv_table(cv: Any, index: Array) -> dict[str, Any]:
+    selected = cv.path.declaration.selected(cv.path.solutions.take(index))[1].sum(axis=1)
+    return {"lam": cv.lams[index], "mean": cv.mean[index], "se": cv.se[index], "selected": selected}
+
+
+def _spread(count: int) -> Array:
+    return np.linspace(0, count - 1, min(count, MOST_LAMS)).round().astype(int)
+
+
+def _thinned(count: int) -> list[str]:
+    return [f"Some of {count:,} lams are shown; to_frame() has them all."] * (count > MOST_LAMS)
