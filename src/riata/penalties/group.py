@@ -1,79 +1,121 @@
 """The group lasso and the sparse group lasso."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from riata import checks
 from riata.arrays import Array, Expression, frozen
+from riata.design.columns import Columns
 from riata.penalties.base import Penalty
 from riata.penalties.blocks import Blocks, Level
 from riata.penalties.elastic_net import L1
-from riata.penalties.term import Layout, Term
+from riata.penalties.grouping import Grouping, flat_index, read_groups
+from riata.penalties.term import Layout, Strength, Term
 
 
 @dataclass(frozen=True, eq=False)
 class Group(Penalty):
-    """sum_g w_g ||b_g||."""
+    """The group lasso, sum_g w_g ||b_g||: the coefficients of a group are zero together.
+
+    With several classes or tasks a group takes whole rows of `coef`. Groups that overlap give a sum of
+    norms, whose *zeros* are a union of groups; `LatentOverlap` makes the *support* one.
+
+    Args:
+        groups: A label per column; a list or dict of column lists; or a boolean groups-by-columns matrix.
+            A column in no group is a group of its own, and so are the dummies of a factor.
+        weights: The w_g, by default the square root of each group's number of columns. Give a dict by
+            group name, one number for all, or one number a group: labels count in sorted order.
+    """
 
     groups: Any = None
     weights: Any = None
     formula = "sum w_g ||b_g||"
     latex = r"\sum_g w_g \lVert\beta_g\rVert_2"
 
+    def grouping(self, columns: Columns) -> Grouping:
+        return read_groups(self.groups, self.weights, columns)
+
     def terms(self, layout: Layout) -> list[Term]:
-        source = layout.columns.source
-        labels = source if self.groups is None else np.asarray(self.groups)[source]
-        names, group_of = np.unique(labels, return_inverse=True)
-        weights = np.sqrt(np.bincount(group_of)) if self.weights is None else self.weights
-        if isinstance(weights, Mapping):
-            weights = [weights[name] for name in names]
-        weights = checks.nonnegative(checks.vector(weights, "weights", len(names)), "weights")
-        inside = np.flatnonzero(layout.flat(layout.penalized & (weights[group_of] > 0)))
-        kept, group_of = np.unique(layout.flat(group_of)[inside], return_inverse=True)
-        starts = np.concatenate([[0], np.cumsum(np.bincount(group_of))])
-        return [GroupNorms(inside[np.argsort(group_of, kind="stable")], starts, weights[kept])]
+        return group_terms(self.grouping(layout.columns).penalizing(layout.penalized), layout.width)
 
 
 @dataclass(frozen=True, eq=False)
 class SparseGroup(Penalty):
-    """(1 - a) sum_g w_g ||b_g|| + a sum_j |b_j|, with a = `l1_ratio`."""
+    """(1 - a) sum_g w_g ||b_g|| + a sum_j |b_j|, with a = `l1_ratio`: zeros inside active groups too.
+
+    `groups` and `weights` are as for `Group`.
+    """
 
     groups: Any = None
     l1_ratio: float = 0.5
     weights: Any = None
 
-    def _sum(self) -> Penalty:
-        return (1 - self.l1_ratio) * Group(self.groups, self.weights) + self.l1_ratio * L1()
+    def __post_init__(self) -> None:
+        checks.number(self.l1_ratio, "l1_ratio", 0, 1)
 
-    def parts(self) -> list[Any]:
+    def parts(self) -> list[tuple[Strength, Penalty]]:
         return self._sum().parts()
 
     def terms(self, layout: Layout) -> list[Term]:
+        if self.l1_ratio == 1:  # the groups have no effect, but must still make sense
+            read_groups(self.groups, self.weights, layout.columns)
         return self._sum().terms(layout)
+
+    def _sum(self) -> Penalty:
+        return (1 - self.l1_ratio) * Group(self.groups, self.weights) + self.l1_ratio * L1()
+
+
+def group_terms(grouping: Grouping, width: int) -> list[Term]:
+    """The sum of norms over those groups of columns, if there are any."""
+    members, starts = flat_index(grouping.members, width), grouping.starts * width
+    return [GroupNorms(members, starts, grouping.weights, names=grouping.names)] if len(members) else []
+
+
+def norms_of_runs(values: Array, starts: Array) -> Array:
+    """||values[starts[g]:starts[g + 1]]|| for each g, along the last axis. No run is empty."""
+    return np.sqrt(np.add.reduceat(values**2, starts[:-1], axis=-1))
+
+
+def sum_of_norms(vector: Expression, members: Array, starts: Array, weights: Array) -> Expression:
+    """sum_g w_g ||vector[members[starts[g]:starts[g + 1]]]|| in cvxpy, with one atom for each size."""
+    import cvxpy as cp
+
+    sizes, parts = np.diff(starts), []
+    for size in np.unique(sizes).tolist():
+        alike = np.flatnonzero(sizes == size)
+        entries = vector[members[(starts[alike, None] + np.arange(size)).ravel()]]
+        table = cp.reshape(entries, (len(alike), size), order="C")
+        parts.append(weights[alike] @ (cp.abs(entries) if size == 1 else cp.norm(table, 2, axis=1)))
+    return cp.sum(cp.hstack(parts))
 
 
 @dataclass(frozen=True, eq=False)
 class GroupNorms(Term):
-    """sum_g w_g ||b_g||, where group g is members[starts[g]:starts[g + 1]]."""
+    """sum_g w_g ||b_g||, where group g is members[starts[g]:starts[g + 1]]. Groups may overlap."""
 
     members: Array
     starts: Array
     weights: Array
+    names: Any = field(default=None, kw_only=True)  # by default the groups are numbered
 
     def size(self, coef: Array) -> float:
-        return float(self.weights @ np.sqrt(np.add.reduceat(coef[self.members] ** 2, self.starts[:-1])))
+        return float(self.weights @ norms_of_runs(coef[self.members], self.starts))
 
     def expr(self, coef: Expression) -> tuple[Expression, list[Any]]:
-        import cvxpy as cp
+        return sum_of_norms(coef, self.members, self.starts, self.weights), []
 
-        groups = np.split(self.members, self.starts[1:-1])
-        return self.weights @ cp.hstack([cp.norm(coef[group], 2) for group in groups]), []
+    def reach(self, size: int) -> Array:
+        return np.bincount(self.members, minlength=size) > 0
 
     def merged(self, blocks: Blocks) -> Blocks | None:
-        if blocks.has_groups or blocks.bounded[self.members].any():
-            return None
         level = Level(*map(frozen, self.strength.times(self.weights)))
-        return replace(blocks, members=frozen(self.members), starts=frozen(self.starts), group=level)
+        if np.array_equal(blocks.members, self.members) and np.array_equal(blocks.starts, self.starts):
+            return replace(blocks, group=blocks.group.plus(level))
+        members = np.concatenate([blocks.members, self.members])
+        if np.bincount(members).max() > 1 or blocks.bounded[self.members].any():
+            return None
+        starts = np.concatenate([blocks.starts, blocks.starts[-1] + self.starts[1:]])
+        level = Level(*(frozen(np.concatenate(pair)) for pair in zip(blocks.group, level, strict=True)))
+        return replace(blocks, members=frozen(members), starts=frozen(starts), group=level)
