@@ -58,7 +58,10 @@ from .results.cross_validation import CrossValidation as CrossValidation
 from .results.fit import Fit as Fit
 from .results.path import Path as Path
 from .results.selection import Selection as Selection
+from .selection.adaptive import adaptive_lasso as adaptive_lasso
 from .selection.best_subset import best_subset as best_subset
+from .selection.relaxed import relaxed_lasso as relaxed_lasso
+from .selection.second_parameter import cv_over as cv_over
 from .selection.universal import universal_lam as universal_lam
 from .survival import kaplan_meier as kaplan_meier
 from .survival import logrank as logrank

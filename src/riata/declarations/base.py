@@ -68,6 +68,14 @@ class Declaration(ABC):
         by_column = sp.kron(sp.eye_array(self.columns.count), np.ones((width, 1)), format="csr")
         return self.columns.name, (coefs.power(2) @ by_column).sqrt(), "norm of the column's coefficients"
 
+    def degrees_of_freedom(self, solutions: Solutions) -> Array | None:
+        """This family's own count for each solution, intercept included; None for the general formula."""
+        return None
+
+    def noise_variance(self) -> float | None:
+        """This family's own estimate of the Gaussian variance of a row of weight 1, if it has one."""
+        return None
+
     def fold_labels(self, count: int, seed: int | None) -> Array:
         """A fold for each row: at random, but evenly within each of the loss's strata."""
         live = np.flatnonzero(self.loss.weights)

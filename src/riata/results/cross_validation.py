@@ -82,6 +82,10 @@ class CrossValidation:
 
         return plot_cross_validation(self, ax)
 
+    def summary(self) -> str:
+        """The two chosen lams and their scores, as text."""
+        return display.cv_summary(self)
+
     def to_frame(self, backend: str | None = None) -> Any:
         """A row a lam, as a data frame."""
         return display.cv_frame(self, backend)

@@ -132,6 +132,10 @@ class Path:
 
         return plot_path(self, ax, against, labels)
 
+    def summary(self) -> str:
+        """The objective and a line for each of a spread of lams, as text."""
+        return display.path_summary(self)
+
     def to_frame(self, backend: str | None = None) -> Any:
         """A row a lam, as a data frame."""
         return display.path_frame(self, backend)
