@@ -3,14 +3,26 @@
 import copy
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+import scipy.sparse as sp
 
 from riata import checks
-from riata.arrays import Array, Expression, frozen
+from riata.arrays import Array, Expression, Sparse, frozen
 from riata.losses.curvature import Curvature, Diagonal
 from riata.losses.newton import minimise_along
+
+
+class Recession(NamedTuple):
+    """The directions in which a loss falls for ever without reaching a minimum.
+
+    They are the z with `level @ z == 0` and `rising @ z >= 0`, not all zero. The first entries of z are the
+    flattened change in eta; any others are auxiliary.
+    """
+
+    rising: Sparse
+    level: Sparse
 
 
 class Loss:
@@ -38,6 +50,7 @@ class Loss:
     has_intercept = True  # False if adding a constant to eta changes nothing (Cox)
     symmetric = False  # True if adding a constant to a row of eta changes nothing (multinomial)
     classes: Array | None = None  # the labels, if y is categorical
+    runaway = "there is perfect separation of the classes"  # what it means if a `recession` is open
 
     def __init__(self, y: Any, *, weights: Any = None, offset: Any = None) -> None:
         given = {"y": y, "weights": weights, "offset": offset}
@@ -82,8 +95,9 @@ class Loss:
 
     @property
     def output_names(self) -> list[str]:
-        labels = range(*self.outputs) if self.classes is None else self.classes
-        return [str(label) for label in labels] if self.outputs else []
+        if not self.outputs:
+            return []
+        return [str(label) for label in (range(*self.outputs) if self.classes is None else self.classes)]
 
     @cached_property
     def row_weights(self) -> Array:
@@ -122,7 +136,7 @@ class Loss:
 
     def curvature(self, eta: Array) -> Curvature:
         """The Hessian at a single eta."""
-        return Diagonal(np.broadcast_to(self.row_curvature(eta), eta.shape) * self.entry_weights)
+        return Diagonal(np.multiply(self.row_curvature(eta), self.entry_weights, out=np.empty(eta.shape)))
 
     def expr(self, eta: Expression) -> tuple[Expression, list[Any]]:
         """`value` in cvxpy, with the constraints on any auxiliary variables."""
@@ -139,6 +153,17 @@ class Loss:
     def conjugate(self, dual: Array) -> float | None:
         """The supremum over eta of <dual, eta> - value(eta), for the duality gap; None if unknown."""
         return None
+
+    def escapes(self) -> Array | None:
+        """For each row, +1 or -1 if its loss falls for ever as eta goes that way, else 0; None if all 0."""
+        return None
+
+    def recession(self) -> Recession | None:
+        """Where the loss has no minimum, for the detection of separation; None if it always has one."""
+        if (signs := self.escapes()) is None or not signs.any():
+            return None
+        entries = sp.diags_array(np.where(signs == 0, 1.0, signs), format="csr")
+        return Recession(entries[np.flatnonzero(signs)], entries[np.flatnonzero(signs == 0)])
 
     def initial_intercept(self) -> Array:
         """Where the search for the null model starts."""

@@ -1,34 +1,168 @@
-"""Two classes."""
+"""Two classes, or counts of successes."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import entr
 
+from riata import checks
 from riata.arrays import Array, Expression, frozen
 from riata.losses.base import Loss
+from riata.losses.curvature import Curvature, Diagonal
+from riata.losses.elementary import logistic_density, softplus, softplus_slope
+from riata.losses.labels import read_labels, single_class
+from riata.losses.links import LINKS, Pair
+from riata.losses.ranking import area_under_curve
 
 
 class Binomial(Loss):
-    """mean [log(1 + exp(eta)) - y eta]."""
+    """-mean [y log F(eta) + (1 - y) log(1 - F(eta))]: logistic regression and its kin.
+
+    Args:
+        y: Any two labels, of which the later in sorted order is the success; or, with `trials`, the number
+            of successes in each row.
+        trials: The number of trials, for each row or for all. A row counts once for each of its trials.
+        link: "logit", "probit", "cloglog" or "cauchit". The cauchit loss is not convex.
+    """
+
+    measures = ("deviance", "class", "misclassification", "auc", "mse", "mae")
+    classes: Array
+
+    def __init__(
+        self, y: Any, trials: Any = None, link: str = "logit", *, weights: Any = None, offset: Any = None
+    ) -> None:
+        self.link = checks.choice(link, "link", LINKS)
+        self.counted = trials is not None
+        super().__init__(y, weights=weights, offset=offset)
+        if self.counted:
+            self.row_indexes["trials"] = checks.row_index(trials)
+            trials = _read_trials(trials, self.y)
+            self.y, self.weights = frozen(self.y / np.maximum(trials, 1)), frozen(self.weights * trials)
+            if not self.weights.any():
+                raise ValueError("trials is zero in every row of positive weight")
+        self.convex = link != "cauchit"
+        if link == "logit":
+            self.formula = "mean [log(1 + exp(eta)) - y eta]"
+            self.latex = r"\operatorname{mean}_i\, [\log(1 + e^{\eta_i}) - y_i \eta_i]"
+        else:
+            self.formula = f"-mean [y log F + (1 - y) log(1 - F); F = {LINKS[link].formula}]"
+            self.latex = (
+                r"-\operatorname{mean}_i\, [y_i \log F_i + (1 - y_i) \log(1 - F_i)]"
+                rf"_{{F = {LINKS[link].latex}}}"
+            )
 
     def read_response(self, y: Any) -> Array:
-        self.classes, codes = np.unique(np.ravel(y), return_inverse=True)
+        if self.counted:
+            self.classes = frozen(np.arange(2))
+            return _whole_numbers(y, "y (the counts of successes)")
+        self.classes, codes = read_labels(y, "y")
+        if len(self.classes) == 1:
+            raise single_class(self.classes.tolist()[0], len(codes))
+        if len(self.classes) > 2:
+            raise ValueError(
+                f"y has {len(self.classes)} distinct labels, but Binomial needs two classes: "
+                "use Multinomial for more, or pass trials if y counts successes"
+            )
         return frozen(codes.astype(float))
 
+    def validate(self) -> None:
+        for code, label in enumerate(self.classes.tolist()):
+            if (self.y == code).all():
+                raise single_class(label, len(self))
+
     def row_loss(self, eta: Array) -> Array:
-        return np.logaddexp(0, eta) - self.y * eta
+        return self._mixed(LINKS[self.link].losses(eta))
 
     def row_gradient(self, eta: Array) -> Array:
-        return expit(eta) - self.y
+        return self._mixed(LINKS[self.link].slopes(eta))
 
     def row_curvature(self, eta: Array) -> Array:
-        return expit(eta) * expit(-eta)
+        return self._mixed(LINKS[self.link].curvatures(eta))
+
+    def _mixed(self, pair: Pair) -> Array:
+        return self.y * pair[0] + (1 - self.y) * pair[1]
+
+    # The logit link is on the solvers' hot path, and has kernels of its own.
+
+    @cached_property
+    def _masses(self) -> Pair:
+        """The weight of each row's failures, and of its successes."""
+        return self.row_weights * (1 - self.y), self.row_weights * self.y
+
+    def value(self, eta: Array) -> Any:
+        return softplus(eta, *self._masses).sum(axis=-1) if self.link == "logit" else super().value(eta)
+
+    def gradient(self, eta: Array) -> Array:
+        return softplus_slope(eta, *self._masses) if self.link == "logit" else super().gradient(eta)
+
+    def curvature(self, eta: Array) -> Curvature:
+        if self.link != "logit":
+            return super().curvature(eta)
+        return Diagonal(logistic_density(eta) * self.row_weights)
+
+    @property
+    def not_dcp(self) -> str | None:
+        return None if self.link == "logit" else f"the {self.link} link has no DCP form"
 
     def row_expr(self, eta: Expression) -> Expression:
         import cvxpy as cp
 
-        return cp.logistic(eta) - cp.multiply(self.y, eta)
+        return super().row_expr(eta) if self.not_dcp else cp.logistic(eta) - cp.multiply(self.y, eta)
+
+    def conjugate(self, dual: Array) -> float | None:
+        if self.link != "logit":
+            return None
+        return -self._entropy(np.clip(self.y + dual / self.row_weights, 0, 1))
+
+    def saturated(self) -> float:
+        return self._entropy(self.y) if self.counted else 0.0
+
+    def _entropy(self, chance: Array) -> float:
+        return float(self.row_weights @ (entr(chance) + entr(1 - chance)))
+
+    def initial_intercept(self) -> Array:
+        failures, successes = (mass.sum() for mass in self._masses)
+        share = np.clip(successes / (successes + failures), 1e-15, 1 - 1e-15)
+        return LINKS[self.link].quantile(share) + super().initial_intercept()
+
+    def escapes(self) -> Array:
+        return (self.y == 1).astype(float) - (self.y == 0)
+
+    @property
+    def fold_strata(self) -> Array:
+        return (self.y > (0 if self.y.mean() < 0.5 else 1 - 1e-12)).astype(np.intp)  # has the rarer outcome?
 
     def mean(self, eta: Array) -> Array:
-        return expit(eta)
+        return LINKS[self.link].chance(eta)
+
+    def classify(self, eta: Array) -> Array:
+        return self.classes[self._succeeds(eta).astype(np.intp)]
+
+    def _succeeds(self, eta: Array) -> Array:
+        return eta > LINKS[self.link].quantile(0.5)
+
+    def score(self, measure: str, eta: Array) -> Array:
+        if measure == "auc":
+            return area_under_curve(eta, *self._masses)
+        if measure in ("class", "misclassification"):
+            return np.abs(self.y - self._succeeds(eta)) @ self.row_weights
+        return super().score(measure, eta)
+
+
+def _read_trials(trials: Any, successes: Array) -> Array:
+    n = len(successes)
+    trials = _whole_numbers(np.full(n, trials) if np.ndim(trials) == 0 else trials, "trials", n)
+    if (successes > trials).any():
+        row = np.argmax(successes > trials)
+        raise ValueError(f"y exceeds trials at row {row}: {successes[row]:g} successes of {trials[row]:g}")
+    return trials
+
+
+def _whole_numbers(value: Any, name: str, length: int | None = None) -> Array:
+    values = checks.nonnegative(checks.vector(value, name, length), name)
+    whole = np.rint(values)
+    if (fractional := abs(values - whole) > 1e-6 * np.maximum(whole, 1)).any():
+        row = np.argmax(fractional)
+        raise ValueError(f"{name} must be whole numbers, but row {row} is {values[row]:g}")
+    return frozen(whole)

@@ -1,29 +1,72 @@
 """Several classes, in the symmetric form."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+import scipy.sparse as sp
+from scipy.special import entr
 
 from riata.arrays import Array, Expression, frozen
-from riata.losses.base import Loss
+from riata.losses.base import Loss, Recession
 from riata.losses.curvature import Softmax
+from riata.losses.elementary import exp_in_place
+from riata.losses.labels import read_labels, single_class
+
+MOST_ENTRIES = 500_000_000  # rows times classes: 4 GB for each array shaped like eta
 
 
 class Multinomial(Loss):
-    """mean [logsumexp_k eta_k - eta_y]."""
+    """mean [logsumexp_k eta_k - eta_y]. All K columns of coefficients are penalised; the intercepts sum to 0.
 
+    Args:
+        y: A label for each row. Column k of the coefficients belongs to the k-th label in sorted order.
+    """
+
+    formula = "mean [logsumexp_k eta_k - eta_y]"
+    latex = r"\operatorname{mean}_i\, [\log \sum_k e^{\eta_{ik}} - \eta_{i y_i}]"
+    measures = ("deviance", "class", "misclassification", "mse", "mae")
     symmetric = True
+    classes: Array
 
     def read_response(self, y: Any) -> Array:
-        self.classes, codes = np.unique(np.ravel(y), return_inverse=True)
-        return frozen(np.eye(len(self.classes))[codes])
+        self.classes, codes = read_labels(y, "y")
+        if len(self.classes) == 1:
+            raise single_class(self.classes.tolist()[0], len(codes))
+        if len(self.classes) * len(codes) > MOST_ENTRIES:
+            raise ValueError(
+                f"y has {len(self.classes):,} classes in {len(codes):,} rows; "
+                f"the limit on their product is {MOST_ENTRIES:,}"
+            )
+        if self.classes.dtype.kind == "f" and len(self.classes) > len(codes) / 2 and (self.classes % 1).any():
+            raise ValueError(f"y looks continuous ({len(self.classes)} distinct values), not like classes")
+        return frozen((codes[:, None] == np.arange(len(self.classes))).astype(float))
+
+    def validate(self) -> None:
+        counts, labels = self.y.sum(axis=0), self.classes.tolist()
+        if counts.max() == len(self):
+            raise single_class(labels[np.argmax(counts)], len(self))
+        if not counts.all():
+            raise ValueError(f"class {labels[np.argmin(counts)]!r} of y has no rows of positive weight")
+
+    # Sums over the classes run fastest with the classes on the slow axis, so the work is done on (K, N).
+
+    @cached_property
+    def _masses(self) -> Array:
+        return np.ascontiguousarray(self.y.T * self.row_weights)
 
     def row_loss(self, eta: Array) -> Array:
-        return logsumexp(eta, axis=-1) - (self.y * eta).sum(axis=-1)
+        relative = _below_largest(eta)
+        own = relative[..., self.fold_strata, np.arange(len(self))]
+        return np.log(exp_in_place(relative).sum(axis=-2)) - own
 
     def row_gradient(self, eta: Array) -> Array:
         return self.mean(eta) - self.y
+
+    def gradient(self, eta: Array) -> Array:
+        gradient = _softmax(eta, self.row_weights)
+        gradient -= self._masses
+        return gradient.swapaxes(-1, -2)
 
     def curvature(self, eta: Array) -> Softmax:
         return Softmax(self.mean(eta), self.row_weights)
@@ -33,5 +76,45 @@ class Multinomial(Loss):
 
         return cp.log_sum_exp(eta, axis=1) - cp.sum(cp.multiply(self.y, eta), axis=1)
 
+    def conjugate(self, dual: Array) -> float:
+        return -float(self.row_weights @ entr(np.clip(self.y + dual / self.entry_weights, 0, 1)).sum(axis=1))
+
+    def initial_intercept(self) -> Array:
+        logs = np.log(self.row_weights @ self.y) + super().initial_intercept()
+        return logs - logs.mean()
+
+    def recession(self) -> Recession:
+        # A row's own class must keep up with each of the others.
+        row, other = np.nonzero(self.y == 0)
+        entries = sp.eye_array(self.y.size, format="csr")
+        first = row * len(self.classes)
+        return Recession(entries[first + self.fold_strata[row]] - entries[first + other], entries[:0])
+
+    @cached_property
+    def fold_strata(self) -> Array:
+        return self.y.argmax(axis=1)
+
     def mean(self, eta: Array) -> Array:
-        return softmax(eta, axis=-1)
+        return _softmax(eta, 1.0).swapaxes(-1, -2)
+
+    def classify(self, eta: Array) -> Array:
+        return self.classes[eta.argmax(axis=-1)]
+
+    def score(self, measure: str, eta: Array) -> Array:
+        if measure in ("class", "misclassification"):
+            return (eta.argmax(axis=-1) != self.fold_strata) @ self.row_weights
+        return super().score(measure, eta)
+
+
+def _below_largest(eta: Array) -> Array:
+    """A new (K, N) array of each row of eta less its largest entry."""
+    relative = np.array(eta.swapaxes(-1, -2), dtype=float, order="C")
+    relative -= relative.max(axis=-2, keepdims=True)
+    return relative
+
+
+def _softmax(eta: Array, weights: Array | float) -> Array:
+    """The probabilities times the rows' weights, as (K, N)."""
+    odds = exp_in_place(_below_largest(eta))
+    odds *= weights / odds.sum(axis=-2, keepdims=True)
+    return odds

@@ -1,0 +1,156 @@
+"""Proportional hazards."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from riata import checks
+from riata.arrays import Array, Expression, frozen
+from riata.losses.base import Loss, Recession
+from riata.losses.curvature import Curvature
+from riata.losses.labels import read_labels
+from riata.losses.ranking import concordance
+from riata.losses.risk_sets import RiskSets
+
+
+class Cox(Loss):
+    """The negative log partial likelihood, per unit of weight. There is no intercept.
+
+    Args:
+        time: When each row's event happened, or when it was censored. Only the order of the times matters.
+        event: 1 or True for an event, 0 or False for censoring. A row censored at an event time is at risk.
+        start: When each row entered; it is at risk in (start, time].
+        strata: A label for each row. Each stratum has its own baseline hazard.
+        ties: "efron" or "breslow". Under Efron's rule an event of weight w counts as max(w, 1) tied events,
+            so that integer weights are repeated rows; the size of the weights then matters, not only ratios.
+    """
+
+    per_row = ("y", "event", "start", "strata")
+    measures = ("deviance", "concordance")
+    has_intercept = False
+    runaway = "the partial likelihood is monotone (perfect separation of the events from those at risk)"
+
+    def __init__(
+        self,
+        time: Any,
+        event: Any,
+        start: Any = None,
+        strata: Any = None,
+        ties: str = "efron",
+        *,
+        weights: Any = None,
+        offset: Any = None,
+    ) -> None:
+        self.ties = checks.choice(ties, "ties", ("efron", "breslow"))
+        super().__init__(time, weights=weights, offset=offset)
+        given = {"time": time, "event": event, "start": start, "strata": strata, "y": None}
+        self.row_indexes |= {name: checks.row_index(value) for name, value in given.items()}
+        n = len(self)
+        self.event = _read_events(event, n)
+        self.start = None if start is None else checks.vector(start, "start", n)
+        if self.start is not None and (self.start >= self.y).any():
+            row = np.argmax(self.start >= self.y)
+            raise ValueError(f"start must precede time, but row {row} is ({self.start[row]}, {self.y[row]}]")
+        self.stratum_labels, self.strata = (
+            (None, None) if strata is None else read_labels(strata, "strata", n)
+        )
+        self.formula = f"(1/N) sum_events [log sum_(at risk) exp(eta) - eta] ({ties.capitalize()} ties)"
+        self.latex = (
+            r"\tfrac1N \sum_{i\,\mathrm{event}} [\log \sum_{j \in R_i} e^{\eta_j} - \eta_i]"
+            rf"_{{\mathrm{{{ties.capitalize()}}}}}"
+        )
+
+    def read_response(self, y: Any) -> Array:
+        if not len(time := checks.vector(y, "time")):
+            raise ValueError("time has no rows")
+        return time
+
+    def validate(self) -> None:
+        if not self.event.any():
+            raise ValueError("there are no events: event is 0 (censored) in every row of positive weight")
+
+    @property
+    def time(self) -> Array:
+        return self.y
+
+    @cached_property
+    def risk_sets(self) -> RiskSets:
+        return RiskSets(self.y, self.event, self.weights, self.start, self.strata, self.ties)
+
+    @cached_property
+    def _death_weights(self) -> Array:
+        return self.row_weights * self.event
+
+    def value(self, eta: Array) -> Any:
+        return self.risk_sets.sums.value(eta) - eta @ self._death_weights
+
+    def gradient(self, eta: Array) -> Array:
+        return self.risk_sets.sums.gradient(eta) - self._death_weights
+
+    def curvature(self, eta: Array) -> Curvature:
+        return self.risk_sets.sums.curvature(eta)
+
+    def expr(self, eta: Expression) -> tuple[Expression, list[Any]]:
+        logs, constraints = self.risk_sets.sums.expr(eta)
+        return logs - self._death_weights @ eta, constraints
+
+    def saturated(self) -> float:
+        # At best the deaths of each time, with equal eta, outweigh all the others at risk.
+        terms = self.risk_sets.terms
+        return float(terms.counts @ np.log(terms.shares * self.risk_sets.deaths[terms.times]))
+
+    def recession(self) -> Recession:
+        # With a variable above each part of each sum, every death must keep up with its whole risk set.
+        sets = self.risk_sets
+        sources, targets, _, number = sets.sums.edges()
+        nodes = sp.eye_array(number[-1] + 1, format="csr")
+        one_term = np.empty(len(sets.times), np.intp)
+        one_term[sets.terms.times] = number[sets.terms.nodes]
+        dead = np.flatnonzero(sets.event)
+        level = [nodes[dead] - nodes[one_term[sets.last[dead]]]]
+        level.append(nodes[number[sets.terms.nodes]] - nodes[one_term[sets.terms.times]])
+        return Recession(nodes[targets] - nodes[sources], sp.vstack(level, format="csr"))
+
+    def log_hazard_steps(self, eta: Array) -> Array:
+        """The log of the baseline hazard at each event time: log(d / A) under Breslow's rule."""
+        sets = self.risk_sets
+        terms = sets.terms
+        logs = np.log(terms.counts * self.weights.sum()) - sets.sums.logs(eta, terms.nodes)
+        steps = np.full(len(sets.times), -np.inf)
+        np.logaddexp.at(steps, terms.times, logs)
+        return steps
+
+    @property
+    def fold_strata(self) -> Array:
+        return self.event.astype(np.intp)
+
+    def mean(self, eta: Array) -> Array:
+        """The relative risk."""
+        return np.exp(eta)
+
+    def score(self, measure: str, eta: Array) -> Array:
+        if measure == "concordance":
+            sets = self.risk_sets
+            return concordance(eta, sets.first, sets.last, sets.event, self.row_weights)
+        return super().score(measure, eta)
+
+    def held_out(self, measure: str, eta: Callable[[Array], Array], train: Array, test: Array) -> Array:
+        if measure != "deviance":
+            return super().held_out(measure, eta, train, test)
+        # A small fold has poor risk sets of its own, so score what it adds to the training rows' deviance.
+        rows = np.concatenate([train, test])
+        etas, both, trained = eta(rows), self.take(rows), self.take(train)
+        added = both.deviance(etas) * both.weights.sum()
+        added -= trained.deviance(etas[..., : len(train)]) * trained.weights.sum()
+        return added / self.weights[test].sum()
+
+
+def _read_events(event: Any, n: int) -> Array:
+    values = checks.vector(event, "event", n)
+    if (odd := (values != 0) & (values != 1)).any():
+        row = np.argmax(odd)
+        raise ValueError(f"event must be 1 (an event) or 0 (censored), but row {row} is {values[row]:g}")
+    return frozen(values == 1)

@@ -1,0 +1,36 @@
+"""Reading labels: classes, strata and groups of rows."""
+
+from typing import Any
+
+import numpy as np
+
+from riata import checks
+from riata.arrays import Array, frozen
+
+
+def read_labels(value: Any, name: str, length: int | None = None) -> tuple[Array, Array]:
+    """The distinct labels, sorted, and each row's place among them."""
+    labels = checks.one_dimensional(np.asarray(value), name, length)
+    # NumPy turns a NaN in a list of text into "nan", so look for missing labels among the originals.
+    given = np.array(value, dtype=object).ravel() if isinstance(value, list | tuple) else labels
+    missing = np.fromiter(map(_is_missing, given), bool) if given.dtype == object else given != given
+    if np.ma.isMaskedArray(value):
+        missing |= np.ma.getmaskarray(value).ravel()
+    if missing.any():
+        raise ValueError(f"{name} has a missing value (NaN or None) at row {np.argmax(missing)}")
+    if labels.dtype.kind == "f":
+        checks.finite(labels, name)
+    try:
+        distinct, codes = np.unique(labels, return_inverse=True)
+    except TypeError as error:
+        raise ValueError(f"{name} mixes labels of different types: {error}") from None
+    return frozen(distinct), frozen(codes)
+
+
+def single_class(label: Any, rows: int) -> ValueError:
+    return ValueError(f"y has only one class, {label!r} ({rows} rows), but at least two classes are needed")
+
+
+def _is_missing(label: Any) -> bool:
+    same = label == label  # false for NaN; for pandas.NA, neither true nor false
+    return label is None or not (same is True or same is np.True_)

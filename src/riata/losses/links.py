@@ -1,0 +1,159 @@
+"""The links of the binomial loss: the chance of a success is F(eta).
+
+Each link gives the loss of a success, -log F, and of a failure, -log(1 - F), with their derivatives,
+in forms that keep their relative accuracy far into both tails.
+"""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from scipy import special
+
+from riata.arrays import Array
+from riata.losses.elementary import logistic_density
+
+Pair = tuple[Array, Array]  # for a success, and for a failure
+LARGEST_EXPONENT = 700.0  # exp of this is finite
+
+
+class Link(ABC):
+    formula: str
+    latex: str
+
+    @abstractmethod
+    def chance(self, eta: Array) -> Array:
+        """F(eta)."""
+
+    @abstractmethod
+    def quantile(self, chance: float) -> float:
+        """The inverse of F."""
+
+    @abstractmethod
+    def success_loss(self, eta: Array) -> Array:
+        """-log F."""
+
+    @abstractmethod
+    def success_slope(self, eta: Array) -> Array:
+        """-F' / F."""
+
+    @abstractmethod
+    def success_curvature(self, eta: Array) -> Array: ...
+
+    # A symmetric link has 1 - F(eta) = F(-eta).
+
+    def losses(self, eta: Array) -> Pair:
+        return self.success_loss(eta), self.success_loss(-eta)
+
+    def slopes(self, eta: Array) -> Pair:
+        return self.success_slope(eta), -self.success_slope(-eta)
+
+    def curvatures(self, eta: Array) -> Pair:
+        return self.success_curvature(eta), self.success_curvature(-eta)
+
+
+class Logit(Link):
+    formula = "1 / (1 + exp(-eta))"
+    latex = r"1 / (1 + e^{-\eta})"
+
+    def chance(self, eta: Array) -> Array:
+        return special.expit(eta)
+
+    def quantile(self, chance: float) -> float:
+        return special.logit(chance)
+
+    def success_loss(self, eta: Array) -> Array:
+        return -special.log_expit(eta)
+
+    def success_slope(self, eta: Array) -> Array:
+        return -special.expit(-eta)
+
+    def success_curvature(self, eta: Array) -> Array:
+        return logistic_density(eta)
+
+
+class Probit(Link):
+    formula = "Phi(eta)"
+    latex = r"\Phi(\eta)"
+
+    def chance(self, eta: Array) -> Array:
+        return special.ndtr(eta)
+
+    def quantile(self, chance: float) -> float:
+        return special.ndtri(chance)
+
+    def success_loss(self, eta: Array) -> Array:
+        return -special.log_ndtr(eta)
+
+    def success_slope(self, eta: Array) -> Array:
+        return -np.sqrt(2 / np.pi) / special.erfcx(-eta / np.sqrt(2))
+
+    def success_curvature(self, eta: Array) -> Array:
+        # R (R + eta) for R = F' / F. The sum cancels in the far left, where the series takes over.
+        ratio, small = -self.success_slope(eta), np.minimum(eta, -300.0) ** -2
+        return np.where(eta < -300, 1 - small + 6 * small**2, ratio * (ratio + np.maximum(eta, -300.0)))
+
+
+class Cloglog(Link):
+    """With u = exp(eta), a failure costs u and a success -log(1 - exp(-u))."""
+
+    formula = "1 - exp(-exp(eta))"
+    latex = r"1 - \exp(-e^{\eta})"
+
+    def chance(self, eta: Array) -> Array:
+        return -np.expm1(-capped_exp(eta))
+
+    def quantile(self, chance: float) -> float:
+        return np.log(-np.log1p(-chance))
+
+    def success_loss(self, eta: Array) -> Array:
+        u = capped_exp(eta)
+        rare = -eta - np.log(special.exprel(-np.minimum(u, 1.0)))
+        return np.where(u < 1, rare, -np.log1p(-np.exp(-np.maximum(u, 1.0))))
+
+    def success_slope(self, eta: Array) -> Array:
+        return -1 / special.exprel(capped_exp(eta))
+
+    def success_curvature(self, eta: Array) -> Array:
+        # a (a + u - 1) for a = u / (exp(u) - 1), by its series where the sum cancels.
+        u, a = capped_exp(eta), -self.success_slope(eta)
+        small = np.minimum(u, 1e-3)
+        return a * np.where(u < 1e-3, small / 2 + small**2 / 12, a + u - 1)
+
+    def losses(self, eta: Array) -> Pair:
+        return self.success_loss(eta), capped_exp(eta)
+
+    def slopes(self, eta: Array) -> Pair:
+        return self.success_slope(eta), capped_exp(eta)
+
+    def curvatures(self, eta: Array) -> Pair:
+        return self.success_curvature(eta), capped_exp(eta)
+
+
+class Cauchit(Link):
+    formula = "1/2 + arctan(eta) / pi"
+    latex = r"\tfrac12 + \arctan(\eta) / \pi"
+
+    def chance(self, eta: Array) -> Array:
+        return np.arctan2(1.0, -eta) / np.pi
+
+    def quantile(self, chance: float) -> float:
+        return np.tan(np.pi * (chance - 0.5))
+
+    def success_loss(self, eta: Array) -> Array:
+        tail = self.chance(-np.abs(eta))
+        return -np.where(eta < 0, np.log(tail), np.log1p(-tail))
+
+    def success_slope(self, eta: Array) -> Array:
+        radius = np.hypot(1.0, eta)
+        return -1 / (radius * np.arctan2(1.0, -eta)) / radius
+
+    def success_curvature(self, eta: Array) -> Array:
+        # The loss is concave in one tail, so Fisher's weight F'^2 / (F (1 - F)) stands in.
+        return self.success_slope(eta) * self.success_slope(-eta)
+
+
+def capped_exp(eta: Array) -> Array:
+    return np.exp(np.minimum(eta, LARGEST_EXPONENT))
+
+
+LINKS: dict[str, Link] = {"logit": Logit(), "probit": Probit(), "cloglog": Cloglog(), "cauchit": Cauchit()}

@@ -1,0 +1,121 @@
+"""Who is at risk at each event time, and the graph that sums over them."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from riata.arrays import Array
+from riata.losses.efron import efron_terms
+from riata.losses.nested_sums import NestedSums
+
+Edges = tuple[Array, Array, Array]  # targets, sources and multiples
+
+
+class Terms(NamedTuple):
+    """The logs in the partial likelihood: term t is counts[t] log(C + shares[t] E) at event time times[t]."""
+
+    times: Array
+    shares: Array
+    counts: Array
+    nodes: Array  # where the graph holds C + share E
+
+
+class RiskSets:
+    """The K distinct event times, numbered by stratum and then by time.
+
+    Attributes:
+        times, strata, deaths: Each event time, its stratum, and the weight of the rows that die then.
+        first, last: Row i is at risk at the event times first[i] to last[i]: those in (start, time].
+    """
+
+    def __init__(
+        self,
+        time: Array,
+        event: Array,
+        weights: Array,
+        start: Array | None = None,
+        strata: Array | None = None,
+        ties: str = "breslow",
+    ) -> None:
+        self.weights, self.ties, self.n = weights, ties, len(time)
+        self.event = event & (weights > 0)
+        # A moment is the rank of a time, from 1; each stratum has its own range of moments.
+        clock, moment = np.unique(time, return_inverse=True)
+        origin = np.zeros(self.n, np.intp) if strata is None else strata * (len(clock) + 1)
+        moment = origin + moment + 1
+        happens = np.unique(moment[self.event])
+        self.strata, place = np.divmod(happens, len(clock) + 1)
+        self.times = clock[place - 1]
+        self.last = np.searchsorted(happens, moment, "right") - 1
+        self.first = opening = np.searchsorted(happens, origin)
+        if start is not None:
+            self.first = np.searchsorted(happens, origin + np.searchsorted(clock, start, "right"), "right")
+        self.nested = bool(((self.first == opening) | (self.first > self.last)).all())
+        self.deaths = self.over_deaths(weights)
+
+    def over_deaths(self, values: Array) -> Array:
+        """The sum of `values` over the rows that die at each event time."""
+        return np.bincount(self.last[self.event], values[self.event], len(self.times))
+
+    @property
+    def sums(self) -> NestedSums:
+        """The sum of the terms, per unit of weight, as a function of eta."""
+        return self._graph[0]
+
+    @property
+    def terms(self) -> Terms:
+        return self._graph[1]
+
+    @cached_property
+    def _graph(self) -> tuple[NestedSums, Terms]:
+        n, weights = self.n, self.weights
+        # A row of weight w stands for max(w, 1) tied deaths, so integer weights are repeated rows.
+        deaths = self.over_deaths(np.maximum(weights, 1.0))
+        is_tied = deaths > (1 if self.ties == "efron" else np.inf)
+        tied, alone = np.flatnonzero(is_tied), np.flatnonzero(~is_tied)
+        apart = np.flatnonzero(self.event)[is_tied[self.last[self.event]]]
+
+        # C sums the rows at risk, less the deaths that Efron's rule sets apart; E sums those.
+        last = self.last.copy()
+        last[apart] -= 1
+        rows = np.flatnonzero((self.first <= last) & (weights > 0))
+        rest, edges = self._chain(rows, last) if self.nested else self._tree(rows, last)
+        first_tie = rest.max(initial=n - 1) + 1
+        edges.append((first_tie + np.searchsorted(tied, self.last[apart]), apart, weights[apart]))
+
+        tie, share, fraction = efron_terms(deaths[tied])
+        mixed = first_tie + len(tied) + np.arange(len(tie))
+        edges += [(mixed, rest[tied[tie]], np.ones(len(tie))), (mixed, first_tie + tie, share)]
+
+        times, ones = np.concatenate([alone, tied[tie]]), np.ones(len(alone))
+        term_counts = self.deaths[times] * np.concatenate([ones, fraction]) / weights.sum()
+        terms = Terms(times, np.concatenate([ones, share]), term_counts, np.concatenate([rest[alone], mixed]))
+        size = first_tie + len(tied) + len(tie)
+        targets, sources, multiples = (np.concatenate(part) for part in zip(*edges, strict=True))
+        graph = sp.csr_array((multiples, (targets, sources)), shape=(size, size))
+        return NestedSums(n, graph, np.bincount(terms.nodes, terms.counts, size).astype(float)), terms
+
+    def _chain(self, rows: Array, last: Array) -> tuple[Array, list[Edges]]:
+        """Nested risk sets: each is the next one of its stratum, plus the rows that leave in between."""
+        nodes = self.n + np.arange(len(self.times))[::-1]
+        linked = np.flatnonzero(self.strata[:-1] == self.strata[1:])
+        links = (nodes[linked], nodes[linked + 1], np.ones(len(linked)))
+        return nodes, [(nodes[last[rows]], rows, self.weights[rows]), links]
+
+    def _tree(self, rows: Array, last: Array) -> tuple[Array, list[Edges]]:
+        """Late entry: a segment tree over the event times, in which node v is part of nodes 2v and 2v + 1.
+
+        A row joins the O(log K) nodes that tile its time at risk, so that each leaf sums its own risk set.
+        """
+        n, count = self.n, len(self.times)
+        below = np.arange(2, 2 * count)
+        edges = [(n + below, n + below // 2, np.ones(len(below)))]
+        low, high = self.first[rows] + count, last[rows] + 1 + count
+        while len(rows):
+            for odd, node in ((low % 2 == 1, low), (high % 2 == 1, high - 1)):
+                edges.append((n + node[odd], rows[odd], self.weights[rows[odd]]))
+            low, high = (low + 1) // 2, high // 2
+            rows, low, high = rows[low < high], low[low < high], high[low < high]
+        return n + count + np.arange(count), edges
