@@ -11,22 +11,28 @@ import numpy as np
 from riata.arrays import Array, frozen
 from riata.certificate.base import Certifier, Rows
 from riata.certificate.gap import duality_gap
+from riata.certificate.group_rows import by_group
 from riata.compiled import kernel
+from riata.null import Null
+from riata.penalties.blocks import Blocks
 from riata.problem import Point, Problem
 
 
-def violations(problem: Problem, lams: Array, coefs: Array, gradients: Array) -> Array:
-    """|r_j| in the certificate's units, for dense (L, size) coefficients and gradients of the loss."""
-    blocks, null = problem.blocks, problem.null
+def residuals(blocks: Blocks, norms: Array, null: Null, lams: Array, coefs: Array, gradients: Array) -> Array:
+    """r_j in the certificate's units, for dense (L, size) coefficients and gradients of the loss."""
     lams, coefs, gradients = (frozen(np.ascontiguousarray(a, dtype=float)) for a in (lams, coefs, gradients))
-    norms, out = frozen(problem.flat_norms), np.empty(coefs.shape)
-    slopes = (*blocks.l1, *blocks.l2, *blocks.folded, blocks.gamma, blocks.flat)
+    slopes, out = (*blocks.l1, *blocks.l2, *blocks.folded, blocks.gamma, blocks.flat), np.empty(coefs.shape)
     shared = (lams, coefs, gradients, norms, null.stiffness, null.unit, slopes, out)
-    if len(blocks.members) < problem.size:
-        _coordinate_violations(*shared, blocks.lower, blocks.upper)
+    if len(blocks.members) < len(norms):
+        _coordinate_residuals(*shared, blocks.lower, blocks.upper)
     if blocks.has_groups:
-        _group_violations(*shared, blocks.members, blocks.starts, *blocks.group)
+        _group_residuals(*shared, blocks.members, blocks.starts, *blocks.group)
     return out
+
+
+def violations(problem: Problem, lams: Array, coefs: Array, gradients: Array) -> Array:
+    """|r_j| over all the coefficients."""
+    return np.abs(residuals(problem.blocks, frozen(problem.flat_norms), problem.null, lams, coefs, gradients))
 
 
 def largest(problem: Problem, coef_violations: Array, intercept_gradients: Array) -> Array:
@@ -65,7 +71,8 @@ def separable_rows(problem: Problem, point: Point, gradient: Array) -> Rows:
     subgradient = np.where(coef != 0, np.sign(coef), np.clip(needed, -1, 1))
     names, outputs = problem.columns.names, problem.loss.output_names
     names = [f"{name}[{output}]" for name in names for output in outputs] if outputs else names
-    return Rows("coefficient", names, coef, gradient, threshold, subgradient, violation)
+    rows = Rows("coefficient", names, coef, gradient, threshold, subgradient, violation)
+    return by_group(problem, point, rows) if blocks.has_groups else rows
 
 
 @kernel
@@ -80,7 +87,7 @@ def _slopes(slopes: tuple, j: int, lam: float, coef: float) -> tuple[float, floa
 
 
 @kernel
-def _coordinate_violations(
+def _coordinate_residuals(
     lams: Array,
     coefs: Array,
     gradients: Array,
@@ -100,11 +107,11 @@ def _coordinate_violations(
             d = stiffness * norms[j] ** 2 + ridge
             r = min(max(d * b, g - threshold), g + threshold)  # d (b - S(b - g / d, threshold / d))
             r = min(max(r, d * (b - upper[j])), d * (b - lower[j]))
-            out[i, j] = abs(r) / (norms[j] * unit) + 0.0 * g  # 0 * g carries a NaN past min and max
+            out[i, j] = r / (norms[j] * unit) + 0.0 * g  # 0 * g carries a NaN past min and max
 
 
 @kernel
-def _group_violations(
+def _group_residuals(
     lams: Array,
     coefs: Array,
     gradients: Array,
@@ -135,4 +142,4 @@ def _group_violations(
             shrink = 1.0 if length <= weight * weight else weight / np.sqrt(length)
             for m in range(starts[group], starts[group + 1]):
                 j = members[m]
-                out[i, j] = abs(out[i, j] + shrink * (d * coefs[i, j] - out[i, j])) / (norms[j] * unit)
+                out[i, j] = (out[i, j] + shrink * (d * coefs[i, j] - out[i, j])) / (norms[j] * unit)

@@ -14,7 +14,7 @@ class Scaled(Design):
 
     def __init__(self, raw: Design, centre: Array, factor: Array) -> None:
         self.raw, self.centre, self.factor = raw, centre, factor
-        self.shape = raw.shape
+        self.shape, self.sparse = raw.shape, raw.sparse
 
     @classmethod
     def centred(cls, raw: Design, mean: Array, deviation: Array, scale: Array) -> "Scaled":
@@ -46,6 +46,25 @@ class Scaled(Design):
         chosen -= self.centre[index]
         chosen *= self.factor[index]
         return chosen
+
+    def sparse_columns(self, index: Array) -> tuple[Sparse, Array]:
+        values, shift = self.raw.sparse_columns(index)
+        shift = shift + self.centre[index]
+        # Centring a column that is mostly stored costs little, and keeps it from mimicking the intercept.
+        inside = np.where(2 * np.diff(values.indptr) > self.shape[0], shift, 0.0)
+        if inside.any():
+            values = values - sp.csc_array(np.ones((self.shape[0], 1))) @ sp.csc_array(inside[None])
+        values.data *= np.repeat(self.factor[index], np.diff(values.indptr))
+        return values, (shift - inside) * self.factor[index]
+
+    def large_products(self, residuals: Array, shares: Array, floors: Array) -> tuple[Array, Array]:
+        sums = residuals.sum(axis=1)
+        with np.errstate(all="ignore"):  # a floor of NaN is always reached
+            floors = floors / self.factor - np.abs(self.centre) * np.max(np.abs(sums) / shares)
+        index, products = self.raw.large_products(residuals, shares, floors)
+        products -= sums[:, None] * self.centre[index]
+        products *= self.factor[index]
+        return index, products
 
     def gram(self, weights: Array, index: Array, centre: Array) -> Array:
         factor = self.factor[index]

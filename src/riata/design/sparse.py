@@ -1,15 +1,19 @@
 """A sparse matrix, held by columns."""
 
+from functools import cached_property
+
 import numpy as np
 import scipy.sparse as sp
 
 from riata.arrays import Array, Sparse, frozen
 from riata.compiled import kernel
-from riata.design.base import Design
+from riata.design.base import Design, reaching
 
 
 class Compressed(Design):
     """A float64 CSC array of our own, with no duplicate entries."""
+
+    sparse = True
 
     def __init__(self, values: Sparse) -> None:
         self.values = values
@@ -26,6 +30,22 @@ class Compressed(Design):
 
     def columns(self, index: Array) -> Array:
         return self.values[:, index].toarray()
+
+    def sparse_columns(self, index: Array) -> tuple[Sparse, Array]:
+        return self.values[:, index], np.zeros(len(index))
+
+    def large_products(self, residuals: Array, shares: Array, floors: Array) -> tuple[Array, Array]:
+        # |x'r| <= |x|_1 max |r| rules out the rare columns, which are most of them, without a product.
+        with np.errstate(all="ignore"):
+            reach = np.max(np.abs(residuals).max(axis=1) / shares)
+            index = np.flatnonzero(~(self._l1_norms * reach < floors))
+        products = (self.values[:, index].T @ residuals.T).T
+        kept = reaching(products, shares, floors[index])
+        return index[kept], products.take(kept, axis=1)
+
+    @cached_property
+    def _l1_norms(self) -> Array:
+        return abs(self.values).T @ np.ones(self.shape[0])
 
     def gram(self, weights: Array, index: Array, centre: Array) -> Array:
         chosen = self.values[:, index]

@@ -1,0 +1,69 @@
+"""The unknowns of a problem in one numbering, and the penalty on any selection of them.
+
+Flat coefficient j K + k keeps its number, and the intercepts follow as unpenalised coefficients.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from riata.arrays import Array, frozen
+from riata.certificate.separable import residuals
+from riata.penalties.blocks import Blocks, Level
+from riata.problem import Problem
+
+LONE = -1  # the group of a coordinate that is in none
+
+
+class Coordinates:
+    def __init__(self, problem: Problem) -> None:
+        self.problem, blocks, size = problem, problem.blocks, problem.size
+        self.intercepts = size + np.arange(problem.width * problem.intercept)
+        # Kernels read the penalty from this table, which has a column for each coordinate.
+        self.table = np.empty((9, size + len(self.intercepts)))
+        rows = (*blocks.l1, *blocks.l2, *blocks.folded, blocks.lower, blocks.upper, problem.flat_norms)
+        np.stack(rows, out=self.table[:, :size])
+        self.table[:, size:] = np.array([0, 0, 0, 0, 0, 0, -np.inf, np.inf, 1])[:, None]
+
+    @cached_property
+    def group(self) -> Array:
+        group = np.full(self.table.shape[1], LONE)
+        group[self.problem.blocks.members] = self.problem.blocks.group_of
+        return group
+
+
+class Selection:
+    """Some coordinates, in the order of `index`, where the members of a group stand together."""
+
+    def __init__(self, coordinates: Coordinates, index: Array) -> None:
+        self.coordinates, self.index, self.size = coordinates, index, len(index)
+        self.table = table = frozen(coordinates.table.take(index, axis=1))
+        self.norms, whole = table[8], coordinates.problem.blocks
+        members, starts, level = whole.members, whole.starts, whole.group
+        if whole.has_groups:
+            members = frozen(np.flatnonzero(coordinates.group[index] != LONE))
+            groups = coordinates.group[index[members]]
+            first = np.flatnonzero(np.diff(groups, prepend=LONE))
+            starts = frozen(np.append(first, len(members)))
+            level = Level(frozen(level.fixed[groups[first]]), frozen(level.rate[groups[first]]))
+        l1, l2, folded = Level(table[0], table[1]), Level(table[2], table[3]), Level(table[4], table[5])
+        self.blocks = Blocks(
+            l1, l2, folded, table[6], table[7], members, starts, level, whole.gamma, whole.flat
+        )
+
+    def residuals(self, lams: Array, coefs: Array, gradients: Array) -> Array:
+        """The certificate's signed residual, for a batch of points."""
+        return residuals(self.blocks, self.norms, self.coordinates.problem.null, lams, coefs, gradients)
+
+    def penalty(self, coef: Array, lam: float) -> float:
+        blocks, size = self.blocks, np.abs(coef)
+        total = blocks.l1.at(lam) @ size + blocks.l2.at(lam) @ size**2 / 2
+        if blocks.has_folded:
+            # The slope is `level` up to flat * level, then falls evenly to 0 at gamma * level.
+            level = blocks.folded.at(lam)
+            size = np.minimum(size, blocks.gamma * level)
+            bent = np.maximum(size - blocks.flat * level, 0)
+            total += level @ size - bent @ bent / (2 * (blocks.gamma - blocks.flat))
+        if blocks.has_groups:
+            total += blocks.group.at(lam) @ blocks.group_norms(coef)
+        return float(total)

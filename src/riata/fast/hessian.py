@@ -1,0 +1,81 @@
+"""The Hessian of the loss in the coordinates of a working set, frozen at one point."""
+
+import numpy as np
+
+from riata.arrays import Array
+from riata.fast.stores import CHUNK, DenseStore, room
+from riata.fast.working_set import WorkingSet
+from riata.losses.curvature import Curvature, Diagonal, Softmax
+
+
+class Hessian:
+    """H = Z' curvature Z. The matrix is formed only if asked for, and then follows the working set's growth."""
+
+    def __init__(self, work: WorkingSet, curvature: Curvature, rough: bool = False) -> None:
+        self.work, self.curvature = work, curvature
+        self.rough = rough  # its entries are good to float32 only
+        self._buffer, self._filled = np.empty((0, 0)), 0
+
+    @property
+    def matrix(self) -> Array:
+        return self.buffer[: self.work.size, : self.work.size]
+
+    @property
+    def buffer(self) -> Array:
+        """A contiguous square array with `matrix` in its leading corner."""
+        old, size = self._filled, self.work.size
+        if old < size:
+            if len(self._buffer) < size:
+                known, capacity = self._buffer[:old, :old], room(size, self.work.coordinates.table.shape[1])
+                self._buffer = np.empty((capacity, capacity))
+                self._buffer[:old, :old] = known
+            rows = self._rows(old)
+            self._buffer[old:size, :size], self._buffer[:old, old:size] = rows, rows[:, :old].T
+            self._filled = size
+        return self._buffer
+
+    def apply(self, directions: Array) -> Array:
+        """H v for each row v."""
+        return directions @ self.matrix if self._filled else self._through_columns(directions)
+
+    def _through_columns(self, directions: Array) -> Array:
+        return self.work.backward(self.curvature.apply(self.work.forward(directions)))
+
+    def _rows(self, first: int) -> Array:
+        """The rows of H from `first` on."""
+        work, curvature = self.work, self.curvature
+        if isinstance(curvature, Diagonal):
+            if curvature.diagonal.ndim == 1:
+                return work.store.gram(curvature.diagonal, first, self.rough)
+            return self._within_outputs(np.zeros((work.size - first, work.size)), curvature.diagonal)
+        if isinstance(curvature, Softmax) and isinstance(work.store, DenseStore):
+            # Formed apart, the blocks within a class do not cancel where a probability is near 1.
+            across = _across_classes(work, work.store.values(self.rough), curvature, first)
+            return self._within_outputs(across, curvature.diagonal * (1 - curvature.probabilities))
+        if work.rows is not None and curvature.diagonal.ndim == 1:
+            return work.backward(curvature.apply(work.rows[first:]), self.rough)
+        step = max(1, 4 * CHUNK // curvature.diagonal.size)
+        units = (np.eye(min(step, work.size - i), work.size, i) for i in range(first, work.size, step))
+        return np.concatenate([self._through_columns(unit) for unit in units])
+
+    def _within_outputs(self, rows: Array, weights: Array) -> Array:
+        """Fill in the entries of the last `rows` of H that join two coordinates of the same output."""
+        work, first = self.work, self.work.size - len(rows)
+        for k in range(weights.shape[1]):
+            if k == 0 or not np.array_equal(weights[:, k], weights[:, k - 1]):
+                gram = work.store.gram(weights[:, k], 0, self.rough)
+            every = np.flatnonzero(work.output == k)
+            new = every[every >= first]
+            rows[np.ix_(new - first, every)] = gram[np.ix_(work.column[new], work.column[every])]
+        return rows
+
+
+def _across_classes(work: WorkingSet, columns: Array, curvature: Softmax, first: int) -> Array:
+    """The rows from `first` on of -V'V, where V[i, (j, k)] = sqrt(w_i) p_ik z_ij."""
+    scales = (curvature.probabilities.T * np.sqrt(curvature.weights)).astype(columns.dtype)
+    total, step = np.zeros((work.size - first, work.size), columns.dtype), max(512, 4 * CHUNK // work.size)
+    for start in range(0, columns.shape[1], step):
+        block = columns[work.column, start : start + step]
+        block *= scales[work.output, start : start + step]
+        total -= block[first:] @ block.T
+    return total

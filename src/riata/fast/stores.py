@@ -1,0 +1,137 @@
+"""Three ways to hold the columns of a working set: copied densely, copied sparsely, or left where they are.
+
+A `rough` product may be taken in float32, which halves its cost.
+"""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+import scipy.sparse as sp
+
+from riata.arrays import Array
+from riata.design.base import Design
+
+CHUNK = 1_000_000  # entries weighted at a time for a Gram matrix
+
+
+class Store(ABC):
+    """Z: a column of ones if there is an intercept, then the design's columns `index`."""
+
+    rows: Array | None = None  # Z', if it is held densely
+
+    def __init__(self, design: Design, intercept: bool) -> None:
+        self.design, self.ones, self.index = design, int(intercept), np.zeros(0, np.intp)
+
+    def __len__(self) -> int:
+        return self.ones + len(self.index)
+
+    def append(self, columns: Array) -> None:
+        self.index = np.concatenate([self.index, columns])
+
+    @abstractmethod
+    def forward(self, coefs: Array, rough: bool) -> Array:
+        """Z b for each row b."""
+
+    @abstractmethod
+    def backward(self, residuals: Array, rough: bool) -> Array:
+        """Z'r for each row r."""
+
+    @abstractmethod
+    def gram(self, weights: Array, first: int, rough: bool) -> Array:
+        """The rows of Z' diag(weights) Z from `first` on."""
+
+
+class DenseStore(Store):
+    rows: Array
+
+    def __init__(self, design: Design, intercept: bool) -> None:
+        super().__init__(design, intercept)
+        self.rows = self._buffer = np.ones((self.ones, design.shape[0]))
+        self._single, self._cast = np.empty((0, design.shape[0]), np.float32), 0
+
+    def append(self, columns: Array) -> None:
+        held = len(self)
+        super().append(columns)
+        if len(self) > len(self._buffer):
+            self._buffer = np.empty((room(len(self), self.design.shape[1] + 1), self.design.shape[0]))
+            self._buffer[:held] = self.rows
+        self.rows = self._buffer[: len(self)]
+        self.rows[held:] = self.design.columns(columns).T
+
+    def values(self, rough: bool) -> Array:
+        if not rough:
+            return self.rows
+        if len(self._single) < len(self):
+            self._single, self._cast = np.empty(self._buffer.shape, np.float32), 0
+        self._single[self._cast : len(self)] = self.rows[self._cast :]
+        self._cast = len(self)
+        return self._single[: len(self)]
+
+    def forward(self, coefs: Array, rough: bool) -> Array:
+        rows = self.values(rough)
+        return coefs.astype(rows.dtype, copy=False) @ rows
+
+    def backward(self, residuals: Array, rough: bool) -> Array:
+        rows = self.values(rough)
+        return residuals.astype(rows.dtype, copy=False) @ rows.T
+
+    def gram(self, weights: Array, first: int, rough: bool) -> Array:
+        rows = self.values(rough)
+        if 2 * first > len(rows):
+            return (rows[first:] * weights.astype(rows.dtype)) @ rows.T
+        root, step = np.sqrt(weights).astype(rows.dtype), max(CHUNK // len(rows), 2 * len(rows))
+        blocks = (rows[:, i : i + step] * root[i : i + step] for i in range(0, len(root), step))
+        total = (block := next(blocks)) @ block.T
+        for block in blocks:
+            total += block @ block.T
+        return total[first:]
+
+
+class SparseStore(Store):
+    """Z = values - 1 shift'."""
+
+    def __init__(self, design: Design, intercept: bool) -> None:
+        super().__init__(design, intercept)
+        self.values = sp.csc_array(np.ones((design.shape[0], self.ones)))
+        self.shift = np.zeros(self.ones)
+
+    def append(self, columns: Array) -> None:
+        super().append(columns)
+        values, shift = self.design.sparse_columns(columns)
+        self.values = sp.hstack([self.values, values], format="csc")
+        self.shift = np.concatenate([self.shift, shift])
+
+    def forward(self, coefs: Array, rough: bool) -> Array:
+        return (self.values @ coefs.T - coefs @ self.shift).T
+
+    def backward(self, residuals: Array, rough: bool) -> Array:
+        return (self.values.T @ residuals.T).T - residuals.sum(axis=1, keepdims=True) * self.shift
+
+    def gram(self, weights: Array, first: int, rough: bool) -> Array:
+        sums, shift = self.values.T @ weights - self.shift * weights.sum() / 2, self.shift
+        product = (self.values[:, first:].T @ (sp.diags_array(weights) @ self.values)).toarray()
+        return product - np.outer(sums[first:], shift) - np.outer(shift[first:], sums)
+
+
+class InPlaceStore(Store):
+    def forward(self, coefs: Array, rough: bool) -> Array:
+        spread = np.zeros((len(coefs), self.design.shape[1]))
+        spread[:, self.index] = coefs[:, self.ones :]
+        product = self.design.matmul(spread)
+        return product + coefs[:, :1] if self.ones else product
+
+    def backward(self, residuals: Array, rough: bool) -> Array:
+        product = self.design.rmatmul(residuals)[:, self.index]
+        return np.column_stack([residuals.sum(axis=1), product]) if self.ones else product
+
+    def gram(self, weights: Array, first: int, rough: bool) -> Array:
+        total, ones = np.empty((len(self), len(self))), self.ones
+        total[ones:, ones:] = self.design.gram(weights, self.index, np.zeros(len(self.index)))
+        if ones:
+            total[0] = total[:, 0] = self.backward(weights[None], rough)[0]
+        return total[first:]
+
+
+def room(needed: int, most: int) -> int:
+    """The capacity to allocate, so that a growing array is seldom copied."""
+    return max(needed, min(needed + needed // 3 + 64, most))

@@ -1,0 +1,96 @@
+"""The coordinates that may move. All others are held at zero until a check finds that they should not be."""
+
+import numpy as np
+
+from riata.arrays import Array
+from riata.fast.coordinates import Coordinates, Selection
+from riata.fast.stores import DenseStore, InPlaceStore, SparseStore, Store
+
+MOST_COPIED = 30_000_000  # entries of a dense X
+MOST_DENSIFIED = 1_000_000  # entries of a sparse X
+LEAST_ROUGH = 100_000  # entries: float32 saves nothing on fewer
+
+
+class WorkingSet:
+    """The intercepts, then the flat coefficients `index`. It only grows, so coordinates keep their places.
+
+    Coordinate c multiplies column `column[c]` of the store, in output `output[c]` of the linear predictor.
+    """
+
+    def __init__(self, coordinates: Coordinates, index: Array) -> None:
+        self.coordinates, self.problem = coordinates, coordinates.problem
+        self.n_intercepts = len(coordinates.intercepts)
+        self.index = np.zeros(0, np.intp)
+        self.column, self.output = np.zeros(self.n_intercepts, np.intp), np.arange(self.n_intercepts)
+        self.store: Store = InPlaceStore(self.problem.design, self.problem.intercept)
+        self.append(index)
+
+    def append(self, index: Array) -> None:
+        design, width = self.problem.design, self.problem.width
+        self.index = np.concatenate([self.index, index])
+        self.selection = Selection(
+            self.coordinates, np.concatenate([self.coordinates.intercepts, self.index])
+        )
+        self.size, self.blocks, self.norms = self.selection.size, self.selection.blocks, self.selection.norms
+        self.complete = len(self.index) == self.problem.size
+
+        columns = index if width == 1 else np.setdiff1d(index // width, self.store.index)
+        kind = self._store_for(len(self.store.index) + len(columns))
+        if type(self.store) is not kind:
+            columns = np.concatenate([self.store.index, columns])
+            self.store = kind(design, self.problem.intercept)
+        self.store.append(columns)
+        self.rows = self.store.rows
+        if width == 1:
+            self.column, self.output = np.arange(self.size), np.zeros(self.size, np.intp)
+        else:
+            place = np.empty(design.shape[1], np.intp)
+            place[self.store.index] = np.arange(self.store.ones, len(self.store))
+            self.column = np.concatenate([self.column, place[index // width]])
+            self.output = np.concatenate([self.output, index % width])
+
+    def _store_for(self, count: int) -> type[Store]:
+        design = self.problem.design
+        entries = design.shape[0] * count
+        if design.sparse:
+            return DenseStore if entries <= MOST_DENSIFIED else SparseStore
+        # With every column in, a quadratic loss needs one Gram matrix and nothing more of X.
+        once = self.problem.loss.quadratic and self.complete and design.shape[0] > 2 * count
+        return InPlaceStore if entries > (MOST_DENSIFIED if once else MOST_COPIED) else DenseStore
+
+    @property
+    def allows_rough(self) -> bool:
+        """Whether float32 would pay, and is far from overflow and underflow."""
+        if self.rows is None or self.rows.size < LEAST_ROUGH:
+            return False
+        scales = (self.norms.min(), self.norms.max(), self.problem.null.unit, self.problem.null.stiffness)
+        return bool(min(scales) > 1e-7 and max(scales) < 1e7)
+
+    def forward(self, coefs: Array, rough: bool = False) -> Array:
+        """(L, m) coordinates to their (L, N) or (L, N, K) linear predictors, without the offset."""
+        if not self.problem.loss.outputs:
+            return self.store.forward(coefs, rough).astype(float, copy=False)
+        spread = np.zeros((len(coefs), self.problem.width, len(self.store)))
+        spread[:, self.output, self.column] = coefs
+        product = self.store.forward(spread.reshape(-1, len(self.store)), rough).astype(float, copy=False)
+        return product.reshape(*spread.shape[:2], -1).swapaxes(1, 2)
+
+    def backward(self, residuals: Array, rough: bool = False) -> Array:
+        """The transpose of `forward`."""
+        if not self.problem.loss.outputs:
+            return np.ascontiguousarray(self.store.backward(residuals, rough), dtype=float)
+        product = self.store.backward(residuals.swapaxes(1, 2).reshape(-1, residuals.shape[1]), rough)
+        place = self.output * len(self.store) + self.column
+        return product.reshape(len(residuals), -1).take(place, axis=1).astype(float, copy=False)
+
+    def gram(self, weights: Array) -> Array:
+        """The weighted Gram matrix of the store's columns."""
+        return self.store.gram(weights, 0, False)
+
+    def eta(self, coefs: Array, rough: bool = False) -> Array:
+        product, offset = self.forward(coefs, rough), self.problem.loss.offset
+        return product if offset is None else product + offset
+
+    def gradient(self, coefs: Array, rough: bool = False) -> Array:
+        """The gradient of the loss at each of a batch of points."""
+        return self.backward(self.problem.loss.gradient(self.eta(coefs, rough)), rough)
