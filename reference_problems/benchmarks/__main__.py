@@ -2,6 +2,8 @@
 
 import argparse
 import os
+import sys
+import traceback
 from pathlib import Path
 
 for setting in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # before NumPy loads: BLAS should choose for itself
@@ -9,37 +11,50 @@ for setting in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # before NumPy loads:
 
 from . import report  # noqa: E402
 from .race import HERE, race  # noqa: E402
+from .targets import TARGETS  # noqa: E402
 from .workloads import CROSS_VALIDATIONS, PATHS, SIGNALS, WORKLOADS  # noqa: E402
 
-SETS = {"paths": PATHS, "signals": SIGNALS, "cv": CROSS_VALIDATIONS}
+SETS = {"paths": PATHS, "signals": SIGNALS, "cv": CROSS_VALIDATIONS, "targets": TARGETS}
 
 
-def main() -> None:
+def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m reference_problems.benchmarks", description=__doc__)
-    known = [*SETS, *WORKLOADS]
+    known = [*SETS, *WORKLOADS, *TARGETS]
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(known))
     parser.add_argument("--peers", type=Path, default=HERE.parents[1] / ".peers", help="where peers are kept")
     parser.add_argument("--only", type=lambda text: text.split(","), help="solvers to run, as riata,glmnet")
     parser.add_argument("--all-peers", action="store_true", help="also run the peers that do not contend")
-    parser.add_argument(
-        "--patience", type=float, default=6, help="seconds for a tightened peer; 0 skips them"
-    )
+    parser.add_argument("--patience", type=float, default=5, help="seconds a tightened peer may take, or 0")
     parser.add_argument("--write", action="store_true", help="put the tables in docs/benchmarks.md")
     options = parser.parse_args()
     if unknown := set(options.names) - set(known):
         parser.error(f"unknown names {sorted(unknown)}; choose from {', '.join(known)}")
-    names = [name for given in options.names or SETS for name in SETS.get(given, [given])]
+    return options
 
-    results = []
-    for name in names:
-        workload = WORKLOADS[name]
-        solvers = options.only or (None if options.all_peers else ["riata", *workload.contenders.split()])
+
+def main() -> None:
+    options, results, rows, missing = parse(), [], [], []
+    for name in [name for given in options.names or SETS for name in SETS.get(given, [given])]:
         print(name, flush=True)
-        if result := race(workload, options.peers, solvers, options.patience):
-            results.append(result)
-    if results:
-        text = "\n\n".join([report.machine(), *report.race_report(results)])
-        print(f"\n{text}")
+        try:
+            if name in TARGETS:
+                for row in TARGETS[name]():
+                    rows.append(row)
+                    print(" ", *report.target_row(row), sep="  ", flush=True)
+            else:
+                workload = WORKLOADS[name]
+                default = None if options.all_peers else ["riata", *workload.contenders.split()]
+                if result := race(workload, options.peers, options.only or default, options.patience):
+                    results.append(result)
+        except Exception:  # one failure, such as absent data, must not lose the other results
+            traceback.print_exc(limit=-1)
+            missing.append(name)
+    text = report.markdown(results, rows, missing)
+    print(f"\n{text}")
+    if options.write:
+        report.write(HERE.parents[1] / "docs" / "benchmarks.md", text)
+    sys.exit(bool(missing))
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -112,7 +112,7 @@ class Track:
         return min(runs, key=lambda run: run.seconds, default=None)
 
     def at_target(self, run: Run, patience: float) -> tuple[float, bool]:
-        """Tighten a peer's tolerance: its time and True once it reaches TARGET, else a lower bound and False."""
+        """Tighten a peer's tolerance: its time and True on reaching TARGET, or a lower bound and False."""
         for _ in range(3):
             error = self.relative(run).error
             if error <= TARGET or run.seconds > patience:
@@ -138,6 +138,8 @@ def race(workload: Workload, peers: Path, names: list[str] | None, patience: flo
     with tempfile.TemporaryDirectory() as folder:
         track = Track(task, Path(folder), peers)
         ours = track.run("riata", CORES, TARGET, 120) if "riata" in names else None
+        if "riata" in names and not ours:
+            raise TimeoutError("riata did not finish")
         runs = [run for name in names if name != "riata" and (run := track.at_default(name, 120))]
         if not (ours and runs):
             return None

@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from .race import CORES, Result
+from .targets import Row
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
@@ -45,22 +46,38 @@ def race_report(results: list[Result]) -> list[str]:
     if paths:
         mean = geometric_mean(r.peer.seconds / r.ours.seconds for r, _, _ in paths)
         parts.append(f"Geometric mean of the ratio over {len(paths)} path workloads: **{times(mean)}**.")
-        rows = [
-            [r.workload.title, f"{one:.2g}", f"{r.ours.seconds / one:.0f}", f"{limit:.2g}", times(r.ours.seconds / limit)]
-            for r, one, limit in paths
-        ]  # fmt: skip
-        parts.append(
-            table(["Workload", "One pass, s", "riata, in passes", "Limit, s", "riata / limit"], rows)
-        )
+        header = ["Workload", "One pass, s", "riata, in passes", "Limit, s", "riata / limit"]
+        parts.append(table(header, [limit_row(*path) for path in paths]))
     return parts
+
+
+def limit_row(result: Result, one_pass: float, limit: float) -> list[str]:
+    title, seconds = result.workload.title, result.ours.seconds
+    return [title, f"{one_pass:.2g}", f"{seconds / one_pass:.0f}", f"{limit:.2g}", times(seconds / limit)]
+
+
+def target_row(row: Row) -> list[str]:
+    target = f"at least {row.least:g}" if row.least else f"at most {row.most:g}"
+    verdict = f"{target}{row.unit}" + ("" if row.least <= row.value <= row.most else ", missed")
+    value = f"{row.value:.3g}" if row.value < 1000 else f"{row.value:,.0f}"
+    return [row.what, value + row.unit, verdict if row.least or row.most < float("inf") else ""]
+
+
+def markdown(results: list[Result], rows: list[Row], missing: list[str]) -> str:
+    parts = [machine(), *(race_report(results) if results else [])]
+    if rows:
+        parts.append(table(["Other targets", "Measured", "Target"], [target_row(row) for row in rows]))
+    if missing:
+        parts.append(f"Failed to run: {', '.join(missing)}.")
+    return "\n\n".join(parts)
 
 
 def machine() -> str:
     processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or [platform.machine()]
-    return f"Measured on {CORES} cores of an {processor[0]}, Linux, Python {platform.python_version()}."
+    return f"Measured on {CORES} cores ({processor[0]}), Linux, Python {platform.python_version()}."
 
 
 def write(page: Path, text: str) -> None:
-    """Replace what follows the page's last heading."""
+    """Replace what follows the heading of the results."""
     before, heading, _ = page.read_text().rpartition("## Results\n")
     page.write_text(f"{before}{heading}\n{text}\n")

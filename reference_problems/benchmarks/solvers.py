@@ -39,10 +39,10 @@ def riata(task: Task, tol: float, threads: int) -> Calls:
     def call() -> Any:
         model = riata_model(task)
         if task.folds is not None:
-            return [model.cv(task.folds, task.lams).fit_min]
+            return [model.cv(task.folds, task.lams, solver="fast", progress=False).fit_min]
         if task.X is None:
-            return [model.fit() if task.model == "isotonic" else model.fit(task.lams[0])]
-        return model.path(task.lams)
+            return [model.fit(None if task.model == "isotonic" else task.lams[0], "fast")]
+        return model.path(task.lams, solver="fast", progress=False)
 
     def read(fits: Any) -> Iterable[tuple[int, Any, Any]]:
         for fit in fits:
