@@ -229,3 +229,9 @@ class Loss:
     def held_out(self, measure: str, eta: Callable[[Array], Array], train: Array, test: Array) -> Array:
         """The score of the `test` rows for each fit made on `train`; `eta(rows)` predicts any rows."""
         return self.take(test).score(measure, eta(test))
+
+
+def clipped(values: Array, low: Any, high: Any, scale: Any = 1.0) -> Array | None:
+    """`values` moved into the domain of a conjugate; None if that takes more than rounding at `scale`."""
+    inside = np.clip(values, low, high)
+    return inside if (abs(inside - values) <= 1e-12 * scale).all() else None

@@ -8,7 +8,7 @@ from scipy.special import entr
 
 from riata import checks
 from riata.arrays import Array, Expression, frozen
-from riata.losses.base import Loss
+from riata.losses.base import Loss, clipped
 from riata.losses.curvature import Curvature, Diagonal
 from riata.losses.elementary import logistic_density, softplus, softplus_slope
 from riata.losses.labels import read_labels, single_class
@@ -113,7 +113,8 @@ class Binomial(Loss):
     def conjugate(self, dual: Array) -> float | None:
         if self.link != "logit":
             return None
-        return -self._entropy(np.clip(self.y + dual / self.row_weights, 0, 1))
+        chance = clipped(self.y + dual / self.row_weights, 0, 1)
+        return np.inf if chance is None else -self._entropy(chance)
 
     def saturated(self) -> float:
         return self._entropy(self.y) if self.counted else 0.0

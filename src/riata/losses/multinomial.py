@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from scipy.special import entr
 
 from riata.arrays import Array, Expression, frozen
-from riata.losses.base import Loss, Recession
+from riata.losses.base import Loss, Recession, clipped
 from riata.losses.curvature import Softmax
 from riata.losses.elementary import exp_in_place
 from riata.losses.labels import read_labels, single_class
@@ -77,7 +77,10 @@ class Multinomial(Loss):
         return cp.log_sum_exp(eta, axis=1) - cp.sum(cp.multiply(self.y, eta), axis=1)
 
     def conjugate(self, dual: Array) -> float:
-        return -float(self.row_weights @ entr(np.clip(self.y + dual / self.entry_weights, 0, 1)).sum(axis=1))
+        chances = clipped(self.y + dual / self.entry_weights, 0, 1)
+        if chances is None or clipped(chances.sum(axis=1), 1, 1) is None:
+            return np.inf
+        return -float(self.row_weights @ entr(chances).sum(axis=1))
 
     def initial_intercept(self) -> Array:
         logs = np.log(self.row_weights @ self.y) + super().initial_intercept()

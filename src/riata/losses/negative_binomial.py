@@ -1,0 +1,141 @@
+"""Over-dispersed counts."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.special import digamma, gammaln, xlog1py, xlogy
+
+from riata import checks
+from riata.arrays import Array, Expression
+from riata.losses.base import clipped
+from riata.losses.elementary import exp, logistic_density
+from riata.losses.profiled import Profiled
+
+LEAST_THETA, GREATEST_THETA = 1e-10, 1e10  # of an estimate; the greatest means no over-dispersion
+STIRLING_FROM = 100.0  # beyond this theta, differences of log-gammas cancel and Stirling's series is exact
+
+
+class NegativeBinomial(Profiled):
+    """mean [(y + theta) log(1 + exp(eta) / theta) - y eta]: counts of variance mu + mu^2 / theta.
+
+    Args:
+        y: The counts.
+        theta: The shape. If None, it is estimated by maximum likelihood along with the coefficients: the loss
+            then has the further term -log[Gamma(y + theta) / (Gamma(theta) theta^y)], and is not convex.
+    """
+
+    def __init__(
+        self, y: Any, theta: float | None = None, *, weights: Any = None, offset: Any = None
+    ) -> None:
+        super().__init__(y, weights=weights, offset=offset)
+        self.estimated = theta is None
+        self.convex = not self.estimated
+        self.parameter = None if theta is None else checks.number(theta, "theta", strict=True)
+        text = "(y + theta) log(1 + exp(eta) / theta) - y eta"
+        latex = r"(y_i + \theta) \log(1 + e^{\eta_i} / \theta) - y_i \eta_i"
+        if self.estimated:
+            self.formula = f"min_theta mean [{text} - log(Gamma(y + theta) / Gamma(theta) / theta^y)]"
+            latex += r" - \log \frac{\Gamma(y_i + \theta)}{\Gamma(\theta)\, \theta^{y_i}}"
+            self.latex = rf"\min_\theta \operatorname{{mean}}_i\, [{latex}]"
+        else:
+            self.formula = f"mean [{text}] (theta = {self.parameter:g})"
+            self.latex = rf"\operatorname{{mean}}_i\, [{latex}]_{{\theta = {self.parameter:g}}}"
+
+    @property
+    def theta(self) -> float | None:
+        return self.parameter
+
+    def row_loss(self, eta: Array) -> Array:
+        theta = self.parameter_at(eta)
+        loss = (self.y + theta) * np.logaddexp(0, eta - np.log(theta)) - self.y * eta
+        if self.estimated:
+            counts, place, _ = self._distinct
+            loss -= _log_rising(counts, theta)[..., place]
+        return loss
+
+    def row_gradient(self, eta: Array) -> Array:
+        theta, mean = self.parameter_at(eta), exp(np.minimum(eta, 600.0))
+        return (mean - self.y) / (1 + mean / theta)
+
+    def row_curvature(self, eta: Array) -> Array:
+        theta = self.parameter_at(eta)
+        return (self.y + theta) * logistic_density(eta - np.log(theta))
+
+    @cached_property
+    def _distinct(self) -> tuple[Array, Array, Array]:
+        """The distinct counts, each row's place among them, and their weights."""
+        counts, place = np.unique(self.y, return_inverse=True)
+        return counts, place, np.bincount(place, self.row_weights)
+
+    def estimate(self, eta: Array) -> float:
+        from scipy.optimize import brentq
+
+        mean, (counts, _, masses) = exp(np.minimum(eta, 300.0)), self._distinct
+        weighted_excess = self.row_weights * (mean - self.y)
+
+        def score(log_theta: float) -> float:
+            theta = np.exp(log_theta)
+            ratio = mean / theta
+            fitted = weighted_excess @ (1 / (1 + ratio)) - theta * (self.row_weights @ np.log1p(ratio))
+            return fitted + theta * (masses @ _digamma_rise(counts, theta))
+
+        # Walk uphill from the moment estimate, in growing steps, until the score changes sign.
+        limits = np.log([LEAST_THETA, GREATEST_THETA])
+        excess = self.row_weights @ ((self.y - mean) ** 2 - self.y)
+        near = np.clip(np.log(self.row_weights @ mean**2 / excess), *limits) if excess > 0 else limits[1]
+        step = np.copysign(0.5, score(near))
+        while (far := np.clip(near + step, *limits)) != near:
+            if score(far) * step <= 0:
+                return float(np.exp(brentq(score, near, far, xtol=1e-13)))
+            near, step = far, 2 * step
+        return GREATEST_THETA if step > 0 else LEAST_THETA
+
+    @property
+    def not_dcp(self) -> str | None:
+        return "the negative binomial loss is not convex in theta" if self.parameter is None else None
+
+    def row_expr(self, eta: Expression) -> Expression:
+        import cvxpy as cp
+
+        if (theta := self.parameter) is None:
+            return super().row_expr(eta)
+        loss = cp.multiply(self.y + theta, cp.logistic(eta - np.log(theta))) - cp.multiply(self.y, eta)
+        return loss - _log_rising(self.y, theta) if self.estimated else loss
+
+    def conjugate(self, dual: Array) -> float | None:
+        if self.estimated:
+            return None
+        tilted = clipped(self.y + dual / self.row_weights, 0, self.y + self.parameter, 1 + self.y)
+        return np.inf if tilted is None else self._conjugate_at(tilted)
+
+    def _conjugate_at(self, tilted: Array) -> float:
+        """The supremum of tilted * eta - (y + theta) log(1 + exp(eta) / theta)."""
+        total = self.y + self.parameter
+        each = xlogy(tilted, tilted * self.parameter / total) + xlog1py(total - tilted, -tilted / total)
+        return float(self.row_weights @ each)
+
+    def saturated(self) -> float:
+        # With theta free, a perfect fit sends it to infinity, where the loss is Poisson's.
+        return super().saturated() if self.estimated else -self._conjugate_at(self.y)
+
+
+def _log_rising(y: Array, theta: Any) -> Array:
+    """log[Gamma(y + theta) / (Gamma(theta) theta^y)]."""
+
+    def remainder(x: Array) -> Array:
+        return (1 / 12 - (1 / 360 - 1 / 1260 / x**2) / x**2) / x
+
+    series = (y + theta - 0.5) * np.log1p(y / theta) - y + remainder(y + theta) - remainder(theta)
+    return np.where(theta > STIRLING_FROM, series, gammaln(y + theta) - gammaln(theta) - y * np.log(theta))
+
+
+def _digamma_rise(y: Array, theta: float) -> Array:
+    """digamma(y + theta) - digamma(theta)."""
+    if theta <= STIRLING_FROM:
+        return digamma(y + theta) - digamma(theta)
+
+    def remainder(x: Any) -> Array:
+        return (1 / 2 + (1 / 12 - (1 / 120 - 1 / 252 / x**2) / x**2) / x) / x
+
+    return np.log1p(y / theta) + remainder(theta) - remainder(y + theta)
