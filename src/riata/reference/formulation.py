@@ -6,6 +6,7 @@ import cvxpy as cp
 import numpy as np
 
 from riata.arrays import Array, Expression
+from riata.conic import check_size, written_terms
 from riata.design.base import Design
 from riata.problem import Problem
 
@@ -33,14 +34,10 @@ def assemble(
         )
     loss = problem.loss
     objective, rules = loss.expr(eta if loss.offset is None else eta + loss.offset)
-    penalty, rules = cp.Constant(0.0), [*rules, *constraints]
-    for term in problem.terms:
-        size, needs = term.expr(coef)
-        rules += needs
-        if term.strength.fixed:
-            objective = objective + term.strength.fixed * size
-        if term.strength.rate:
-            penalty = penalty + term.strength.rate * size
+    fixed, penalty, needs = written_terms(problem, coef)
+    rules = [*rules, *constraints, *(rule for of_term in needs for rule in of_term)]
+    if any(term.strength.fixed and not term.is_constraint for term in problem.terms):
+        objective = objective + fixed
     if bound is None:
         objective = objective + cp.Parameter(nonneg=True, name="lam", value=lam) * penalty
     else:
@@ -52,6 +49,7 @@ def in_callers_units(
     problem: Problem, X: Design, scale: Array, lam: float | None, bound: float | None
 ) -> Any:
     """The problem over the variables "coef" and "intercept", on the caller's own X."""
+    check_size(X, problem.width)
     coef = cp.Variable(problem.shape, name="coef")
     eta, constraints = X.matrix() @ coef, []
     if problem.intercept:

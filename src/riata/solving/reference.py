@@ -1,9 +1,92 @@
-"""The reference solver of a problem."""
+"""The reference solver: cvxpy, a polish, then the same certificate as any other solver."""
 
-from riata.problem import Problem
-from riata.reference.conic import Conic
-from riata.solver import Solver
+from collections.abc import Iterator
+from dataclasses import replace
+
+from riata.arrays import Array
+from riata.certificate.lam_max import search_lam_max
+from riata.cones.program import answers
+from riata.conic import Conic
+from riata.problem import Point, Problem
+from riata.reference.direct import Judged, certified, refuse
+from riata.solver import Settings, Solutions, Solver
+from riata.solving.majorise import Majoriser
+
+MARGIN = 1e-3  # the reference aims this far below `tol`
+WARM_RATIO = 0.85  # of successive lams on the way to the first one asked for, under a concave penalty
+
+
+class Reference(Solver):
+    """Solves any problem that cvxpy can write, starting with the conic solver `name`."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def refuses(self, problem: Problem) -> str | None:
+        return None
+
+    def lam_max(self, problem: Problem) -> float | None:
+        if problem.loss.smooth and not problem.coupled and problem.null.complete:
+            blocks, null = problem.blocks, problem.null
+            # The null model is known unless a bound excludes zero, or a coefficient is held but not shrunk.
+            if (blocks.shrunk | blocks.free).all() and (blocks.lower <= 0).all() and (blocks.upper >= 0).all():
+                return blocks.lam_max(null.coef, null.gradient)
+        return search_lam_max(problem, lambda convex, lams: self.points(convex, lams, Settings()))
+
+    def path(self, problem: Problem, lams: Array, settings: Settings) -> Solutions:
+        found = []
+        for judged in self.points(problem, lams, settings):
+            found.append(judged)
+            settings.advance(1)
+        return Solutions.of([judged.point for judged in found], [judged.kkt for judged in found])
+
+    def points(self, problem: Problem, lams: Array, settings: Settings) -> Iterator[Judged]:
+        """The solution at each lam, found only when it is asked for."""
+        if problem.convex and not problem.loss.not_dcp:
+            return self._direct(problem, lams, settings)
+        return self._in_sequence(problem, lams, settings)
+
+    def _direct(self, problem: Problem, lams: Array, settings: Settings) -> Iterator[Judged]:
+        conic, tol = Conic(problem, "exact"), MARGIN * settings.tol
+        # Where exponential cones stall, quadratic models of the loss finish the job.
+        can_refit = problem.loss.smooth and not problem.loss.quadratic and not settings.max_iter
+        majoriser = None
+        for lam in lams:
+            found, verdicts = [], []
+            for answer in answers(conic.form(lam), self.name, settings.max_iter):
+                if answer.verdict:
+                    verdicts.append(answer)
+                else:
+                    found.append(certified(problem, conic, conic.point(answer, lam), answer.error, tol))
+                if can_refit and not any(judged.kkt <= tol for judged in found):
+                    majoriser = majoriser or Majoriser(problem, self.name)
+                    near = found and found[0].kkt < 1e-2 and not any(t.is_constraint for t in problem.terms)
+                    start = found[0].point if near else replace(majoriser.start(), lam=float(lam))
+                    found.append(majoriser.descend(start, tol))
+                    break
+                if len(verdicts) > 1 or (found and found[-1].kkt <= tol):
+                    break
+            best = min(found, key=lambda judged: judged.kkt, default=None)
+            if best is None or (len(verdicts) > 1 and best.kkt > settings.tol):
+                refuse(problem, verdicts[0], lam)
+            yield best
+
+    def _in_sequence(self, problem: Problem, lams: Array, settings: Settings) -> Iterator[Judged]:
+        majoriser = Majoriser(problem, self.name)
+        point: Point = settings.start or majoriser.start()
+        # Which stationary point a concave penalty reaches depends on the way: come down from lam_max.
+        above = 0.0
+        if majoriser.concave:
+            above = point.lam if settings.start else self.lam_max(problem) or 0.0
+        for lam in lams:
+            lowest = max(lam, 1e-3 * above)
+            while lam and (above := above * WARM_RATIO) > lowest:
+                point = majoriser.descend(replace(point, lam=above), 1e-3).point
+            above = min(above, float(lam))
+            judged = majoriser.descend(replace(point, lam=float(lam)), MARGIN * settings.tol, settings.max_iter)
+            point = judged.point
+            yield judged
 
 
 def reference_solver(problem: Problem, name: str) -> Solver:
-    return Conic(name)
+    return Reference(name)

@@ -1,0 +1,42 @@
+"""The standard form that cvxpy compiles to."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from riata.arrays import Array, Sparse
+
+
+@dataclass(frozen=True, eq=False)
+class Form:
+    """Minimise x'Px / 2 + q'x subject to Ax + s = b, with s in a product of cones."""
+
+    P: Sparse
+    q: Array
+    A: Sparse
+    b: Array
+    cones: Any  # cvxpy's ConeDims; the rows come as zero, nonneg, soc, psd, exp, p3d, pnd
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    """A solution x, with its slack s and multiplier z: Px + q + A'z = 0, and s'z = 0."""
+
+    x: Array
+    s: Array
+    z: Array
+    error: float = np.inf  # the largest relative residual of those conditions
+    verdict: str | None = None  # "infeasible" or "unbounded", if the solver found it so
+
+
+def cone_of_rows(cones: Any) -> Array:
+    """A label for each row. Rows that share one must share a scale."""
+    sizes = [
+        *cones.soc,
+        *(n * (n + 1) // 2 for n in cones.psd),
+        *[3] * (cones.exp + len(cones.p3d)),
+        *(len(powers) + 1 for powers in cones.pnd),
+    ]
+    counts = np.concatenate([np.ones(cones.zero + cones.nonneg), sizes]).astype(np.intp)
+    return np.repeat(np.arange(len(counts)), counts)

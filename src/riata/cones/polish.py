@@ -1,0 +1,71 @@
+"""Newton's method on the active face.
+
+With z and s the two parts of v = z - s, complementarity holds exactly, and what is left to solve is
+    P x + q + A'z = 0,    A x + s - b = 0.
+An interior-point answer, good to about 1e-5 with curved cones, reaches rounding in two or three steps.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import qdldl
+import scipy.sparse as sp
+
+from riata.arrays import Array
+from riata.cones.faces import Face, face, has_faces
+from riata.cones.form import Answer, Form
+
+ROUNDING = 1e-14
+DAMPING = 1e-9  # makes the Newton system quasi-definite, and so solvable where the solution is not unique
+PATIENCE = 4  # steps without a new best
+
+
+def polish(form: Form, answer: Answer, steps: int = 25) -> Answer:
+    """The best answer met on the way, with its error."""
+    magnitudes = replace(form, P=abs(form.P), q=abs(form.q), A=abs(form.A), b=abs(form.b))
+
+    def judged(x: Array, s: Array, z: Array) -> tuple[Answer, Array, Array]:
+        dual, primal = form.P @ x + form.q + form.A.T @ z, form.A @ x + s - form.b
+        dual_size = 1 + magnitudes.P @ abs(x) + magnitudes.q + magnitudes.A.T @ abs(z)
+        primal_size = 1 + magnitudes.A @ abs(x) + magnitudes.b
+        error = np.max(np.r_[abs(dual) / dual_size, abs(primal) / primal_size])
+        return Answer(x, s, z, float(error)), dual, primal
+
+    if not has_faces(form.cones):
+        error = max(judged(answer.x, answer.s, answer.z)[0].error, abs(answer.s @ answer.z))
+        return replace(answer, error=error)
+    x, v, best, since = answer.x, answer.z - answer.s, replace(answer, error=np.inf), 0
+    for left in range(steps, -1, -1):
+        if not abs(np.r_[x, v]).max() < 1e100:
+            break
+        rotation, slopes = at = face(form.cones, v)
+        turned = rotation @ v
+        now, dual, primal = judged(x, rotation.T @ ((slopes - 1) * turned), rotation.T @ (slopes * turned))
+        since = 0 if now.error < best.error / 2 else since + 1
+        best = now if now.error < best.error else best
+        if best.error <= ROUNDING or since >= (1 if best.error < 100 * ROUNDING else PATIENCE) or not left:
+            break
+        try:
+            dx, dv = _newton_step(form, at, dual, primal)
+        except (RuntimeError, ValueError):  # a pivot of exactly zero
+            break
+        x, v = x + dx, v + dv
+    return best
+
+
+def _newton_step(form: Form, at: Face, dual: Array, primal: Array) -> tuple[Array, Array]:
+    """Solve P dx + A' t dv = -dual and A dx + (t - 1) dv = -primal, in the face's own axes."""
+    rotation, slopes = at
+    n, held = len(dual), np.flatnonzero(slopes > 1e-16)
+    rows, t = rotation[held] @ form.A, slopes[held]
+    system = sp.block_array([[form.P, rows.T], [rows, sp.diags_array(1 - 1 / t)]], format="csc")
+    damping = sp.diags_array(np.r_[np.full(n, DAMPING), np.full(len(held), -DAMPING)])
+    factor = qdldl.Solver(sp.triu(system + damping, format="csc"), upper=True)
+    target = -np.r_[dual, rotation[held] @ primal]
+    step = factor.solve(target)
+    for _ in range(3):
+        step += factor.solve(target - system @ step)
+    # dv = dz - ds, and ds is whatever restores A x + s = b.
+    dv = rotation @ (form.A @ step[:n] + primal)
+    dv[held] = step[n:] / t
+    return step[:n], rotation.T @ dv

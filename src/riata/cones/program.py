@@ -1,0 +1,120 @@
+"""A cvxpy problem compiled once, and equilibrated."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from riata.arrays import Array, Expression, Sparse
+from riata.cones.form import Answer, Form, cone_of_rows
+from riata.cones.polish import polish
+from riata.cones.solvers import ATTEMPTS
+
+EXACT = 1e-11  # an answer with a smaller error needs no second attempt
+
+
+class Program:
+    """Minimise a weighted sum of `objectives` subject to `constraints`, for any weights >= 0.
+
+    Args:
+        objectives: Convex cvxpy expressions.
+        constraints: cvxpy constraints.
+        scales: The usual size of each entry of some vector variables. That of every other variable, and of
+            each row, is worked out from these, so that the solver sees the same numbers in any units.
+        cost: The usual size of a change in the objective.
+    """
+
+    def __init__(
+        self, objectives: Sequence[Expression], constraints: list[Any], scales: Mapping[Any, Any], cost: float
+    ) -> None:
+        import cvxpy as cp
+
+        weights = [cp.Parameter(nonneg=True) for _ in objectives]
+        total = sum(weight * part for weight, part in zip(weights, objectives, strict=True))
+        # Each scaled variable must be in the problem, even if nothing depends on it.
+        problem = cp.Problem(cp.Minimize(total + sum(0 * cp.sum(v) for v in scales)), constraints)
+        fixed_data = len(problem.parameters()) > len(weights)  # the caller's own Parameters need not be DPP
+        parts = []
+        for chosen in weights:
+            for weight in weights:
+                weight.value = float(weight is chosen)
+            data, self._chain, self._inverse = problem.get_problem_data(cp.CLARABEL, ignore_dpp=fixed_data)
+            parts.append((data.get("P", sp.csc_array((len(data["c"]),) * 2)), data["c"]))
+
+        first = data["param_prob"].var_id_to_col
+        self._places = {v.name(): slice(first[v.id], first[v.id] + v.size) for v in scales}
+        known = np.zeros(len(data["c"]))
+        for variable, scale in scales.items():
+            known[self._places[variable.name()]] = scale
+        self._scale, self._row_size = _sizes(data["A"], data["b"], cone_of_rows(data["dims"]), known)
+        self._cost, columns = cost, sp.diags_array(self._scale)
+        A = (sp.diags_array(1 / self._row_size) @ data["A"] @ columns).tocsc()
+        self._parts = [(columns @ P @ columns / cost, self._scale * q / cost) for P, q in parts]
+        self._form = Form(None, known, A, data["b"] / self._row_size, data["dims"])
+
+    def form(self, weights: Sequence[float], **costs: tuple[Sparse, Array]) -> Form:
+        """The problem at those weights, plus v'Hv / 2 + g'v for each `costs[v] = (H, g)`."""
+        P = sum(weight * part[0] for weight, part in zip(weights, self._parts, strict=True))
+        q = np.asarray(weights) @ np.array([part[1] for part in self._parts])
+        for name, (hessian, slope) in costs.items():
+            place, entries = self._places[name], sp.coo_array(hessian)
+            rows, columns = entries.row + place.start, entries.col + place.start
+            values = entries.data * self._scale[rows] * self._scale[columns] / self._cost
+            P = P + sp.coo_array((values, (rows, columns)), shape=(len(q), len(q)))
+            q[place] += slope * self._scale[place] / self._cost
+        return replace(self._form, P=sp.csc_array(P), q=q)
+
+    def value(self, answer: Answer, name: str) -> Array:
+        place = self._places[name]
+        return answer.x[place] * self._scale[place]
+
+    def multipliers(self, answer: Answer) -> dict[int, Any]:
+        """The dual value of each cvxpy constraint, by its id."""
+        x, z = answer.x * self._scale, answer.z * self._cost / self._row_size
+        result = SimpleNamespace(status="Solved", x=x, z=z, obj_val=0.0, solve_time=0.0, iterations=0)
+        return self._chain.invert(result, self._inverse).dual_vars
+
+
+def answers(form: Form, solver: str = "clarabel", max_iter: int | None = None) -> Iterator[Answer]:
+    """A polished answer from each attempt in turn. With `max_iter` there is one attempt, so limited."""
+    for attempt in ATTEMPTS[solver][: 1 if max_iter else None]:
+        answer = attempt(form, max_iter)
+        yield answer if answer.verdict else polish(form, answer, min(max_iter or 25, 25))
+
+
+def solve(form: Form, solver: str = "clarabel", near: Answer | None = None) -> Answer:
+    """The first exact answer, or else the best. From a `near` one, Newton's method alone often finds it."""
+    if near is not None and (answer := polish(form, near, steps=8)).error <= EXACT:
+        return answer
+    found = []
+    for answer in answers(form, solver):
+        found.append(answer)
+        if answer.error <= EXACT or sum(other.verdict is not None for other in found) > 1:
+            return answer
+    return min(found, key=lambda answer: answer.error)
+
+
+def _sizes(A: Sparse, b: Array, cone: Array, known: Array) -> tuple[Array, Array]:
+    """The size of each variable and row. A row is as large as its largest term; a variable fills its rows."""
+    entries = sp.coo_array(A)
+    stored = entries.data != 0
+    row, column, value = entries.row[stored], entries.col[stored], abs(entries.data[stored])
+    constant = _largest(cone, abs(b), len(b))
+    scale = known.copy()
+    while True:
+        size = _largest(cone[row], value * scale[column], len(b))
+        size = np.where(size > 0, np.maximum(size, constant), 0.0)
+        new = scale[column] == 0
+        found = _largest(column[new], size[cone[row[new]]] / value[new], len(scale))
+        if scale.all():
+            return scale, np.where(size > 0, size, np.where(constant > 0, constant, 1.0))[cone]
+        scale = scale + found if found.any() else np.where(scale > 0, scale, 1.0)
+
+
+def _largest(labels: Array, values: Array, count: int) -> Array:
+    largest = np.zeros(count)
+    np.maximum.at(largest, labels, values)
+    return largest

@@ -1,0 +1,60 @@
+"""Clarabel and SCS on the standard form. Each call is given all its options, and shares nothing."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from riata.cones.form import Answer, Form
+
+Attempt = Callable[[Form, int | None], Answer]
+
+
+def _clarabel(form: Form, max_iter: int | None, tol: float, **options: Any) -> Answer:
+    from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import CLARABEL
+
+    options |= dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas", "tol_infeas_rel"), tol)
+    if form.cones.exp:  # shorter steps, and more patience with them, keep these cones from stalling
+        options = {"max_step_fraction": 0.8, "min_switch_step_length": 1e-3, **options}
+    options |= {"min_terminate_step_length": 1e-6, "max_iter": max_iter or 200, "max_threads": 1}
+    data = {"P": form.P, "c": form.q, "A": form.A, "b": form.b, "dims": form.cones}
+    result = CLARABEL().solve_via_data(data, warm_start=False, verbose=False, solver_opts=options)
+    status = str(result.status).removeprefix("Almost")
+    verdict = {"PrimalInfeasible": "infeasible", "DualInfeasible": "unbounded"}.get(status)
+    return Answer(np.array(result.x), np.array(result.s), np.array(result.z), verdict=verdict)
+
+
+def _scs(form: Form, max_iter: int | None, tol: float, steps: int) -> Answer:
+    import scs
+
+    cones = form.cones
+    if cones.pnd:
+        return _clarabel(form, max_iter, tol)
+    # SCS reads each semidefinite matrix by the other triangle.
+    order, start = np.arange(len(form.b)), cones.zero + cones.nonneg + sum(cones.soc)
+    for n in cones.psd:
+        i, j = np.triu_indices(n)
+        order[start : start + len(i)] = start + j * (j + 1) // 2 + i
+        start += len(i)
+    data = {"P": sp.triu(form.P, format="csc"), "c": form.q, "A": form.A[order].tocsc(), "b": form.b[order]}
+    sizes = {"z": cones.zero, "l": cones.nonneg, "q": cones.soc, "s": cones.psd, "ep": cones.exp}
+    options = {"eps_abs": tol, "eps_rel": tol, "eps_infeas": 1e-9, "max_iters": max_iter or steps}
+    result = scs.solve(data, {**sizes, "p": cones.p3d}, verbose=False, **options)
+    status, back = result["info"]["status_val"], np.argsort(order)
+    if status == scs.SIGINT:
+        raise KeyboardInterrupt
+    verdict = {scs.INFEASIBLE: "infeasible", scs.UNBOUNDED: "unbounded"}.get(status)
+    return Answer(result["x"], result["s"][back], result["y"][back], verdict=verdict)
+
+
+_CLARABEL = (
+    partial(_clarabel, tol=1e-10),
+    partial(_clarabel, tol=1e-14, max_step_fraction=0.7, static_regularization_constant=1e-11),
+    partial(_clarabel, tol=1e-14, max_step_fraction=0.9, equilibrate_enable=False),
+)
+_SCS = (partial(_scs, tol=1e-7, steps=5_000), partial(_scs, tol=1e-11, steps=20_000))
+
+# What to try, in order, when asked for each solver.
+ATTEMPTS: dict[str, tuple[Attempt, ...]] = {"clarabel": (*_CLARABEL, _SCS[0]), "scs": (*_SCS, *_CLARABEL)}

@@ -1,0 +1,113 @@
+"""A Problem as an equilibrated cone program: what the reference solves, and the general certificate asks."""
+
+from typing import Any, Literal
+
+import numpy as np
+import scipy.sparse as sp
+
+from riata.arrays import Array, Expression, Sparse
+from riata.cones.form import Answer, Form
+from riata.cones.program import Program
+from riata.design.base import Design
+from riata.design.scaled import Scaled
+from riata.design.sparse import Compressed
+from riata.problem import Point, Problem
+from riata.units import units_of
+
+MOST_ENTRIES = 30_000_000  # stored in X, times the number of outputs
+MOST_VARIABLES = 3_000_000  # rows and columns, times the number of outputs
+
+
+def check_size(design: Design, width: int) -> None:
+    """Refuse a problem that cvxpy could not build in a few gigabytes."""
+    raw, (n, p) = design.raw if isinstance(design, Scaled) else design, design.shape
+    entries = raw.values.nnz if isinstance(raw, Compressed) else n * p
+    for count, most, what in ((entries, MOST_ENTRIES, "entries"), (n + p, MOST_VARIABLES, "rows and columns")):
+        if count * width > most:
+            raise ValueError(
+                f"this problem is too large for cvxpy: X has {count * width:,} {what} (counted once for each "
+                f"output), and the limit is {most:,}. Only a fast path can solve it"
+            )
+
+
+def written_terms(problem: Problem, coef: Expression) -> tuple[Expression, Expression, list[list[Any]]]:
+    """The convex terms in cvxpy: their fixed part, the part that lam multiplies, each one's constraints."""
+    import cvxpy as cp
+
+    fixed, varying, constraints = cp.Constant(0.0), cp.Constant(0.0), []
+    for term in problem.terms:
+        size, needs = term.expr(coef) if term.convex else (0.0, [])
+        constraints.append(needs)
+        if term.strength.fixed:
+            fixed = fixed + term.strength.fixed * size
+        if term.strength.rate:
+            varying = varying + term.strength.rate * size
+    return fixed, varying, constraints
+
+
+class Conic:
+    """The convex terms of a problem, compiled once for every lam, with its loss in one of three ways.
+
+    "exact" is the loss's own cvxpy form. With "model" the caller adds a cost on "eta", the linear predictor
+    less `origin`. With "none" there is no X at all. Concave terms are left to a cost on "size" >= |coef|.
+    """
+
+    def __init__(self, problem: Problem, loss: Literal["exact", "model", "none"]) -> None:
+        import cvxpy as cp
+
+        self.units = units = units_of(problem)
+        self.steps = units.reach / problem.flat_norms  # the change in each coefficient that counts as 1
+        self.origin = np.zeros((len(problem.loss), *problem.loss.outputs)) + units.intercept
+        self.origin += 0.0 if problem.loss.offset is None else problem.loss.offset
+        self.has_intercept = problem.intercept and loss != "none"
+
+        coef = cp.Variable(problem.size, name="coef")
+        scales = {coef: self.steps}
+        fixed, varying, self.constraints = written_terms(problem, coef)
+        rules = [rule for needs in self.constraints for rule in needs]
+        if not all(term.convex for term in problem.terms):
+            size = cp.Variable(problem.size, name="size")
+            scales[size] = self.steps
+            rules += [coef <= size, -size <= coef]
+        if loss != "none":
+            check_size(problem.design, problem.width)
+            eta = cp.Variable(self.origin.size, name="eta")
+            scales[eta] = units.reach
+            product, needs = _product(problem, coef)
+            if problem.intercept:
+                shift = cp.Variable(problem.width, name="shift")
+                scales[shift] = units.reach
+                product = product + shift[np.tile(np.arange(problem.width), len(self.origin))]
+                needs += [cp.sum(shift) == 0] if problem.loss.symmetric else []
+            self.link = eta == product
+            rules += [self.link, *needs]
+        if loss == "exact":
+            value, needs = problem.loss.expr(cp.reshape(eta, self.origin.shape, order="C") + self.origin)
+            fixed, rules = fixed + value, rules + needs
+        self.program = Program([fixed, varying], rules, scales, units.reach * units.gradient)
+
+    def form(self, lam: float, **costs: tuple[Sparse, Array]) -> Form:
+        return self.program.form([1.0, lam], **costs)
+
+    def point(self, answer: Answer, lam: float) -> Point:
+        intercept = self.units.intercept
+        if self.has_intercept:
+            intercept = intercept + self.program.value(answer, "shift").reshape(intercept.shape)
+        return Point(float(lam), self.program.value(answer, "coef"), np.asarray(intercept))
+
+
+def _product(problem: Problem, coef: Expression) -> tuple[Expression, list[Any]]:
+    """X b, flat. A sparse X is centred through a variable for centre'b, so that it stays sparse."""
+    import cvxpy as cp
+
+    design, width = problem.design, problem.width
+
+    def times(matrix: Array | Sparse) -> Expression:
+        return (sp.kron(matrix, sp.eye_array(width), format="csr") if width > 1 else matrix) @ coef
+
+    if not (isinstance(design, Scaled) and isinstance(design.raw, Compressed)):
+        return times(design.matrix()), []
+    mean = cp.Variable(width)
+    raw = times(design.raw.matrix() @ sp.diags_array(design.factor))
+    centring = mean == times((design.centre * design.factor)[None])
+    return raw - mean[np.tile(np.arange(width), design.shape[0])], [centring]
