@@ -22,7 +22,10 @@ def check_size(design: Design, width: int) -> None:
     """Refuse a problem that cvxpy could not build in a few gigabytes."""
     raw, (n, p) = design.raw if isinstance(design, Scaled) else design, design.shape
     entries = raw.values.nnz if isinstance(raw, Compressed) else n * p
-    for count, most, what in ((entries, MOST_ENTRIES, "entries"), (n + p, MOST_VARIABLES, "rows and columns")):
+    for count, most, what in (
+        (entries, MOST_ENTRIES, "entries"),
+        (n + p, MOST_VARIABLES, "rows and columns"),
+    ):
         if count * width > most:
             raise ValueError(
                 f"this problem is too large for cvxpy: X has {count * width:,} {what} (counted once for each "
@@ -61,7 +64,7 @@ class Conic:
         self.origin += 0.0 if problem.loss.offset is None else problem.loss.offset
         self.has_intercept = problem.intercept and loss != "none"
 
-        coef = cp.Variable(problem.size, name="coef")
+        self.coef = coef = cp.Variable(problem.size, name="coef")
         scales = {coef: self.steps}
         fixed, varying, self.constraints = written_terms(problem, coef)
         rules = [rule for needs in self.constraints for rule in needs]

@@ -1,6 +1,6 @@
 """The certificate of any problem: how far one proximal step moves the point."""
 
-from dataclasses import replace
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from riata.arrays import EPS, Array
 from riata.certificate.base import Certifier, Limit, Rows
 from riata.certificate.step import compiled, conic_step
+from riata.penalties.bounds import Box
 from riata.problem import Point, Problem
 from riata.units import units_of
 
@@ -22,10 +23,81 @@ class General(Certifier):
         return conic_step(problem, point).kkt
 
     def rows(self, problem: Problem, point: Point) -> Rows:
-        """A row per coefficient. The threshold is that of the l1 terms; all else counts as gradient."""
-        raise NotImplementedError
+        """A row per coefficient, in which threshold * subgradient is the push of all the terms together."""
+        step, units = conic_step(problem, point), units_of(problem)
+        curvature = problem.flat_norms**2 * units.gradient / units.reach
+        push = curvature * (point.coef - step.end.coef) - step.gradient
+        at_zero = problem.blocks.threshold(point.coef, point.lam) * (point.coef == 0)
+        threshold = np.maximum(abs(push), at_zero)
+        subgradient = np.divide(push, threshold, out=np.zeros_like(push), where=threshold > 0)
+        names = _names(problem)
+        return Rows("coefficient", names, point.coef, step.gradient, threshold, subgradient, step.violations)
+
+    def limits(self, problem: Problem, point: Point) -> list[Limit]:
+        if not any(term.is_constraint for term in problem.terms):
+            return []
+        if (answer := conic_step(problem, point).answer) is None:
+            return []
+        conic, limits = compiled(problem), []
+        solution = conic.program.unpacked(answer)
+        values = solution.primal_vars | {conic.coef.id: point.coef}
+        for term, rules in zip(problem.terms, conic.constraints, strict=True):
+            if term.is_constraint:
+                named = _bound_names(problem, term) if isinstance(term, Box) else _constraint_names(rules)
+                for rule, names in zip(rules, named, strict=True):
+                    limits += _limits(rule, names, values, solution.dual_vars[rule.id], conic)
+        return limits
 
     def floor(self, problem: Problem, point: Point) -> float:
         offset = 0.0 if problem.loss.offset is None else np.abs(problem.loss.offset).max()
         magnitude = problem.flat_norms @ np.abs(point.coef) + np.abs(point.intercept).max() + offset
         return float(4 * EPS * magnitude / units_of(problem).reach)
+
+
+def _names(problem: Problem) -> list[str]:
+    names, outputs = problem.columns.names, problem.loss.output_names
+    return [f"{name}[{output}]" for name in names for output in outputs] if outputs else names
+
+
+def _bound_names(problem: Problem, box: Box) -> Iterator[list[str]]:
+    names = _names(problem)
+    for side, bounds in (("lower", box.lower), ("upper", box.upper)):
+        if np.isfinite(bounds).any():
+            yield [f"{side} bound on {names[j]}" for j in np.flatnonzero(np.isfinite(bounds))]
+
+
+def _constraint_names(rules: list[Any]) -> Iterator[list[str]]:
+    for number, rule in enumerate(rules):
+        entries = np.ndindex(rule.shape if _is_comparison(rule) and rule.size > 1 else ())
+        yield [f"constraint {number}" + (str(list(entry)) if entry else "") for entry in entries]
+
+
+def _is_comparison(rule: Any) -> bool:
+    import cvxpy as cp
+
+    return isinstance(rule, cp.constraints.Inequality | cp.constraints.Equality)
+
+
+def _limits(rule: Any, names: list[str], values: dict[int, Array], dual: Any, conic: Any) -> list[Limit]:
+    """Each entry of one cvxpy constraint. An equality has slack -|lhs - rhs|, and a multiplier of any sign."""
+    import cvxpy as cp
+
+    def slack(coef: Array) -> Array:
+        given = values | {conic.coef.id: coef}
+        fixed = rule.tree_copy({id(v): cp.Constant(given[v.id]) for v in rule.variables()})
+        if not _is_comparison(rule):
+            return -np.max(fixed.violation(), keepdims=True).ravel()
+        excess = np.ravel(fixed.expr.value)
+        return -excess if isinstance(rule, cp.constraints.Inequality) else -abs(excess)
+
+    coef = values[conic.coef.id]
+    # Rounding is judged against how much the slack moves when the coefficients do.
+    nudge = (abs(coef) + conic.steps) * np.random.default_rng(0).uniform(0.5, 1, len(coef))
+    with np.errstate(all="ignore"):
+        slacks = slack(coef)
+        rounding = 1e-8 * np.nan_to_num(
+            np.fmax(abs(slack(coef + nudge) - slacks), abs(slack(coef - nudge) - slacks))
+        )
+    multipliers = np.ravel(dual) if _is_comparison(rule) else [np.linalg.norm(np.ravel(dual))]
+    entries = zip(names, slacks + 0.0, multipliers, ~(slacks >= -rounding), strict=True)
+    return [Limit(name, float(s), float(m), bool(violated)) for name, s, m, violated in entries]

@@ -27,7 +27,9 @@ def search_lam_max(problem: Problem, path: Path) -> float | None:
     if not any(term.strength.rate for term in problem.terms):
         return None
     if not all(term.convex for term in problem.terms):  # they start as the lasso does
-        terms = (AbsoluteSum(t.weights, strength=t.strength) if isinstance(t, Folded) else t for t in problem.terms)
+        terms = (
+            AbsoluteSum(t.weights, strength=t.strength) if isinstance(t, Folded) else t for t in problem.terms
+        )
         problem = replace(problem, terms=tuple(terms))
     units = units_of(problem)
     guess = _guess(problem, units)
@@ -59,7 +61,9 @@ def _null_model(problem: Problem, units: Units, solutions: Iterable[tuple[Point,
             moved = np.max(abs(point.coef - last.coef) * problem.flat_norms) / units.reach
             sizes = problem.bounded_size(last.coef), problem.bounded_size(point.coef)
             # With many null models the point may wander among them, but its penalty stays.
-            level = moved > 1e-6 and last.lam * abs(sizes[0] - sizes[1]) <= 1e-10 * units.reach * units.gradient
+            level = (
+                moved > 1e-6 and last.lam * abs(sizes[0] - sizes[1]) <= 1e-10 * units.reach * units.gradient
+            )
             if moved <= AT_REST or level:
                 return last
             if moved <= 1e-6:

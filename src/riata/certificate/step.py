@@ -67,6 +67,6 @@ def conic_step(problem: Problem, point: Point) -> Step:
     if conic.has_intercept:
         rest = float(abs(end.intercept - point.intercept).max() / units.reach)
     if not problem.loss.smooth:
-        per_row = -conic.program.multipliers(answer)[conic.link.id]
+        per_row = -conic.program.unpacked(answer).dual_vars[conic.link.id]
         gradient = problem.pull_back(per_row.reshape(conic.origin.shape))[0]
     return Step(end, abs(end.coef - point.coef) / conic.steps, max(rest, answer.error), gradient, answer)

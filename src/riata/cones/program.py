@@ -71,11 +71,11 @@ class Program:
         place = self._places[name]
         return answer.x[place] * self._scale[place]
 
-    def multipliers(self, answer: Answer) -> dict[int, Any]:
-        """The dual value of each cvxpy constraint, by its id."""
+    def unpacked(self, answer: Answer) -> Any:
+        """cvxpy's own solution: `primal_vars` and `dual_vars`, by the id of each variable and constraint."""
         x, z = answer.x * self._scale, answer.z * self._cost / self._row_size
         result = SimpleNamespace(status="Solved", x=x, z=z, obj_val=0.0, solve_time=0.0, iterations=0)
-        return self._chain.invert(result, self._inverse).dual_vars
+        return self._chain.invert(result, self._inverse)
 
 
 def answers(form: Form, solver: str = "clarabel", max_iter: int | None = None) -> Iterator[Answer]:

@@ -29,7 +29,11 @@ class Reference(Solver):
         if problem.loss.smooth and not problem.coupled and problem.null.complete:
             blocks, null = problem.blocks, problem.null
             # The null model is known unless a bound excludes zero, or a coefficient is held but not shrunk.
-            if (blocks.shrunk | blocks.free).all() and (blocks.lower <= 0).all() and (blocks.upper >= 0).all():
+            if (
+                (blocks.shrunk | blocks.free).all()
+                and (blocks.lower <= 0).all()
+                and (blocks.upper >= 0).all()
+            ):
                 return blocks.lam_max(null.coef, null.gradient)
         return search_lam_max(problem, lambda convex, lams: self.points(convex, lams, Settings()))
 
@@ -83,7 +87,9 @@ class Reference(Solver):
             while lam and (above := above * WARM_RATIO) > lowest:
                 point = majoriser.descend(replace(point, lam=above), 1e-3).point
             above = min(above, float(lam))
-            judged = majoriser.descend(replace(point, lam=float(lam)), MARGIN * settings.tol, settings.max_iter)
+            judged = majoriser.descend(
+                replace(point, lam=float(lam)), MARGIN * settings.tol, settings.max_iter
+            )
             point = judged.point
             yield judged
 
