@@ -79,6 +79,10 @@ class Term(ABC):
         """Which of the `size` coefficients h depends on."""
         return np.ones(size, dtype=bool)
 
+    def ties(self) -> Array:
+        """The pairs of flat coefficients, (E, 2), that this term may hold exactly equal."""
+        return np.zeros((0, 2), np.intp)
+
     def majorant(self, coef: Array, lam: float) -> Array:
         """For a concave term: the weights of an l1 penalty that lies above it and touches it at `coef`."""
         raise NotImplementedError
