@@ -1,0 +1,40 @@
+"""The KKT conditions of a fused penalty, edge by edge."""
+
+from typing import Any
+
+import numpy as np
+
+from riata.arrays import Array
+from riata.certificate.base import Rows
+from riata.penalties.fused import Steps
+from riata.problem import Point, Problem
+
+
+def edge_rows(problem: Problem, term: Steps, point: Point, gradient: Array, metric: Array, l1: Any) -> Rows:
+    """A row for each edge of positive cost. Its gradient is minus the dual that stationarity asks of it.
+
+    On a chain that dual is the partial sum of the gradients, with those of the l1 term at their best.
+    """
+    coef, graph, strength = point.coef, term.graph, term.strength.at(point.lam)
+    steps, (least, most), norms = term.steps(coef), term.limits(strength), problem.flat_norms
+    duals = term.duals(coef, gradient, metric, strength, l1)
+    left = gradient + graph.divergence(duals)
+    left += np.clip(metric * coef - left, -l1, l1)
+    asked = duals - graph.differences(left) / 2 if term.network else duals + np.cumsum(left)[:-1]
+    allowed = np.clip(asked + np.minimum(metric[graph.tails], metric[graph.heads]) * steps, least, most)
+
+    violation, left = np.abs(asked - allowed) / norms[graph.heads], np.abs(left) / norms
+    violation = np.maximum(violation, np.minimum(left[graph.tails], left[graph.heads]))
+    if term.is_constraint:
+        threshold = np.abs(allowed)
+    else:
+        threshold = np.where(steps > 0, most, np.where(steps < 0, -least, np.maximum(most, -least)))
+    subgradient = np.divide(allowed, threshold, out=np.sign(steps), where=threshold > 0)
+    subgradient = np.where(steps == 0, subgradient, np.sign(steps))
+
+    names, outputs = problem.columns.names, problem.loss.output_names
+    names = [f"{name}[{output}]" for name in names for output in outputs] if outputs else names
+    shown = np.flatnonzero(term.costs)
+    labels = [f"{names[j]} - {names[i]}" for i, j in zip(graph.tails[shown], graph.heads[shown], strict=True)]
+    table = steps, -asked, threshold, subgradient, violation / problem.null.unit
+    return Rows("edge", labels, *(column[shown] for column in table))

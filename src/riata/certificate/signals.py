@@ -1,0 +1,163 @@
+"""Certificates of signals.
+
+The fit is unique, so a point without a witness is judged by its distance from the exact fit, together with
+that fit's own residual. Gaps are sums of terms that are each non-negative, so nothing cancels:
+
+    objective - dual objective = sum r^2 / (2 w) + sum (penalty of each step - its dual times the step)
+
+where r = w (t - y) + D'u is what the duals u leave of stationarity.
+"""
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+
+from riata.arrays import EPS, Array
+from riata.certificate.base import Certifier, Limit, Rows
+from riata.certificate.edges import edge_rows
+from riata.problem import Point, Problem
+from riata.signals.base import SignalProblem
+from riata.signals.distribution import DistributionProblem
+from riata.signals.steps import StepProblem
+from riata.signals.trend import TrendProblem
+
+
+class SignalCertifier(Certifier):
+    kind: type[SignalProblem]
+
+    def applies(self, problem: Problem) -> bool:
+        return isinstance(problem, self.kind)
+
+    def kkt(self, problem: Any, point: Point) -> float:
+        if point.witness is not None:
+            return problem.check(point)
+        exact, own = problem.exact(point.lam)
+        return max(own, self.distance(problem, point, exact))
+
+    def distance(self, problem: Any, point: Point, exact: Point) -> float:
+        """The stationarity residual that the exact fit's duals leave at `point`."""
+        return float(np.abs(problem.norms * (point.coef - exact.coef)).max() / problem.unit)
+
+    def floor(self, problem: Any, point: Point) -> float:
+        return problem.floor(point)
+
+    def limits(self, problem: Any, point: Point) -> list[Limit]:
+        return []
+
+
+class StepCertifier(SignalCertifier):
+    kind = StepProblem
+
+    def distance(self, problem: StepProblem, point: Point, exact: Point) -> float:
+        """The intercept, and the value at a point of zero weight, need not be unique: each must be a best."""
+        term, w, coef = problem.term, problem.loss.weights, point.coef
+        errors = np.sqrt(w) * (coef + point.intercept - exact.coef - exact.intercept)
+        worst = float(np.abs(errors).max())
+        if problem.intercept or not w.all():
+            costs = term.strength.at(point.lam) * term.costs.sum() + point.lam * np.sum(problem.sparsity)
+            if costs:  # the mean error in the coefficients that would account for the excess penalty
+                excess = problem.penalty(point) - problem.penalty(exact)
+                worst = max(worst, problem.norms.max() * excess / (2 * costs))
+        return worst / problem.unit
+
+    def gap(self, problem: StepProblem, point: Point) -> float:  # type: ignore[override]
+        term, w, coef, exact = problem.term, problem.loss.weights, point.coef, problem.witnessed(point)
+        strength, l1 = term.strength.at(point.lam), point.lam * problem.sparsity
+        gradient = problem.gradient(exact)[0]
+        duals = exact.witness if term.network else term.duals(exact.coef, gradient, w, strength, l1)
+        steps, (least, most) = term.steps(coef), term.limits(strength)
+        duals = np.where(term.steps(exact.coef) > 0, most, np.where(term.steps(exact.coef) < 0, least, duals))
+        pulls = term.graph.divergence(duals)
+        shrinks = np.clip(-(gradient + pulls), -l1, l1)
+        left = problem.gradient(point)[0] + pulls + shrinks
+        moved = steps != 0
+        slack = (np.where(steps > 0, most, least) - duals)[moved] @ steps[moved]
+        slack += np.sum(l1 * np.abs(coef) - shrinks * coef)
+        # A point of zero weight can be anywhere within the range of y.
+        reach = np.abs(coef).max() + np.abs(problem.extremes - point.intercept).max()
+        return float(np.sum(left[w > 0] ** 2 / w[w > 0]) / 2 + reach * np.abs(left[w == 0]).sum() + slack)
+
+    def rows(self, problem: StepProblem, point: Point) -> Rows:  # type: ignore[override]
+        gradient, l1 = problem.gradient(point)[0], point.lam * problem.sparsity
+        return edge_rows(problem, problem.term, point, gradient, problem.loss.weights, l1)
+
+    def limits(self, problem: StepProblem, point: Point) -> list[Limit]:
+        if not problem.term.is_constraint:
+            return []
+        rows, rounding = self.rows(problem, point), 1e-9 * np.ptp(problem.extremes)
+        slacks = -rows.coef if problem.term.rise else rows.coef
+        columns = zip(rows.name, slacks.tolist(), rows.threshold.tolist(), strict=True)
+        return [Limit(f"order of {name}", slack, pull, slack < -rounding) for name, slack, pull in columns]
+
+
+class TrendCertifier(SignalCertifier):
+    kind = TrendProblem
+
+    def distance(self, problem: TrendProblem, point: Point, exact: Point) -> float:
+        return super().distance(problem, point, exact) * problem.unit / problem.null_unit(problem.filters())
+
+    def gap(self, problem: TrendProblem, point: Point) -> float:  # type: ignore[override]
+        jumps, duals, pulls, _ = self._staged(problem, point)
+        largest = np.abs(duals).max(initial=0.0)
+        shrink = point.lam / largest if largest > point.lam else 1.0
+        left = problem.gradient(point)[0] + shrink * pulls
+        slack = np.sum(point.lam * np.abs(jumps) - shrink * duals * jumps)
+        return float(np.sum(left**2 / problem.loss.weights) / 2 + slack)
+
+    def rows(self, problem: TrendProblem, point: Point) -> Rows:  # type: ignore[override]
+        """A row for each place where a knot may be; its violation includes what is left of stationarity."""
+        jumps, duals, pulls, places = self._staged(problem, point)
+        lam, reach = point.lam, problem.term.degree + 1
+        left = np.abs(problem.gradient(point)[0] + pulls) / problem.norms / problem.null_unit(problem.filters())
+        subgradient = np.where(jumps == 0, np.clip(duals / lam, -1, 1) if lam else 0.0, np.sign(jumps))
+        violation = np.abs(duals - lam * subgradient) / lam if lam else np.zeros(len(jumps))
+        violation = np.max([violation, *(left[places - back] for back in range(reach + 1))], axis=0)
+        names = [f"knot at {x:.12g}" for x in problem.term.x[places - reach // 2]]
+        return Rows("edge", names, jumps, -duals, np.full(len(jumps), lam), subgradient, violation)
+
+    def _staged(self, problem: TrendProblem, point: Point) -> tuple[Array, Array, Array, Array]:
+        """D t, u, D'u and the last point of each row of D. The first is the witness's, if that is the fit."""
+        exact, first = problem.witnessed(point), problem.term.degree + 1
+        trends = problem.trends(problem.filters(), exact)
+        places = np.concatenate([np.arange(run.start + first, run.stop) for run in problem.term.runs])
+        duals = np.concatenate([trend.duals[-1] for trend in trends])[places]
+        pulls = np.concatenate([-np.diff(trend.duals[0], append=0.0) for trend in trends])
+        if np.abs(point.coef - exact.coef).max() > 1e3 * EPS * np.abs(exact.coef).max():
+            return problem.term.operator @ point.coef, duals, pulls, places
+        jumps = np.zeros(problem.size)
+        for run, spline in zip(problem.term.runs, exact.witness, strict=True):
+            jumps[run.start + spline.knots] = spline.jumps
+        return jumps[places], duals, pulls, places
+
+
+class DistributionCertifier(SignalCertifier):
+    kind = DistributionProblem
+
+    def distance(self, problem: DistributionProblem, point: Point, exact: Point) -> float:
+        return problem.check(Point(point.lam, point.coef, point.intercept, exact.witness))
+
+    def gap(self, problem: DistributionProblem, point: Point) -> float:  # type: ignore[override]
+        """Against the Poisson-lasso dual, sum (b0 / cells + r a - u exp(b0 + a) - lam |a| / w) + 1."""
+        (lower, upper), exact, rounding = problem.box(point.lam), problem.witnessed(point), 1e-12
+        missed = np.abs(np.bincount(problem.runs, point.coef) - 1).max()
+        if max(missed, (lower - point.coef).max(), (point.coef - upper).max()) > rounding:
+            return np.inf
+        coefs, scale = self._coefs(problem, exact), np.maximum(exact.witness, 1e-300)
+        cells = np.bincount(problem.runs)[problem.runs]
+        dual = np.sum((np.log(scale) + 1) / cells + np.where(coefs > 0, lower, upper) * coefs - exact.coef)
+        return max(problem.objective(point) - float(dual), 0.0)
+
+    def rows(self, problem: DistributionProblem, point: Point) -> Rows:  # type: ignore[override]
+        """The dual's conditions: a cell's coefficient is non-zero only where q is at the edge of its box."""
+        exact, w = problem.witnessed(point), problem.loss.weights
+        coefs, gradient = self._coefs(problem, exact), w * (point.coef - problem.loss.y)
+        inside = np.clip(-gradient / point.lam, -1, 1) if point.lam else 0.0
+        subgradient, threshold = np.where(coefs == 0, inside, np.sign(coefs)), np.full(len(w), point.lam)
+        violation = np.abs(point.coef - exact.coef) / problem.unit
+        return Rows("coefficient", problem.columns.names, coefs, gradient, threshold, subgradient, violation)
+
+    def _coefs(self, problem: DistributionProblem, exact: Point) -> Array:
+        """a = log(q / (c u)). At lam = 0 an empty cell's is minus infinity, and a large number stands in."""
+        smooth = np.maximum(exact.witness, 1e-300) * problem.loss.reference
+        return np.log(np.maximum(exact.coef, 1e-300) / np.maximum(smooth, 1e-300))

@@ -1,0 +1,74 @@
+"""A signal and its fit."""
+
+from typing import Any
+
+import numpy as np
+
+from riata.plot.common import ACCENT, MUTED, axes, plain
+from riata.signals.base import members_of
+from riata.signals.distribution import DistributionProblem
+
+MOST_POINTS = 20_000  # of the data; more are thinned
+MOST_KNOTS = 60
+MOST_RUN_LABELS = 30
+
+
+def plot_signal(fit: Any, ax: Any = None) -> Any:
+    declaration = fit.declaration
+    observed = np.where(declaration.loss.weights > 0, declaration.loss.y, np.nan)
+    ax = axes(ax)
+    if fit.coef.ndim > 1:
+        _image(ax, fit.fitted)
+    elif isinstance(declaration.problem, DistributionProblem):
+        _distribution(ax, observed, fit.coef, declaration.loss.reference)
+    elif hasattr(declaration, "axis"):
+        _series(ax, fit, observed)
+    else:
+        ax.plot(observed, ".", color=MUTED, label="observed")
+        ax.plot(fit.fitted, "_", color=ACCENT, mew=2, label="fitted")
+        ax.set(xlabel="node", ylabel="y")
+    if fit.coef.ndim == 1:
+        ax.legend(loc="lower right", bbox_to_anchor=(1, 0.99), ncols=3, fontsize=9, frameon=False, borderpad=0)
+    lam = any(term.strength.rate for term in declaration.problem.terms) * rf"$\lambda$ = {fit.lam:.3g}, "
+    ax.set_title(f"{lam}df = {fit.df:,}", loc="left", fontsize=10)
+    return ax
+
+
+def _image(ax: Any, values: Any) -> None:
+    """An image as it is; of a volume, the middle slice along the first axes."""
+    while values.ndim > 2:
+        values = values[len(values) // 2]
+    ax.figure.colorbar(ax.imshow(values, cmap="gray"), ax=ax, label="fitted value")
+    ax.set(xlabel="column", ylabel="row")
+
+
+def _distribution(ax: Any, observed: Any, smoothed: Any, reference: Any) -> None:
+    edges = np.arange(len(observed) + 1) - 0.5
+    ax.stairs(np.nan_to_num(observed), edges, fill=True, color="0.85", label="observed")
+    ax.plot(reference, color="black", ls="--", lw=1, label="reference")
+    ax.stairs(smoothed, edges, baseline=None, color=ACCENT, lw=1.8, label="smoothed")
+    ax.set(xlabel="cell", ylabel="probability")
+
+
+def _series(ax: Any, fit: Any, observed: Any) -> None:
+    """Runs that share a range of x are drawn side by side."""
+    axis, degree, fitted = fit.declaration.axis, fit.declaration.degree, fit.fitted
+    runs = [axis.sorted_rows[run] for run in members_of(axis.runs[axis.sorted_rows], 1)]
+    x = axis.shown(axis.x)
+    if len(runs) > 1:
+        widths = np.array([np.ptp(axis.x[rows]) for rows in runs])
+        edges = np.append(0, np.cumsum(widths + (0.05 * widths.mean() or 1)))
+        x = axis.x + (edges[:-1] - [axis.x[rows[0]] for rows in runs])[axis.runs]
+        every = -(-len(runs) // MOST_RUN_LABELS)
+        names = [plain(label, 10) for label in axis.labels[::every]]
+        ax.set_xticks((edges[:-1] + widths / 2)[::every], names, fontsize=7 if len(names) > 12 else None)
+        for left, width in zip(edges[1:-1:2], widths[1::2] if every == 1 else [], strict=False):
+            ax.axvspan(left, left + width, color="0.95", lw=0, zorder=0)
+    shown = axis.sorted_rows[:: -(-axis.n // MOST_POINTS)]
+    ax.plot(x[shown], observed[shown], ".", color="0.65", ms=7 if axis.n < 200 else 2.5, label="observed")
+    for number, rows in enumerate(runs):
+        style = {"drawstyle": "default" if degree else "steps-mid", "marker": "_" if len(rows) == 1 else None}
+        ax.plot(x[rows], fitted[rows], color=ACCENT, lw=1.8, label=None if number else "fitted", **style)
+    if degree and 0 < len(knots := fit.knot_rows) <= MOST_KNOTS:
+        ax.plot(x[knots], fitted[knots], "o", color="black", ms=3.5, label="knots")
+    ax.set(xlabel="run" if len(runs) > 1 else "position" if axis.given is None else "x", ylabel="y")

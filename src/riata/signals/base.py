@@ -1,0 +1,82 @@
+"""What the problems of signals share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from riata.arrays import EPS, Array
+from riata.design.columns import Columns
+from riata.design.identity import Identity
+from riata.differences.chain import packed
+from riata.losses.signal import SquaredSum
+from riata.null import Null
+from riata.penalties.term import Term
+from riata.problem import Point, Problem
+
+NO_INTERCEPT = np.zeros(())
+
+
+@dataclass(frozen=True, eq=False)
+class SignalProblem(Problem, ABC):
+    """A problem whose design is the identity. On a network, rows of zero weight stay, to join the others."""
+
+    loss: SquaredSum
+
+    @classmethod
+    def of(cls, loss: SquaredSum, terms: list[Term], columns: Columns, intercept: bool = False, **more: Any) -> Self:
+        weights = packed(loss.weights)
+        norms = np.broadcast_to(np.sqrt(np.where(weights > 0, weights, weights.mean())), len(loss))
+        return cls(Identity(len(loss)), loss, tuple(terms), intercept, norms, columns, **more)
+
+    @abstractmethod
+    def lam_max(self) -> float | None:
+        """The least lam that gives the null model."""
+
+    @abstractmethod
+    def solve(self, lams: Array, max_iter: int | None = None) -> Iterator[tuple[Point, float]]:
+        """The solution at each lam in turn, with its witness, and its KKT residual."""
+
+    @abstractmethod
+    def check(self, point: Point) -> float:
+        """The KKT residual of a point that has its witness."""
+
+    def exact(self, lam: float) -> tuple[Point, float]:
+        return next(self.solve(np.array([lam])))
+
+    def witnessed(self, point: Point) -> Point:
+        """`point` if it has a witness, else the exact solution at its lam."""
+        return point if point.witness is not None else self.exact(point.lam)[0]
+
+    def unit_of(self, residual: Array, magnitude: float) -> float:
+        """The largest |w r| / norm, but not so small that the rounding of values of `magnitude` shows."""
+        unit = float(np.abs(np.sqrt(packed(self.loss.weights)) * residual).max())
+        rounding = magnitude * float(packed(self.norms).max())
+        return unit if unit > 100 * EPS * rounding else rounding or 1.0
+
+    @cached_property
+    def extremes(self) -> Array:
+        return np.array([self.loss.y.min(), self.loss.y.max()])
+
+    @cached_property
+    def unit(self) -> float:
+        """What KKT residuals are measured against: the largest scaled gradient at the constant fit."""
+        values = self.extremes if self.loss.weights.strides == (0,) else self.loss.y
+        return self.unit_of(values - self.loss.centre, float(np.abs(self.extremes).max()))
+
+    @cached_property
+    def null(self) -> Null:
+        eta = self.loss.baseline(True)
+        return Null(eta, NO_INTERCEPT, eta, self.loss.gradient(eta), True, self.unit, 1.0)
+
+    def floor(self, point: Point) -> float:
+        """The KKT residual that the rounding of y and of the fit may cause."""
+        return float(32 * EPS * np.abs(self.norms * self.loss.y).max() / self.unit)
+
+
+def members_of(labels: Array, count: int) -> list[Array]:
+    """The indices that have each of the labels 0 to count - 1."""
+    return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels, minlength=count))[:-1])

@@ -1,0 +1,105 @@
+"""Signals that move in steps: fused on a chain or a network, isotonic and nearly isotonic.
+
+    minimise  sum w (y - b0 - t)^2 / 2 + strength(lam) * Steps(t) + sparsity * lam * sum |t|
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.optimize import brentq
+
+from riata.arrays import EPS, Array
+from riata.differences.chain import chain_residual, pool_violators
+from riata.penalties.blocks import Level
+from riata.penalties.fused import Steps, nearest_zero
+from riata.penalties.gauge import chain_lam, least_lam
+from riata.problem import Point
+from riata.signals.base import NO_INTERCEPT, SignalProblem
+
+IN_THE_FIT = "implied"  # the witness on a chain: partial sums of the residuals
+
+
+@dataclass(frozen=True, eq=False)
+class StepProblem(SignalProblem):
+    """Its terms are a `Steps` and, for sparsity, an l1 term. On a network the witness is the edges' flow."""
+
+    @property
+    def term(self) -> Steps:
+        assert isinstance(self.terms[0], Steps)
+        return self.terms[0]
+
+    @cached_property
+    def sparsity(self) -> Any:
+        """The l1 weight of each coefficient per unit of lam, or 0."""
+        return self.blocks.l1.rate if len(self.terms) > 1 else 0.0
+
+    def lam_max(self) -> float | None:
+        term, y, w = self.term, self.loss.y, self.loss.weights
+        if term.is_constraint:
+            return None
+        if term.rise != term.fall:
+            null = pool_violators(y, w, term.costs, -1.0 if term.rise else 1.0)
+        elif len(self.terms) > 1:
+            null = self.loss.centre * self.intercept
+        else:
+            labels = term.pieces(np.zeros(term.n))
+            mass = np.bincount(labels, w)[labels]
+            null = np.bincount(labels, w * (y - self.loss.centre))[labels] / np.where(mass > 0, mass, 1.0)
+            y = y - self.loss.centre
+        pull = w * (y - null)
+        if np.abs(y - null).max(where=w > 0, initial=0.0) <= 4 * EPS * np.abs(self.extremes).max():
+            return 0.0
+        if term.rise != term.fall:
+            return chain_lam(term, 1.0, pull)
+        zeros = np.zeros(term.n)
+        return least_lam(term, term.strength, Level(zeros, zeros + self.sparsity), pull, w)
+
+    def solve(self, lams: Array, max_iter: int | None = None) -> Iterator[tuple[Point, float]]:
+        term, w, flow = self.term, self.loss.weights, None
+        centre = self.loss.centre if self.intercept else 0.0
+        y = self.loss.y - centre if self.intercept else self.loss.y
+        for lam, before in zip(lams, [0.0, *lams], strict=False):
+            strength, l1 = term.strength.at(lam), lam * self.sparsity
+            guess = None if flow is None else flow * (lam / before)
+            low, high, flow = term.brackets(y, w, strength, l1, guess)
+            shift = self._shift(y, low, high) if self.intercept and np.any(l1) else 0.0
+            coef = nearest_zero(low - shift, high - shift) if shift else nearest_zero(low, high)
+            if low is not high:
+                coef[np.abs(coef) <= 4 * EPS * (abs(shift) + np.abs(high - low))] = 0.0
+            intercept = np.array(centre + shift) if self.intercept else NO_INTERCEPT
+            if term.network and flow is None:
+                flow = term.duals(coef, w * (coef + shift - y), w, strength, l1)
+            point = Point(float(lam), coef, intercept, flow if term.network else IN_THE_FIT)
+            yield point, self.check(point)
+
+    def _shift(self, y: Array, low: Array, high: Array) -> float:
+        """The intercept at which the residuals sum to zero. Both brackets move with it, and are not refitted."""
+
+        def total(shift: float) -> float:
+            return float(np.sum(self.loss.weights * (y - shift - nearest_zero(low - shift, high - shift))))
+
+        reach = 2 * float(np.abs(y).max())
+        if not total(-reach) > 0 > total(reach):  # the threshold is below the rounding of y
+            return float(np.median(low))
+        return brentq(total, -reach, reach, xtol=EPS**2 * reach, rtol=4 * EPS, maxiter=200, disp=False)
+
+    def check(self, point: Point) -> float:
+        term, w, l1 = self.term, self.loss.weights, point.lam * self.sparsity
+        strength = term.strength.at(point.lam)
+        y = self.loss.y - point.intercept if self.intercept else self.loss.y
+        if term.network:
+            # Make the flow feasible and complementary, so that every fault shows in stationarity.
+            steps, (least, most) = term.steps(point.coef), term.limits(strength)
+            flow = np.where(steps == 0, np.clip(point.witness, least, most), np.copysign(most, steps))
+            residual = w * (point.coef - y) + term.network.divergence(flow)
+            residual += np.where(point.coef == 0, np.clip(-residual, -l1, l1), np.copysign(l1, point.coef))
+            worst = np.abs(residual / self.norms).max()
+        else:
+            rise, fall = strength * term.rise, strength * term.fall
+            worst = chain_residual(y, w, term.costs, rise, fall, l1, point.coef)
+        if self.intercept:
+            worst = max(worst, abs(np.sum(w * (point.coef - y))) / np.sqrt(w.sum()))
+        return float(worst / self.unit)
