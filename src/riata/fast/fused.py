@@ -1,0 +1,245 @@
+"""The fused lasso with a design matrix, under any smooth loss.
+
+Coordinate descent stalls on this penalty, since fused coefficients must move together. Instead each step
+minimises, with g and Q the loss's gradient and Hessian at the current b_0, and M a diagonal metric,
+
+    <g, b - b_0> + (b - b_0)' Q (b - b_0) / 2 + penalty(b) + (b - b_0)' M (b - b_0) / (2 sigma).
+
+Its answer is the fixed point of b = prox(b_0 - sigma (g + Q (b - b_0)) / M). The prox is exact, and linear
+wherever its pieces stay the same, so a semismooth Newton method finds that point with one unknown a piece.
+Pieces merge and split many at a time. As sigma grows the steps become Newton's for the whole problem.
+"""
+
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.linalg import cho_factor, cho_solve
+from scipy.sparse.linalg import LinearOperator, cg
+
+from riata.arrays import EPS, Array, Sparse
+from riata.certificate.fused import FusedPenalty, why_not_fused
+from riata.losses.curvature import Curvature
+from riata.penalties.blocks import Level
+from riata.penalties.gauge import least_lam
+from riata.problem import Point, Problem, linear_predictor
+from riata.solver import Settings, Solutions, Solver
+
+MOST_STEPS = 300
+MOST_NEWTON_STEPS = 25
+MOST_SIGMA = 1e7  # rounding in the prox grows with it
+MOST_PIECES = 1_500  # in a Newton system that is factorised; larger ones go to conjugate gradients
+MOST_ENTRIES = 20_000_000  # in a dense copy of X, or of its sums over pieces
+
+
+class FusedSolver(Solver):
+    def refuses(self, problem: Problem) -> str | None:
+        return why_not_fused(problem)
+
+    def lam_max(self, problem: Problem) -> float | None:
+        """Fit the null model at a lam far too large, then find the least lam that holds its gradient."""
+        blocks, term = problem.blocks, FusedPenalty(problem, 0.0).term
+        rates = np.append(term.strength.rate * term.costs, blocks.l1.rate)
+        if not (rates > 0).any():
+            return None
+        huge = 1e3 * problem.null.unit * problem.flat_norms.sum() / rates[rates > 0].min()
+        null = self.path(problem, np.array([huge]), Settings(tol=1e-12)).point(0)
+        if problem.bounded_size(null.coef) > 0 or term.size(null.coef) > 0:
+            return None
+        pull = -problem.gradient(null)[0] - blocks.l2.fixed * null.coef - blocks.l1.fixed * np.sign(null.coef)
+        l1 = Level(blocks.l1.fixed * (null.coef == 0), blocks.l1.rate)
+        if np.abs(pull / problem.flat_norms).max() <= 1e-10 * problem.null.unit:
+            return 0.0
+        return least_lam(term, term.strength, l1, pull, problem.flat_norms**2) * (1 + 1e-9)
+
+    def path(self, problem: Problem, lams: Array, settings: Settings) -> Solutions:
+        start = settings.start or Point(0.0, problem.null.coef, problem.null.intercept)
+        descent, points, kkt = Descent(problem, start), [], []
+        # A single fit goes well past tol, which the last few Newton steps make cheap.
+        aim = settings.tol if len(lams) > 1 else max(settings.tol * 1e-3, min(settings.tol, 1e-12))
+        for lam in lams:
+            kkt.append(descent.solve(FusedPenalty(problem, float(lam)), aim, settings.max_iter or MOST_STEPS))
+            points.append(descent.point(float(lam)))
+            settings.advance(1)
+        return Solutions.of(points, kkt)
+
+
+class Space:
+    """The map A from z = (coefficients, intercepts) to the linear predictor, less its offset."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, (self.n, self.p) = problem, problem.design.shape
+        self.size = problem.size + problem.width * problem.intercept
+
+    @cached_property
+    def transposed(self) -> Array | None:
+        """X' with a last row for any intercept, if it is small enough to copy."""
+        if self.n * self.p > MOST_ENTRIES:
+            return None
+        rows = np.ones((self.p + self.problem.intercept, self.n))
+        rows[: self.p] = self.problem.design.columns(np.arange(self.p)).T
+        return rows
+
+    def push(self, z: Array | Sparse) -> Array:
+        """A z, for a vector or for each row of a CSR batch."""
+        problem, outputs = self.problem, self.problem.loss.outputs
+        if self.transposed is not None and not outputs:
+            return z @ self.transposed
+        coefs, intercepts = z[..., : problem.size], np.zeros((*z.shape[:-1], *outputs))
+        if problem.intercept:
+            last = z[..., problem.size :]
+            intercepts = (last.toarray() if sp.issparse(z) else last).reshape(intercepts.shape)
+        return linear_predictor(problem.design, coefs, intercepts, None, outputs)
+
+    def pull(self, per_row: Array) -> Array:
+        """A' r."""
+        if self.transposed is not None:
+            return (self.transposed @ per_row).ravel()
+        return np.append(*self.problem.pull_back(per_row))[: self.size]
+
+
+class Hessian:
+    """Q = A' H A. For a tall design it is formed, and then no Newton step reads X."""
+
+    def __init__(self, space: Space, curvature: Curvature) -> None:
+        self.space, self.curvature, self.matrix = space, curvature, None
+        if space.transposed is not None and space.size <= min(space.n / 2, MOST_PIECES):
+            self.matrix = curvature.gram(space.transposed.T)
+
+    def times(self, z: Array) -> Array:
+        if self.matrix is not None:
+            return self.matrix @ z
+        return self.space.pull(self.curvature.apply(self.space.push(z)))
+
+    def solve(self, members: Sparse, diagonal: Array, rhs: Array) -> Array:
+        """Solve (E Q E' + diag(diagonal)) x = rhs, where row j of E = `members` marks piece j."""
+        count, rows = len(rhs), self.space.n * self.space.problem.width
+        if self.matrix is not None:
+            system = members @ (members @ self.matrix).T
+        elif count <= min(max(3 * rows, 300), MOST_PIECES) and count * rows <= MOST_ENTRIES:
+            sums = self.space.push(members)
+            system = sums.reshape(count, rows) @ self.curvature.apply(sums).reshape(count, rows).T
+        else:
+            across = members.T.tocsr()
+            operator = LinearOperator((count, count), lambda x: members @ self.times(across @ x) + diagonal * x)
+            return cg(operator, rhs, rtol=1e-6, maxiter=500, M=sp.diags_array(1 / diagonal))[0]
+        system.flat[:: count + 1] += diagonal + 1e-13 * system.diagonal()
+        return cho_solve(cho_factor(system.T, overwrite_a=True, check_finite=False), rhs, check_finite=False)
+
+
+class Descent:
+    """The state that one lam hands to the next: the solution z, the Hessian and sigma."""
+
+    def __init__(self, problem: Problem, start: Point) -> None:
+        self.problem, self.space, self.sigma = problem, Space(problem), 1.0
+        norms = np.append(problem.flat_norms, np.ones(problem.width))[: self.space.size]
+        self.metric = problem.null.stiffness * norms**2
+        self.hessian: Hessian | None = None
+        self.move_to(np.append(start.coef, start.intercept)[: self.space.size])
+
+    def point(self, lam: float) -> Point:
+        problem, intercept = self.problem, np.zeros(self.problem.loss.outputs)
+        if problem.intercept:
+            intercept = self.z[problem.size :].reshape(intercept.shape)
+        return Point(lam, self.z[: problem.size], intercept)
+
+    def predictor(self, z: Array) -> Array:
+        offset = self.problem.loss.offset
+        return self.space.push(z) + (0.0 if offset is None else offset)
+
+    def move_to(self, z: Array, eta: Array | None = None) -> None:
+        self.z, self.eta = z, self.predictor(z) if eta is None else eta
+        self.gradient = self.space.pull(self.problem.loss.gradient(self.eta))
+
+    def solve(self, penalty: FusedPenalty, tol: float, most: int) -> float:
+        """Step until the KKT residual is within `tol` at an output of the prox. Returns that residual."""
+        loss, size, least, stalled, exact = self.problem.loss, self.problem.size, np.inf, 0, True
+        self.sigma = max(self.sigma / 30, 1.0)
+        for step in range(most + 1):
+            kkt = penalty.kkt(self.z[:size], self.gradient[:size], np.append(self.gradient[size:], 0.0))
+            stalled = 0 if kkt < 0.9 * least or kkt > 1e-8 else stalled + 1
+            if (exact and (kkt <= tol or stalled > 4)) or step == most:
+                break
+            # A formed Hessian is costly, and serves for as long as steps keep gaining.
+            slow = self.hessian is None or self.hessian.matrix is None or kkt > 0.3 * least
+            if self.hessian is None or (slow and not loss.quadratic):
+                self.hessian = Hessian(self.space, loss.curvature(self.eta))
+            least = min(least, kkt)
+            target, effort = Step(self, penalty, self.hessian, tol).solve()
+            share = self._search(penalty, target)
+            exact = share in (0.0, 1.0) and (exact or share == 1.0)
+            growth = 0.25 if share < 1 or effort == MOST_NEWTON_STEPS else 10 if effort <= 3 else 3
+            self.sigma = min(self.sigma * growth, MOST_SIGMA)
+        return kkt
+
+    def _search(self, penalty: FusedPenalty, target: Array) -> float:
+        """Move towards `target` as far as the objective does not rise. Returns the share of the way."""
+        loss, size = self.problem.loss, self.problem.size
+        value, cost = float(loss.value(self.eta)), penalty.value(self.z[:size])
+        rounding = 1e3 * EPS * (abs(value) + cost + np.abs(loss.gradient(self.eta) * self.eta).sum())
+        far = self.predictor(target)
+        for share in 0.25 ** np.arange(8):
+            z, eta = (target, far) if share == 1 else (self.z + share * (target - self.z), None)
+            with np.errstate(all="ignore"):
+                reached = loss.value(self.eta + share * (far - self.eta)) + penalty.value(z[:size])
+            if reached <= value + cost + rounding:
+                self.move_to(z, eta)
+                return share
+        return 0.0
+
+
+class Step:
+    """One proximal step. The unknown is a guess e at b - b_0; b(e) is the prox that it leads to."""
+
+    def __init__(self, descent: Descent, penalty: FusedPenalty, hessian: Hessian, tol: float) -> None:
+        self.start, self.gradient, self.penalty, self.hessian = descent.z, descent.gradient, penalty, hessian
+        self.metric, self.size = descent.metric / descent.sigma, descent.problem.size
+        self.scale = np.sqrt(descent.problem.null.stiffness / descent.metric) / descent.problem.null.unit
+        self.tol = tol
+
+    def evaluate(self, guess: Array, curved: Array) -> tuple[Array, float]:
+        """b(e), and the dual objective, which is convex in e and has gradient Q (e - (b - b_0))."""
+        slope, size = self.gradient + curved, self.size
+        z = self.start - slope / self.metric
+        z[:size] = self.penalty.prox(self.start[:size], slope[:size], self.metric[:size])
+        move = z - self.start
+        return z, guess @ curved / 2 - (slope + self.metric * move / 2) @ move - self.penalty.value(z[:size])
+
+    def solve(self) -> tuple[Array, int]:
+        """The step's end, and the Newton steps that it took."""
+        guess, curved = np.zeros((2, len(self.start)))  # e and Q e
+        z, merit = self.evaluate(guess, curved)
+        for effort in range(MOST_NEWTON_STEPS):
+            error = guess - (z - self.start)
+            slope = self.hessian.times(error)
+            wanted = 0.2 * np.abs(self.scale * self.metric * (z - self.start)).max()
+            if np.abs(self.scale * slope).max() <= max(wanted, self.tol / 10) and slope @ error <= self._room(z):
+                return z, effort
+            members, mass = self._pieces(z)
+            along = members.T @ self.hessian.solve(members, mass, members @ slope) if len(mass) else 0 * z
+            direction, bend = along - error, self.hessian.times(along) - slope
+            descent, share = slope @ direction, 1.0
+            rounding = 1e3 * EPS * (abs(merit) + self.penalty.value(z[: self.size]))
+            while True:
+                trial, reached = self.evaluate(guess + share * direction, curved + share * bend)
+                if reached <= merit + 1e-4 * share * descent + rounding or share < 1e-10:
+                    break
+                # The least of the parabola through what is known, within safe limits.
+                share *= np.clip(share * descent / (2 * (share * descent + merit - reached)), 0.1, 0.5)
+            guess, curved, z, merit = guess + share * direction, curved + share * bend, trial, reached
+        return z, MOST_NEWTON_STEPS
+
+    def _room(self, z: Array) -> float:
+        """The duality gap is error' Q error / 2; below half of this, the step lowers the model's objective."""
+        return float(self.metric @ (z - self.start) ** 2)
+
+    def _pieces(self, z: Array) -> tuple[Sparse, Array]:
+        """A row for each piece that is free to move, marking its members; and its weight in the prox."""
+        penalty, size = self.penalty, self.size
+        labels = penalty.term.pieces(z[:size]) if penalty.term.strength.at(penalty.lam) else np.arange(size)
+        held = (np.bincount(labels, penalty.l1) > 0)[labels] & (z[:size] == 0)
+        labels = np.append(np.where(held, -1, labels), size + np.arange(len(z) - size))
+        order = np.argsort(labels, kind="stable")[np.count_nonzero(held) :]
+        starts = np.flatnonzero(np.diff(labels[order], prepend=-1, append=-1))
+        members = sp.csr_array((np.ones(len(order)), order, starts if len(order) else [0]), (max(len(starts) - 1, 0), len(z)))
+        return members, members @ (self.metric + np.append(penalty.l2, np.zeros(len(z) - size)))
