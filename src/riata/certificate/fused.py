@@ -115,7 +115,9 @@ class FusedCertifier(Certifier):
             best = penalty.prox(zeros, -pull, zeros)
             conjugate = pull @ best - penalty.value(best)
         else:
-            scale = least_lam(penalty.term, Strength(0.0, strength), Level(zeros, penalty.l1), pull, penalty.metric)
+            scale = least_lam(
+                penalty.term, Strength(0.0, strength), Level(zeros, penalty.l1), pull, penalty.metric
+            )
             dual = dual / max(scale, 1.0)
         if (loss_conjugate := loss.conjugate(dual)) is None:
             return None

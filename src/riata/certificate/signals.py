@@ -109,7 +109,9 @@ class TrendCertifier(SignalCertifier):
         """A row for each place where a knot may be; its violation includes what is left of stationarity."""
         jumps, duals, pulls, places = self._staged(problem, point)
         lam, reach = point.lam, problem.term.degree + 1
-        left = np.abs(problem.gradient(point)[0] + pulls) / problem.norms / problem.null_unit(problem.filters())
+        left = (
+            np.abs(problem.gradient(point)[0] + pulls) / problem.norms / problem.null_unit(problem.filters())
+        )
         subgradient = np.where(jumps == 0, np.clip(duals / lam, -1, 1) if lam else 0.0, np.sign(jumps))
         violation = np.abs(duals - lam * subgradient) / lam if lam else np.zeros(len(jumps))
         violation = np.max([violation, *(left[places - back] for back in range(reach + 1))], axis=0)

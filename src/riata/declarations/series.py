@@ -145,13 +145,17 @@ class Trend(Series):
             )
 
     def problem_on(self, loss: SquaredSum, columns: Columns) -> TrendProblem:
-        return TrendProblem.of(loss, [Bends(self.points.x, np.unique(self.points.bounds), self.degree)], columns)
+        return TrendProblem.of(
+            loss, [Bends(self.points.x, np.unique(self.points.bounds), self.degree)], columns
+        )
 
     def at(self, solutions: Solutions, x: Array, runs: Array) -> Array:
         values, members = np.empty((len(solutions), len(x))), members_of(runs, len(self.points.bounds) - 1)
         fitted = [members[run] for run in np.flatnonzero(np.diff(self.points.bounds))]
         for i, row in enumerate(values):
-            for spline, places in zip(self.problem.witnessed(solutions.point(i)).witness, fitted, strict=True):
+            for spline, places in zip(
+                self.problem.witnessed(solutions.point(i)).witness, fitted, strict=True
+            ):
                 row[places] = spline(x[places])
         return self._fill_empty_runs(values, solutions, runs)
 

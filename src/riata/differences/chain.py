@@ -49,7 +49,15 @@ def chain_residual(
 
     `l1` adds sum_i l1_i |t_i| to the objective. No solver's state is used.
     """
-    arguments = packed(y), packed(weights), packed(costs), float(rise), float(fall), packed(l1), packed(fitted)
+    arguments = (
+        packed(y),
+        packed(weights),
+        packed(costs),
+        float(rise),
+        float(fall),
+        packed(l1),
+        packed(fitted),
+    )
     return _check(*arguments) if len(y) > 1 else _check(*arguments[:2], packed(0.0), *arguments[3:])
 
 

@@ -24,7 +24,6 @@ from riata.differences.lattice import Lattice
 WORK_PER_CALL = 2_000_000  # nodes settled between returns to Python
 
 
-
 class Graph:
     """Edges (tail, head) on `n` nodes."""
 

@@ -14,7 +14,6 @@ MIN_NODES = 1000
 STEPS_PER_SWEEP = 8
 
 
-
 class Lattice:
     """Edges laid out as one row of `n` slots for each offset, after `n` empty ones."""
 

@@ -106,7 +106,9 @@ def total_variation(y: Any, *, weights: Any = None) -> SignalModel:
     return SignalModel.of(Network(loss, shape, Fused(), steps))
 
 
-def trend_filter(y: Any, x: Any = None, degree: int = 1, *, weights: Any = None, by: Any = None) -> SignalModel:
+def trend_filter(
+    y: Any, x: Any = None, degree: int = 1, *, weights: Any = None, by: Any = None
+) -> SignalModel:
     """sum w (y - b)^2 / 2 + lam |D b|_1, with D the differences of order `degree` + 1 at the points x.
 
     The fit is a piecewise polynomial of that degree, from 0 to 3, whose knots are chosen by the data.
@@ -115,7 +117,9 @@ def trend_filter(y: Any, x: Any = None, degree: int = 1, *, weights: Any = None,
     degree = checks.count(degree, "degree", 0, MOST_DEGREE)
     loss, axis = _read(y, x, weights, by)
     penalty = Written(f"sum |D({degree + 1}) b|", rf"\lVert D^{{({degree + 1})}}\beta\rVert_1")
-    return SignalModel.of(Trend(loss, axis, penalty, degree) if degree else Series(loss, axis, penalty, _chain(axis)))
+    return SignalModel.of(
+        Trend(loss, axis, penalty, degree) if degree else Series(loss, axis, penalty, _chain(axis))
+    )
 
 
 def isotonic(

@@ -121,7 +121,9 @@ class Hessian:
             system = sums.reshape(count, rows) @ self.curvature.apply(sums).reshape(count, rows).T
         else:
             across = members.T.tocsr()
-            operator = LinearOperator((count, count), lambda x: members @ self.times(across @ x) + diagonal * x)
+            operator = LinearOperator(
+                (count, count), lambda x: members @ self.times(across @ x) + diagonal * x
+            )
             return cg(operator, rhs, rtol=1e-6, maxiter=500, M=sp.diags_array(1 / diagonal))[0]
         system.flat[:: count + 1] += diagonal + 1e-13 * system.diagonal()
         return cho_solve(cho_factor(system.T, overwrite_a=True, check_finite=False), rhs, check_finite=False)
@@ -213,7 +215,9 @@ class Step:
             error = guess - (z - self.start)
             slope = self.hessian.times(error)
             wanted = 0.2 * np.abs(self.scale * self.metric * (z - self.start)).max()
-            if np.abs(self.scale * slope).max() <= max(wanted, self.tol / 10) and slope @ error <= self._room(z):
+            if np.abs(self.scale * slope).max() <= max(wanted, self.tol / 10) and slope @ error <= self._room(
+                z
+            ):
                 return z, effort
             members, mass = self._pieces(z)
             along = members.T @ self.hessian.solve(members, mass, members @ slope) if len(mass) else 0 * z
@@ -241,5 +245,7 @@ class Step:
         labels = np.append(np.where(held, -1, labels), size + np.arange(len(z) - size))
         order = np.argsort(labels, kind="stable")[np.count_nonzero(held) :]
         starts = np.flatnonzero(np.diff(labels[order], prepend=-1, append=-1))
-        members = sp.csr_array((np.ones(len(order)), order, starts if len(order) else [0]), (max(len(starts) - 1, 0), len(z)))
+        members = sp.csr_array(
+            (np.ones(len(order)), order, starts if len(order) else [0]), (max(len(starts) - 1, 0), len(z))
+        )
         return members, members @ (self.metric + np.append(penalty.l2, np.zeros(len(z) - size)))

@@ -32,7 +32,9 @@ class SignalSolver(Solver):
             else:
                 coefs[i] = point.coef
             # A witness as large as the fit is not kept along a path; it is recovered if it is asked for.
-            witnesses.append(None if len(lams) > 1 and isinstance(point.witness, np.ndarray) else point.witness)
+            witnesses.append(
+                None if len(lams) > 1 and isinstance(point.witness, np.ndarray) else point.witness
+            )
             intercepts.append(point.intercept)
             kkt.append(residual)
             settings.advance(1)

@@ -27,7 +27,9 @@ class SquaredSum(Gaussian):
     @cached_property
     def centre(self) -> float:
         """The weighted mean of y."""
-        return float(self.y.mean() if self.weights.strides == (0,) else np.average(self.y, weights=self.weights))
+        return float(
+            self.y.mean() if self.weights.strides == (0,) else np.average(self.y, weights=self.weights)
+        )
 
     def value(self, eta: Array) -> Any:
         return super().value(eta) + self.scatter

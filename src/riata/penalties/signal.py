@@ -59,7 +59,9 @@ class Bends(Term):
     def jumps(self, coef: Array) -> Array:
         """D b, less the entries that the rounding of b alone could explain."""
         jumps = self.operator @ coef
-        return np.where(np.abs(jumps) > 8 * EPS * np.abs(coef).max() * abs(self.operator).sum(axis=1), jumps, 0)
+        return np.where(
+            np.abs(jumps) > 8 * EPS * np.abs(coef).max() * abs(self.operator).sum(axis=1), jumps, 0
+        )
 
     def size(self, coef: Array) -> float:
         return float(np.abs(self.jumps(coef)).sum())

@@ -28,7 +28,9 @@ def plot_signal(fit: Any, ax: Any = None) -> Any:
         ax.plot(fit.fitted, "_", color=ACCENT, mew=2, label="fitted")
         ax.set(xlabel="node", ylabel="y")
     if fit.coef.ndim == 1:
-        ax.legend(loc="lower right", bbox_to_anchor=(1, 0.99), ncols=3, fontsize=9, frameon=False, borderpad=0)
+        ax.legend(
+            loc="lower right", bbox_to_anchor=(1, 0.99), ncols=3, fontsize=9, frameon=False, borderpad=0
+        )
     lam = any(term.strength.rate for term in declaration.problem.terms) * rf"$\lambda$ = {fit.lam:.3g}, "
     ax.set_title(f"{lam}df = {fit.df:,}", loc="left", fontsize=10)
     return ax

@@ -1,5 +1,6 @@
 """The reference for signals: cvxpy on a problem of unit scale, then a polish on the support that it shows."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -58,13 +59,24 @@ class SignalConic(Solver):
         for lam in lams:
             if "lam" in program.param_dict:  # beyond lam_max the answer is the same, but harder to find
                 program.param_dict["lam"].value = min(lam, 2 * top) / (spread * weight)
-            run(program, self.name, settings)
+            _run(program, self.name, settings.max_iter)
             shift = spread * program.var_dict["intercept"].value + centre if problem.intercept else 0.0
             raw = Point(float(lam), spread * coef.value + centre * (not problem.intercept), np.array(shift))
             points.append(_polish(problem, raw, spread))
             settings.advance(1)
         solutions = Solutions.of(points, [residual(problem, point) for point in points])
         return replace(solutions, coefs=np.array([point.coef for point in points]))
+
+
+def _run(program: Any, name: str, max_iter: int | None) -> None:
+    """Solve far more tightly than by default. The certificate, not the solver's status, judges the answer."""
+    options: dict[str, Any] = {"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iters": max_iter or 100_000}
+    if name == "clarabel":
+        options = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), 1e-11)
+        options |= {"max_iter": max_iter or 200, "max_step_fraction": 0.9, "accept_unknown": True}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Solution may be inaccurate")
+        program.solve(solver=name.upper(), warm_start=False, **options)
 
 
 def _at_unit_scale(problem: SignalProblem) -> tuple[SignalProblem, float, float, float]:
@@ -74,7 +86,12 @@ def _at_unit_scale(problem: SignalProblem) -> tuple[SignalProblem, float, float,
     loss = problem.loss
     centre = loss.centre if problem.intercept or len(problem.terms) == 1 else 0.0
     spread, weight = float(np.abs(loss.y - centre).max()) or 1.0, float(loss.weights.mean())
-    return replace(problem, loss=SquaredSum((loss.y - centre) / spread, loss.weights / weight)), centre, spread, weight
+    return (
+        replace(problem, loss=SquaredSum((loss.y - centre) / spread, loss.weights / weight)),
+        centre,
+        spread,
+        weight,
+    )
 
 
 def _polish(problem: SignalProblem, raw: Point, spread: float) -> Point:

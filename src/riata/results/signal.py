@@ -67,7 +67,9 @@ class SignalFit(Fit):
     def summary_table(self) -> dict[str, Any]:
         if getattr(self.declaration, "degree", 0):
             return {"knot": self.knots, "row": self.knot_rows, "fitted": self.coef[self.knot_rows]}
-        return dict(zip(("start", "stop", "value"), map(np.array, zip(*self.segments, strict=True)), strict=True))
+        return dict(
+            zip(("start", "stop", "value"), map(np.array, zip(*self.segments, strict=True)), strict=True)
+        )
 
     def to_frame(self, backend: str | None = None) -> Any:
         """A row for each entry of y, with its fitted value and its segment."""

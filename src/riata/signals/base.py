@@ -27,7 +27,9 @@ class SignalProblem(Problem, ABC):
     loss: SquaredSum
 
     @classmethod
-    def of(cls, loss: SquaredSum, terms: list[Term], columns: Columns, intercept: bool = False, **more: Any) -> Self:
+    def of(
+        cls, loss: SquaredSum, terms: list[Term], columns: Columns, intercept: bool = False, **more: Any
+    ) -> Self:
         weights = packed(loss.weights)
         norms = np.broadcast_to(np.sqrt(np.where(weights > 0, weights, weights.mean())), len(loss))
         return cls(Identity(len(loss)), loss, tuple(terms), intercept, norms, columns, **more)

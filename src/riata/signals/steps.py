@@ -1,6 +1,6 @@
 """Signals that move in steps: fused on a chain or a network, isotonic and nearly isotonic.
 
-    minimise  sum w (y - b0 - t)^2 / 2 + strength(lam) * Steps(t) + sparsity * lam * sum |t|
+minimise  sum w (y - b0 - t)^2 / 2 + strength(lam) * Steps(t) + sparsity * lam * sum |t|
 """
 
 from collections.abc import Iterator

@@ -33,7 +33,9 @@ class TrendProblem(SignalProblem):
         """A new solver for each run. One left too short by a fold has its degree lowered."""
         x, y, w = self.term.x, self.loss.y, self.loss.weights
         degrees = np.minimum(self.term.degree, np.diff(self.term.bounds) - 1)
-        return [TrendFilter(x[run], y[run], w[run], k) for run, k in zip(self.term.runs, degrees, strict=True)]
+        return [
+            TrendFilter(x[run], y[run], w[run], k) for run, k in zip(self.term.runs, degrees, strict=True)
+        ]
 
     def lam_max(self) -> float:
         return max(each.lam_max for each in self.filters())
@@ -78,7 +80,9 @@ class TrendProblem(SignalProblem):
         worst = [
             violation
             for run, each, trend in parts
-            for violation in _violations(each.fitter.h, y[run], w[run], point.coef[run], trend, point.lam, unit)
+            for violation in _violations(
+                each.fitter.h, y[run], w[run], point.coef[run], trend, point.lam, unit
+            )
         ]
         return float(np.nan_to_num(np.max(worst), nan=np.inf, posinf=np.inf))
 
