@@ -19,6 +19,7 @@ from .factories.regression import lasso as lasso
 from .factories.regression import mcp as mcp
 from .factories.regression import ridge as ridge
 from .factories.regression import scad as scad
+from .factories.signals import SignalModel as SignalModel
 from .factories.signals import fused_signal as fused_signal
 from .factories.signals import isotonic as isotonic
 from .factories.signals import nearly_isotonic as nearly_isotonic
@@ -55,9 +56,11 @@ from .penalties.overlap import LatentOverlap as LatentOverlap
 from .recognition import solve as solve
 from .results.cross_check import CrossCheck as CrossCheck
 from .results.cross_validation import CrossValidation as CrossValidation
+from .results.explanation import Explanation as Explanation
 from .results.fit import Fit as Fit
 from .results.path import Path as Path
 from .results.selection import Selection as Selection
+from .results.signal import SignalFit as SignalFit
 from .selection.adaptive import adaptive_lasso as adaptive_lasso
 from .selection.best_subset import best_subset as best_subset
 from .selection.relaxed import relaxed_lasso as relaxed_lasso

@@ -1,11 +1,17 @@
 """The certifiers. The first that applies to a problem judges it."""
 
 from riata.certificate.base import Certifier
+from riata.certificate.fused import FusedCertifier
 from riata.certificate.general import General
 from riata.certificate.reduction import Reduced
 from riata.certificate.separable import Separable
+from riata.certificate.signals import DistributionCertifier, StepCertifier, TrendCertifier
 
 CERTIFIERS: tuple[Certifier, ...] = (
+    StepCertifier(),
+    TrendCertifier(),
+    DistributionCertifier(),
+    FusedCertifier(),
     Reduced(),
     Separable(),
     General(),

@@ -134,6 +134,12 @@ class Regression(Declaration):
         X = self.X.take(np.flatnonzero(self.loss.weights))
         return in_callers_units(self.problem, X, self.scale, lam, bound)
 
+    def profiles(self, solutions: Solutions) -> tuple[Callable[[int], str], Sparse, str]:
+        name, curves, quantity = super().profiles(solutions)
+        if self.standardize:  # in the caller's units, the curves could not be compared
+            return name, curves @ sp.diags_array(self.scale), f"{quantity} (standardised)"
+        return name, curves, quantity
+
     def notes(self) -> list[str]:
         scale = (
             "standardised columns (unit weighted variance)" if self.standardize else "the columns as given"

@@ -126,7 +126,8 @@ class Path:
     def plot(self, ax: Any = None, against: str = "lam", labels: int = 10) -> Any:
         """Draw the coefficients against "lam", their l1 "norm" or the "deviance" explained.
 
-        The `labels` most prominent curves are named. Returns the Matplotlib axes.
+        The `labels` most prominent curves are named. A standardised model is drawn on that scale.
+        Returns the Matplotlib axes.
         """
         from riata.plot.path import plot_path
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from riata.arrays import Array
 from riata.problem import Problem
+from riata.units import units_of
 
 
 def default_lams(
@@ -16,11 +17,8 @@ def default_lams(
 
 def _span(problem: Problem) -> tuple[float, float]:
     """From a lam at which the penalty swamps the loss to one at which it hardly counts."""
-    if problem.loss.smooth:
-        stiffness, reach = problem.null.stiffness, problem.null.unit / problem.null.stiffness
-    else:
-        reach = float(np.abs(problem.loss.y - problem.loss.y.mean()).mean()) or 1.0
-        stiffness = 1 / reach
+    _, reach, gradient = units_of(problem)
+    stiffness = gradient / reach
     rate = problem.blocks.l2.rate
     if rate.any():
         # Ridge halves a coefficient when lam rate_j is its curvature; columns may pool theirs.

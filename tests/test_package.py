@@ -1,0 +1,156 @@
+"""The package as a whole: its layers, its start-up, and the processes and threads that it runs in."""
+
+import ast
+import os
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import riata as ri
+
+SOURCE = Path(ri.__file__).parent
+
+# A module imports only from its own part and from the layers before its own.
+LAYERS = [
+    ["arrays", "errors", "compiled", "progress"],
+    ["checks", "cones"],
+    ["design"],
+    ["losses", "penalties"],
+    ["null"],
+    ["problem"],
+    ["solver", "units"],
+    ["conic"],
+    ["certificate"],
+    ["fast", "reference"],
+    ["solving"],
+    ["declarations", "plot"],
+    ["survival"],
+    ["results"],
+    ["selection"],
+    ["model"],
+    ["factories"],
+    ["estimators", "recognition", "testing", "__main__"],
+    ["__init__"],
+]
+LEVEL = {part: level for level, parts in enumerate(LAYERS) for part in parts}
+
+
+def imports(file):
+    for node in ast.walk(ast.parse(file.read_text())):
+        if isinstance(node, ast.Import):
+            yield from ((alias.name, alias.name) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from ((f"{node.module}.{alias.name}", alias.asname or alias.name) for alias in node.names)
+
+
+def python(code, **options):
+    return subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, timeout=300, **options
+    )
+
+
+def test_imports_flow_one_way():
+    upward = []
+    for file in SOURCE.rglob("*.py"):
+        part = file.relative_to(SOURCE).parts[0].removesuffix(".py")
+        for target, _ in imports(file):
+            other = target.split(".")[1] if target.startswith("riata.") else part
+            if other != part and LEVEL[other] >= LEVEL[part]:
+                upward.append(f"{file.relative_to(SOURCE)} imports {target}")
+    assert not upward
+
+
+def test_a_kernel_calls_only_kernels_of_its_own_file():
+    """Numba's cache would miss a change to any other."""
+    foreign, kernels = [], 0
+    for file in SOURCE.rglob("*.py"):
+        ours = {name for target, name in imports(file) if target.startswith("riata.")}
+        for function in ast.walk(ast.parse(file.read_text())):
+            if any("kernel" in ast.unparse(each) for each in getattr(function, "decorator_list", [])):
+                kernels += 1
+                calls = {ast.unparse(node.func) for node in ast.walk(function) if isinstance(node, ast.Call)}
+                foreign += [f"{file.name}: {call}" for call in calls if call.split(".")[0] in ours]
+    assert kernels > 10
+    assert not foreign
+
+
+def test_every_public_name_imports_and_is_documented():
+    assert all(getattr(ri, name).__doc__ for name in ri.__all__)
+
+
+def test_a_second_process_compiles_nothing_and_loads_no_heavy_library():
+    code = """
+import sys, numpy as np, riata as ri
+from numba.core import event
+X = np.random.default_rng(0).standard_normal((30, 50))
+with event.install_recorder("numba:compile") as compiled:
+    for held in HOLDERS:
+        assert ri.lasso(held, X[:, 0]).path().ok
+print(len(compiled.buffer), *{"cvxpy", "sklearn", "matplotlib", "pandas"} & set(sys.modules))
+"""
+    python(code.replace("HOLDERS", "[X]"), check=True)
+    holders = "[X, X.astype('float32'), np.asfortranarray(X), X.tolist()]"
+    assert python(code.replace("HOLDERS", holders), check=True).stdout.split() == ["0"]
+
+
+def test_kernels_run_with_no_writable_cache_folder(tmp_path):
+    (tmp_path / "__pycache__").touch()  # a file where the folder would go stops even the superuser
+    (tmp_path / "loop.py").write_text(
+        "from riata.compiled import kernel\n@kernel\ndef twice(x): return 2 * x"
+    )
+    blocked = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(tmp_path / "__pycache__"))
+    code = "import loop; print(loop.twice(2), loop.twice.stats.cache_path)"
+    assert python(code, cwd=tmp_path, env=os.environ | blocked).stdout.split() == ["4", "None"]
+
+
+def test_one_model_serves_several_threads(rng):
+    X = rng.standard_normal((60, 200))
+    model = ri.lasso(X, ri.Binomial(X[:, 0] + rng.standard_normal(60) > 0))
+    with ThreadPoolExecutor(4) as pool:
+        means = list(pool.map(lambda _: model.cv(3, n_lams=10).mean, range(8)))
+    assert np.array(means) == pytest.approx(np.tile(model.cv(3, n_lams=10).mean, (8, 1)))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_fits_work_after_a_fork():
+    code = """
+import multiprocessing, numpy as np, riata as ri
+X = np.random.default_rng(0).standard_normal((300, 8000))
+def work(_):
+    model = ri.lasso(X, X[:, 0])
+    return model.path(n_lams=5).ok and model.cv(3, n_lams=5).path.ok
+assert work(0)
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(pool.map_async(work, [0]).get(120))
+"""
+    assert python(code).stdout.strip() == "[True]"
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+@pytest.mark.parametrize("call", ["path(n_lams=100_000)", "cv(200, n_lams=20_000)"])
+def test_long_work_shows_progress_and_honours_ctrl_c(call):
+    code = f"""
+import signal, numpy as np, riata as ri
+signal.signal(signal.SIGINT, signal.default_int_handler)
+X = np.random.default_rng(0).standard_normal((400, 5000))
+ri.lasso(X, ri.Binomial(X[:, :50].sum(axis=1) > 0)).{call}
+"""
+    with subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.PIPE) as process:
+        try:
+            assert b"%|" in process.stderr.read1()
+            process.send_signal(signal.SIGINT)
+            assert b"KeyboardInterrupt" in process.communicate(timeout=60)[1]
+        finally:
+            process.kill()
+
+
+def test_the_demonstration(tmp_path):
+    printed = subprocess.check_output([sys.executable, "-m", "riata"], cwd=tmp_path, text=True)
+    for expected in ("lam_max = 45.16003", "bmi", "fast", "optimal", "CrossCheck", ": ok"):
+        assert expected in printed
+    assert (tmp_path / "riata_diabetes.png").stat().st_size > 10_000
