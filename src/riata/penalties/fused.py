@@ -157,6 +157,12 @@ class Steps(Term):
         reached[self.graph.tails[self.costs > 0]] = reached[self.graph.heads[self.costs > 0]] = True
         return reached
 
+    def ties(self) -> Array:
+        return np.column_stack([self.graph.tails, self.graph.heads])[self.costs > 0]
+
+    def prox(self, values: Array, step: float) -> Array:
+        return self.denoise(values, np.broadcast_to(1.0, self.n), step)
+
     def limits(self, strength: float) -> tuple[Array, Array]:
         """The least and the most that the dual of each edge may be."""
         costs, on = strength * self.costs, strength * self.costs > 0

@@ -54,3 +54,9 @@ class MappedSum(Term):
 
     def reach(self, size: int) -> Array:
         return np.bincount(self.operator.indices, minlength=size) > 0
+
+    def ties(self) -> Array:
+        """The pairs in the rows that are a multiple of a difference."""
+        operator = self.operator
+        pairs = operator.indptr[:-1][np.diff(operator.indptr) == 2, None] + np.arange(2)
+        return operator.indices[pairs[operator.data[pairs].sum(axis=1) == 0]]

@@ -1,6 +1,5 @@
-"""The reference for signals: cvxpy on a problem of unit scale, then a polish on the support that it shows."""
+"""The reference for signals: the cone program, solved and polished as any other, then given exact ties."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -11,17 +10,19 @@ import scipy.sparse as sp
 
 from riata.arrays import Array, Expression
 from riata.certificate import residual
-from riata.losses.signal import SquaredSum
+from riata.cones.form import Answer, Form
+from riata.cones.program import Program, answers, solve
+from riata.conic import check_size, written_terms
 from riata.problem import Point, Problem
+from riata.reference.direct import Judged
+from riata.reference.exact import on_face
 from riata.reference.formulation import assemble
-from riata.signals.base import SignalProblem
+from riata.signals.base import NO_INTERCEPT, SignalProblem
 from riata.signals.distribution import DistributionProblem
-from riata.signals.steps import StepProblem
 from riata.signals.trend import TrendProblem
 from riata.solver import Settings, Solutions, Solver
 
-THRESHOLDS = 10.0 ** -np.arange(2, 11)  # below which a step may be a tie, as shares of the signal's spread
-NEAR = 1e-2  # how far a polish may move the conic solution, likewise
+MARGINS = (1e-11, 1e-9, 1e-7, 1e-5)  # within which a step may be a tie, as shares of the signal's spread
 
 
 def formulate(
@@ -33,10 +34,13 @@ def formulate(
         return assemble(problem, eta, coef, lam, bound, tuple(rules))
     if bound is not None:
         raise ValueError("smooth_distribution has no penalty to bound: lam is the radius")
-    loss, radius = problem.loss, cp.Parameter(nonneg=True, name="lam", value=lam)
+    radius = cp.Parameter(nonneg=True, name="lam", value=lam)
+    return cp.Problem(cp.Minimize(problem.loss.expr(coef)[0]), [*_near_the_data(problem, coef, radius), *rules])
+
+
+def _near_the_data(problem: DistributionProblem, coef: Expression, radius: Any) -> list[Any]:
     totals = sp.csr_array((np.ones(problem.size), (problem.runs, np.arange(problem.size)))) @ coef
-    within = cp.abs(cp.multiply(np.array(loss.weights), coef - loss.y)) <= radius
-    return cp.Problem(cp.Minimize(loss.expr(coef)[0]), [totals == 1, within, *rules])
+    return [totals == 1, cp.abs(cp.multiply(np.array(problem.loss.weights), coef - problem.loss.y)) <= radius]
 
 
 class SignalConic(Solver):
@@ -52,107 +56,79 @@ class SignalConic(Solver):
 
     def path(self, problem: Problem, lams: Array, settings: Settings) -> Solutions:
         assert isinstance(problem, SignalProblem)
-        scaled, centre, spread, weight = _at_unit_scale(problem)
-        coef = cp.Variable(problem.size)
-        program, points = formulate(scaled, coef, 0.0, None, []), []
-        top = problem.lam_max() or np.inf
-        for lam in lams:
-            if "lam" in program.param_dict:  # beyond lam_max the answer is the same, but harder to find
-                program.param_dict["lam"].value = min(lam, 2 * top) / (spread * weight)
-            _run(program, self.name, settings.max_iter)
-            shift = spread * program.var_dict["intercept"].value + centre if problem.intercept else 0.0
-            raw = Point(float(lam), spread * coef.value + centre * (not problem.intercept), np.array(shift))
-            points.append(_polish(problem, raw, spread))
+        check_size(problem.design, 1)
+        if isinstance(problem, DistributionProblem):
+            each = (self._smoothed(problem, float(lam), settings) for lam in lams)
+        else:
+            each = self._denoised(problem, lams, settings)
+        found = []
+        for judged in each:
+            found.append(judged)
             settings.advance(1)
-        solutions = Solutions.of(points, [residual(problem, point) for point in points])
-        return replace(solutions, coefs=np.array([point.coef for point in points]))
+        solutions = Solutions.of([judged.point for judged in found], [judged.kkt for judged in found])
+        return replace(solutions, coefs=np.array([judged.point.coef for judged in found]))
+
+    def _answer(self, form: Form, settings: Settings) -> Answer:
+        return next(answers(form, self.name, settings.max_iter)) if settings.max_iter else solve(form, self.name)
+
+    def _denoised(self, problem: SignalProblem, lams: Array, settings: Settings) -> Iterator[Judged]:
+        loss, top = problem.loss, problem.lam_max()
+        centre = loss.centre if problem.intercept or len(problem.terms) == 1 else 0.0
+        spread = float(np.abs(loss.y - centre).max()) or 1.0
+        coef, shift = cp.Variable(problem.size, name="coef"), cp.Variable(1, name="shift")
+        fixed, varying, rules = written_terms(problem, coef)
+        free = problem.intercept and len(problem.terms) > 1  # without sparsity it is the mean, by convention
+        fixed += loss.replaced(y=loss.y - centre, scatter=0.0).expr(coef + shift if free else coef)[0]
+        scales, cost = {coef: spread} | ({shift: spread} if free else {}), spread**2 * loss.weights.mean()
+        program = Program([fixed, varying], [rule for each in rules for rule in each], scales, cost)
+        for lam in lams:  # beyond lam_max the answer is the same, but harder to find
+            answer = self._answer(program.form([1.0, min(lam, 2 * top) if top else lam]), settings)
+            fitted = program.value(answer, "coef") + centre * (not problem.intercept)
+            intercept = centre * problem.intercept + (program.value(answer, "shift")[0] if free else 0.0)
+            yield _best(problem, _exact_fits(problem, Point(float(lam), fitted, np.array(intercept)), spread))
+
+    def _smoothed(self, problem: DistributionProblem, lam: float, settings: Settings) -> Judged:
+        loss, coef = problem.loss, cp.Variable(problem.size, name="coef")
+        scales = {coef: np.maximum(loss.reference, loss.y)}
+        program = Program([loss.expr(coef)[0]], _near_the_data(problem, coef, lam), scales, 1 / problem.size)
+        fitted = np.clip(program.value(self._answer(program.form([1.0]), settings), "coef"), *problem.box(lam))
+        return _best(problem, _shared_out(problem, Point(lam, fitted, NO_INTERCEPT)))
 
 
-def _run(program: Any, name: str, max_iter: int | None) -> None:
-    """Solve far more tightly than by default. The certificate, not the solver's status, judges the answer."""
-    options: dict[str, Any] = {"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iters": max_iter or 100_000}
-    if name == "clarabel":
-        options = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), 1e-11)
-        options |= {"max_iter": max_iter or 200, "max_step_fraction": 0.9, "accept_unknown": True}
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Solution may be inaccurate")
-        program.solve(solver=name.upper(), warm_start=False, **options)
+def _best(problem: SignalProblem, candidates: Iterator[Point]) -> Judged:
+    """The first candidate that is right to rounding, or else the one nearest to it."""
+    found = []
+    for point in candidates:
+        found.append(Judged(point, residual(problem, point)))
+        if found[-1].kkt <= 1e-9:
+            break
+    return min(found, key=lambda judged: judged.kkt)
 
 
-def _at_unit_scale(problem: SignalProblem) -> tuple[SignalProblem, float, float, float]:
-    """The problem on (y - centre) / spread and weights / weight; and those three."""
-    if isinstance(problem, DistributionProblem):
-        return problem, 0.0, 1.0, 1.0
-    loss = problem.loss
-    centre = loss.centre if problem.intercept or len(problem.terms) == 1 else 0.0
-    spread, weight = float(np.abs(loss.y - centre).max()) or 1.0, float(loss.weights.mean())
-    return (
-        replace(problem, loss=SquaredSum((loss.y - centre) / spread, loss.weights / weight)),
-        centre,
-        spread,
-        weight,
-    )
-
-
-def _polish(problem: SignalProblem, raw: Point, spread: float) -> Point:
-    """The best exact fit on a support that the conic solution suggests, if it is near that solution."""
-    if isinstance(problem, StepProblem):
-        candidates = [point for point in _step_fits(problem, raw, spread) if _ordered(problem, point)]
-        objectives = np.array([problem.objective(point) for point in candidates] or [0.0])
-        best = [*candidates, raw][int(np.argmax(objectives <= objectives.min() * (1 + 1e-14)))]
-    elif isinstance(problem, TrendProblem):
-        best = _trend_fit(problem, raw)
-    else:
-        assert isinstance(problem, DistributionProblem)
-        best = min(_distribution_fits(problem, raw), key=problem.check)
-    moved = np.abs(best.coef + best.intercept - raw.coef - raw.intercept)[problem.loss.weights > 0]
-    return best if moved.max() <= NEAR * spread else raw
-
-
-def _step_fits(problem: StepProblem, raw: Point, spread: float) -> Iterator[Point]:
-    """Given the pieces and the sign of each step, stationarity gives each piece's level outright."""
-    term, y, w = problem.term, problem.loss.y, problem.loss.weights
-    (least, most), l1 = term.limits(term.strength.at(raw.lam)), raw.lam * problem.sparsity
-    for within in spread * THRESHOLDS:
-        pieces = term.pieces(raw.coef, within)
-        near = (np.bincount(pieces, raw.coef) / np.bincount(pieces))[pieces]
-        zero, steps = (np.abs(near) <= within) & np.any(l1), term.steps(near)
-        duals = np.where(steps > 0, most, np.where(steps < 0, least, 0.0))
-        if not np.isfinite(duals).all():
-            continue
-        pull = term.graph.divergence(duals) + l1 * np.sign(near)
-        shift = float(raw.intercept)
-        if problem.intercept and w[zero].any():  # the residuals sum to zero
-            shift = (w[zero] @ y[zero] + pull[~zero].sum()) / w[zero].sum()
-        total, mass = (np.bincount(pieces, each)[pieces] for each in (w * (y - shift - near) - pull, w))
-        level = near + total / np.where(mass > 0, mass, np.inf)
-        yield Point(raw.lam, np.where(zero, 0.0, level), np.array(shift))
-
-
-def _ordered(problem: StepProblem, point: Point) -> bool:
-    term = problem.term
-    steps = term.steps(point.coef)[term.costs > 0]
-    return not (term.is_constraint and (steps > 0 if term.rise else steps < 0).any())
-
-
-def _trend_fit(problem: TrendProblem, raw: Point) -> Point:
-    """An interior point smears each jump over its neighbours, so its knots are only where exchanges start."""
+def _exact_fits(problem: SignalProblem, raw: Point, spread: float) -> Iterator[Point]:
+    """The conic solution with exact ties; for a trend, the spline on the knots that it shows."""
+    if not isinstance(problem, TrendProblem):
+        yield from (on_face(problem, raw, np.full(problem.size, margin * spread)) for margin in MARGINS)
+        return
     term, filters = problem.term, problem.filters()
-    jumps = np.split(term.jumps(raw.coef), np.cumsum(np.maximum(np.diff(term.bounds) - term.degree - 1, 0)))
-    for each, own in zip(filters, jumps, strict=False):
-        rows = np.flatnonzero(np.abs(own) > 1e-4 * np.abs(own).max(initial=0.0))
-        each.knots, each.signs = rows + term.degree + 1, np.sign(own[rows])
-    return problem.assembled(filters, [each.solve(raw.lam) for each in filters], raw.lam)[0]
+    ends = np.cumsum(np.maximum(np.diff(term.bounds) - term.degree - 1, 0))[:-1]
+    relative = term.operator @ raw.coef / (spread * abs(term.operator).sum(axis=1))
+    for margin in (1e-15, 1e-13, *MARGINS):
+        signs = np.split(np.sign(relative) * (np.abs(relative) > margin), ends)
+        trends = [
+            each.restricted(raw.lam, np.flatnonzero(own) + term.degree + 1, own[own != 0])
+            for each, own in zip(filters, signs, strict=True)
+        ]
+        yield problem.assembled(filters, trends, raw.lam)[0]
+    yield raw
 
 
-def _distribution_fits(problem: DistributionProblem, raw: Point) -> Iterator[Point]:
-    """Given the cells at the edges of their boxes, the rest share what is left in proportion to u."""
+def _shared_out(problem: DistributionProblem, raw: Point) -> Iterator[Point]:
+    """The conic solution; then, given its cells at an edge, the rest in proportion to the reference."""
+    yield raw
     (lower, upper), u, runs = problem.box(raw.lam), problem.loss.reference, problem.runs
-    for within in THRESHOLDS:
-        low, high = raw.coef <= lower + within * problem.unit, raw.coef >= upper - within * problem.unit
-        edge, free = np.where(raw.coef - lower < upper - raw.coef, lower, upper), ~(low | high)
+    edge = np.where(raw.coef - lower < upper - raw.coef, lower, upper)
+    for margin in MARGINS:
+        free = np.abs(raw.coef - edge) > margin * problem.unit
         mass, left = np.bincount(runs, u * free), 1 - np.bincount(runs, edge * ~free)
-        scale = np.zeros(len(mass))  # with no free cell, the least c that holds the upper ones at their edge
-        np.maximum.at(scale, runs, (edge > lower) * edge / u)
-        scale = np.divide(left, mass, out=scale, where=mass > 0)[runs]
-        yield Point(raw.lam, np.clip(scale * u, lower, upper), raw.intercept, scale)
+        yield replace(raw, coef=np.where(free, u * (left / np.maximum(mass, 1e-300))[runs], edge))
