@@ -70,5 +70,9 @@ class RelativeEntropy(SquaredSum):
     def baseline(self, intercept: bool) -> Array:
         return self.reference
 
+    def saturated(self) -> float:
+        """The least value, at eta = reference / e, were eta not bound to sum to 1."""
+        return float(-self.reference.sum() / np.e)
+
     def deviance(self, eta: Array) -> Any:
         return self.score("mse", eta)
