@@ -6,15 +6,21 @@ The u used is the gradient of f, after those coefficients are refitted, shrunk u
 For the lasso that is the usual u = -(r - mean r) / N / max(1, max_j |x_j'r| / (N lam)).
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from riata.arrays import Array
+from riata.losses.base import Loss
 from riata.null import can_refit, refit
 from riata.penalties.blocks import Level
 from riata.problem import Point, Problem
 
 
-def duality_gap(problem: Problem, point: Point) -> float | None:
+def duality_gap(
+    problem: Problem, point: Point, balanced: Callable[[Array], Array] | None = None
+) -> float | None:
+    """For a loss with no gradient, `balanced(index)` gives a u orthogonal to the intercept and those columns."""
     blocks, loss, coef, lam = problem.blocks, problem.loss, point.coef, point.lam
     if (coef < blocks.lower).any() or (coef > blocks.upper).any():
         return np.inf
@@ -29,7 +35,9 @@ def duality_gap(problem: Problem, point: Point) -> float | None:
         eta = problem.eta(coef, point.intercept)
         if not np.isfinite(loss.value(eta)):
             return np.inf
-        dual = loss.gradient(refit(problem.design, loss, problem.intercept, index, eta)[2])
+        if balanced is None:
+            eta = refit(problem.design, loss, problem.intercept, index, eta)[2]
+        dual = loss.gradient(eta) if balanced is None else balanced(index)
     pull = -problem.pull_back(dual)[0]
     pull.reshape(-1, problem.width)[index] = 0.0
 
@@ -43,7 +51,10 @@ def duality_gap(problem: Problem, point: Point) -> float | None:
 
     conjugate = loss.conjugate(shrink * dual)
     if conjugate is None:
-        return None
+        if balanced is not None or type(loss).saturated is Loss.saturated:
+            return None
+        # f* is convex, so between 0 and the gradient it lies below its chord.
+        conjugate = shrink * float(np.sum(dual * eta) - loss.value(eta)) - (1 - shrink) * loss.saturated()
     alone = ~grouped
     conjugate += shrink**2 * (ridge_pull @ coef) / 2
     conjugate += _conjugate(

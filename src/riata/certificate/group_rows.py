@@ -10,7 +10,7 @@ from riata.problem import Point, Problem
 def by_group(problem: Problem, point: Point, rows: Rows) -> Rows:
     """A row for each group, then the `rows` of the coefficients that are in none.
 
-    A group's gradient is ||S(gradient_g, l1)||, what the l1 part leaves for the norm to balance. It is at most
+    A group's gradient is ||S(gradient_g, l1)||, what the l1 part leaves the norm to balance. It is at most
     the threshold where the group is zero, and equals it elsewhere.
     """
     blocks = problem.blocks

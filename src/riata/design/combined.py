@@ -13,6 +13,7 @@ class Combined(Design):
     def __init__(self, base: Design, recipe: Sparse) -> None:
         self.base, self.recipe = base, sp.csc_array(recipe)
         self.shape = (base.shape[0], recipe.shape[1])
+        self.sparse = base.sparse
         self.copies = bool((np.diff(self.recipe.indptr) == 1).all() and (self.recipe.data == 1).all())
 
     def matmul(self, coefs: Array | Sparse) -> Array:
@@ -27,6 +28,11 @@ class Combined(Design):
             return self.base.columns(self.recipe.indices[index])
         used, recipe = self._needed(index)
         return self.base.columns(used) @ recipe
+
+    def sparse_columns(self, index: Array) -> tuple[Sparse, Array]:
+        used, recipe = self._needed(index)
+        values, shift = self.base.sparse_columns(used)
+        return sp.csc_array(values @ recipe).sorted_indices(), shift @ recipe
 
     def gram(self, weights: Array, index: Array, centre: Array) -> Array:
         used, recipe = self._needed(index)

@@ -2,6 +2,7 @@
 
 from riata.fast.active_set import ActiveSet
 from riata.fast.descent import Descent
+from riata.fast.groups.descent import BlockDescent
 from riata.fast.hessian import Hessian
 from riata.fast.stores import InPlaceStore, SparseStore
 from riata.fast.subproblem import Subproblem
@@ -14,6 +15,8 @@ MOST_FACTORED_IN_NEED = 8_000  # once descent has stalled
 
 def choose(hessian: Hessian, stalled: bool) -> Subproblem:
     work = hessian.work
+    if work.problem.blocks.has_groups:
+        return BlockDescent(hessian)
     if isinstance(work.store, InPlaceStore):
         return ActiveSet(hessian)
     rebuilt = not work.problem.loss.quadratic and isinstance(hessian.curvature, Diagonal | Softmax)

@@ -26,8 +26,8 @@ class WorkingSetSolver(Solver):
             return "the loss is not smooth"
         if problem.coupled:
             return "the penalty does not separate over coefficients or disjoint groups"
-        if problem.blocks.has_groups:
-            return "the penalty has groups"
+        if problem.blocks.has_groups and problem.blocks.has_folded:
+            return "the penalty has both groups and SCAD or MCP"
         return None
 
     def lam_max(self, problem: Problem) -> float | None:

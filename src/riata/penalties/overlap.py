@@ -72,7 +72,7 @@ class LatentNorm(Reducible):
 
 
 def best_scales(grouping: Grouping, squares: Array) -> Array:
-    """The s >= 0 that minimise sum_j b_j^2 / S_j + sum_g w_g^2 s_g, where S_j sums the s_g of column j's groups.
+    """The s >= 0 that minimise sum_j b_j^2 / S_j + sum_g w_g^2 s_g, with S_j = sum_(g has j) s_g.
 
     Then v_gj = s_g b_j / S_j is a best split of b. With u = b / S, the conditions are ||u_g|| <= w_g, with
     equality where s_g > 0. Groups inside the support are tried first, as they suffice at any fit.

@@ -1,0 +1,26 @@
+"""The fast path of latent overlap and of orthonormalised groups."""
+
+from dataclasses import replace
+
+from riata.arrays import Array
+from riata.certificate.reduction import is_reducible, reduce
+from riata.fast.path import WorkingSetSolver
+from riata.problem import Problem
+from riata.solver import Settings, Solutions
+
+
+class ReducedSolver(WorkingSetSolver):
+    """Solves the plain group lasso that the problem reduces to."""
+
+    def refuses(self, problem: Problem) -> str | None:
+        if is_reducible(problem):
+            return super().refuses(reduce(problem).problem)
+        return super().refuses(problem) or "the penalty needs no change of coordinates"
+
+    def lam_max(self, problem: Problem) -> float | None:
+        return WorkingSetSolver().lam_max(reduce(problem).problem)
+
+    def path(self, problem: Problem, lams: Array, settings: Settings) -> Solutions:
+        reduction = reduce(problem)
+        start = None if settings.start is None else reduction.up(settings.start)
+        return reduction.down(super().path(reduction.problem, lams, replace(settings, start=start)))
