@@ -1,7 +1,7 @@
 """Time every model through every interface, on inputs that the solvers were not tuned to.
 
 One line a model and input. The last column is one cvxpy solve over one fast fit, where that is affordable.
-A cell reads "slow" if the path took more than --patience seconds, and "!" marks a result that came with a warning.
+"slow" means that the path took over --patience seconds; "!" marks a result that came with a warning.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""The promises of time and memory that are not a race against a peer. Each function yields rows of a table."""
+"""The promises of time and memory that are no race with a peer. Each function yields rows of a table."""
 
 import os
 import subprocess

@@ -1,0 +1,131 @@
+"""Solve a cvxpy problem on the fast path if it is one of riata's models, and otherwise by Clarabel."""
+
+import time
+import warnings
+from typing import Any, Self
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.problems.problem import SolverStats
+from cvxpy.reductions.solution import Solution
+
+from riata.arrays import Array
+from riata.errors import ConvergenceWarning
+from riata.recognition.linear import Unrecognised
+from riata.recognition.match import Match, match
+from riata.recognition.pieces import Pieces
+from riata.results.fit import Fit
+
+PROBES = 3
+
+
+class Solved(float):
+    """The problem's optimal value, as a float that also says how it was found.
+
+    Attributes:
+        route: "fast" or "clarabel".
+        reason: The model that was recognised, or why none was.
+        fit: The riata `Fit`, with its certificate, if the route was "fast".
+    """
+
+    route: str
+    reason: str
+    fit: Fit | None
+
+    def __new__(cls, value: float, route: str = "", reason: str = "", fit: Fit | None = None) -> Self:
+        solved = super().__new__(cls, value)
+        solved.route, solved.reason, solved.fit = route, reason, fit
+        return solved
+
+    def __repr__(self) -> str:
+        return f"Solved({float(self)!r}, route={self.route!r}, reason={self.reason!r})"
+
+    __str__ = float.__repr__
+
+
+def solve(problem: Any, *, verbose: bool = False, **options: Any) -> Solved:
+    """Solve a hand-written `cvxpy.Problem`; the same as `problem.solve(method="riata")`.
+
+    A squared, logistic or Poisson loss with l1, ridge, group or difference penalties takes the fast path.
+    Anything else goes to Clarabel unchanged. Either way the variables' values and the problem's `value`,
+    `status` and `solver_stats` are set.
+
+    Args:
+        problem: Its parameters are read at their current values.
+        verbose: Whether to print the route and the reason, and Clarabel's log if it runs.
+        options: For Clarabel, if it runs.
+
+    Returns:
+        The optimal value: a float with the attributes `route`, `reason` and `fit`.
+    """
+    if not isinstance(problem, cp.Problem):
+        raise TypeError(f"problem must be a cvxpy.Problem, not {type(problem).__name__}")
+    try:
+        solved = _fast(problem)
+    except Unrecognised as refusal:
+        reason = f"not one of riata's fast models: {refusal}"
+    else:
+        reason = ""
+    if reason:  # outside the handler, so that cvxpy's own errors come with no trace of ours
+        value = problem.solve(**{"solver": cp.CLARABEL, "verbose": verbose} | options)
+        solved = Solved(value, "clarabel", reason)
+    if verbose:
+        print(f"riata: route {solved.route}; {solved.reason}")
+    return solved
+
+
+def _fast(problem: Any) -> Solved:
+    start, variables = time.perf_counter(), problem.variables()
+    if problem.constraints:
+        raise Unrecognised("it has constraints")
+    if not variables or not problem.is_dcp():
+        raise Unrecognised("it is not DCP" if variables else "it has no variables")
+    lower, upper = np.concatenate([_bounds(variable) for variable in variables], axis=1)
+    objective = problem.objective.expr if isinstance(problem.objective, cp.Minimize) else -problem.objective.expr
+    # Whatever riata refuses or cannot certify (no minimum, no fast path, NaN in the data) is Clarabel's to judge.
+    try:
+        with warnings.catch_warnings(action="error", category=ConvergenceWarning), np.errstate(all="ignore"):
+            found = match(Pieces(objective, variables), [*problem.constants(), *problem.parameters()], lower, upper)
+            fit = found.model.fit(found.lam, solver="fast", tol=1e-7)
+            z = found.join(fit.coef, fit.intercept)
+            _check(found, z, objective, variables, lower, upper)
+    except (ValueError, ConvergenceWarning) as error:
+        raise Unrecognised(str(error)) from error
+    problem.unpack(Solution(cp.OPTIMAL, None, _values(z, variables), {}, {}))
+    problem.solution.opt_val = problem.value
+    reason = f"recognised as {repr(found.model).splitlines()[0]}, at lam={found.lam:.6g}"
+    problem._solver_stats = SolverStats("RIATA", time.perf_counter() - start, extra_stats={"fit": fit})
+    return Solved(problem.value, "fast", reason, fit)
+
+
+def _bounds(variable: Any) -> Array:
+    declared = {name for name, value in variable.attributes.items() if value is not None and value is not False}
+    if others := declared - {"nonneg", "nonpos"}:
+        raise Unrecognised(f"a variable is declared with {others.pop()}")
+    ends = [[0.0 if "nonneg" in declared else -np.inf], [0.0 if "nonpos" in declared else np.inf]]
+    return np.repeat(ends, variable.size, axis=1)
+
+
+def _values(z: Array, variables: list[Any]) -> dict[int, Array]:
+    parts = np.split(z, np.cumsum([variable.size for variable in variables])[:-1])
+    return {variable.id: part.reshape(variable.shape) for variable, part in zip(variables, parts, strict=True)}
+
+
+def _check(found: Match, solution: Array, objective: Any, variables: list[Any], lower: Array, upper: Array) -> None:
+    """The two objectives must differ by one constant: at the solution, and at random points near and far."""
+    rng, declaration = np.random.default_rng(0), found.model.declaration
+    reaches = [0.0, *np.geomspace(0.01, 1, PROBES)]
+    before, pairs = [variable.value for variable in variables], []
+    for reach in reaches:
+        z = np.clip(solution + reach * found.steps * rng.standard_normal(len(solution)), lower, upper)
+        for variable, value in zip(variables, _values(z, variables).values(), strict=True):
+            variable.save_value(value)
+        coef, intercept = found.split(z)
+        point = declaration.from_caller(coef, np.asarray(intercept), found.lam)
+        pairs.append((np.asarray(objective.value).item(), found.scale * declaration.problem.objective(point)))
+    for variable, value in zip(variables, before, strict=True):
+        variable.save_value(value)
+    theirs, ours = np.transpose(pairs)
+    differences, sizes = theirs - ours, np.abs(theirs) + np.abs(ours)
+    if not np.all(np.abs(differences - differences[0]) <= 1e-9 * (sizes + sizes[0])):
+        raise Unrecognised("the nearest model's objective differs from the problem's own")
