@@ -121,6 +121,8 @@ class Track:
             tighter = self.run(run.solver, run.threads, tol, patience)
             if tighter is None:
                 return patience, False
+            if tighter.solved < run.solved:  # it gave up along the path
+                return tighter.seconds, False
             run = tighter
             if self.relative(run).error > error / 2:  # its tolerance is not what holds it back
                 break

@@ -55,7 +55,7 @@ NEAR_LOSSES = {
     "unsquared": lambda eta: cp.norm(eta - y),
     "absolute": lambda eta: cp.norm1(eta - y),
     "huber": lambda eta: cp.sum(cp.huber(eta - y, 1.5)),
-    "nearly square": lambda eta: cp.sum(cp.abs(eta - y) ** 2.25),
+    "nearly square": lambda eta: cp.sum(cp.abs(eta - y) ** 1.5),
     "one-sided": lambda eta: cp.sum_squares(cp.pos(eta - y)) + 0.1 * cp.sum_squares(eta),
     "tilted": lambda eta: cp.sum_squares(eta - y) + 1e-3 * cp.sum(eta),
     "broadcast": lambda eta: cp.sum_squares(cp.reshape(eta, (1, N), order="C") - y[:, None]) / N,
@@ -223,7 +223,9 @@ def test_a_wrong_recognition_is_caught_by_the_problems_own_objective(monkeypatch
     assert "differs" in agrees_with_clarabel(regression(LOSSES["sum_squares"], cp.norm1)).reason
 
 
-@pytest.mark.parametrize("imports", ["riata, sys; assert 'cvxpy' not in sys.modules; import cvxpy", "cvxpy, riata"])
+@pytest.mark.parametrize(
+    "imports", ["riata, sys; assert 'cvxpy' not in sys.modules; import cvxpy", "cvxpy, riata"]
+)
 def test_the_method_is_registered_in_either_order(imports):
     script = f"import {imports}; assert 'riata' in cvxpy.Problem.REGISTERED_SOLVE_METHODS"
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -128,7 +128,9 @@ class Flattener:
 
     def _rearranged(self, expr: Expression) -> Linear:
         starts = np.cumsum([0, *(arg.size for arg in expr.args)])
-        positions = [start + np.arange(a.size).reshape(a.shape) for start, a in zip(starts, expr.args, strict=False)]
+        positions = [
+            start + np.arange(a.size).reshape(a.shape) for start, a in zip(starts, expr.args, strict=False)
+        ]
         sources = np.ravel(expr.numeric(positions)).astype(np.intp)
         if len(expr.args) == 1:
             return self(expr.args[0]).take(sources)

@@ -73,7 +73,9 @@ class Penalties:
         """Rows that are one multiple of all the differences of order `span` - 1."""
         if span <= 5 and len(rows.weights) == len(self.l1) - span + 1 and (rows.counts() == span).all():
             columns, values = rows.entries(span)
-            multiples = rows.weights[:, None] * values / (comb(span - 1, range(span)) * (-1) ** np.arange(span))
+            multiples = (
+                rows.weights[:, None] * values / (comb(span - 1, range(span)) * (-1) ** np.arange(span))
+            )
             in_place = (columns == np.arange(len(columns))[:, None] + np.arange(span)).all()
             if in_place and np.ptp(multiples) <= 1e-14 * abs(multiples[0, 0]):
                 self.trend, self.degree = abs(multiples[0, 0]), span - 2
@@ -165,7 +167,9 @@ def _signal(data: Rows, penalties: Penalties) -> Match | None:
 def _regression(
     X: Array | Sparse, loss: ri.Loss, scale: float, penalties: Penalties, lower: Array, upper: Array
 ) -> Match:
-    least, most = (extreme.toarray() if sp.issparse(X) else extreme for extreme in (X.min(axis=0), X.max(axis=0)))
+    least, most = (
+        extreme.toarray() if sp.issparse(X) else extreme for extreme in (X.min(axis=0), X.max(axis=0))
+    )
     bounded, largest = np.isfinite(lower) | np.isfinite(upper), np.maximum(most, -least)
     constant = np.flatnonzero(penalties.free() & ~bounded & (least == most) & (most != 0))
     kept, intercept = np.ones(len(most), dtype=bool), None

@@ -119,7 +119,9 @@ class Pieces:
         count = len(linear.constant)
         blocks = [linear.matrices.get(variable.id) for variable in self.variables]
         pairs = zip(blocks, self.variables, strict=True)
-        return joined([sp.csr_array((count, v.size)) if block is None else block for block, v in pairs], axis=1)
+        return joined(
+            [sp.csr_array((count, v.size)) if block is None else block for block, v in pairs], axis=1
+        )
 
 
 def _is_two_norm(expr: Expression) -> bool:

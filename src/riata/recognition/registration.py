@@ -1,7 +1,7 @@
 """Makes `problem.solve(method="riata")` work, whichever of riata and cvxpy is imported first."""
 
 import sys
-from importlib.machinery import ModuleSpec, PathFinder
+from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
@@ -29,7 +29,8 @@ class _AfterCvxpy:
 
     @staticmethod
     def find_spec(name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        spec: Any = PathFinder.find_spec(name, path) if name == "cvxpy" else None
+        others = sys.meta_path[sys.meta_path.index(_AfterCvxpy) + 1 :] if name == "cvxpy" else []
+        spec: Any = next(filter(None, (finder.find_spec(name, path) for finder in others)), None)
         if spec and spec.loader:
             load = spec.loader.exec_module
 

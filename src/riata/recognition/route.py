@@ -81,11 +81,15 @@ def _fast(problem: Any) -> Solved:
     if not variables or not problem.is_dcp():
         raise Unrecognised("it is not DCP" if variables else "it has no variables")
     lower, upper = np.concatenate([_bounds(variable) for variable in variables], axis=1)
-    objective = problem.objective.expr if isinstance(problem.objective, cp.Minimize) else -problem.objective.expr
+    objective = (
+        problem.objective.expr if isinstance(problem.objective, cp.Minimize) else -problem.objective.expr
+    )
     # Whatever riata refuses or cannot certify (no minimum, no fast path, NaN in the data) is Clarabel's to judge.
     try:
         with warnings.catch_warnings(action="error", category=ConvergenceWarning), np.errstate(all="ignore"):
-            found = match(Pieces(objective, variables), [*problem.constants(), *problem.parameters()], lower, upper)
+            found = match(
+                Pieces(objective, variables), [*problem.constants(), *problem.parameters()], lower, upper
+            )
             fit = found.model.fit(found.lam, solver="fast", tol=1e-7)
             z = found.join(fit.coef, fit.intercept)
             _check(found, z, objective, variables, lower, upper)
@@ -99,7 +103,9 @@ def _fast(problem: Any) -> Solved:
 
 
 def _bounds(variable: Any) -> Array:
-    declared = {name for name, value in variable.attributes.items() if value is not None and value is not False}
+    declared = {
+        name for name, value in variable.attributes.items() if value is not None and value is not False
+    }
     if others := declared - {"nonneg", "nonpos"}:
         raise Unrecognised(f"a variable is declared with {others.pop()}")
     ends = [[0.0 if "nonneg" in declared else -np.inf], [0.0 if "nonpos" in declared else np.inf]]
@@ -108,10 +114,14 @@ def _bounds(variable: Any) -> Array:
 
 def _values(z: Array, variables: list[Any]) -> dict[int, Array]:
     parts = np.split(z, np.cumsum([variable.size for variable in variables])[:-1])
-    return {variable.id: part.reshape(variable.shape) for variable, part in zip(variables, parts, strict=True)}
+    return {
+        variable.id: part.reshape(variable.shape) for variable, part in zip(variables, parts, strict=True)
+    }
 
 
-def _check(found: Match, solution: Array, objective: Any, variables: list[Any], lower: Array, upper: Array) -> None:
+def _check(
+    found: Match, solution: Array, objective: Any, variables: list[Any], lower: Array, upper: Array
+) -> None:
     """The two objectives must differ by one constant: at the solution, and at random points near and far."""
     rng, declaration = np.random.default_rng(0), found.model.declaration
     reaches = [0.0, *np.geomspace(0.01, 1, PROBES)]
