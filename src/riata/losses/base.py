@@ -50,7 +50,7 @@ class Loss:
     has_intercept = True  # False if adding a constant to eta changes nothing (Cox)
     symmetric = False  # True if adding a constant to a row of eta changes nothing (multinomial)
     classes: Array | None = None  # the labels, if y is categorical
-    runaway = "there is perfect separation of the classes"  # what it means if a `recession` is open
+    runaway: str | None = None  # for a loss with a `recession`: what it means that it has no minimum
 
     def __init__(self, y: Any, *, weights: Any = None, offset: Any = None) -> None:
         given = {"y": y, "weights": weights, "offset": offset}

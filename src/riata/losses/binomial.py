@@ -27,6 +27,7 @@ class Binomial(Loss):
     """
 
     measures = ("deviance", "class", "misclassification", "auc", "mse", "mae")
+    runaway = "there is separation of the classes (perfect or quasi-complete)"
     classes: Array
 
     def __init__(

@@ -31,7 +31,7 @@ class Cox(Loss):
     per_row = ("y", "event", "start", "strata")
     measures = ("deviance", "concordance")
     has_intercept = False
-    runaway = "the partial likelihood is monotone (perfect separation of the events from those at risk)"
+    runaway = "the partial likelihood is monotone (separation of the events from the others at risk)"
 
     def __init__(
         self,
@@ -113,15 +113,6 @@ class Cox(Loss):
         level = [nodes[dead] - nodes[one_term[sets.last[dead]]]]
         level.append(nodes[number[sets.terms.nodes]] - nodes[one_term[sets.terms.times]])
         return Recession(nodes[targets] - nodes[sources], sp.vstack(level, format="csr"))
-
-    def log_hazard_steps(self, eta: Array) -> Array:
-        """The log of the baseline hazard at each event time: log(d / A) under Breslow's rule."""
-        sets = self.risk_sets
-        terms = sets.terms
-        logs = np.log(terms.counts * self.weights.sum()) - sets.sums.logs(eta, terms.nodes)
-        steps = np.full(len(sets.times), -np.inf)
-        np.logaddexp.at(steps, terms.times, logs)
-        return steps
 
     @property
     def fold_strata(self) -> Array:

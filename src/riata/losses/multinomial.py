@@ -27,6 +27,7 @@ class Multinomial(Loss):
     latex = r"\operatorname{mean}_i\, [\log \sum_k e^{\eta_{ik}} - \eta_{i y_i}]"
     measures = ("deviance", "class", "misclassification", "mse", "mae")
     symmetric = True
+    runaway = "there is separation of the classes (perfect or quasi-complete)"
     classes: Array
 
     def read_response(self, y: Any) -> Array:

@@ -14,7 +14,7 @@ from riata.losses.elementary import exp
 class Counts(Loss):
     """What the losses for counts share: y >= 0, and a mean proportional to exp(eta)."""
 
-    runaway = "there is perfect separation of zero counts from the rest"
+    runaway = "there is separation of some zero counts from the rest"
 
     def read_response(self, y: Any) -> Array:
         return checks.nonnegative(checks.vector(y, "y"), "the counts y")

@@ -59,6 +59,15 @@ class RiskSets:
         """The sum of `values` over the rows that die at each event time."""
         return np.bincount(self.last[self.event], values[self.event], len(self.times))
 
+    def at_risk(self, among: Array) -> Array:
+        """The weight at risk at each event time, of the rows in a mask."""
+        rows, size = among & (self.first <= self.last), len(self.times) + 1
+        weights = self.weights[rows]
+        change = np.bincount(self.last[rows] + 1, weights, size) - np.bincount(
+            self.first[rows], weights, size
+        )
+        return np.cumsum(change[:0:-1])[::-1]
+
     @property
     def sums(self) -> NestedSums:
         """The sum of the terms, per unit of weight, as a function of eta."""

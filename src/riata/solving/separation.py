@@ -1,7 +1,107 @@
-"""Finding out that a loss has no finite minimiser."""
+"""Finding out that a loss has no finite minimiser.
 
+The gradient vanishes along a runaway direction too, so a solver can reach any tolerance there. What gives it
+away is that the curvature vanishes with it: the Newton step stays long. A short step and a curvature that has
+not collapsed clear a fit at once. In the rare case of doubt, a linear program decides.
+"""
+
+from bisect import bisect_left
+from dataclasses import replace
+
+import numpy as np
+
+from riata.arrays import Array
+from riata.errors import UnboundedError
+from riata.losses.curvature import Curvature, Diagonal
 from riata.problem import Point, Problem
+from riata.solver import Solutions
+from riata.solving.directions import Directions, unpenalised_directions
+from riata.solving.recession import runaway_columns
+
+SHORT_STEP = 0.01  # in eta; under separation the Newton step of the logistic loss is at least 1
+COLLAPSED = 1e-8  # a curvature, relative to the null model's, beyond which the step is lost to rounding
+LOW = 1e-3  # the same, where no Newton step can be taken and only the curvature can clear a fit
+MOST_NAMED = 8
+
+
+def finite_solutions(problem: Problem, solutions: Solutions, may_stop: bool) -> Solutions:
+    """The solutions at decreasing lams, unless the last has run away.
+
+    SCAD and MCP run away only below some lam, where they have gone flat; a default path ends before that.
+    """
+    last = len(solutions) - 1  # unpenalised directions are most numerous at the least lam
+    if (cause := _why_unbounded(problem, solutions.point(last))) is None:
+        return solutions
+    if may_stop:
+        count = bisect_left(
+            range(last), True, key=lambda i: bool(_why_unbounded(problem, solutions.point(i)))
+        )
+        if count:
+            stopped = f"no finite fit exists below this lam: {problem.loss.runaway}"
+            return replace(solutions.take(np.arange(count)), stopped=stopped)
+    raise UnboundedError(cause)
 
 
 def check_finite(problem: Problem, point: Point) -> None:
-    """Raise UnboundedError if the coefficients unpenalised at this point's lam have no finite best."""
+    """Raise UnboundedError if the coefficients unpenalised at this point have no finite best."""
+    if cause := _why_unbounded(problem, point):
+        raise UnboundedError(cause)
+
+
+def _why_unbounded(problem: Problem, point: Point) -> str | None:
+    if problem.loss.runaway is None or (directions := unpenalised_directions(problem, point)) is None:
+        return None
+    with np.errstate(all="ignore"):
+        if _plainly_finite(problem, point, directions):
+            return None
+    if (columns := runaway_columns(problem, point, directions)) is None:
+        return None
+    names = ", ".join(problem.columns.describe(int(j)) for j in columns[:MOST_NAMED])
+    names += f" and {len(columns) - MOST_NAMED} more" * (len(columns) > MOST_NAMED)
+    if point.lam == 0:
+        remedy = "Use lam > 0, with a penalty on every such column"
+    elif (problem.blocks.folded.rate.reshape(-1, problem.width)[columns] > 0).any():
+        remedy = "SCAD and MCP are flat for large coefficients: raise lam or gamma, or add Ridge()"
+    else:
+        remedy = "The penalty leaves that direction unpenalized: penalise it, bound it, or drop a column"
+    return (
+        f"no finite solution exists at lam={point.lam:.6g}: {problem.loss.runaway}, so the coefficients are "
+        f"unbounded in column{'s' * (len(columns) > 1)} {names}. {remedy}"
+    )
+
+
+def _plainly_finite(problem: Problem, point: Point, directions: Directions) -> bool:
+    loss, null = problem.loss, problem.null
+    eta = problem.eta(point.coef, point.intercept)
+    hessian = _hessian(problem, directions, loss.curvature(eta))
+    gradient = directions.pull_back(loss.gradient(eta)).ravel()
+    if not (np.isfinite(hessian).all() and np.isfinite(gradient).all()):
+        return False
+    # A coefficient that the loss presses firmly against its bound is not about to leave it.
+    held = directions.at_bound.ravel() & (abs(gradient) > 1e-4 * null.unit)
+    moving = np.flatnonzero((directions.rises | directions.falls).ravel() & ~held)
+    curvatures, axes = np.linalg.eigh(hessian[np.ix_(moving, moving)] / null.stiffness)
+
+    weak = curvatures < (LOW if directions.terms else COLLAPSED)
+    if weak.any():  # that is harmless only if it is so at eta = 0 too, as for dependent columns
+        level = loss.curvature(np.zeros(eta.shape))
+        at_zero = _hessian(problem, directions, level)[np.ix_(moving, moving)]
+        usual = np.sum(axes[:, weak] * (at_zero @ axes[:, weak]), axis=0) / level.diagonal.sum(axis=0).mean()
+        if (usual > 100 * abs(curvatures[weak]) + 1e-12).any():
+            return False
+    if directions.terms:
+        return True
+    step = np.zeros(len(gradient))
+    step[moving] = axes[:, ~weak] @ (gradient[moving] @ axes[:, ~weak] / curvatures[~weak]) / null.stiffness
+    return bool(abs(directions.eta(step)).max() < SHORT_STEP)
+
+
+def _hessian(problem: Problem, directions: Directions, curvature: Curvature) -> Array:
+    if directions.fits_in_memory or not isinstance(curvature, Diagonal):
+        return curvature.gram(directions.columns)
+    index, scale, weights = directions.basis.indices, directions.basis.data, curvature.diagonal
+    border = directions.pull_back(weights)
+    hessian = np.empty((len(border), len(border)))
+    hessian[:-1, :-1] = problem.design.gram(weights, index, np.zeros(len(index))) * np.outer(scale, scale)
+    hessian[-1] = hessian[:, -1] = border
+    return hessian

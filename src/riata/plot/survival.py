@@ -1,0 +1,35 @@
+"""Kaplan-Meier curves."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from riata.plot.common import axes, plain
+
+MOST_BANDS = 3  # more would hide the curves
+MOST_NAMED = 10
+MOST_TICKS = 300
+
+
+def plot_curves(curves: Mapping[Any, Any], ax: Any, level: float | None) -> Any:
+    """A step line for each `KaplanMeier`, named in a legend if there are several."""
+    bands = {}
+    if level is not None and len(curves) <= MOST_BANDS:
+        bands = {label: curve.interval(level) for label, curve in curves.items()}
+    ax, lines = axes(ax), []
+    for label, curve in curves.items():
+        seen = np.append(curve.times, curve.censored)
+        times = np.concatenate([[min(0.0, seen.min())], curve.times, [seen.max()]])
+        steps = np.minimum(np.arange(len(times)), len(curve.times))  # the last height runs on to the end
+        lines += ax.step(times, np.append(1.0, curve.survival)[steps], where="post")
+        colour = lines[-1].get_color()
+        if len(curve.censored) <= MOST_TICKS:
+            ax.plot(curve.censored, curve(curve.censored), "|", color=colour, markersize=7)
+        if bands:
+            lower, upper = (np.append(1.0, limit)[steps] for limit in bands[label])
+            ax.fill_between(times, lower, upper, step="post", color=colour, alpha=0.15, linewidth=0)
+    if None not in curves and len(curves) <= MOST_NAMED:
+        ax.legend(lines, [plain(label) for label in curves], frameon=False, loc="upper right")
+    ax.set(xlabel="time", ylabel="survival probability", ylim=(-0.02, 1.02))
+    return ax
