@@ -1,0 +1,143 @@
+"""Kernels between rows, and the matrices that they give."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.linalg import eigh, lapack
+
+from riata import checks
+from riata.arrays import Array, Sparse
+
+Kernel = Callable[[Any, Any], Any]  # from m rows and n rows to an m x n matrix
+
+INDEFINITE = 1e-6  # of the largest row sum: a negative eigenvalue beyond what float32 entries explain
+
+
+@dataclass(frozen=True)
+class Polynomial:
+    """(gamma x'z + c)^degree."""
+
+    degree: int
+    c: float
+    gamma: float
+
+    def __call__(self, left: Array | Sparse, right: Array | Sparse) -> Array:
+        base = self.gamma * inner_products(left, right) + self.c
+        power = base.copy()
+        for _ in range(self.degree - 1):  # far quicker than pow
+            power *= base
+        return power
+
+    def __str__(self) -> str:
+        return "({}x'z + {:g})^{}".format(f"{self.gamma:g} " * (self.gamma != 1), self.c, self.degree)
+
+
+@dataclass(frozen=True)
+class Sigmoid:
+    """tanh(gamma x'z + c), which is seldom positive semidefinite."""
+
+    c: float
+    gamma: float
+
+    def __call__(self, left: Array | Sparse, right: Array | Sparse) -> Array:
+        return np.tanh(self.gamma * inner_products(left, right) + self.c)
+
+    def __str__(self) -> str:
+        return f"tanh({self.gamma:g} x'z + {self.c:g})"
+
+
+@dataclass(frozen=True)
+class Radial:
+    """The Gaussian exp(-d^2 / (2 sigma^2)) or the Laplacian exp(-d / sigma), with d = ||x - z||."""
+
+    sigma: float
+    gaussian: bool
+
+    def __call__(self, left: Array | Sparse, right: Array | Sparse) -> Array:
+        values = squared_distances(left, right)
+        if self.gaussian:
+            values *= -0.5 / self.sigma**2
+        else:
+            np.sqrt(values, out=values)
+            values *= -1 / self.sigma
+        return np.exp(np.maximum(values, -200.0, out=values), out=values)  # subnormal numbers are slow
+
+    def __str__(self) -> str:
+        formula = "exp(-||x - z||^2 / (2 sigma^2))" if self.gaussian else "exp(-||x - z|| / sigma)"
+        return f"{formula} with sigma = {self.sigma:.6g}"
+
+
+def inner_products(left: Array | Sparse, right: Array | Sparse) -> Array:
+    product = left @ right.T
+    return product.toarray() if sp.issparse(product) else product
+
+
+def squared_distances(left: Array | Sparse, right: Array | Sparse) -> Array:
+    """By one matrix product; distances that are lost to cancellation in it are then worked out directly."""
+    if not (sp.issparse(left) or sp.issparse(right)):
+        origin = right.mean(axis=0)
+        left, right = left - origin, right - origin
+    left_squares, right_squares = (left * left).sum(axis=1), (right * right).sum(axis=1)
+    squares = inner_products(-2 * left, right)
+    squares += left_squares[:, None]
+    squares += right_squares
+    rows, columns = np.nonzero(squares < 1e-6 * left_squares[:, None])
+    step = max(1, 1_000_000 // left.shape[1]) if isinstance(left, np.ndarray) else 10_000
+    for start in range(0, len(rows), step):
+        i, j = rows[start : start + step], columns[start : start + step]
+        differences = left[i] - right[j]
+        squares[i, j] = (differences * differences).sum(axis=1)
+    return squares
+
+
+def evaluate(kernel: Kernel, left: Array | Sparse, right: Array | Sparse) -> Array:
+    """The kernel's matrix, checked. It is made a few rows at a time, which keeps temporaries in cache."""
+    m, n = left.shape[0], right.shape[0]
+    matrix, step = np.empty((m, n)), max(256, 250_000 // max(n, 1))
+    for start in range(0, m if n else 0, step):
+        rows = left[start : start + step]
+        with np.errstate(over="ignore", invalid="ignore"):
+            block = checks.floats(kernel(rows, right), "the kernel's matrix", copy=False)
+        if block.shape != (rows.shape[0], n):
+            raise ValueError(
+                f"kernel must return a matrix of shape {(rows.shape[0], n)} for {rows.shape[0]} rows "
+                f"against {n}, but returned shape {block.shape}"
+            )
+        if not abs(block).max() < 1e150:
+            raise ValueError("kernel gives missing, infinite or enormous values: scale the columns of X")
+        matrix[start : start + step] = block
+    return matrix
+
+
+def semidefinite(matrix: Array) -> Array:
+    """The symmetric part of a kernel matrix, if it is symmetric and positive semidefinite to rounding."""
+    size = float(abs(matrix).sum(axis=1).max())
+    if abs(matrix - matrix.T).max() > INDEFINITE * abs(matrix).max():
+        raise ValueError("the kernel matrix is not symmetric, so it is not positive semidefinite")
+    matrix = (matrix + matrix.T) / 2
+    if size == 0 or _factorises(matrix, 1e-12 * size):
+        return matrix
+    if not _factorises(matrix, INDEFINITE * size):
+        raise ValueError(
+            "the kernel matrix is not positive semidefinite: it has a negative eigenvalue, so the problem "
+            "is not convex. The Gaussian, Laplacian and polynomial kernels always are; the sigmoid is not"
+        )
+    values, vectors = eigh(matrix, subset_by_value=(-np.inf, 0.0))  # left by rounding: take them out
+    return matrix - (vectors * values) @ vectors.T
+
+
+def _factorises(matrix: Array, shift: float) -> bool:
+    shifted = matrix.copy()
+    shifted.flat[:: len(matrix) + 1] += shift
+    return bool(lapack.dpotrf(shifted.T, overwrite_a=True, clean=False)[1] == 0)
+
+
+def pivoted_cholesky(matrix: Array, tol: float) -> tuple[Array, Array]:
+    """L with L L' = `matrix` to `tol` of its largest entry, and the pivots: L[pivots] is lower triangular."""
+    if not matrix.diagonal().max() > 0:
+        return np.zeros((len(matrix), 1)), np.zeros(0, dtype=np.intp)
+    packed, order, rank, _ = lapack.dpstrf(matrix, tol=tol * matrix.diagonal().max(), lower=True)
+    return np.tril(packed[:, :rank])[np.argsort(order)], order[:rank] - 1

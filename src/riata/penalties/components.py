@@ -1,0 +1,119 @@
+"""Penalties on the component functions of an additive model."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from riata.arrays import Array, Expression, frozen
+from riata.compiled import vector_kernel
+from riata.design.scaled import Scaled
+from riata.penalties.base import Penalty
+from riata.penalties.group import GroupNorms, norms_of_runs, sum_of_norms
+from riata.penalties.term import Term
+
+
+class DataNorms(Penalty):
+    """The sum of the components' root mean squares on the data."""
+
+    formula = "sum ||f_j||_N"
+    latex = r"\sum_j \lVert f_j\rVert_N"
+
+
+class KernelNorms(Penalty):
+    """The sum of the components' norms in their kernels' spaces."""
+
+    formula = "sum ||f_j||_H"
+    latex = r"\sum_j \lVert f_j\rVert_{\mathcal H}"
+
+
+@dataclass(frozen=True, eq=False)
+class FittedNorms(GroupNorms):
+    """sum_j ||f_j||_N on orthonormal bases: a group lasso, though its cvxpy form does not assume so."""
+
+    design: Scaled
+    shares: Array  # the rows' weights
+    width: int
+
+    def expr(self, coef: Expression) -> tuple[Expression, list[Any]]:
+        import cvxpy as cp
+
+        norms = []
+        for members in np.split(self.members, self.starts[1:-1]):
+            columns = members[:: self.width] // self.width
+            gram = self.design.gram(self.shares, columns, np.zeros(len(columns)))
+            variances, axes = np.linalg.eigh(gram)
+            # ||f||_N^2 = b' gram b. A direction that leaves f at zero is held at zero too.
+            root = (axes * np.sqrt(np.where(variances > 1e-9, variances, 1.0))) @ axes.T
+            root[abs(root) < 1e-14] = 0.0
+            norms.append(cp.norm(sp.kron(root, sp.eye_array(self.width), format="csr") @ coef[members], 2))
+        return cp.sum(cp.hstack(norms)), []
+
+
+@dataclass(frozen=True, eq=False)
+class TwoNorms(Term):
+    """sum_g ||b_g|| + ||roughness_g * b_g||, where group g is members[starts[g]:starts[g + 1]]."""
+
+    members: Array
+    starts: Array
+    roughness: Array  # positive, one for each member
+    names: list[str]
+
+    def size(self, coef: Array) -> float:
+        held = coef[self.members]
+        return float(np.sum(norms_of_runs(np.stack([held, self.roughness * held]), self.starts)))
+
+    def expr(self, coef: Expression) -> tuple[Expression, list[Any]]:
+        import cvxpy as cp
+
+        held, ones = coef[self.members], np.ones(len(self.names))
+        parts = (held, cp.multiply(self.roughness, held))
+        return sum(sum_of_norms(part, np.arange(len(self.members)), self.starts, ones) for part in parts), []
+
+    def reach(self, size: int) -> Array:
+        return np.bincount(self.members, minlength=size) > 0
+
+    def prox(self, values: Array, step: float) -> Array:
+        """argmin_b ||b - values||^2 / 2 + step h(b)."""
+        result = values.copy()
+        result[self.members] = shrink(values[self.members], self.roughness, self.starts, step)
+        return result
+
+
+def shrink(values: Array, roughness: Array, starts: Array, step: float) -> Array:
+    """The prox of each run: that of its kernel norm alone, then the shrinkage of its data norm."""
+    return _shrink(frozen(values), frozen(roughness), frozen(starts), float(step)) if step else values
+
+
+@vector_kernel
+def _shrink(values: Array, roughness: Array, starts: Array, step: float) -> Array:
+    result = np.zeros(len(values))
+    for g in range(len(starts) - 1):
+        z, q, out = (
+            values[starts[g] : starts[g + 1]],
+            roughness[starts[g] : starts[g + 1]],
+            result[starts[g] :],
+        )
+        # The first prox is z t / (t + q^2), where t >= 0 makes ||q z / (t + q^2)|| = step, or is 0.
+        # The reciprocal of that norm is concave in t, so Newton's method rises to the root.
+        t = 0.0
+        for _ in range(100):
+            squares, slope = 0.0, 0.0
+            for k in range(len(z)):
+                inverse = 1 / (t + q[k] * q[k])
+                square = (q[k] * z[k] * inverse) ** 2
+                squares += square
+                slope += square * inverse
+            rise = (np.sqrt(squares) / step - 1) * squares / slope
+            if not rise > 1e-15 * t:
+                break
+            t += rise
+        squares = 0.0
+        for k in range(len(z)):
+            out[k] = z[k] * t / (t + q[k] * q[k])
+            squares += out[k] * out[k]
+        kept = 1 - step / np.sqrt(squares) if squares > step * step else 0.0
+        for k in range(len(z)):
+            out[k] *= kept
+    return result
