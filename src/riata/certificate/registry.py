@@ -3,6 +3,7 @@
 from riata.certificate.base import Certifier
 from riata.certificate.fused import FusedCertifier
 from riata.certificate.general import General
+from riata.certificate.piecewise import Piecewise
 from riata.certificate.reduction import Reduced
 from riata.certificate.separable import Separable
 from riata.certificate.signals import DistributionCertifier, StepCertifier, TrendCertifier
@@ -14,5 +15,6 @@ CERTIFIERS: tuple[Certifier, ...] = (
     FusedCertifier(),
     Reduced(),
     Separable(),
+    Piecewise(),
     General(),
 )

@@ -16,12 +16,13 @@ from riata.problem import Point
 from riata.results import display
 from riata.results.group_views import GroupViews
 from riata.results.loss_views import LossViews
+from riata.results.margin_views import MarginViews
 from riata.results.signal_views import EdgeViews
 from riata.solver import Solutions
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(GroupViews, LossViews, EdgeViews):
+class Fit(GroupViews, LossViews, MarginViews, EdgeViews):
     """A model's solution at one lam.
 
     Attributes:

@@ -12,6 +12,7 @@ from scipy.optimize import brentq
 
 from riata.certificate import residual
 from riata.errors import InfeasibleError
+from riata.losses.piecewise import PiecewiseLinear
 from riata.problem import Point, Problem
 from riata.solver import Settings, Solutions, Solver
 from riata.solving.dispatch import solve
@@ -47,8 +48,9 @@ def solve_bound(
         return finish(seen[lam][0])
     while excess(lam) <= 0:
         if lam < top * 10.0**-DECADES or _settled(problem, seen[lam][0], tight.tol):
-            slack = seen[0.0][0] if excess(0.0) <= 0 else replace(seen[lam][0], lam=0.0)
-            return finish(slack)
+            if not isinstance(problem.loss, PiecewiseLinear) and excess(0.0) <= 0:
+                return finish(seen[0.0][0])
+            return finish(Point(0.0, seen[lam][0].coef, seen[lam][0].intercept))
         lam /= 4
 
     above = min(other for other in seen if other > lam and excess(other) <= 0)
@@ -71,7 +73,8 @@ def solve_bound(
 
 def _settled(problem: Problem, point: Point, tol: float) -> bool:
     """Whether the point already solves the unpenalised problem."""
-    return problem.loss.smooth and not problem.coupled and residual(problem, replace(point, lam=0.0)) <= tol
+    quick = isinstance(problem.loss, PiecewiseLinear) or (problem.loss.smooth and not problem.coupled)
+    return quick and residual(problem, Point(0.0, point.coef, point.intercept)) <= tol
 
 
 def _at_least_penalty(

@@ -12,6 +12,7 @@ from riata.errors import ConvergenceWarning
 from riata.problem import Point, Problem
 from riata.solver import Settings, Solutions, Solver
 from riata.solving import registry
+from riata.solving.hard_margin import has_hard_margin, path_to_hard_margin
 from riata.solving.reference import reference_solver
 from riata.solving.separation import check_finite
 
@@ -33,7 +34,10 @@ def solve(problem: Problem, solver: Solver, lams: Array, settings: Settings) -> 
     """Solutions at exactly `lams`, in their order, unless the settings let the path stop early."""
     descending = bool((np.diff(lams) < 0).all())
     distinct, place = (-lams, None) if descending else np.unique(-lams, return_inverse=True)
-    solutions = solver.path(problem, -distinct, settings)
+    if distinct[-1] == 0 and has_hard_margin(problem):
+        solutions = path_to_hard_margin(problem, solver, -distinct, settings)
+    else:
+        solutions = solver.path(problem, -distinct, settings)
     # Unpenalised directions are the same at every lam > 0, and most numerous at the last.
     check_finite(problem, solutions.point(len(solutions) - 1))
     return solutions if place is None else solutions.take(place)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from riata.arrays import Array
+from riata.penalties.kernel import kernel_norm
 from riata.problem import Problem
 from riata.units import units_of
 
@@ -18,6 +19,10 @@ def default_lams(
 def _span(problem: Problem) -> tuple[float, float]:
     """From a lam at which the penalty swamps the loss to one at which it hardly counts."""
     _, reach, gradient = units_of(problem)
+    if kernel := kernel_norm(problem):  # the variance of the rows in the kernel's space sets the scale
+        weights = problem.loss.row_weights
+        variance = max(float(weights @ kernel.gram.diagonal()) - 2 * kernel.size(weights), 0.0) or 1.0
+        return 1e1 * variance / reach, 1e-6 * variance / reach
     stiffness = gradient / reach
     rate = problem.blocks.l2.rate
     if rate.any():

@@ -2,6 +2,8 @@
 
 from riata.fast.fused import FusedSolver
 from riata.fast.path import WorkingSetSolver
+from riata.fast.piecewise.ridge import RidgeDual
+from riata.fast.piecewise.simplex import Simplex
 from riata.fast.signals import SignalSolver
 from riata.solver import Solver
 
@@ -9,4 +11,6 @@ FAST: tuple[Solver, ...] = (
     SignalSolver(),
     FusedSolver(),
     WorkingSetSolver(),
+    Simplex(),
+    RidgeDual(),
 )

@@ -1,0 +1,159 @@
+"""A hinge or quantile loss of b0 + K c, with the penalty c'Kc / 2."""
+
+import copy
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from riata.arrays import Array, Sparse, frozen
+from riata.declarations.base import Declaration
+from riata.declarations.regression import Regression
+from riata.design.base import Design
+from riata.design.columns import Columns
+from riata.design.dense import Dense
+from riata.design.kernels import Kernel, Polynomial, Radial, evaluate, semidefinite
+from riata.design.read import checked_moments, read_new_rows
+from riata.losses.base import Loss
+from riata.penalties.elastic_net import Ridge
+from riata.penalties.kernel import KernelNorm, KernelRidge, in_features
+from riata.problem import Point, Problem
+from riata.solver import Solutions
+
+MOST_ROWS = 20_000  # a kernel matrix of 3.2 GB
+BATCH = 4_000_000  # kernel entries made at a time for a prediction
+
+
+class KernelMachine(Declaration):
+    """The caller's coefficients are c, one for each row; those of the problem leave out rows of weight 0.
+
+    Args:
+        make_kernel: The kernel, given the total variance of the columns. None if X is the kernel matrix.
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        loss: Loss,
+        make_kernel: Callable[[float], Kernel] | None,
+        *,
+        intercept: bool = True,
+        standardize: bool = False,
+        categorical: Any = None,
+    ) -> None:
+        n = len(loss)
+        if n > MOST_ROWS:
+            raise ValueError(
+                f"X has {n:,} rows, too many for a kernel: its matrix would take {8e-9 * n * n:,.1f} GB of "
+                f"memory, and the limit is {MOST_ROWS:,} rows. Use a linear model on approximate kernel features"
+            )
+        self.inputs = Regression(
+            X, loss, Ridge(), intercept=intercept, standardize=standardize, categorical=categorical
+        )
+        self.loss, self.penalty, self.make_kernel = loss, KernelRidge(), make_kernel
+        self.columns = Columns(n, [f"row {i}" for i in range(n)], backend=self.inputs.columns.backend)
+        self.shape, self.kernel = (n,), None
+        self.scale = self.inputs.scale
+        if make_kernel is None:
+            if self.inputs.X.shape != (n, n) or standardize:
+                raise ValueError(
+                    "with kernel='precomputed', X must be the square kernel matrix and is not standardised, "
+                    f"but it has shape {self.inputs.X.shape} and standardize is {standardize}"
+                )
+            self.gram = frozen(semidefinite(self.inputs.X.columns(np.arange(n))))
+        self.problem = self._declare()
+
+    def _declare(self) -> Problem:
+        self.live = np.flatnonzero(self.loss.weights)
+        if self.make_kernel:
+            self._fit_kernel(self.make_kernel)
+        gram = self.gram if len(self.live) == len(self.gram) else self._block(self.live, self.live)
+        design, loss = Dense(gram), self.inputs.problem.loss
+        deviation = design.moments(loss.row_weights)[1]
+        norms = np.where(deviation > 0, deviation, gram.diagonal().max() or 1.0)
+        columns = Columns(len(gram), [self.columns.name(i) for i in self.live])
+        return Problem(design, loss, (KernelNorm(design.values),), self.inputs.intercept, norms, columns)
+
+    def _fit_kernel(self, make_kernel: Callable[[float], Kernel]) -> None:
+        """Set the kernel and its matrix on all rows, unless a fold leaves them as they were."""
+        inputs = self.inputs
+        deviation = inputs.X.moments(self.loss.row_weights)[1] / inputs.scale
+        kernel = make_kernel(float(deviation @ deviation))
+        if kernel == self.kernel and not inputs.standardize:
+            return
+        self.kernel, self.scale = kernel, inputs.scale
+        # Distances do not change with the origin, so only other kernels need standardised columns centred.
+        centred = inputs.standardize and not isinstance(kernel, Radial)
+        self.centre = inputs.X.moments(self.loss.row_weights)[0] if centred else None
+        self.features = self._features(inputs.X)
+        gram = evaluate(kernel, self.features, self.features)
+        self.gram = frozen(gram if isinstance(kernel, Polynomial | Radial) else semidefinite(gram))
+
+    def _features(self, design: Design) -> Array | Sparse:
+        matrix = design.matrix()
+        if self.centre is not None:
+            return (matrix - self.centre) / self.scale
+        return sp.csr_array(matrix / self.scale) if sp.issparse(matrix) else matrix / self.scale
+
+    def _block(self, rows: Array, columns: Array) -> Array:
+        return self.gram[np.ix_(rows, columns)]
+
+    def reweighted(self, multiples: Array) -> Self:
+        other = copy.copy(self)
+        other.inputs = self.inputs.reweighted(multiples)
+        other.loss = other.inputs.loss
+        other.problem = other._declare()
+        return other
+
+    def to_caller(self, solutions: Solutions) -> tuple[Sparse, Array]:
+        coefs = sp.csr_array(solutions.coefs)
+        spread = (coefs.data, self.live[coefs.indices], coefs.indptr)
+        return sp.csr_array(spread, shape=(len(solutions), *self.shape)), solutions.intercepts
+
+    def from_caller(self, coef: Array, intercept: Array, lam: float) -> Point:
+        if not self.inputs.intercept and intercept.any():
+            raise ValueError(f"intercept must be 0 in a model without one, but is {intercept}")
+        if np.delete(coef, self.live).any():
+            raise ValueError("coef must be 0 on the rows of weight 0, which are not in the model")
+        return Point(lam, coef[self.live], np.asarray(intercept))
+
+    def link(self, solutions: Solutions, X: Any, offset: Any) -> Array:
+        design, columns = read_new_rows(X, self.inputs.columns), self.inputs.columns
+        n = design.shape[0]
+        checked_moments(design, columns, np.full(n, 1 / n))
+        if offset is None and self.loss.offset is not None:
+            raise ValueError("offset is needed: the model was fitted with one")
+        coefs, intercepts = self.to_caller(solutions)
+        if self.kernel is None:
+            fitted = design.matmul(coefs)
+        else:
+            used, features = np.unique(coefs.indices), self._features(design)
+            weights, vectors, step = coefs[:, used].toarray(), self.features[used], BATCH // (len(used) + 1)
+            blocks = (evaluate(self.kernel, features[i : i + step], vectors) for i in range(0, n, step))
+            fitted = np.hstack([weights @ block.T for block in blocks])
+        return fitted + intercepts[:, None] + (0.0 if offset is None else self.loss.read_offset(offset, n))
+
+    def link_at_rows(self, solutions: Solutions, rows: Array) -> Array:
+        fitted = solutions.coefs @ self._block(self.live, rows) + solutions.intercepts[:, None]
+        return fitted if self.loss.offset is None else fitted + self.loss.offset[rows]
+
+    def cvxpy_problem(self, lam: float | None, bound: float | None) -> Any:
+        """With K = L L' and v = L'c, eta is b0 + L v and the penalty is ||v||^2 / 2."""
+        import cvxpy as cp
+
+        from riata.reference.formulation import assemble
+
+        problem, (term,) = in_features(self.problem), self.problem.terms
+        assert isinstance(term, KernelNorm)
+        coef, v = cp.Variable(self.shape, name="coef"), cp.Variable(problem.size, name="features")
+        eta = term.features @ v + (cp.Variable(name="intercept") if problem.intercept else 0.0)
+        dropped = np.flatnonzero(self.loss.weights == 0)
+        rules = (v == term.features.T @ coef[self.live], *([coef[dropped] == 0] if len(dropped) else []))
+        return assemble(problem, eta, v, lam, bound, rules)
+
+    def notes(self) -> list[str]:
+        kernel = self.kernel
+        name = "precomputed" if kernel is None else getattr(kernel, "__name__", None) or str(kernel)
+        scale = ", on standardised columns" * self.inputs.standardize
+        return [f"eta = b0 + K c, with a coefficient for each row. The kernel is {name}{scale}."]

@@ -1,0 +1,110 @@
+"""The method of multipliers for a piecewise-linear loss with a ridge penalty.
+
+Around a dual point `anchor`, each kink is rounded off so that the loss has the gradient
+u = clip(anchor + stiffness r, slopes), with r = eta - y. That problem is piecewise quadratic, so Newton steps
+with an exact line search solve it in a few steps, whatever the conditioning. Then the anchor moves to u and
+the stiffness grows. The anchor stops moving exactly when it is the dual solution.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from riata.arrays import Array
+from riata.compiled import vector_kernel
+from riata.fast.piecewise.spaces import Space
+
+MOST_STEPS = 60  # of Newton's method for one anchor
+GROWTH = 10.0
+MOST_STIFFNESS = 1e9
+
+
+class State(NamedTuple):
+    w: Array  # the penalised coefficients
+    free: Array  # the others
+    u: Array
+
+
+class Rows(NamedTuple):
+    """The loss. Its arrays are read-only."""
+
+    kinks: Array
+    below: Array
+    above: Array
+    reach: float
+
+
+def minimise(
+    space: Space, rows: Rows, lam: float, state: State, stiffness: float, tol: float, most: int
+) -> State:
+    """From `state`, until each row is within `tol` times the reach of satisfying its condition."""
+    w, free, u = state
+    widths = (rows.above - rows.below) / rows.reach
+    excess = space.matrix @ w + space.free @ free - rows.kinks
+    for _ in range(most):
+        anchor = u
+        stiff = stiffness * (min(float(abs(u).sum()), 1.0) or 1.0) * widths
+        side, u = _sides(anchor, stiff, excess, rows.below, rows.above)
+        settled = False
+        for _ in range(MOST_STEPS):
+            step, free_step = space.newton(u, w, lam, np.flatnonzero(side == 0), stiff)
+            fitted = space.matrix @ step
+            moved, before = fitted + space.free @ free_step, side
+            side, u = _sides(anchor, stiff, excess + moved, rows.below, rows.above)
+            settled = np.array_equal(side, before) and (not side.all() or not free_step.any())
+            if not settled:
+                slope, curvature = lam * space.inner(w, step, fitted), lam * space.inner(step, step, fitted)
+                length = _line_search(anchor, stiff, excess, moved, rows.below, rows.above, slope, curvature)
+                step, free_step, moved = length * step, length * free_step, length * moved
+                side, u = _sides(anchor, stiff, excess + moved, rows.below, rows.above)
+            w, free, excess = w + step, free + free_step, excess + moved
+            if settled or abs(moved).max() * stiffness < 1e-13 * rows.reach:
+                settled = True
+                break
+        if settled and np.max(abs(u - anchor) / stiff) <= tol * rows.reach:
+            break
+        stiffness = min(stiffness * GROWTH, MOST_STIFFNESS) if settled else stiffness
+    return State(w, free, u)
+
+
+@vector_kernel
+def _sides(anchor: Array, stiff: Array, excess: Array, below: Array, above: Array) -> tuple[Array, Array]:
+    """Whether each row is below the rounded part of its kink (-1), on it (0) or above it (1); and u."""
+    side, u = np.empty(len(anchor), np.int8), np.empty(len(anchor))
+    for i in range(len(anchor)):
+        pull = anchor[i] + stiff[i] * excess[i]
+        side[i] = (pull >= above[i]) - (pull <= below[i])
+        u[i] = min(max(pull, below[i]), above[i])
+    return side, u
+
+
+@vector_kernel
+def _line_search(
+    anchor: Array,
+    stiff: Array,
+    excess: Array,
+    moved: Array,
+    below: Array,
+    above: Array,
+    slope: float,
+    curvature: float,
+) -> float:
+    """The root of the piecewise-linear slope + t curvature + moved'u(t), by Newton's method in a bracket."""
+    low, high, t = 0.0, np.inf, 1.0
+    for _ in range(100):
+        first, second = slope + t * curvature, curvature
+        for i in range(len(anchor)):
+            pull = anchor[i] + stiff[i] * (excess[i] + t * moved[i])
+            first += moved[i] * min(max(pull, below[i]), above[i])
+            second += stiff[i] * moved[i] * moved[i] * ((pull > below[i]) & (pull < above[i]))
+        if first > 0:
+            high = t
+        else:
+            low = t
+        trial = t - first / second
+        if first == 0 or abs(trial - t) <= 1e-12 * t or high - low <= 1e-12 * t or t > 1e12:
+            break
+        if not low < trial < min(high, 100 * t):
+            trial = 4 * t if high == np.inf else (low + high) / 2 if low > 0 else high / 8
+        t = trial
+    return t

@@ -1,0 +1,131 @@
+"""A hinge or quantile loss with a ridge penalty or a kernel."""
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.linalg import orth
+
+from riata.arrays import Array, Sparse
+from riata.certificate.kinks import Kinks
+from riata.design.kernels import inner_products
+from riata.fast.piecewise.multipliers import Rows, State, minimise
+from riata.fast.piecewise.simplex import Primal
+from riata.fast.piecewise.spaces import ColumnSpace, GramSpace, Space
+from riata.fast.piecewise.sweeps import Sweeps
+from riata.losses.piecewise import PiecewiseLinear
+from riata.null import can_refit
+from riata.penalties.kernel import kernel_norm
+from riata.problem import Point, Problem
+from riata.solver import Settings, Solutions, Solver
+
+MOST_GRAM = 5_000  # rows of a wide X that is replaced by X X'
+
+
+class RidgeDual(Solver):
+    """Dual coordinate descent where that is quick, finished by the method of multipliers."""
+
+    def refuses(self, problem: Problem) -> str | None:
+        blocks = problem.blocks
+        if not isinstance(problem.loss, PiecewiseLinear):
+            return "the dual method is for the hinge and quantile losses"
+        if kernel_norm(problem):
+            return None
+        others = blocks.has_groups or blocks.has_folded or blocks.bounded.any() or blocks.l1.present.any()
+        if problem.coupled or others or blocks.l2.fixed.any() == blocks.l2.rate.any():
+            return "the hinge and quantile losses have fast paths for l1 alone and for ridge alone"
+        return None if can_refit(problem.design, problem.loss, problem.free) else "too many columns are free"
+
+    def lam_max(self, problem: Problem) -> float | None:
+        return None
+
+    def path(self, problem: Problem, lams: Array, settings: Settings) -> Solutions:
+        machine, points, kkt = Machine(problem, settings), [], []
+        for lam in lams.tolist():
+            point, residual = machine.solve(lam)
+            points.append(point)
+            kkt.append(residual)
+            settings.advance(1)
+        return Solutions.of(points, kkt)
+
+
+class Machine:
+    """One problem, in coordinates w in which its penalty is lam <w, w> / 2, and the last solution."""
+
+    def __init__(self, problem: Problem, settings: Settings) -> None:
+        loss = problem.loss
+        assert isinstance(loss, PiecewiseLinear)
+        self.problem, self.settings, self.kinks = problem, settings, Kinks(problem)
+        self.rows = Rows(loss.kinks, *loss.slopes, loss.reach)
+        n, l2, self.kernel = len(loss), problem.blocks.l2, kernel_norm(problem)
+        # Free columns are replaced by an orthonormal basis of their span, `free` = columns @ `to_free`.
+        free = problem.design.columns(problem.free) / problem.norms[problem.free]
+        self.to_free = orth(free.T @ free, 1e-14) if free.size else np.zeros((0, 0))
+        self.to_free = self.to_free / np.sqrt(np.mean((free @ self.to_free) ** 2, axis=0))
+        free = np.column_stack([np.ones((n, int(problem.intercept))), free @ self.to_free])
+
+        self.space: Space
+        if self.kernel:
+            self.strength, self.space = self.kernel.strength.at, GramSpace(self.kernel.gram, free)
+        else:
+            self.strength = (lambda lam: lam) if l2.rate.any() else (lambda lam: 1.0)
+            self.factor = np.where(l2.present, l2.fixed + l2.rate, np.inf) ** -0.5
+            self.columns, self.centre = _scaled_rows(problem, self.factor)
+            self.space = ColumnSpace(self.columns, free)
+            if n <= min(problem.size, MOST_GRAM) and n * n <= 4 * self.columns.size:
+                self.space = GramSpace(inner_products(self.columns, self.columns), free)
+        wide = isinstance(self.space, GramSpace) or problem.size > max(n / 10, 200)
+        self.sweeps = Sweeps(self.space, self.rows) if wide and not len(problem.free) else None
+        level = np.zeros(free.shape[1])
+        level[: int(problem.intercept)] = loss.initial_intercept()
+        self.state, self.last = State(np.zeros(self.space.matrix.shape[1]), level, np.zeros(n)), np.inf
+
+    def solve(self, lam: float) -> tuple[Point, float]:
+        """The solution at `lam`, and its KKT residual."""
+        strength, tol = self.strength(lam), self.settings.tol
+        if strength == 0:
+            return self._judged(Primal(self.problem).solve(lam, np.zeros(self.problem.size)))
+        near, self.last = strength > 0.5 * self.last, strength
+        if self.sweeps:
+            swept, converged = self.sweeps.descend(strength, self.state, tol / 100)
+            if converged or self._objective(swept, strength) < self._objective(self.state, strength):
+                self.state = swept
+            if converged and (outcome := self._judged(self._point(lam)))[1] <= tol:
+                return outcome
+        stiffness, most = 100.0 if near else 1.0, self.settings.max_iter
+        for _ in range(1 if most else 3):
+            self.state = minimise(
+                self.space, self.rows, strength, self.state, stiffness, tol / 1e3, most or 30
+            )
+            if (outcome := self._judged(self._point(lam)))[1] <= tol:
+                break
+            stiffness = 1e4
+        return outcome
+
+    def _objective(self, state: State, strength: float) -> float:
+        fitted, rows = self.space.matrix @ state.w, self.rows
+        excess = fitted + self.space.free @ state.free - rows.kinks
+        loss = np.maximum(rows.below * excess, rows.above * excess).sum()
+        return float(loss + strength * self.space.inner(state.w, state.w, fitted) / 2)
+
+    def _point(self, lam: float) -> Point:
+        (w, free, u), problem = self.state, self.problem
+        intercept = free[0] if problem.intercept else 0.0
+        if self.kernel:
+            return Point(lam, np.where(u == 0, 0.0, w), np.asarray(intercept), u)
+        coef = self.factor * (self.columns.T @ w if isinstance(self.space, GramSpace) else w)
+        intercept += self.centre @ coef
+        coef[problem.free] = self.to_free @ free[int(problem.intercept) :] / problem.norms[problem.free]
+        return Point(lam, coef, np.asarray(intercept), u)
+
+    def _judged(self, point: Point) -> tuple[Point, float]:
+        return point, self.kinks.at(point).residuals(point.witness).kkt
+
+
+def _scaled_rows(problem: Problem, factor: Array) -> tuple[Array | Sparse, Array]:
+    """The design's columns times `factor`, by rows; and the centres that a sparse design keeps in them."""
+    design = problem.design
+    if design.sparse:
+        stored, shift = design.sparse_columns(np.arange(problem.size))
+        return sp.csr_array(stored @ sp.diags_array(factor)), shift
+    columns = np.ascontiguousarray(design.columns(np.arange(problem.size)))
+    columns *= factor
+    return columns, np.zeros(problem.size)

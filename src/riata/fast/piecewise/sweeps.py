@@ -1,0 +1,114 @@
+"""Coordinate descent on the dual of a ridge form: min u'Ku / (2 lam) + u'(y - offset), u in its box.
+
+It is quick when K is far from singular, as for radial kernels and text, where Newton steps are dear.
+An intercept asks sum u = 0. That is held by an augmented Lagrangian, on K centred without a copy.
+"""
+
+import numpy as np
+import scipy.sparse as sp
+
+from riata.arrays import Array, frozen
+from riata.compiled import vector_kernel
+from riata.fast.piecewise.multipliers import Rows, State
+from riata.fast.piecewise.spaces import GramSpace, Space
+
+SWEEPS = 10  # a round: one over all rows, and the rest over those that may still move
+AUGMENTATION = 0.1  # of the mean diagonal entry
+MOST_ROUNDS = 1_000
+
+
+class Sweeps:
+    """For a space whose only free column, if it has one, is constant."""
+
+    def __init__(self, space: Space, rows: Rows) -> None:
+        self.space, self.rows, matrix = space, rows, space.matrix
+        self.by_rows, n = isinstance(space, GramSpace), matrix.shape[0]
+        stored = sp.csr_array((0, 0)) if self.by_rows else sp.csr_array(matrix)
+        gram = matrix if self.by_rows else np.zeros((0, 0))
+        places = stored.indices.astype(np.int32, copy=False), stored.indptr.astype(np.int64)
+        self.stored = tuple(map(frozen, (gram, stored.data, *places)))
+        diagonal = matrix.diagonal() if self.by_rows else (matrix * matrix).sum(axis=1)
+        # Centred and augmented, K_ij becomes K_ij - means_i - means_j + constant.
+        self.means, self.constant, self.augmentation = np.zeros(n), 0.0, 0.0
+        if space.free.size:
+            self.means = matrix @ space.lift(np.full(n, 1 / n))
+            self.augmentation = AUGMENTATION * max(float(np.mean(diagonal - self.means)), 0.0)
+            self.constant = float(self.means.mean()) + self.augmentation
+        self.diagonal = np.maximum(diagonal - 2 * self.means + self.constant, 1e-12 * diagonal.max() or 1.0)
+        self.entries = matrix.size
+
+    def descend(self, lam: float, state: State, tol: float) -> tuple[State, bool]:
+        """Sweep until `tol` is met, which is reported, or until Newton steps would have been cheaper."""
+        space, rows, u, rng = self.space, self.rows, state.u.copy(), np.random.default_rng(0)
+        image = space.matrix @ u if self.by_rows else space.lift(u)
+        level = float(space.free[0] @ state.free + self.means @ (state.w if self.by_rows else u / -lam))
+        spent, worst = 0.0, np.inf
+        for _ in range(MOST_ROUNDS):
+            centring = (self.means, self.constant, self.augmentation, self.diagonal)
+            order = rng.permutation(len(u))
+            worst, level, work = _round(*self.stored, *centring, *rows[:3], lam, level, order, u, image)
+            spent += work + 50_000
+            on_kink = min(np.count_nonzero((rows.below < u) & (u < rows.above)), space.matrix.shape[1])
+            if worst <= tol * rows.reach or spent > on_kink**3 / 5 + 10 * self.entries:
+                break
+        free = np.full(len(state.free), (level + self.means @ u / lam) / (space.free[0].sum() or 1.0))
+        return State(space.lift(u) / -lam, free, u), worst <= tol * rows.reach
+
+
+@vector_kernel
+def _round(
+    gram: Array,
+    data: Array,
+    indices: Array,
+    starts: Array,
+    means: Array,
+    constant: float,
+    augmentation: float,
+    diagonal: Array,
+    kinks: Array,
+    below: Array,
+    above: Array,
+    lam: float,
+    level: float,
+    order: Array,
+    u: Array,
+    image: Array,
+) -> tuple[float, float, float]:
+    """`image` is K u, or X'u if `gram` is empty. Returns the first sweep's worst |r|, `level` and the work."""
+    total, mean_pull = 0.0, 0.0
+    for i in range(len(u)):
+        total += u[i]
+        mean_pull += means[i] * u[i]
+    count, worst, work, seed = len(order), 0.0, 0.0, order[0] + 1
+    for sweep in range(SWEEPS):
+        kept = 0
+        for place in range(count):
+            i = order[place]
+            product = image[i] if len(gram) else 0.0
+            if not len(gram):
+                for k in range(starts[i], starts[i + 1]):
+                    product += data[k] * image[np.uint32(indices[k])]
+                work += 8 * (starts[i + 1] - starts[i])
+            excess = level - kinks[i] - (product - mean_pull + (constant - means[i]) * total) / lam
+            change = min(max(u[i] + excess * lam / diagonal[i], below[i]), above[i]) - u[i]
+            if change != 0:
+                worst = max(worst, abs(excess)) if sweep == 0 else worst
+                u[i] = min(max(u[i] + excess * lam / diagonal[i], below[i]), above[i])
+                total += change
+                mean_pull += means[i] * change
+                if len(gram):
+                    for j in range(len(image)):
+                        image[j] += change * gram[i, j]
+                    work += len(image)
+                else:
+                    for k in range(starts[i], starts[i + 1]):
+                        image[np.uint32(indices[k])] += change * data[k]
+            if change != 0 or abs(excess) < worst / 4:  # keep the row, at a random place among those kept
+                seed = (seed * 48271) % 2147483647
+                other = seed % (kept + 1)
+                order[kept] = order[other]
+                order[other] = i
+                kept += 1
+        count = kept
+        level -= augmentation * total / lam
+    return worst, level, work
