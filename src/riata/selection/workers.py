@@ -2,30 +2,93 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from concurrent.futures import CancelledError
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
+from riata import checks
+from riata.declarations.base import Declaration
 from riata.progress import progress_bar
+from riata.solver import Settings, Solver
+
+LEAST_THREADED = 100_000  # entries of X; below this the solvers hold the GIL for most of their time
 
 _lock = threading.Lock()
 _holders = 0
 _limit: Any = None
 
 
-def run_all(
-    task: Callable[..., Any], jobs: Sequence[Any], n_jobs: int | None, label: str, shown: bool
-) -> list[Any]:
-    """`task(*job)` for each job, in order: on threads, or on the backend that joblib is set to."""
-    from joblib import Parallel, delayed
+@dataclass(frozen=True)
+class Workers:
+    """Where jobs run: on threads, or on the backend that joblib is set to.
 
-    parallel = Parallel(n_jobs=-1 if n_jobs is None else n_jobs, prefer="threads", return_as="generator")
-    results = []
-    with one_blas_thread(), progress_bar(len(jobs), label, shown) as advance:
-        for result in parallel(delayed(task)(*job) for job in jobs):
-            results.append(result)
-            advance(1)
-    return results
+    Each job has one BLAS thread wherever it runs, so that its result is the same for any number of workers.
+    """
+
+    n_jobs: int | None = 1
+    label: str | None = None  # of the progress bar, if one is wanted
+
+    @classmethod
+    def suited(
+        cls, declaration: Declaration, solver: Solver, n_jobs: int | None, label: str | None
+    ) -> "Workers":
+        """`n_jobs` if given, else what joblib is set to, else a thread a core where that is quicker."""
+        from joblib.parallel import get_active_backend
+
+        if n_jobs is not None:
+            if checks.count(n_jobs, "n_jobs", -1_000) == 0:
+                raise ValueError("n_jobs must not be 0: give a count, or -1 for one a core")
+            return cls(n_jobs, label)
+        backend = get_active_backend(prefer="threads")[0]
+        if configured := get_active_backend()[1]:
+            return cls(configured, label)
+        problem = declaration.problem
+        small = problem.design.shape[0] * problem.size < LEAST_THREADED
+        # cvxpy holds the GIL too; and inside another parallel loop the cores are taken.
+        alone = small or solver.name != "fast" or backend.nesting_level > 0
+        return cls(1 if alone and backend.uses_threads else -1, label)
+
+    def run(self, task: Callable[..., Any], jobs: Sequence[Any], settings: Settings) -> list[Any]:
+        """`task(job, settings)` for each job, in order. On Ctrl-C or an error, running solvers stop too."""
+        results, stop = [], _Stop(settings.advance)
+        settings = replace(settings, advance=stop)
+        bar = progress_bar(len(jobs), self.label or "", self.label is not None)
+        with one_blas_thread(), bar as advance, closing(self._start(task, jobs, settings)) as outcomes:
+            try:
+                for outcome in outcomes:
+                    results.append(outcome)
+                    advance(1)
+            finally:
+                stop.requested = True
+        return results
+
+    def _start(self, task: Callable[..., Any], jobs: Sequence[Any], settings: Settings) -> Any:
+        from joblib import Parallel, delayed
+
+        if self.n_jobs == 1:
+            return (task(job, settings) for job in jobs)
+        parallel = Parallel(self.n_jobs, prefer="threads", return_as="generator")
+        return parallel(delayed(_with_one_blas_thread)(task, job, settings) for job in jobs)
+
+
+@dataclass
+class _Stop:
+    """Solvers report their progress to this. Only the main thread sees Ctrl-C; the rest hear of it here."""
+
+    outer: Callable[[int], Any]
+    requested: bool = False
+
+    def __call__(self, count: int) -> None:
+        self.outer(count)
+        if self.requested:
+            raise CancelledError
+
+
+def _with_one_blas_thread(task: Callable[..., Any], job: Any, settings: Settings) -> Any:
+    with one_blas_thread():
+        return task(job, settings)
 
 
 @contextmanager

@@ -1,0 +1,85 @@
+"""How often each column was selected in resamples."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from riata.arrays import Array
+from riata.declarations.base import Declaration
+from riata.results.display import MOST_ROWS, as_frame
+from riata.results.report import Report
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Selection:
+    """Selection frequencies.
+
+    Attributes:
+        names: What may be selected: columns, or the variables of an additive model.
+        frequency: The share of the resamples that selected each.
+        n: The number of resamples.
+        lam: For the bootstrap, the lam of every fit.
+        coefs: For the bootstrap, each resample's `coef`; None if that is over 20 million numbers in all.
+    """
+
+    declaration: Declaration
+    names: list[str]
+    frequency: Array
+    n: int
+    lam: float | None = None
+    coefs: Array | None = None
+
+    def ranked(self, most: int) -> Array:
+        """The indices of the `most` highest frequencies, from the top."""
+        return np.argsort(-self.frequency, kind="stable")[:most]
+
+    def plot(self, ax: Any = None, most: int = 25) -> Any:
+        """Draw the `most` highest frequencies as bars, and return the Matplotlib axes."""
+        from riata.plot.selection import plot_selection
+
+        return plot_selection(self, ax, most)
+
+    def summary(self) -> str:
+        """The highest frequencies, as text."""
+        return self._report().text()
+
+    def to_frame(self, backend: str | None = None) -> Any:
+        """Each name with its frequency, as a data frame."""
+        return as_frame({"name": self.names, "frequency": self.frequency}, self.declaration, backend)
+
+    def __repr__(self) -> str:
+        ever = f"{np.count_nonzero(self.frequency)} of {len(self.frequency)} ever selected"
+        return f"Selection({self.n} bootstrap resamples at lam={self.lam:.4g}, {ever})"
+
+    def _repr_html_(self) -> str:
+        return self._report().html()
+
+    def _report(self) -> Report:
+        shown, hidden = self.ranked(MOST_ROWS), len(self.names) - MOST_ROWS
+        table = {"name": [self.names[j] for j in shown], "frequency": self.frequency[shown]}
+        return Report([repr(self)], table, [f"... and {hidden:,} more"] * (hidden > 0))
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class StabilitySelection(Selection):
+    """Frequencies over halves of the rows, each of which selected at most `q` of the `candidates`."""
+
+    threshold: float
+    q: int
+    candidates: int
+
+    @property
+    def support(self) -> Array:
+        """The indices of the stable columns: those with a frequency of at least `threshold`."""
+        return np.flatnonzero(self.frequency >= self.threshold)
+
+    @property
+    def error_bound(self) -> float:
+        """A bound on the expected number of noise columns in `support`."""
+        return self.q**2 / ((2 * self.threshold - 1) * self.candidates)
+
+    def __repr__(self) -> str:
+        found = f"{len(self.support)} stable at threshold {self.threshold:g}"
+        bound = f"at most {self.error_bound:.3g} expected in error"
+        return f"StabilitySelection({self.n} halves, q={self.q}, {found}, {bound})"

@@ -1,0 +1,103 @@
+"""The outcome of cross-validation over lam and a second parameter."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from riata.arrays import Array
+from riata.results.cross_validation import HIGHER_IS_BETTER, CrossValidation
+from riata.results.display import as_frame
+from riata.results.fit import Fit
+from riata.results.report import Report
+
+
+def best_score(curve: CrossValidation) -> float:
+    return float(curve.mean[np.argmax(curve.lams == curve.lam_min)])
+
+
+def best_curve(curves: Sequence[CrossValidation]) -> int:
+    scores = [best_score(curve) for curve in curves]
+    return int(np.argmax(scores) if curves[0].measure in HIGHER_IS_BETTER else np.argmin(scores))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tuning:
+    """A curve of held-out scores for each value of a second parameter, all on the same folds.
+
+    Attributes:
+        parameter: Its name.
+        values: The values tried.
+        fit_min: The fit at the best value and `lam_min`, on all the data.
+        fit_1se: The fit at the best value and `lam_1se`.
+    """
+
+    parameter: str
+    values: list[Any]
+    _curves: list[CrossValidation]
+    fit_min: Fit
+    fit_1se: Fit
+
+    @property
+    def measure(self) -> str:
+        return self._curves[0].measure
+
+    @property
+    def lams(self) -> list[Array]:
+        """The lams of each value's curve; `mean` and `se` are laid out likewise."""
+        return [curve.lams for curve in self._curves]
+
+    @property
+    def mean(self) -> list[Array]:
+        return [curve.mean for curve in self._curves]
+
+    @property
+    def se(self) -> list[Array]:
+        return [curve.se for curve in self._curves]
+
+    @property
+    def best_index(self) -> int:
+        """Which curve reaches the best score; the first, if several do."""
+        return best_curve(self._curves)
+
+    @property
+    def best_value(self) -> Any:
+        return self.values[self.best_index]
+
+    @property
+    def lam_min(self) -> float:
+        return self._curves[self.best_index].lam_min
+
+    @property
+    def lam_1se(self) -> float:
+        """The one-standard-error rule, along the curve of the best value."""
+        return self._curves[self.best_index].lam_1se
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw each value's curve against lam, and return the Matplotlib axes."""
+        from riata.plot.selection import plot_tuning
+
+        return plot_tuning(self, ax)
+
+    def summary(self) -> str:
+        """Each value's best lam and score, as text."""
+        return self._report().text()
+
+    def to_frame(self, backend: str | None = None) -> Any:
+        """A row for each value and lam, as a data frame."""
+        values = [value for value, lams in zip(self.values, self.lams, strict=True) for _ in lams]
+        curves = {"lam": self.lams, "mean": self.mean, "se": self.se}
+        table = {self.parameter: values} | {name: np.concatenate(parts) for name, parts in curves.items()}
+        return as_frame(table, self.fit_min.declaration, backend)
+
+    def __repr__(self) -> str:
+        chosen = f"{self.parameter}={self.best_value}, lam_min={self.lam_min:.4g}, lam_1se={self.lam_1se:.4g}"
+        return f"Tuning({len(self.values)} values, {self.measure}, {chosen})"
+
+    def _repr_html_(self) -> str:
+        return self._report().html()
+
+    def _report(self) -> Report:
+        lams, scores = [curve.lam_min for curve in self._curves], list(map(best_score, self._curves))
+        return Report([repr(self)], {self.parameter: self.values, "lam_min": lams, self.measure: scores})
