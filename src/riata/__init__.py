@@ -5,4 +5,7 @@ The public names are listed in `__init__.pyi`. Each is imported on first use.
 
 import lazy_loader
 
+from riata.recognition import registration as _registration
+
+_registration.register()
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

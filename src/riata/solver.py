@@ -1,7 +1,7 @@
 """What every solver provides, and what it returns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -58,6 +58,12 @@ class Solutions:
             coef[self.coefs.indices[stored]] = self.coefs.data[stored]
         witness = None if self.witnesses is None else self.witnesses[i]
         return Point(float(self.lams[i]), coef, np.asarray(self.intercepts[i]), witness)
+
+    def etas(self, problem: Problem) -> Iterator[Array]:
+        """The linear predictors, in batches of bounded size."""
+        step = max(1, 4_000_000 // (len(problem.loss) * problem.width))
+        for start in range(0, len(self), step):
+            yield problem.eta(self.coefs[start : start + step], self.intercepts[start : start + step])
 
     def take(self, index: Array) -> "Solutions":
         return replace(

@@ -81,7 +81,4 @@ def _dispersion(problem: Problem, n: float) -> float:
 
 
 def _losses(problem: Problem, solutions: Solutions) -> Array:
-    step = max(1, 4_000_000 // (len(problem.loss) * problem.width))
-    parts = (slice(start, start + step) for start in range(0, len(solutions), step))
-    etas = (problem.eta(solutions.coefs[part], solutions.intercepts[part]) for part in parts)
-    return np.concatenate([problem.loss.value(eta) for eta in etas])
+    return np.concatenate([problem.loss.value(eta) for eta in solutions.etas(problem)])

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from riata import checks
 from riata.arrays import Array, Sparse
 from riata.declarations.base import Declaration
-from riata.results import display
+from riata.results import criteria, display
 from riata.results.fit import Fit
 from riata.solver import Settings, Solutions, Solver
 from riata.solving.dispatch import solve, warn_unless_ok
@@ -79,11 +79,8 @@ class Path:
     @cached_property
     def deviance(self) -> Array:
         """Each fit's deviance on the training rows, per unit of weight."""
-        problem, solutions = self.declaration.problem, self.solutions
-        step = max(1, 4_000_000 // (len(problem.loss) * problem.width))
-        parts = (slice(start, start + step) for start in range(0, len(self), step))
-        etas = (problem.eta(solutions.coefs[part], solutions.intercepts[part]) for part in parts)
-        return np.concatenate([problem.loss.deviance(eta) for eta in etas])
+        problem = self.declaration.problem
+        return np.concatenate([problem.loss.deviance(eta) for eta in self.solutions.etas(problem)])
 
     @cached_property
     def deviance_explained(self) -> Array:
@@ -112,15 +109,21 @@ class Path:
         pairs = zip((fit.loss for fit in self), etas, strict=True)
         return np.array([loss.mean(eta) if kind == "mean" else loss.classify(eta) for loss, eta in pairs])
 
-    def criterion(self, name: str = "bic", **options: Any) -> Array:
-        """Each fit's "aic", "bic" or "ebic"."""
-        from riata.selection.criteria import information_criterion
+    @cached_property
+    def df(self) -> Array:
+        """Each fit's degrees of freedom, the intercept included."""
+        return criteria.degrees_of_freedom(self.declaration, self.solutions)
 
-        return information_criterion(self, name, **options)
+    def criterion(self, name: str = "bic", sigma: float | None = None, gamma: float = 0.5) -> Array:
+        """Each fit's "aic", "bic" or "ebic".
 
-    def select(self, criterion: str = "bic", **options: Any) -> Fit:
-        """The certified fit with the least "aic", "bic" or "ebic"."""
-        scores = np.where(self.solutions.kkt <= self.tol, self.criterion(criterion, **options), np.inf)
+        `sigma` is the noise's standard deviation, if known; `gamma` weighs EBIC's price for the search.
+        """
+        return criteria.information_criterion(self.declaration, self.solutions, name, sigma, gamma)
+
+    def select(self, criterion: str = "bic", sigma: float | None = None, gamma: float = 0.5) -> Fit:
+        """The certified fit with the least `criterion`."""
+        scores = np.where(self.solutions.kkt <= self.tol, self.criterion(criterion, sigma, gamma), np.inf)
         return self[int(np.argmin(scores))]
 
     def plot(self, ax: Any = None, against: str = "lam", labels: int = 10) -> Any:

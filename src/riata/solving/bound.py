@@ -5,13 +5,14 @@ exactly; that is right too where the penalty jumps, as for a linear program, sin
 solve the same problem.
 """
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import brentq
 
 from riata.certificate import residual
-from riata.errors import InfeasibleError
+from riata.errors import InfeasibleError, UnboundedError
 from riata.losses.piecewise import PiecewiseLinear
 from riata.problem import Point, Problem
 from riata.solver import Settings, Solutions, Solver
@@ -48,8 +49,10 @@ def solve_bound(
         return finish(seen[lam][0])
     while excess(lam) <= 0:
         if lam < top * 10.0**-DECADES or _settled(problem, seen[lam][0], tight.tol):
-            if not isinstance(problem.loss, PiecewiseLinear) and excess(0.0) <= 0:
-                return finish(seen[0.0][0])
+            # On separable data lam = 0 has no fit, and the loss is already zero to within the tolerance.
+            with suppress(UnboundedError):
+                if not isinstance(problem.loss, PiecewiseLinear) and excess(0.0) <= 0:
+                    return finish(seen[0.0][0])
             return finish(Point(0.0, seen[lam][0].coef, seen[lam][0].intercept))
         lam /= 4
 

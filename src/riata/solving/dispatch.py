@@ -14,7 +14,7 @@ from riata.solver import Settings, Solutions, Solver
 from riata.solving import registry
 from riata.solving.hard_margin import has_hard_margin, path_to_hard_margin
 from riata.solving.reference import reference_solver
-from riata.solving.separation import check_finite
+from riata.solving.separation import check_finite, finite_solutions
 
 
 def choose(problem: Problem, name: str = "auto") -> Solver:
@@ -38,8 +38,7 @@ def solve(problem: Problem, solver: Solver, lams: Array, settings: Settings) -> 
         solutions = path_to_hard_margin(problem, solver, -distinct, settings)
     else:
         solutions = solver.path(problem, -distinct, settings)
-    # Unpenalised directions are the same at every lam > 0, and most numerous at the last.
-    check_finite(problem, solutions.point(len(solutions) - 1))
+    solutions = finite_solutions(problem, solutions, settings.may_stop)
     return solutions if place is None else solutions.take(place)
 
 

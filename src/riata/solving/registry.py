@@ -1,6 +1,7 @@
 """The fast solvers. The first that does not refuse a problem solves it."""
 
 from riata.fast.fused import FusedSolver
+from riata.fast.groups.reduced import ReducedSolver
 from riata.fast.path import WorkingSetSolver
 from riata.fast.piecewise.ridge import RidgeDual
 from riata.fast.piecewise.simplex import Simplex
@@ -11,6 +12,7 @@ FAST: tuple[Solver, ...] = (
     SignalSolver(),
     FusedSolver(),
     WorkingSetSolver(),
+    ReducedSolver(),
     Simplex(),
     RidgeDual(),
 )
