@@ -14,6 +14,8 @@ from numpy.typing import ArrayLike
 from riata.arrays import EPS, Array, frozen
 from riata.compiled import kernel
 
+BATCH = 1024  # points handled at a time, in the first-level cache
+
 
 def packed(values: ArrayLike) -> Array:
     """A contiguous read-only vector, as the kernels take. A scalar, or a broadcast one, keeps one entry."""
@@ -49,41 +51,60 @@ def chain_residual(
 
     `l1` adds sum_i l1_i |t_i| to the objective. No solver's state is used.
     """
-    arguments = (
-        packed(y),
-        packed(weights),
-        packed(costs),
-        float(rise),
-        float(fall),
-        packed(l1),
-        packed(fitted),
-    )
-    return _check(*arguments) if len(y) > 1 else _check(*arguments[:2], packed(0.0), *arguments[3:])
+    n = len(y)
+    each = (packed(weights), packed(costs if n > 1 else 0.0), packed(l1))
+    w, c, a = (frozen(np.full(min(n, BATCH), v[0])) if len(v) == 1 else v for v in each)
+    return _check(packed(y), w, c, float(rise), float(fall), a, packed(fitted))
+
+
+@kernel
+def _larger(a: float, b: float) -> float:
+    return a if a > b else b  # one instruction, which the built-in max is not
+
+
+@kernel
+def _clip(value: float, least: float, most: float) -> float:
+    value = _larger(value, least)
+    return value if value < most else most
 
 
 @kernel
 def _check(y: Array, w: Array, c: Array, rise: float, fall: float, l1: Array, fitted: Array) -> float:
     """Carry forward the interval of duals that satisfy every row so far; r is what it misses its bounds by.
 
-    Each row may also keep a residual as large as the rounding of its own terms, lest that add up.
+    Each row may also keep a residual as large as the rounding of its own terms, lest that add up. Only that
+    carrying is serial; the rest is vectorised, a batch at a time. A constant is passed as one batch of copies.
     """
-    n = len(y)
-    w_step, c_step, l1_step = int(len(w) > 1), int(len(c) > 1), int(len(l1) > 1)
-    low = high = worst = 0.0
-    for i in range(n):
-        t, weight, threshold = fitted[i], w[uintp(i * w_step)], l1[uintp(i * l1_step)]
-        cost = c[uintp(i * c_step)] if i < n - 1 else 0.0
-        step = fitted[uintp(i + 1)] - t if i < n - 1 else 0.0
-        top, bottom = rise * cost if cost > 0 else 0.0, -fall * cost if cost > 0 else 0.0
-        least, most = top if step > 0 else bottom, bottom if step < 0 else top
-        gradient = weight * (t - y[i])
-        rounding = 4 * EPS * (weight * (abs(t) + abs(y[i])) + threshold)
-        low += gradient + (threshold if t > 0 else -threshold) - rounding
-        high += gradient + (-threshold if t < 0 else threshold) + rounding
-        miss = max(least - high, low - most, 0.0) + rounding
-        worst = max(worst, miss * miss / weight)
-        low, high = min(max(low, least), most), min(max(high, least), most)
-    return np.sqrt(worst) if np.isfinite(low) else np.inf
+    n, size = len(y), min(len(y), BATCH)
+    least, most, down, up = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
+    rounding, worst = np.empty(size), np.zeros(size)
+    low = high = 0.0
+    for first in range(0, n, BATCH):
+        count, edges = min(BATCH, n - first), min(BATCH, n - first - 1)
+        t, data, weights = fitted[first:], y[first:], w[first * (len(w) > BATCH) :]
+        costs, thresholds = c[first * (len(c) > BATCH) :], l1[first * (len(l1) > BATCH) :]
+        least[count - 1] = most[count - 1] = 0.0  # past the last point
+        for i in range(edges):
+            cost, step = costs[i], t[i + 1] - t[i]
+            top, bottom = rise * cost if cost > 0 else 0.0, -fall * cost if cost > 0 else 0.0
+            least[i], most[i] = top if step > 0 else bottom, bottom if step < 0 else top
+        for i in range(count):
+            value, observed, weight, threshold = t[i], data[i], weights[i], thresholds[i]
+            slack = 4 * EPS * (weight * (abs(value) + abs(observed)) + threshold)
+            down[i] = weight * (value - observed) + (threshold if value > 0 else -threshold) - slack
+            up[i] = weight * (value - observed) + (-threshold if value < 0 else threshold) + slack
+            rounding[i] = slack
+        for i in range(count):
+            low, high = low + down[i], high + up[i]
+            down[i], up[i] = low, high
+            low, high = _clip(low, least[i], most[i]), _clip(high, least[i], most[i])
+        for i in range(count):
+            miss = _larger(_larger(least[i] - up[i], down[i] - most[i]), 0.0) + rounding[i]
+            worst[i] = _larger(miss * miss / weights[i] if miss == miss else np.inf, worst[i])
+    largest = 0.0
+    for value in worst:
+        largest = _larger(value, largest)
+    return np.sqrt(largest)
 
 
 @kernel
@@ -93,6 +114,10 @@ def _emit(fitted: Array, start: int, stop: int, level: float, dual: float, size:
         step = level - fitted[start - 1]
         if (step * dual < 0) | (abs(step) <= 2 * EPS * (abs(level) + size)):
             level = fitted[start - 1]
+    if start + 8 <= len(fitted):  # later segments overwrite the excess, and a short one needs no loop
+        for i in range(8):
+            fitted[uintp(start + i)] = level
+        start += 8
     for i in range(start, stop):
         fitted[uintp(i)] = level
 
@@ -127,12 +152,11 @@ def _scan(y: Array, w: Array, c: Array, rise: float, fall: float, fitted: Array)
             highest = high if high < highest else highest
             k += 1
         work += k - start
-        if low > highest:
-            end, level, bound = high_end, highest, rise
-        elif high < lowest:
-            end, level, bound = low_end, lowest, -fall
-        else:
-            end, level, bound = k, low, 0.0
+        rises = low > highest
+        end, level = low_end + rises * (high_end - low_end), _clip(low, lowest, highest)
+        bound = rises * rise - (not rises) * fall
+        if k == n - 1 and lowest <= low <= highest:
+            end = k
         _emit(fitted, start, end + 1, anchor + level, dual, abs(anchor))
         start, dual = end + 1, bound * c[min(end, len(c) - 1)]
     return start, dual
@@ -186,37 +210,47 @@ def _pull_taut(
 
 @kernel
 def _pool(
-    y: Array,
-    w: Array,
-    stops: Array,
-    sign: float,
-    fitted: Array,
-    sums: Array,
-    masses: Array,
-    starts: Array,
+    y: Array, w: Array, stops: Array, sign: float, fitted: Array, sums: Array, masses: Array, ends: Array
 ) -> None:
-    """Pool adjacent violators, on a stack of blocks."""
+    """Pool adjacent violators on a stack of blocks. Each batch of points is first thinned without branches."""
     w_step, start = int(len(w) > 1), 0
     for stop in stops:
-        anchor, top, k = y[start], 0, start
-        while k < stop:
-            begin, mass = k, w[uintp(k * w_step)]
-            total = mass * sign * (y[uintp(k)] - anchor)
-            k += 1
-            while True:
-                while k < stop and sign * (y[uintp(k)] - anchor) * mass <= total:
-                    total += w[uintp(k * w_step)] * sign * (y[uintp(k)] - anchor)
-                    mass += w[uintp(k * w_step)]
-                    k += 1
-                if top == 0 or sums[uintp(top - 1)] * mass < total * masses[uintp(top - 1)]:
-                    break
-                top -= 1
-                total, mass, begin = total + sums[uintp(top)], mass + masses[uintp(top)], starts[uintp(top)]
-            sums[uintp(top)], masses[uintp(top)], starts[uintp(top)] = total, mass, begin
-            top += 1
+        anchor, top = y[start], 0
+        for first in range(start, stop, BATCH):
+            count = min(BATCH, stop - first)
+            for k in range(count):
+                weight, slot = w[uintp((first + k) * w_step)], uintp(top + k)
+                sums[slot], masses[slot] = weight * sign * (y[uintp(first + k)] - anchor), weight
+                ends[slot] = first + k + 1
+            before = 2 * count
+            while 1 < count < 0.8 * before:
+                before, count = count, _pool_descents(sums, masses, ends, top, top + count) - top
+            for k in range(uintp(top), uintp(top + count)):
+                total, mass = sums[k], masses[k]
+                while top and sums[uintp(top - 1)] * mass >= total * masses[uintp(top - 1)]:
+                    top -= 1
+                    total, mass = total + sums[uintp(top)], mass + masses[uintp(top)]
+                sums[uintp(top)], masses[uintp(top)], ends[uintp(top)] = total, mass, ends[k]
+                top += 1
         for block in range(top):
-            end = starts[block + 1] if block + 1 < top else stop
-            alone = end - starts[block] == 1
-            level = y[end - 1] if alone else anchor + sign * sums[block] / masses[block]
-            _emit(fitted, starts[block], end, level, sign if block else 0.0, 0.0)
-        start = stop
+            alone = ends[block] - start == 1
+            level = y[start] if alone else anchor + sign * sums[block] / masses[block]
+            _emit(fitted, start, ends[block], level, sign if block else 0.0, 0.0)
+            start = ends[block]
+
+
+@kernel
+def _pool_descents(sums: Array, masses: Array, ends: Array, first: int, stop: int) -> int:
+    """Pool each run of blocks whose means fall, in place. Returns the new `stop`."""
+    total = last_sum = sums[first]
+    mass = last_mass = masses[first]
+    out = uintp(first)
+    for k in range(uintp(first + 1), uintp(stop)):
+        own_sum, own_mass = sums[k], masses[k]
+        falls = own_sum * last_mass <= last_sum * own_mass
+        sums[out], masses[out], ends[out] = total, mass, ends[k - uintp(1)]
+        out += uintp(not falls)
+        total, mass = total * falls + own_sum, mass * falls + own_mass
+        last_sum, last_mass = own_sum, own_mass
+    sums[out], masses[out], ends[out] = total, mass, ends[stop - 1]
+    return np.intp(out) + 1
