@@ -132,7 +132,7 @@ class TrendFilter:
         residual = self.fitter.y - self.fitter.stage(0)
         weighted = self.fitter.w * residual
         self.fitter.duals(weighted, self.duals)
-        return 0.5 * float(weighted @ residual)
+        return 0.5 * float(np.einsum("i,i", weighted, residual))
 
 
 @kernel

@@ -14,7 +14,6 @@ from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.linalg import cho_factor, cho_solve
 from scipy.sparse.linalg import LinearOperator, cg
 
 from riata.arrays import EPS, Array, Sparse
@@ -126,7 +125,8 @@ class Hessian:
             )
             return cg(operator, rhs, rtol=1e-6, maxiter=500, M=sp.diags_array(1 / diagonal))[0]
         system.flat[:: count + 1] += diagonal + 1e-13 * system.diagonal()
-        return cho_solve(cho_factor(system.T, overwrite_a=True, check_finite=False), rhs, check_finite=False)
+        # Not SciPy's Cholesky: its BLAS threads would contend with NumPy's at every step.
+        return np.linalg.solve(system, rhs)
 
 
 class Descent:
