@@ -11,12 +11,11 @@ import riata as ri
 class Draw:
     """Awkward inputs for a signal of n points: ties, gaps, zero weights, any units."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, decades=(-5, 0, 0, 5)):
         self.rng = rng = np.random.default_rng(seed)
         self.n = n = int(rng.choice([12, 18, 36]))
         y = np.repeat(2 * rng.standard_normal(6), n // 6) + rng.standard_normal(n)
-        self.whole = (y.round() if rng.random() < 0.4 else y) * 10.0 ** rng.choice([-5, 0, 0, 5])
-        self.y = self.whole.copy()
+        self.y = (y.round() if rng.random() < 0.4 else y) * 10.0 ** rng.choice(decades)
         self.y[rng.choice(n, rng.integers(2))] = np.nan
         self.weights = self.maybe(np.where(np.arange(n) == rng.integers(n), 0, rng.integers(1, 5, n)))
         self.x = self.maybe(rng.permutation(np.append(np.arange(n - 1), 3)) ** rng.choice([1, 1.5]) / 7)
@@ -104,7 +103,7 @@ def test_lam_max_is_the_least_lam_of_the_null_model_and_paths_match_fits(case):
 
 @pytest.mark.parametrize("case", list(CASES)[:8])
 def test_cvxpy_problem_has_the_same_value_in_the_callers_shape(case):
-    model = CASES[case](Draw(3))
+    model = CASES[case](Draw(3, [0]))  # Clarabel's default tolerances are absolute
     lam = None if case == "isotonic" else 0.2 * model.lam_max
     fit, problem = model.fit(lam), model.problem(lam)
     assert problem.is_dpp()
