@@ -195,6 +195,12 @@ class Additive(Declaration):
     def notes(self) -> list[str]:
         return self.family.notes()
 
+    def min_ratio(self) -> float:
+        """A kernel norm smooths as well as selects, and wiggly functions need a much smaller lam."""
+        if isinstance(self.family, Kernels) and self.family.smoothness != 0:
+            return 1e-4 if self.family.smoothness is None and len(self.problem.loss) > len(self.names) else 1e-3
+        return super().min_ratio()
+
     def selected(self, solutions: Solutions) -> tuple[list[str], Array]:
         return self.names, self.sizes(solutions).toarray() > 0
 

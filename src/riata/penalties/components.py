@@ -80,6 +80,18 @@ class TwoNorms(Term):
         result[self.members] = shrink(values[self.members], self.roughness, self.starts, step)
         return result
 
+    def dual_norms(self, gradient: Array) -> Array:
+        """For each group, the least lam at which that gradient leaves it at zero, by bisection."""
+        pull, counts = gradient[self.members], np.diff(self.starts)
+        high = norms_of_runs(pull, self.starts)
+        low = high / (1 + self.roughness.max())
+        for _ in range(60):
+            middle = np.sqrt(low) * np.sqrt(high)
+            scaled = pull / np.repeat(np.where(middle > 0, middle, 1.0), counts)
+            moves = norms_of_runs(shrink(scaled, self.roughness, self.starts, 1.0), self.starts) > 0
+            low, high = np.where(moves, middle, low), np.where(moves, high, middle)
+        return high
+
 
 def shrink(values: Array, roughness: Array, starts: Array, step: float) -> Array:
     """The prox of each run: that of its kernel norm alone, then the shrinkage of its data norm."""
