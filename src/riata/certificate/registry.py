@@ -7,6 +7,7 @@ from riata.certificate.piecewise import Piecewise
 from riata.certificate.reduction import Reduced
 from riata.certificate.separable import Separable
 from riata.certificate.signals import DistributionCertifier, StepCertifier, TrendCertifier
+from riata.certificate.two_norms import TwoNormCertifier
 
 CERTIFIERS: tuple[Certifier, ...] = (
     StepCertifier(),
@@ -16,5 +17,6 @@ CERTIFIERS: tuple[Certifier, ...] = (
     Reduced(),
     Separable(),
     Piecewise(),
+    TwoNormCertifier(),
     General(),
 )

@@ -6,6 +6,7 @@ from riata.fast.path import WorkingSetSolver
 from riata.fast.piecewise.ridge import RidgeDual
 from riata.fast.piecewise.simplex import Simplex
 from riata.fast.signals import SignalSolver
+from riata.fast.two_norms import TwoNormSolver
 from riata.solver import Solver
 
 FAST: tuple[Solver, ...] = (
@@ -15,4 +16,5 @@ FAST: tuple[Solver, ...] = (
     ReducedSolver(),
     Simplex(),
     RidgeDual(),
+    TwoNormSolver(),
 )
