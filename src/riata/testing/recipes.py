@@ -1,0 +1,96 @@
+"""From a few small choices to a whole model, so that a failure shrinks well and prints in one line."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from riata.arrays import Array
+from riata.model import Model
+from riata.testing import cases
+
+
+class Example(Model):
+    """A `Model` that also holds the data that it was made from, and a lam worth fitting it at.
+
+    Attributes:
+        X: The design. For a signal, its first column holds the positions.
+        y: The response; for Cox, the times.
+        weights: The row weights, or None.
+        lam: `recipe.fraction` of the first lam of the default path.
+        recipe: Rebuilds this model.
+    """
+
+    X: Any
+    y: Array
+    weights: Array | None
+    lam: float
+    recipe: "Recipe"
+
+    def __repr__(self) -> str:
+        return f"{self.recipe!r}.build()"
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:  # how Hypothesis reports it
+        printer.text(repr(self))
+
+
+@dataclass(frozen=True, repr=False)
+class Recipe:
+    """One model. The names are rows of the tables in `riata.testing.cases`.
+
+    `penalty` may also name a factory or a signal. Those ignore `option`, and a signal ignores `loss` too.
+    """
+
+    loss: str = "gaussian"
+    penalty: str = "l1"
+    n: int = 3
+    p: int = 1
+    design: str = "plain"
+    weights: str = "equal"
+    option: str = "default"
+    offset: bool = False
+    sparse: bool = False
+    fraction: float = 0.5
+    seed: int = 0
+
+    def __repr__(self) -> str:
+        changed = (field.name for field in fields(self) if getattr(self, field.name) != field.default)
+        return f"Recipe({', '.join(f'{name}={getattr(self, name)!r}' for name in changed)})"
+
+    def data(self) -> tuple[Any, dict[str, Any]]:
+        """X, and the loss's arguments that have an entry per row."""
+        rng = np.random.default_rng(self.seed)
+        X = np.round(rng.standard_normal((self.n, self.p)), 1)
+        X = (cases.DESIGNS | cases.HARSH_DESIGNS)[self.design](X, rng)
+        signal = (X - X.mean(axis=0))[:, :3] @ np.array([1, -1, 0.5])[: self.p]
+        rows: dict[str, Any] = cases.LOSSES[self._loss][0](signal / (signal.std() or 1.0), rng)
+        rows["weights"] = cases.WEIGHTS[self.weights](self.n, rng)
+        if self.offset:
+            outputs = cases.LOSSES[self._loss][1](**rows).outputs
+            rows["offset"] = np.round(0.3 * rng.standard_normal((self.n, *outputs)), 2)
+        return sp.csc_array(X) if self.sparse and self.penalty not in cases.SIGNALS else X, rows
+
+    def model(self, X: Any, rows: dict[str, Any]) -> Model:
+        """This recipe's model on any data, such as `data()` with its rows repeated."""
+        rng = np.random.default_rng(self.seed)
+        if self.penalty in cases.SIGNALS:
+            return cases.SIGNALS[self.penalty](rows["y"], X[:, 0], rows["weights"], rng)
+        loss = cases.LOSSES[self._loss][1](**rows)
+        if self.penalty in cases.FACTORIES:
+            return cases.FACTORIES[self.penalty][0](X, loss)
+        return Model(X, loss, cases.PENALTIES[self.penalty](self.p, rng), **cases.OPTIONS[self.option])
+
+    def build(self) -> Example:
+        """The model. Degenerate data may raise a `ValueError`, such as `UnboundedError`."""
+        X, rows = self.data()
+        example = Example.of(self.model(X, rows).declaration)
+        lam = self.fraction * float(example.grid()[0])
+        y = rows.get("y", rows.get("time"))
+        vars(example).update(X=X, y=y, weights=rows["weights"], lam=lam, recipe=self)
+        return example
+
+    @property
+    def _loss(self) -> str:
+        only = cases.FACTORIES[self.penalty][1] if self.penalty in cases.FACTORIES else None
+        return "gaussian" if self.penalty in cases.SIGNALS else only or self.loss

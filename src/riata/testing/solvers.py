@@ -1,0 +1,128 @@
+"""Anyone's solver against the cvxpy reference."""
+
+import inspect
+from collections.abc import Callable
+from copy import deepcopy
+from typing import Any
+
+import hypothesis
+import numpy as np
+import scipy.sparse as sp
+
+from riata import checks
+from riata.model import Model
+from riata.testing import strategies
+from riata.testing.recipes import Example
+
+
+class Counterexample(AssertionError):
+    """A solver gave a wrong answer. `model` is the smallest `Example` that was found to show it."""
+
+    def __init__(self, fault: str, model: Example) -> None:
+        data = {"X": model.X.toarray() if sp.issparse(model.X) else model.X, "y": model.y, "weights": model.weights}
+        arrays = [f"{name} = np.array({value.tolist()})" for name, value in data.items() if value is not None]
+        lines = [*arrays, f"lam = {model.lam!r}", f"model = riata.testing.{model!r}"]
+        super().__init__("\n    ".join([f"{fault}\nThe smallest counterexample found:", *lines]))
+        self.fault, self.model = fault, model
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.fault, self.model)
+
+
+def check_solver(
+    solver: Callable[..., Any],
+    models: hypothesis.strategies.SearchStrategy[Example] | None = None,
+    *,
+    tol: float = 1e-6,
+    max_examples: int = 100,
+    seed: int = 0,
+) -> None:
+    """Hold a solver to the reference on many small models; raise `Counterexample` with the smallest failure.
+
+    Solutions need not be unique, so the objectives are compared, not the coefficients.
+
+    Args:
+        solver: `solver(X, y, lam)` or `solver(model, lam)`. It returns `(coef, intercept)`, a `Fit`, or a
+            fitted scikit-learn estimator. If it has a parameter `weights` or `sample_weight`, it is given them.
+        models: The problems that it solves, from `models(...)`. By default the lasso,
+            ||y - b0 - X b||^2 / (2 N) + lam ||b||_1, weighted only if the solver takes weights.
+        tol: The excess allowed in the objective, as a fraction of the loss at the null model.
+        max_examples: How many models to try.
+        seed: Chooses them.
+    """
+    tol = checks.number(tol, "tol", strict=True)
+    parameters = inspect.signature(solver).parameters
+    weights = next((name for name in ("weights", "sample_weight") if name in parameters), None)
+    takes_model = _takes_model(solver)
+    if models is None:
+        models = strategies.models("gaussian", "l1", options="default", weights="all" if weights else "equal")
+
+    @hypothesis.seed(seed)
+    @hypothesis.settings(
+        max_examples=checks.count(max_examples, "max_examples"),
+        deadline=None,
+        database=None,
+        report_multiple_bugs=False,
+        suppress_health_check=list(hypothesis.HealthCheck),
+        phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
+    )
+    @hypothesis.given(models)
+    def holds(model: Example) -> None:
+        if model.weights is not None and not (weights or takes_model):
+            raise TypeError("the solver has no parameter `weights`, so give it models(weights='equal')")
+        arguments = (model,) if takes_model else deepcopy((model.X, model.y.astype(float)))
+        given = np.ones(len(model.y)) if model.weights is None else model.weights.astype(float)
+        answer = solver(*arguments, model.lam, **({weights: given} if weights else {}))
+        if fault := _fault(model, *_read(answer, model), tol):
+            raise Counterexample(fault, model)
+
+    holds()
+
+
+def _takes_model(solver: Callable[..., Any]) -> bool:
+    """Whether the solver is of (model, lam), rather than of (X, y, lam)."""
+    parameters = inspect.signature(solver).parameters.values()
+    positional = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    required = [p.name for p in parameters if p.kind in positional and p.default is p.empty]
+    return len(required) == 2 and required[0] not in ("X", "x")
+
+
+def _read(answer: Any, model: Model) -> tuple[Any, Any]:
+    if hasattr(answer, "coef_"):  # scikit-learn has a row for each class or task
+        coef = np.transpose(answer.coef_)
+        return coef.ravel() if len(model.declaration.shape) == 1 else coef, answer.intercept_
+    if hasattr(answer, "coef"):
+        return answer.coef, answer.intercept
+    if isinstance(answer, tuple | list) and len(answer) == 2:
+        return answer[0], answer[1]
+    if not model.declaration.problem.intercept:
+        return answer, 0.0
+    raise TypeError(f"the solver must return (coef, intercept), a Fit or an estimator, not {type(answer).__name__}")
+
+
+def _fault(model: Example, coef: Any, intercept: Any, tol: float) -> str | None:
+    try:
+        certificate = model.certify(coef, intercept, model.lam, min(tol**0.5, 0.5))
+    except ValueError as error:
+        return f"The solver's answer is malformed: {error}."
+    problem = certificate.problem
+    answer = f"It returned coef = {np.asarray(coef).tolist()}, intercept = {np.asarray(intercept).tolist()}."
+    # The objective cannot judge a local solution, and does not see an infeasible one.
+    if (not problem.convex or any(term.is_constraint for term in problem.terms)) and not certificate.ok:
+        return f"The solver's answer violates the KKT conditions by {certificate.kkt:.2g}.\n{answer}"
+    if not problem.convex:
+        return None
+    reference, objective = model.fit(model.lam, "clarabel"), problem.objective(certificate.point)
+    if objective - reference.objective <= tol * objective_scale(model):
+        return None
+    return (
+        f"The solver's objective is {objective:.9g}, but the optimum is {reference.objective:.9g}.\n{answer}\n"
+        f"The reference has coef = {reference.coef.tolist()}, intercept = {np.asarray(reference.intercept).tolist()}."
+    )
+
+
+def objective_scale(model: Model) -> float:
+    """How much a fit could gain: the loss of the intercept alone, less that of a perfect fit."""
+    problem = model.declaration.problem
+    null = float(problem.loss.value(problem.loss.baseline(problem.intercept)))
+    return null - problem.loss.saturated() + 1e-8 * abs(null)

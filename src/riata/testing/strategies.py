@@ -1,0 +1,83 @@
+"""Hypothesis strategies for models."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from hypothesis import assume, reject
+from hypothesis import strategies as st
+
+from riata import checks
+from riata.errors import UnboundedError
+from riata.testing import cases
+from riata.testing.recipes import Example, Recipe
+
+Names = str | Sequence[str]
+
+
+def choices(
+    losses: Names = ("gaussian", "logistic", "poisson"),
+    penalties: Names = ("l1", "elastic-net", "group"),
+    *,
+    options: Names = ("default", "standardize"),
+    weights: Names = "all",
+    offset: bool = False,
+    sparse: bool = False,
+    harsh: bool = False,
+    rows: tuple[int, int] = (3, 25),
+    columns: tuple[int, int] = (1, 12),
+) -> dict[str, Sequence[Any]]:
+    """What each field of a `Recipe` may be, the simplest first. The arguments are those of `models`."""
+    return {
+        "loss": _named(losses, "losses", cases.LOSSES),
+        "penalty": _named(penalties, "penalties", [*cases.PENALTIES, *cases.FACTORIES, *cases.SIGNALS]),
+        "n": range(checks.count(rows[0], "the least of rows", 3), rows[1] + 1),
+        "p": range(checks.count(columns[0], "the least of columns"), columns[1] + 1),
+        "design": [*cases.DESIGNS, *(cases.HARSH_DESIGNS if harsh else ())],
+        "weights": _named(weights, "weights", cases.WEIGHTS),
+        "option": _named(options, "options", cases.OPTIONS),
+        "offset": [False, True][: 1 + offset],
+        "sparse": [False, True][: 1 + sparse],
+        "fraction": [0.5, 0.1, 0.9, 0.3, 0.03, *((1e-3, 1e-4, 1.0, 1.5) if harsh else ())],
+        "seed": range(10_000),
+    }
+
+
+def _named(names: Names, argument: str, table: Collection[str]) -> list[str]:
+    if names == "all":
+        return list(table)
+    return [checks.choice(name, argument, table) for name in ([names] if isinstance(names, str) else names)]
+
+
+def recipes(*names: Names, **limits: Any) -> st.SearchStrategy[Recipe]:
+    """A strategy for the `Recipe`s of the models that `models` draws, given the same arguments."""
+    fields = choices(*names, **limits)
+    return st.builds(Recipe, **{field: st.sampled_from(values) for field, values in fields.items()})
+
+
+def models(*names: Names, **limits: Any) -> st.SearchStrategy[Example]:
+    """A Hypothesis strategy for small models, each an `Example`: a `Model` with `X`, `y`, `weights` and `lam`.
+
+    They include ill-conditioned, tied, duplicated, dependent, wide and weighted ones, and shrink towards three
+    rows and one column. Each has a finite solution, and a `lam_max` that is not 0.
+
+    Args:
+        losses: A name from `cases.LOSSES`, several, or "all". By default gaussian, logistic and poisson.
+        penalties: Likewise from `cases.PENALTIES`, `FACTORIES` and `SIGNALS`. By default l1, elastic-net, group.
+        options: Likewise from `cases.OPTIONS`. By default with and without `standardize`.
+        weights: Likewise from `cases.WEIGHTS`. "equal" gives only unweighted models.
+        offset: Whether some have an offset.
+        sparse: Whether some have a sparse X.
+        harsh: Whether to add nearly singular and badly scaled designs, and extreme values of lam.
+        rows: The least and most rows, by default (3, 25).
+        columns: The least and most columns, by default (1, 12).
+    """
+    return recipes(*names, **limits).map(_built)
+
+
+def _built(recipe: Recipe) -> Example:
+    try:
+        example = recipe.build()
+    except UnboundedError:
+        reject()
+    assume(example.lam_max != 0)
+    return example
