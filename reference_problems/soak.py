@@ -67,8 +67,17 @@ def outcome(recipe: Recipe) -> tuple[str, str]:
 
 def may_be_unbounded(recipe: Recipe) -> bool:
     """False if the penalty grows in every direction, or the loss does."""
-    leaves_free = recipe.penalty in ("l1-factors", "fused-graph", "scad", "mcp") or recipe.option == "unpenalized"
-    return leaves_free and recipe.loss not in ("gaussian", "multitask", "gamma", "huber", "quantile", "custom")
+    leaves_free = (
+        recipe.penalty in ("l1-factors", "fused-graph", "scad", "mcp") or recipe.option == "unpenalized"
+    )
+    return leaves_free and recipe.loss not in (
+        "gaussian",
+        "multitask",
+        "gamma",
+        "huber",
+        "quantile",
+        "custom",
+    )
 
 
 def wrong(model: Example, fit: ri.Fit) -> str | None:

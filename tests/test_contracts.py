@@ -69,7 +69,9 @@ def test_integer_weights_are_repeated_rows_and_zero_weights_deleted_rows(name, d
     (X, rows), folds = recipe.data(), np.arange(recipe.n) % 3
 
     def on(index, **changes):
-        return recipe.model(X[index], {key: value[index] for key, value in rows.items()} | changes), folds[index]
+        return recipe.model(X[index], {key: value[index] for key, value in rows.items()} | changes), folds[
+            index
+        ]
 
     everything, weights = np.arange(recipe.n), rows["weights"]
     assert_one_answer(on(everything), on(np.repeat(everything, weights), weights=None), on(weights > 0))

@@ -39,12 +39,16 @@ def ignores_weights(X, y, lam, weights):
 
 def test_right_solvers_pass():
     check_solver(lasso)
-    check_solver(lambda X, y, lam, sample_weight: Lasso(lam, tol=1e-12, max_iter=10**6).fit(X, y, sample_weight))
+    check_solver(
+        lambda X, y, lam, sample_weight: Lasso(lam, tol=1e-12, max_iter=10**6).fit(X, y, sample_weight)
+    )
     check_solver(lambda model, lam: model.fit(lam), models(options="all"), max_examples=15)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize("solver", [missing_mean, penalised_intercept, skips_dependent_columns, ignores_weights])
+@pytest.mark.parametrize(
+    "solver", [missing_mean, penalised_intercept, skips_dependent_columns, ignores_weights]
+)
 def test_planted_faults_are_caught_on_small_models(solver):
     with pytest.raises(Counterexample, match="but the optimum is") as caught:
         check_solver(solver)
@@ -96,7 +100,9 @@ class Softplus(ri.Loss):
 def test_a_loss_with_one_method_off_by_a_little_is_caught(method, named, rng):
     y = rng.random(10)
     check_loss(Softplus(y))
-    faulty = type("Faulty", (Softplus,), {method: lambda self, eta: 1.01 * getattr(Softplus, method)(self, eta)})
+    faulty = type(
+        "Faulty", (Softplus,), {method: lambda self, eta: 1.01 * getattr(Softplus, method)(self, eta)}
+    )
     with pytest.raises(AssertionError, match=named):
         check_loss(faulty(y))
 

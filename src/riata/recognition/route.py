@@ -84,7 +84,7 @@ def _fast(problem: Any) -> Solved:
     objective = (
         problem.objective.expr if isinstance(problem.objective, cp.Minimize) else -problem.objective.expr
     )
-    # Whatever riata refuses or cannot certify (no minimum, no fast path, NaN in the data) is Clarabel's to judge.
+    # What riata refuses or cannot certify (no minimum, no fast path, NaN) is Clarabel's to judge.
     try:
         with warnings.catch_warnings(action="error", category=ConvergenceWarning), np.errstate(all="ignore"):
             found = match(

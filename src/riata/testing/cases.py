@@ -52,6 +52,10 @@ def late_entry(signal: Array, rng: Generator) -> dict[str, Array]:
     return rows | {"start": start, "strata": rng.integers(0, 2, len(signal)) * later}
 
 
+def lopsided(eta: Any, y: Any) -> Any:
+    return cp.square(eta - y) + cp.pos(y - eta)
+
+
 binary = partial(classes, 2)
 
 # name: (a function that draws the loss's per-row arguments, the loss)
@@ -75,7 +79,7 @@ LOSSES: dict[str, tuple[Callable[[Array, Generator], dict[str, Array]], Callable
     "cox": (survival, ri.Cox),
     "cox-breslow": (survival, partial(ri.Cox, ties="breslow")),
     "cox-start-strata": (late_entry, ri.Cox),
-    "custom": (real, partial(ri.CustomLoss, lambda eta, y: cp.square(eta - y) + cp.pos(y - eta))),
+    "custom": (real, lambda y, **rows: ri.CustomLoss(lopsided, y, **rows)),
 }
 
 

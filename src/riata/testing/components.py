@@ -35,7 +35,9 @@ def check_loss(loss: Loss, *, seed: int = 0) -> None:
         value, direction = loss.value(eta), rng.standard_normal(eta.shape)
         if loss.not_dcp is None:
             _close(f"{loss!r}: its value", value, "its cvxpy form", _least(loss.expr, eta), 1e-6)
-        _close(f"{loss!r}: its value in a batch", loss.value(np.stack([eta, eta])), "alone", [value] * 2, 1e-9)
+        _close(
+            f"{loss!r}: its value in a batch", loss.value(np.stack([eta, eta])), "alone", [value] * 2, 1e-9
+        )
         if loss.convex:
             _check_convex(f"{loss!r}", loss.value, eta, 0.1 * direction)
         if loss.smooth:
@@ -61,9 +63,13 @@ def _check_derivatives(loss: Loss, eta: Array, direction: Array) -> None:
         slope, noise = _differences(loss.value, eta, way)
         size = 1e-6 * np.abs(gradient * way).sum() + noise
         _close(f"{name}: its gradient's slope", np.vdot(gradient, way), "differences", slope, 1e-6, size)
-    _close(f"{name}: its gradient in a batch", loss.gradient(np.stack([eta, eta]))[1], "alone", gradient, 1e-7)
+    _close(
+        f"{name}: its gradient in a batch", loss.gradient(np.stack([eta, eta]))[1], "alone", gradient, 1e-7
+    )
     product = loss.curvature(eta).apply(direction)
-    _require(np.vdot(product, direction) >= -1e-12 * np.abs(product).sum(), f"{name}: its curvature is negative")
+    _require(
+        np.vdot(product, direction) >= -1e-12 * np.abs(product).sum(), f"{name}: its curvature is negative"
+    )
     if loss.convex:  # otherwise the curvature is only a stand-in
         change, noise = _differences(loss.gradient, eta, direction)
         forward = (loss.gradient(eta + STEP * direction) - gradient) / STEP
@@ -71,7 +77,14 @@ def _check_derivatives(loss: Loss, eta: Array, direction: Array) -> None:
         _close(f"{name}: its curvature", product, "differences of the gradient", change, 1e-5, noise + kinks)
     if (conjugate := loss.conjugate(gradient)) is not None:
         inner, value = np.vdot(gradient, eta), loss.value(eta)
-        _close(f"{name}: its conjugate", conjugate, "<gradient, eta> - value", inner - value, 1e-7, 1e-9 * abs(value))
+        _close(
+            f"{name}: its conjugate",
+            conjugate,
+            "<gradient, eta> - value",
+            inner - value,
+            1e-7,
+            1e-9 * abs(value),
+        )
 
 
 def check_penalty(penalty: Penalty, p: int | None = None, *, seed: int = 0) -> None:
@@ -94,9 +107,14 @@ def check_penalty(penalty: Penalty, p: int | None = None, *, seed: int = 0) -> N
         for spread in SPREADS:
             point = spread * rng.standard_normal(problem.size)
             (_check_convex_term if term.convex else _check_concave_term)(repr(penalty), term, point, rng)
-    for fraction in (0.5, 0.05):
-        report = model.cross_check(fraction * model.grid()[0])
+    for lam in model.grid(n_lams=5)[1:3]:
+        report = model.cross_check(lam) if all(map(_has_expr, problem.terms)) else model.fit(lam).certificate
         _require(report.ok, f"{penalty!r}: its fits disagree or are not certified\n{report!r}")
+
+
+def _has_expr(term: Term) -> bool:
+    """Only a user's penalty may lack a cvxpy form."""
+    return getattr(term, "expr_fn", True) is not None
 
 
 def _model_of(penalty: Penalty, sizes: list[int], rng: Generator) -> Model:
@@ -113,9 +131,10 @@ def _model_of(penalty: Penalty, sizes: list[int], rng: Generator) -> Model:
 def _check_convex_term(name: str, term: Term, point: Array, rng: Generator) -> None:
     for b in (point, point * (rng.random(len(point)) < 0.5)):
         if np.isfinite(size := term.size(b)):
-            _close(f"{name}: its value", size, "its cvxpy form", _least(term.expr, b), 1e-6)
+            if _has_expr(term):
+                _close(f"{name}: its value", size, "its cvxpy form", _least(term.expr, b), 1e-6)
             _check_convex(name, term.size, b, rng.standard_normal(len(b)))
-    if prox := getattr(term, "prox", None):
+    if (prox := getattr(term, "prox", None)) and not getattr(term, "why_no_prox", None):
         for step in (0.1, 0.7, 4.0):
             _check_prox(name, term, point, step, np.asarray(prox(point.copy(), step)), rng)
 

@@ -19,7 +19,11 @@ class Counterexample(AssertionError):
     """A solver gave a wrong answer. `model` is the smallest `Example` that was found to show it."""
 
     def __init__(self, fault: str, model: Example) -> None:
-        data = {"X": model.X.toarray() if sp.issparse(model.X) else model.X, "y": model.y, "weights": model.weights}
+        data = {
+            "X": model.X.toarray() if sp.issparse(model.X) else model.X,
+            "y": model.y,
+            "weights": model.weights,
+        }
         arrays = [f"{name} = np.array({value.tolist()})" for name, value in data.items() if value is not None]
         lines = [*arrays, f"lam = {model.lam!r}", f"model = riata.testing.{model!r}"]
         super().__init__("\n    ".join([f"{fault}\nThe smallest counterexample found:", *lines]))
@@ -97,7 +101,9 @@ def _read(answer: Any, model: Model) -> tuple[Any, Any]:
         return answer[0], answer[1]
     if not model.declaration.problem.intercept:
         return answer, 0.0
-    raise TypeError(f"the solver must return (coef, intercept), a Fit or an estimator, not {type(answer).__name__}")
+    raise TypeError(
+        f"the solver must return (coef, intercept), a Fit or an estimator, not {type(answer).__name__}"
+    )
 
 
 def _fault(model: Example, coef: Any, intercept: Any, tol: float) -> str | None:
