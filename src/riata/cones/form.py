@@ -28,15 +28,3 @@ class Answer:
     z: Array
     error: float = np.inf  # the largest relative residual of those conditions
     verdict: str | None = None  # "infeasible" or "unbounded", if the solver found it so
-
-
-def cone_of_rows(cones: Any) -> Array:
-    """A label for each row. Rows that share one must share a scale."""
-    sizes = [
-        *cones.soc,
-        *(n * (n + 1) // 2 for n in cones.psd),
-        *[3] * (cones.exp + len(cones.p3d)),
-        *(len(powers) + 1 for powers in cones.pnd),
-    ]
-    counts = np.concatenate([np.ones(cones.zero + cones.nonneg), sizes]).astype(np.intp)
-    return np.repeat(np.arange(len(counts)), counts)

@@ -8,15 +8,15 @@ An interior-point answer, good to about 1e-5 with curved cones, reaches rounding
 from dataclasses import replace
 
 import numpy as np
-import qdldl
 import scipy.sparse as sp
+from scipy.sparse.linalg import splu
 
 from riata.arrays import Array
 from riata.cones.faces import Face, face, has_faces
 from riata.cones.form import Answer, Form
 
 ROUNDING = 1e-14
-DAMPING = 1e-9  # makes the Newton system quasi-definite, and so solvable where the solution is not unique
+DAMPING = 1e-11  # makes the Newton system quasi-definite, and so solvable where the solution is not unique
 PATIENCE = 4  # steps without a new best
 
 
@@ -47,7 +47,7 @@ def polish(form: Form, answer: Answer, steps: int = 25) -> Answer:
             break
         try:
             dx, dv = _newton_step(form, at, dual, primal)
-        except (RuntimeError, ValueError):  # a pivot of exactly zero
+        except RuntimeError:  # a pivot of exactly zero
             break
         x, v = x + dx, v + dv
     return best
@@ -60,7 +60,7 @@ def _newton_step(form: Form, at: Face, dual: Array, primal: Array) -> tuple[Arra
     rows, t = rotation[held] @ form.A, slopes[held]
     system = sp.block_array([[form.P, rows.T], [rows, sp.diags_array(1 - 1 / t)]], format="csc")
     damping = sp.diags_array(np.r_[np.full(n, DAMPING), np.full(len(held), -DAMPING)])
-    factor = qdldl.Solver(sp.triu(system + damping, format="csc"), upper=True)
+    factor = splu(sp.csc_array(system + damping))
     target = -np.r_[dual, rotation[held] @ primal]
     step = factor.solve(target)
     for _ in range(3):

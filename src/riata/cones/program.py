@@ -9,7 +9,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from riata.arrays import Array, Expression, Sparse
-from riata.cones.form import Answer, Form, cone_of_rows
+from riata.cones.form import Answer, Form
+from riata.cones.scaling import natural_sizes, rebalanced
 from riata.cones.polish import polish
 from riata.cones.solvers import ATTEMPTS
 
@@ -49,7 +50,7 @@ class Program:
         known = np.zeros(len(data["c"]))
         for variable, scale in scales.items():
             known[self._places[variable.name()]] = scale
-        self._scale, self._row_size = _sizes(data["A"], data["b"], cone_of_rows(data["dims"]), known)
+        self._scale, self._row_size = natural_sizes(data["A"], data["b"], data["dims"], known)
         self._cost, columns = cost, sp.diags_array(self._scale)
         A = (sp.diags_array(1 / self._row_size) @ data["A"] @ columns).tocsc()
         self._parts = [(columns @ P @ columns / cost, self._scale * q / cost) for P, q in parts]
@@ -80,14 +81,21 @@ class Program:
 
 def answers(form: Form, solver: str = "clarabel", max_iter: int | None = None) -> Iterator[Answer]:
     """A polished answer from each attempt in turn. With `max_iter` there is one attempt, so limited."""
+    form, scaling = rebalanced(form)
     for attempt in ATTEMPTS[solver][: 1 if max_iter else None]:
         answer = attempt(form, max_iter)
-        yield answer if answer.verdict else polish(form, answer, min(max_iter or 25, 25))
+        yield answer if answer.verdict else scaling.undo(polish(form, answer, min(max_iter or 25, 25)))
+
+
+def follow(form: Form, near: Answer, steps: int = 8) -> Answer:
+    """Newton's method alone, from the answer to a similar problem. It may well fail: see the `error`."""
+    form, scaling = rebalanced(form)
+    return scaling.undo(polish(form, scaling.apply(near), steps))
 
 
 def solve(form: Form, solver: str = "clarabel", near: Answer | None = None) -> Answer:
-    """The first exact answer, or else the best. From a `near` one, Newton's method alone often finds it."""
-    if near is not None and (answer := polish(form, near, steps=8)).error <= EXACT:
+    """The first exact answer, or else the best."""
+    if near is not None and (answer := follow(form, near)).error <= EXACT:
         return answer
     found = []
     for answer in answers(form, solver):
@@ -95,26 +103,3 @@ def solve(form: Form, solver: str = "clarabel", near: Answer | None = None) -> A
         if answer.error <= EXACT or sum(other.verdict is not None for other in found) > 1:
             return answer
     return min(found, key=lambda answer: answer.error)
-
-
-def _sizes(A: Sparse, b: Array, cone: Array, known: Array) -> tuple[Array, Array]:
-    """The size of each variable and row. A row is as large as its largest term; a variable fills its rows."""
-    entries = sp.coo_array(A)
-    stored = entries.data != 0
-    row, column, value = entries.row[stored], entries.col[stored], abs(entries.data[stored])
-    constant = _largest(cone, abs(b), len(b))
-    scale = known.copy()
-    while True:
-        size = _largest(cone[row], value * scale[column], len(b))
-        size = np.where(size > 0, np.maximum(size, constant), 0.0)
-        new = scale[column] == 0
-        found = _largest(column[new], size[cone[row[new]]] / value[new], len(scale))
-        if scale.all():
-            return scale, np.where(size > 0, size, np.where(constant > 0, constant, 1.0))[cone]
-        scale = scale + found if found.any() else np.where(scale > 0, scale, 1.0)
-
-
-def _largest(labels: Array, values: Array, count: int) -> Array:
-    largest = np.zeros(count)
-    np.maximum.at(largest, labels, values)
-    return largest

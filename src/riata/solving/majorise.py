@@ -11,8 +11,7 @@ import scipy.sparse as sp
 
 from riata.arrays import EPS, Array, Sparse
 from riata.cones.form import Answer, Form
-from riata.cones.polish import polish
-from riata.cones.program import EXACT, solve
+from riata.cones.program import EXACT, follow, solve
 from riata.conic import Conic
 from riata.losses.curvature import Diagonal
 from riata.problem import Point, Problem
@@ -59,7 +58,7 @@ class Majoriser:
             if self.concave:
                 # Linear approximations creep to their limit; with the penalty's curvature, Newton jumps there.
                 costs |= self._penalty_model(trial, bent=True)
-                bent = polish(conic.form(lam, **costs), answer, steps=3)
+                bent = follow(conic.form(lam, **costs), answer, steps=3)
                 jump = conic.point(bent, lam)
                 same_face = np.array_equal(self._signs(jump), self._signs(point))
                 if bent.error <= EXACT and same_face and (lower := self._objective(jump)) <= reached:

@@ -1,0 +1,75 @@
+"""Rescaling the variables and rows of a cone program, so that what matters in it is of size 1."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from riata.arrays import Array, Sparse
+from riata.cones.form import Answer, Form
+
+
+def natural_sizes(A: Sparse, b: Array, cones: Any, known: Array) -> tuple[Array, Array]:
+    """The size of each variable and row, spreading out from the variables whose size is `known` (not 0).
+
+    A row is as large as its largest term, and a variable is large enough to fill its rows.
+    """
+    cone, (row, column, value) = _cone_of_rows(cones), _entries(A)
+    constant, scale = _largest(cone, abs(b), len(b)), known
+    while True:
+        size = _largest(cone[row], value * scale[column], len(b))
+        size = np.where(size > 0, np.maximum(size, constant), 0.0)
+        if scale.all():
+            return scale, np.where(size > 0, size, np.where(constant > 0, constant, 1.0))[cone]
+        new = scale[column] == 0
+        found = _largest(column[new], size[cone[row[new]]] / value[new], len(scale))
+        scale = scale + found if found.any() else np.where(scale > 0, scale, 1.0)
+
+
+class Scaling(NamedTuple):
+    """Each variable and each row's slack is multiplied by its entry here."""
+
+    variables: Array
+    rows: Array
+
+    def apply(self, answer: Answer) -> Answer:
+        return replace(answer, x=answer.x * self.variables, s=answer.s * self.rows, z=answer.z / self.rows)
+
+    def undo(self, answer: Answer) -> Answer:
+        return Scaling(1 / self.variables, 1 / self.rows).apply(answer)
+
+
+def rebalanced(form: Form) -> tuple[Form, Scaling]:
+    """Magnify what a heavy penalty keeps small: its epigraph variables, their cones, and what is in those."""
+    cone, (row, column, value) = _cone_of_rows(form.cones), _entries(form.A)
+    cost = np.where(form.P.diagonal() == 0, form.q, 0.0)
+    push = _largest(cone[row], value * cost[column], len(cone))
+    rows = np.maximum(push / np.maximum(push * _largest(cone, abs(form.b), len(cone)), 1.0), 1.0)[cone]
+    variables = np.maximum(_largest(column, value * rows[row], len(form.q)), 1.0)
+    back = sp.diags_array(1 / variables)
+    P, A = sp.csc_array(back @ form.P @ back), sp.csc_array(sp.diags_array(rows) @ form.A @ back)
+    return Form(P, form.q / variables, A, form.b * rows, form.cones), Scaling(variables, rows)
+
+
+def _cone_of_rows(cones: Any) -> Array:
+    """A label for each row. Rows that share one must share a scale."""
+    sizes = [
+        *cones.soc,
+        *(n * (n + 1) // 2 for n in cones.psd),
+        *[3] * (cones.exp + len(cones.p3d)),
+        *(len(powers) + 1 for powers in cones.pnd),
+    ]
+    counts = np.concatenate([np.ones(cones.zero + cones.nonneg), sizes]).astype(np.intp)
+    return np.repeat(np.arange(len(counts)), counts)
+
+
+def _entries(A: Sparse) -> tuple[Array, Array, Array]:
+    row, column, value = sp.find(A)
+    return row, column, abs(value)
+
+
+def _largest(labels: Array, values: Array, count: int) -> Array:
+    largest = np.zeros(count)
+    np.maximum.at(largest, labels, values)
+    return largest
