@@ -9,6 +9,7 @@ from riata.arrays import Array, Expression, Sparse
 from riata.cones.form import Answer, Form
 from riata.cones.program import Program
 from riata.design.base import Design
+from riata.design.combined import Combined
 from riata.design.scaled import Scaled
 from riata.design.sparse import Compressed
 from riata.problem import Point, Problem
@@ -18,19 +19,30 @@ MOST_ENTRIES = 30_000_000  # stored in X, times the number of outputs
 MOST_VARIABLES = 3_000_000  # rows and columns, times the number of outputs
 
 
-def check_size(design: Design, width: int) -> None:
-    """Refuse a problem that cvxpy could not build in a few gigabytes."""
-    raw, (n, p) = design.raw if isinstance(design, Scaled) else design, design.shape
+def too_large(design: Design, width: int) -> str | None:
+    """Why cvxpy could not build this problem in a few gigabytes, or None if it could."""
+    raw, (n, p) = _stored(design), design.shape
     entries = raw.values.nnz if isinstance(raw, Compressed) else n * p
     for count, most, what in (
         (entries, MOST_ENTRIES, "entries"),
         (n + p, MOST_VARIABLES, "rows and columns"),
     ):
         if count * width > most:
-            raise ValueError(
-                f"this problem is too large for cvxpy: X has {count * width:,} {what} (counted once for each "
-                f"output), and the limit is {most:,}. Only a fast path can solve it"
-            )
+            each = ", counted once for each output" * (width > 1)
+            return f"X has {count * width:,} {what}{each}, and the limit is {most:,}"
+    return None
+
+
+def check_size(design: Design, width: int) -> None:
+    if reason := too_large(design, width):
+        raise ValueError(f"this problem is too large for cvxpy: {reason}. Only a fast path can solve it")
+
+
+def _stored(design: Design) -> Design:
+    """The matrix in memory that a design is a view of."""
+    if isinstance(design, Scaled | Combined):
+        return _stored(design.raw if isinstance(design, Scaled) else design.base)
+    return design
 
 
 def written_terms(problem: Problem, coef: Expression) -> tuple[Expression, Expression, list[list[Any]]]:
@@ -58,6 +70,8 @@ class Conic:
     def __init__(self, problem: Problem, loss: Literal["exact", "model", "none"]) -> None:
         import cvxpy as cp
 
+        if loss != "none":
+            check_size(problem.design, problem.width)
         self.units = units = units_of(problem)
         self.steps = units.reach / problem.flat_norms  # the change in each coefficient that counts as 1
         self.origin = np.zeros((len(problem.loss), *problem.loss.outputs)) + units.intercept
@@ -73,7 +87,6 @@ class Conic:
             scales[size] = self.steps
             rules += [coef <= size, -size <= coef]
         if loss != "none":
-            check_size(problem.design, problem.width)
             eta = cp.Variable(self.origin.size, name="eta")
             scales[eta] = units.reach
             product, needs = _product(problem, coef)
@@ -87,7 +100,7 @@ class Conic:
         if loss == "exact":
             value, needs = problem.loss.expr(cp.reshape(eta, self.origin.shape, order="C") + self.origin)
             fixed, rules = fixed + value, rules + needs
-        self.program = Program([fixed, varying], rules, scales, units.reach * units.gradient)
+        self.program = Program([fixed, varying], rules, scales, units.cost)
 
     def form(self, lam: float, **costs: tuple[Sparse, Array]) -> Form:
         return self.program.form([1.0, lam], **costs)

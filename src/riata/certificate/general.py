@@ -7,7 +7,8 @@ import numpy as np
 
 from riata.arrays import EPS, Array
 from riata.certificate.base import Certifier, Limit, Rows
-from riata.certificate.step import compiled, conic_step
+from riata.certificate.step import compiled, proximal_step, written_in_cvxpy
+from riata.cones.expressions import substituted
 from riata.penalties.bounds import Box
 from riata.problem import Point, Problem
 from riata.units import units_of
@@ -20,13 +21,12 @@ class General(Certifier):
         return True
 
     def kkt(self, problem: Problem, point: Point) -> float:
-        return conic_step(problem, point).kkt
+        return proximal_step(problem, point).kkt
 
     def rows(self, problem: Problem, point: Point) -> Rows:
         """A row per coefficient, in which threshold * subgradient is the push of all the terms together."""
-        step, units = conic_step(problem, point), units_of(problem)
-        curvature = problem.flat_norms**2 * units.gradient / units.reach
-        push = curvature * (point.coef - step.end.coef) - step.gradient
+        step = proximal_step(problem, point)
+        push = step.curvature * (point.coef - step.end.coef) - step.gradient
         at_zero = problem.blocks.threshold(point.coef, point.lam) * (point.coef == 0)
         threshold = np.maximum(abs(push), at_zero)
         subgradient = np.divide(push, threshold, out=np.zeros_like(push), where=threshold > 0)
@@ -36,8 +36,8 @@ class General(Certifier):
     def limits(self, problem: Problem, point: Point) -> list[Limit]:
         if not any(term.is_constraint for term in problem.terms):
             return []
-        if (answer := conic_step(problem, point).answer) is None:
-            return []
+        if (answer := proximal_step(problem, point).answer) is None:
+            return super().limits(problem, point)
         conic, limits = compiled(problem), []
         solution = conic.program.unpacked(answer)
         values = solution.primal_vars | {conic.coef.id: point.coef}
@@ -51,7 +51,9 @@ class General(Certifier):
     def floor(self, problem: Problem, point: Point) -> float:
         offset = 0.0 if problem.loss.offset is None else np.abs(problem.loss.offset).max()
         magnitude = problem.flat_norms @ np.abs(point.coef) + np.abs(point.intercept).max() + offset
-        return float(4 * EPS * magnitude / units_of(problem).reach)
+        # A prox takes one step size for all columns, which magnifies rounding in the smallest.
+        spread = 1.0 if written_in_cvxpy(problem) else problem.norms.max() / problem.norms.min()
+        return float(4 * EPS * spread**2 * magnitude / units_of(problem).reach)
 
 
 def _names(problem: Problem) -> list[str]:
@@ -84,7 +86,7 @@ def _limits(rule: Any, names: list[str], values: dict[int, Array], dual: Any, co
 
     def slack(coef: Array) -> Array:
         given = values | {conic.coef.id: coef}
-        fixed = rule.tree_copy({id(v): cp.Constant(given[v.id]) for v in rule.variables()})
+        fixed = substituted(rule, given)
         if not _is_comparison(rule):
             return -np.max(fixed.violation(), keepdims=True).ravel()
         excess = np.ravel(fixed.expr.value)

@@ -12,14 +12,14 @@ from dataclasses import replace
 import numpy as np
 
 from riata.arrays import Array
-from riata.certificate.step import conic_step
+from riata.certificate.step import proximal_step
 from riata.penalties.elastic_net import AbsoluteSum
 from riata.penalties.folded import Folded
 from riata.problem import Point, Problem
 from riata.units import Units, units_of
 
 Path = Callable[[Problem, Array], Iterable[tuple[Point, float]]]
-AT_REST = 1e-11  # a change in the coefficients, in units of `Units.reach`
+AT_REST = 1e-10  # a change, in the problem's own units, that counts as none
 
 
 def search_lam_max(problem: Problem, path: Path) -> float | None:
@@ -38,36 +38,32 @@ def search_lam_max(problem: Problem, path: Path) -> float | None:
         return None
 
     least, value = problem.bounded_size(null.coef), problem.objective(replace(null, lam=0.0))
-    lam, cost = 1e-6 * guess, units.reach * units.gradient
-    for attempt in range(100):
-        step = conic_step(problem, replace(null, lam=lam))
-        moved = np.sum(step.violations**2)
-        if step.violations.max() <= 100 * AT_REST:
-            return lam if attempt else 0.0
-        if not (rise := problem.bounded_size(step.end.coef) - least) > 0:
-            return lam if attempt else 0.0  # the null model itself is no more accurate than this
-        fall = 0.0
+    noise = max(AT_REST, 10 * proximal_step(problem, null).violations.max())  # the null model's own error
+    lam = first = 1e-6 * guess
+    for _ in range(100):
+        step = proximal_step(problem, replace(null, lam=lam))
+        rise = problem.bounded_size(step.end.coef) - least
+        if step.violations.max() <= noise or not rise > 0:
+            # A hair above, so that zeros are exact there; at lam_max itself a linear program has a tie.
+            return 0.0 if lam == first else lam * (1 + (1e-9 if problem.loss.smooth else 1e-7))
+        bound = lam + step.curvature @ (step.end.coef - null.coef) ** 2 / rise
         if not problem.loss.smooth:
-            fall = value - problem.objective(replace(step.end, lam=0.0)) - 1e-10 * (abs(value) + cost)
-        lam = min(max(lam + float(cost * moved / rise), fall / rise), null.lam)
+            fall = value - problem.objective(replace(step.end, lam=0.0))
+            bound = max(bound, (fall - AT_REST * (abs(value) + units.cost)) / rise)
+        lam = min(float(bound), null.lam)
     return None
 
 
 def _null_model(problem: Problem, units: Units, solutions: Iterable[tuple[Point, float]]) -> Point | None:
-    """Where solutions at ever larger lams stop dead. Under a ridge they only slow down."""
-    last = None
+    """Where the penalty stops dead, as lam grows. Under a ridge it only slows down."""
+    last, size = None, np.inf
     for point, _ in solutions:
-        if last is not None:
-            moved = np.max(abs(point.coef - last.coef) * problem.flat_norms) / units.reach
-            sizes = problem.bounded_size(last.coef), problem.bounded_size(point.coef)
-            # With many null models the point may wander among them, but its penalty stays.
-            level = (
-                moved > 1e-6 and last.lam * abs(sizes[0] - sizes[1]) <= 1e-10 * units.reach * units.gradient
-            )
-            if moved <= AT_REST or level:
-                return last
-            if moved <= 1e-6:
-                return None
+        fall = size - (size := problem.bounded_size(point.coef))
+        if (
+            last is not None
+            and (change := last.lam * abs(fall) / (units.cost + last.lam * abs(size))) <= 1e-6
+        ):
+            return last if change <= AT_REST else None
         last = point
     return None
 

@@ -10,8 +10,8 @@ import scipy.sparse as sp
 
 from riata.arrays import Array, Expression, Sparse
 from riata.cones.form import Answer, Form
-from riata.cones.scaling import natural_sizes, rebalanced
 from riata.cones.polish import polish
+from riata.cones.scaling import natural_sizes, rebalanced
 from riata.cones.solvers import ATTEMPTS
 
 EXACT = 1e-11  # an answer with a smaller error needs no second attempt
@@ -42,7 +42,9 @@ class Program:
         for chosen in weights:
             for weight in weights:
                 weight.value = float(weight is chosen)
-            data, self._chain, self._inverse = problem.get_problem_data(cp.CLARABEL, ignore_dpp=fixed_data)
+            data, self._chain, self._inverse = problem.get_problem_data(
+                cp.CLARABEL, ignore_dpp=fixed_data, solver_opts={}
+            )
             parts.append((data.get("P", sp.csc_array((len(data["c"]),) * 2)), data["c"]))
 
         first = data["param_prob"].var_id_to_col

@@ -1,23 +1,55 @@
 """What every penalty provides, and how penalties combine."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 from riata import checks
+from riata.arrays import Array, Expression
 from riata.penalties.term import Layout, Strength, Term
+from riata.penalties.user import UserTerm
 
 
 class Penalty:
     """A penalty on the coefficients.
 
     `a + b` adds penalties, `c * a` runs `a` at `c * lam`, and `a.fixed(w)` holds it at `w` along a path.
+
+    To add a convex penalty, subclass this and write `value` and `prox` in NumPy; it then takes the fast path
+    under every smooth loss. Add `expr` for its cvxpy form, which gives it the reference too, and a certificate
+    that does not rely on `prox`. Each sees coefficients as the `fn` of a `CustomPenalty` does.
     """
 
     formula = "P(b)"
     latex = r"P(\beta)"
 
+    def value(self, coef: Array) -> float:
+        """The penalty of coefficients of shape (p,) or (p, K), without lam."""
+        raise NotImplementedError
+
+    def prox(self, values: Array, step: float) -> Array:
+        """The b that minimises ||b - values||^2 / 2 + step * value(b)."""
+        raise NotImplementedError
+
+    def expr(self, coef: Expression) -> Any:
+        """`value` in cvxpy: an expression, or `(expression, constraints)` over auxiliary variables."""
+        raise NotImplementedError
+
     def terms(self, layout: Layout) -> list[Term]:
         """This penalty on the coefficients of one model."""
-        raise NotImplementedError(f"{type(self).__name__} must define terms")
+        kind = type(self)
+        value, expr, prox = (
+            None if getattr(kind, name) is getattr(Penalty, name) else getattr(self, name)
+            for name in ("value", "expr", "prox")
+        )
+        if not (expr or (value and prox)):
+            raise TypeError(f"the penalty {kind.__name__} must define value and prox, or expr")
+        return [self._term(layout, f"the penalty {kind.__name__}", value, expr, prox)]
+
+    @staticmethod
+    def _term(layout: Layout, label: str, value: Any, expr: Any, prox: Any) -> Term:
+        term = UserTerm(label, layout.shape, layout.flat(layout.penalized), value, expr, prox)
+        term.check()
+        return term
 
     def parts(self) -> list[tuple[Strength, "Penalty"]]:
         """The simple penalties that this one adds up, each with its multiplier."""

@@ -1,12 +1,79 @@
 """Penalties and constraints that users write in cvxpy."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
-from riata.penalties.term import Layout, Term
+import numpy as np
+
+from riata.arrays import Array, Expression
+from riata.cones.expressions import Written, as_constraints, blamed, check_convex, describe, function
+from riata.penalties.base import Penalty
+from riata.penalties.term import Layout, Strength, Term
+
+
+class CustomPenalty(Penalty):
+    """Any convex penalty that cvxpy can write.
+
+    Args:
+        fn: From the coefficients b, of shape (p,) or (p, K), to a scalar cvxpy expression, or to
+            `(expression, constraints)` over auxiliary variables. Like any penalty it sees standardised
+            coefficients under `standardize`. Those of `unpenalized` columns reach it as zeros.
+        prox: `prox(v, step)`, in NumPy: the b that minimises ||b - v||^2 / 2 + step * fn(b). It gives the
+            model a fast path. The certificate still comes from `fn`, so a wrong prox cannot pass.
+    """
+
+    def __init__(self, fn: Callable[[Any], Any], prox: Callable[[Array, float], Any] | None = None) -> None:
+        self.fn = function(fn, "fn of CustomPenalty")
+        self.prox_fn = None if prox is None else function(prox, "prox of CustomPenalty")
+        name = getattr(fn, "__name__", "")
+        if name.isidentifier() and name.isascii():
+            self.formula, self.latex = f"{name}(b)", rf"\operatorname{{{name}}}(\beta)".replace("_", r"\_")
+
+    def terms(self, layout: Layout) -> list[Term]:
+        return [self._term(layout, repr(self), None, self.fn, self.prox_fn)]
+
+    def __repr__(self) -> str:
+        return describe("CustomPenalty", self.fn)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "CustomPenalty":
+        return CustomPenalty(self.fn, self.prox_fn)  # the user's functions may hold what cannot be copied
 
 
 def constraint_terms(constraints: Callable[[Any], Any] | None, layout: Layout) -> list[Term]:
-    if constraints is not None:
-        raise NotImplementedError("constraints")
-    return []
+    """The term for a user's `constraints=`, which are in the caller's units."""
+    if constraints is None:
+        return []
+    import cvxpy as cp
+
+    label = describe("constraints", function(constraints, "constraints, as in lambda b: [cp.sum(b) == 0],"))
+    coef = cp.Variable(layout.shape, name="b")
+    with blamed(label, f"a cvxpy variable of shape {layout.shape}"):
+        result = constraints(coef)
+        result = list(result) if isinstance(result, Iterator) else result
+    rules = as_constraints(result, label)
+    check_convex((cp.Constant(0.0), rules), label)
+    if not rules:
+        return []
+    return [Constraints(constraints, layout.shape, layout.flat(layout.scale), strength=Strength(1.0, 0.0))]
+
+
+@dataclass(frozen=True, eq=False)
+class Constraints(Term):
+    """fn(b / scale) holds."""
+
+    fn: Callable[[Any], Any]
+    shape: tuple[int, ...]
+    scale: Array
+    is_constraint = True
+
+    def size(self, coef: Array) -> float:
+        return 0.0
+
+    def expr(self, coef: Expression) -> Written:
+        import cvxpy as cp
+
+        if np.any(self.scale != 1):
+            coef = cp.multiply(1 / self.scale, coef)
+        shaped = cp.reshape(coef, self.shape, order="C") if len(self.shape) > 1 else coef
+        return 0.0, as_constraints(self.fn(shaped), "constraints")

@@ -9,8 +9,8 @@ from riata.cones.form import Answer
 from riata.cones.program import EXACT, solve
 from riata.conic import Conic
 from riata.errors import InfeasibleError, UnboundedError
+from riata.exact import on_face
 from riata.problem import Point, Problem
-from riata.reference.exact import on_face
 
 
 class Judged(NamedTuple):

@@ -32,7 +32,7 @@ class Majoriser:
 
     def start(self) -> Point:
         """The feasible point nearest to zero."""
-        nearness = sp.diags_array(self.conic.units.reach * self.conic.units.gradient / self.conic.steps**2)
+        nearness = sp.diags_array(self.conic.units.cost / self.conic.steps**2)
         costs = {"coef": (nearness, np.zeros(self.problem.size))}
         if self.problem.loss.smooth:
             rows = np.broadcast_to(self.problem.loss.entry_weights, self.conic.origin.shape).ravel()
@@ -47,7 +47,7 @@ class Majoriser:
         for _ in range(max_iter or MOST_STEPS):
             costs = self._loss_model(point, damping) | self._penalty_model(point, bent=False)
             answer = self._solve(conic.form(lam, **costs), lam)
-            rounding = 64 * EPS * (abs(value) + conic.units.reach * conic.units.gradient)
+            rounding = 64 * EPS * (abs(value) + conic.units.cost)
             target = conic.point(answer, lam)
             for share in 0.5 ** np.arange(40):
                 trial = _between(point, target, share)

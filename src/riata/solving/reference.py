@@ -9,6 +9,7 @@ from riata.cones.program import answers
 from riata.conic import Conic
 from riata.problem import Point, Problem
 from riata.reference.direct import Judged, certified, refuse
+from riata.signals.base import SignalProblem
 from riata.solver import Settings, Solutions, Solver
 from riata.solving.majorise import Majoriser
 
@@ -95,4 +96,8 @@ class Reference(Solver):
 
 
 def reference_solver(problem: Problem, name: str) -> Solver:
+    if isinstance(problem, SignalProblem):
+        from riata.reference.signal import SignalConic
+
+        return SignalConic(name)
     return Reference(name)

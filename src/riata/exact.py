@@ -19,7 +19,7 @@ def on_face(problem: Problem, point: Point, tiny: Array) -> Point:
     for term in problem.terms:
         if isinstance(term, Box):
             lower, upper = np.maximum(lower, term.lower), np.minimum(upper, term.upper)
-        if term.strength.at(point.lam) and hasattr(term, "ties"):
+        if term.strength.at(point.lam):
             pairs = np.vstack([pairs, term.ties()])
     i, j = pairs.T
     tied = abs(coef[i] - coef[j]) <= np.maximum(tiny[i], tiny[j])

@@ -1,0 +1,91 @@
+"""Any smooth loss, with any penalty that has a prox."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from riata.arrays import Array
+from riata.certificate import residual
+from riata.certificate.lam_max import search_lam_max
+from riata.certificate.step import written_in_cvxpy
+from riata.conic import too_large
+from riata.errors import ConvergenceWarning
+from riata.exact import on_face
+from riata.fast.proximal_descent import Descent
+from riata.penalties.prox import why_no_prox
+from riata.penalties.user import UserTerm
+from riata.problem import Point, Problem
+from riata.solver import Settings, Solutions, Solver
+
+MOST_SPREAD = 1e4  # of the columns' norms; one step size for all loses the digits of its square
+MOST_ROUNDS = 1_000
+ROUNDS_WITH_BACKSTOP = 100
+MARGIN = 1e-2  # a path aims this far below `tol`, and a single fit twice as many digits
+
+
+class ProximalSolver(Solver):
+    """Where a problem is too ill-conditioned for a prox, `backstop` finishes that lam if cvxpy can write it."""
+
+    def __init__(self, backstop: Solver) -> None:
+        self.backstop = backstop
+
+    def refuses(self, problem: Problem) -> str | None:
+        if not problem.loss.smooth:
+            return "the proximal solver needs a smooth loss"
+        if reason := why_no_prox(problem.terms, problem.size):
+            return reason
+        if problem.norms.max() > MOST_SPREAD * problem.norms.min() and written_in_cvxpy(problem):
+            return f"the columns' scales differ more than {MOST_SPREAD:,.0f}-fold, too much for a prox"
+        return None
+
+    def lam_max(self, problem: Problem) -> float | None:
+        return search_lam_max(problem, lambda convex, lams: self._points(convex, lams, Settings(), 1e-12))
+
+    def path(self, problem: Problem, lams: Array, settings: Settings) -> Solutions:
+        points, kkt, disputed = [], [], False
+        target = settings.tol * MARGIN ** (1 + (len(lams) == 1))
+        for point, own in self._points(problem, lams, settings, target):
+            points.append(point)
+            kkt.append(residual(problem, point))
+            disputed |= own <= target and kkt[-1] > max(100 * settings.tol, 1e-5)
+            settings.advance(1)
+        labels = [term.label for term in problem.terms if isinstance(term, UserTerm)]
+        if disputed and labels:
+            warnings.warn(
+                f"the prox of {' or '.join(labels)} disagrees with the penalty's definition, so the fit is "
+                "wrong. prox(v, step) must minimise ||b - v||^2 / 2 + step * penalty(b); "
+                "riata.testing.check_penalty shows where it fails",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
+        return Solutions.of(points, kkt)
+
+    def _points(
+        self, problem: Problem, lams: Array, settings: Settings, target: float
+    ) -> Iterator[tuple[Point, float]]:
+        """Each solution, with the solver's own residual. Each starts on the line through the last two."""
+        descent, null = Descent(problem), problem.null
+        tiny = 1e-13 * null.unit / null.stiffness / problem.flat_norms
+        backed = (
+            not settings.max_iter
+            and written_in_cvxpy(problem)
+            and not too_large(problem.design, problem.width)
+        )
+        rounds = settings.max_iter or (ROUNDS_WITH_BACKSTOP if backed else MOST_ROUNDS)
+        last, before = settings.start or Point(np.inf, null.coef, null.intercept), None
+        for lam in map(float, lams):
+            start = replace(last, lam=lam)
+            if (
+                before
+                and last.lam < before.lam
+                and 0 < (share := (lam - last.lam) / (last.lam - before.lam)) <= 1.5
+            ):
+                coef = last.coef + share * (last.coef - before.coef)
+                start = Point(lam, coef, last.intercept + share * (last.intercept - before.intercept))
+            point, error = descent.solve(start, target, rounds)
+            if backed and error > settings.tol:
+                point = self.backstop.path(problem, np.array([lam]), Settings(settings.tol)).point(0)
+            before, last = last, on_face(problem, point, tiny)
+            yield last, error

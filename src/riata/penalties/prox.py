@@ -1,0 +1,86 @@
+"""The prox of all the terms of a problem together, where each has one."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from riata.arrays import EPS, Array
+from riata.penalties.blocks import Blocks
+from riata.penalties.term import Term
+from riata.penalties.user import UserTerm
+
+MOST_SWEEPS = 500
+
+
+def why_no_prox(terms: Sequence[Term], size: int) -> str | None:
+    for term in terms:
+        if not term.convex:
+            return "the proximal solver needs convex terms"
+        if isinstance(term, UserTerm) and term.why_no_prox:
+            return term.why_no_prox
+        if not hasattr(term, "prox") and term.merged(Blocks.empty(size)) is None:
+            return "constraints have no prox" if term.is_constraint else "a term of the penalty has no prox"
+    return None
+
+
+class Prox:
+    """argmin_b ||b - v||^2 / 2 + step * terms(b; lam), less the ridge part, which is smooth: see `ridge`.
+
+    Several proxes are combined by Dykstra's method, which starts from the duals of the last call.
+    """
+
+    def __init__(self, blocks: Blocks, coupled: Sequence[Term], lam: float) -> None:
+        self.ridge, self.error = blocks.l2.at(lam), 0.0
+        self.parts: list[Callable[[Array, float], Array]] = _of_blocks(blocks, lam)
+        for term in coupled:
+            if not hasattr(term, "prox"):
+                self.parts += _of_blocks(term.merged(Blocks.empty(len(self.ridge))) or blocks, lam)
+            elif term.strength.at(lam):
+                self.parts.append(partial(_of_term, term.prox, term.strength.at(lam)))
+        self.duals = np.zeros((len(self.parts), len(self.ridge)))
+
+    def __call__(self, values: Array, step: float) -> Array:
+        if len(self.parts) < 2:
+            return self.parts[0](values, step) if self.parts else values
+        rounding = 16 * EPS * abs(values).max()
+        # Often one prox after the other is the answer, in the right order; a second sweep confirms it.
+        for _ in range(2):
+            duals = np.zeros_like(self.duals)
+            coef = self._sweeps(values, step, duals, 2, rounding)
+            if self.error <= rounding:
+                self.duals = duals
+                return coef
+            self.parts, self.duals = self.parts[::-1], self.duals[::-1]
+        return self._sweeps(values, step, self.duals, MOST_SWEEPS, rounding)
+
+    def _sweeps(self, values: Array, step: float, duals: Array, count: int, rounding: float) -> Array:
+        coef = values - step * duals.sum(axis=0)
+        for _ in range(count):
+            self.error = 0.0  # how far the parts disagree
+            for part, dual in zip(self.parts, duals, strict=True):
+                target = coef + step * dual
+                coef, before = part(target, step), coef
+                dual[:] = (target - coef) / step
+                self.error = np.maximum(self.error, abs(coef - before).max())
+            if not self.error > rounding:
+                break
+        return np.where(abs(coef) <= rounding, 0.0, coef)
+
+
+def _of_term(prox: Callable[[Array, float], Array], strength: float, values: Array, step: float) -> Array:
+    return prox(values, step * strength)
+
+
+def _of_blocks(blocks: Blocks, lam: float) -> list[Callable[[Array, float], Array]]:
+    l1, group = blocks.l1.at(lam), blocks.group.at(lam)
+
+    def prox(values: Array, step: float) -> Array:
+        coef = np.clip(values - np.clip(values, -step * l1, step * l1), blocks.lower, blocks.upper)
+        if blocks.has_groups:
+            lengths = blocks.group_norms(coef)
+            kept = np.maximum(lengths - step * group, 0) / np.where(lengths > 0, lengths, 1.0)
+            coef[blocks.members] *= kept[blocks.group_of]
+        return coef
+
+    return [prox] if l1.any() or group.any() or blocks.bounded.any() else []
