@@ -81,7 +81,7 @@ def _is_comparison(rule: Any) -> bool:
 
 
 def _limits(rule: Any, names: list[str], values: dict[int, Array], dual: Any, conic: Any) -> list[Limit]:
-    """Each entry of one cvxpy constraint. An equality has slack -|lhs - rhs|, and a multiplier of any sign."""
+    """Each entry of one cvxpy constraint. An equality has slack -|lhs - rhs|, and a signed multiplier."""
     import cvxpy as cp
 
     def slack(coef: Array) -> Array:

@@ -1,1 +1,1 @@
-"""Any cvxpy problem, solved to rounding: compiled once, rescaled, solved, then polished by Newton's method."""
+"""Any cvxpy problem, solved to rounding: compiled once, rescaled, solved and polished by Newton's method."""

@@ -115,7 +115,7 @@ def substituted(item: Any, values: dict[int, Array]) -> Any:
 
 
 def evaluate(write: Callable[[Expression], Written], at: Array) -> Array:
-    """The value of `write` at an array, with any auxiliary variables at their best; inf outside its domain."""
+    """The value of `write` at an array, with auxiliary variables at their best; inf outside its domain."""
     import cvxpy as cp
 
     expression, constraints = write(cp.Constant(at))

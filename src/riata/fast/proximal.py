@@ -26,7 +26,7 @@ MARGIN = 1e-2  # a path aims this far below `tol`, and a single fit twice as man
 
 
 class ProximalSolver(Solver):
-    """Where a problem is too ill-conditioned for a prox, `backstop` finishes that lam if cvxpy can write it."""
+    """`backstop` finishes any lam that is too ill-conditioned for a prox, if cvxpy can write the problem."""
 
     def __init__(self, backstop: Solver) -> None:
         self.backstop = backstop

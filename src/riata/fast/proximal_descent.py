@@ -38,7 +38,7 @@ class Descent:
         self.burst = BURST
 
     def solve(self, start: Point, tol: float, rounds: int) -> tuple[Point, float]:
-        """A point whose scaled subgradient is at most `tol`, or the best in `rounds`; and that subgradient."""
+        """A point whose scaled subgradient is at most `tol`, or the best in `rounds`; and its size."""
         self.prox = Prox(self.problem.blocks, self.problem.coupled, start.lam)
         with np.errstate(all="ignore"):
             now = self._state(np.r_[start.coef, np.ravel(start.intercept) / self.constant])

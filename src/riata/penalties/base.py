@@ -15,8 +15,8 @@ class Penalty:
     `a + b` adds penalties, `c * a` runs `a` at `c * lam`, and `a.fixed(w)` holds it at `w` along a path.
 
     To add a convex penalty, subclass this and write `value` and `prox` in NumPy; it then takes the fast path
-    under every smooth loss. Add `expr` for its cvxpy form, which gives it the reference too, and a certificate
-    that does not rely on `prox`. Each sees coefficients as the `fn` of a `CustomPenalty` does.
+    under every smooth loss. Add `expr` for its cvxpy form, which gives it the reference too, and a
+    certificate that does not rely on `prox`. Each sees coefficients as the `fn` of a `CustomPenalty` does.
     """
 
     formula = "P(b)"

@@ -56,7 +56,7 @@ class Majoriser:
             else:
                 break
             if self.concave:
-                # Linear approximations creep to their limit; with the penalty's curvature, Newton jumps there.
+                # Linear approximations creep to their limit; with the penalty's curvature, Newton jumps.
                 costs |= self._penalty_model(trial, bent=True)
                 bent = follow(conic.form(lam, **costs), answer, steps=3)
                 jump = conic.point(bent, lam)
