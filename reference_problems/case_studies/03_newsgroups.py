@@ -16,7 +16,7 @@ if train is None or test is None:
     y = rng.random(4000) < expit(X[:, :300] @ rng.normal(0, 1, 300))
     train, test = {"X": X[:2000], "y": y[:2000]}, {"X": X[2000:], "y": y[2000:]}
 
-path = ri.lasso(train["X"], ri.Binomial(train["y"])).path(min_ratio=0.003)
+path = ri.lasso(train["X"], ri.Binomial(train["y"])).path(min_ratio=0.001)
 errors = [(path.predict(part["X"], kind="class") != part["y"]).mean(axis=1) for part in (train, test)]
 best = int(np.argmin(errors[1]))
 print(f"{train['X'].shape[0]:,} messages, {train['X'].shape[1]:,} features; {path}")

@@ -7,8 +7,9 @@ from sklearn.datasets import make_moons
 import riata as ri
 
 rng = simulated("separable classes, and two half-moons")
-s = np.repeat([-1, 1], 20)
-X = 0.7 * rng.standard_normal((40, 2)) + s[:, None] * [1.3, 0.8]
+X = rng.standard_normal((60, 2)) * [2, 1]
+s = np.sign(X @ [0.3, 1] - 0.3)
+X[:, 1] += 0.3 * s
 hard = ri.svm(X, s).fit(0)
 report(f"Hard margin {hard.margin:.4f}", hard)
 

@@ -19,8 +19,8 @@ else:
 
 loss = ri.Binomial(y)
 figure, (left, right) = panels(2)
-cv = ri.overlap_group_lasso(X, loss, pathways).cv(5, n_lams=30, min_ratio=0.05)
-lasso = ri.lasso(X, loss).cv(5, n_lams=30, min_ratio=0.05)
+cv = ri.overlap_group_lasso(X, loss, pathways, standardize=True).cv(5, n_lams=30, min_ratio=0.05)
+lasso = ri.lasso(X, loss, standardize=True).cv(5, n_lams=30, min_ratio=0.05)
 for name, each in (("Pathways", cv), ("Single genes", lasso)):
     genes = each.fit_min.support
     touched = sum(np.isin(members, genes).any() for members in pathways.values())

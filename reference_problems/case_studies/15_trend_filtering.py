@@ -18,7 +18,6 @@ for ax, degree, lam, shape in zip(
     report(f"Degree {degree}: {len(fit.knots)} changes of {shape}", fit)
     if degree == 1:
         print("  on trading days", *np.asarray(fit.knots, dtype=int))
-    fit.plot(ax).set(
-        xlabel="trading day", ylabel=f"log {index}", title=f"degree {degree}: changes of {shape}"
-    )
+    fit.plot(ax).set(xlabel="trading day", ylabel=f"log {index}")
+    ax.set_title(f"Degree {degree}", loc="left")
 save(figure)

@@ -14,11 +14,12 @@ rising = ri.isotonic(y, x=year).fit()
 model = ri.nearly_isotonic(y, x=year)
 cv = model.cv(5, n_lams=40)
 report(f"Isotonic: {len(rising.segments)} levels", rising)
-report(f"Nearly isotonic: {np.sum(np.diff(cv.fit_1se.coef) < 0)} falls", cv.fit_1se)
+report(f"Nearly isotonic: {np.sum(np.diff(cv.fit_min.coef) < 0)} falls", cv.fit_min)
 print(f"From lam = {model.lam_max:.3f} up, the two are the same fit")
 
 figure, axes = panels(3)
-for ax, title, fit in zip(axes, ("Isotonic", "Nearly isotonic"), (rising, cv.fit_1se), strict=False):
-    fit.plot(ax).set(xlabel="year", ylabel="temperature anomaly (°C)", title=title)
+for ax, title, fit in zip(axes, ("Isotonic", "Nearly isotonic"), (rising, cv.fit_min), strict=False):
+    fit.plot(ax).set(xlabel="year", ylabel="temperature anomaly (°C)")
+    ax.set_title(title, loc="left")
 cv.plot(axes[2])
 save(figure)

@@ -47,7 +47,7 @@ def label_at_right(ax: Any, heights: Array, names: Sequence[str], colours: Seque
     slack = wanted - steps
     placed = (np.maximum.accumulate(slack) + np.minimum.accumulate(slack[::-1])[::-1]) / 2
     placed = np.clip(placed, 0.0, 1 - steps.max(initial=0.0)) + steps
-    for i, start, end in zip(order, wanted, placed, strict=True):
+    for i, end in zip(order, low + placed * (high - low), strict=True):
         line = {"arrowstyle": "-", "color": colours[i], "lw": 0.5, "relpos": (0, 0.5), "shrinkB": 0}
         style = {"color": colours[i], "va": "center", "fontsize": 9, "arrowprops": line}
-        ax.annotate(plain(names[i]), (1, start), (1.04, end), xycoords="axes fraction", **style)
+        ax.annotate(plain(names[i]), (1, heights[i]), (1.04, end), xycoords=ax.get_yaxis_transform(), **style)

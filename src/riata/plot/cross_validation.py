@@ -23,7 +23,7 @@ def plot_cross_validation(cv: Any, ax: Any = None) -> Any:
     ax.fill_between(lams, mean - se, mean + se, alpha=0.2, lw=0, label="± one standard error")
     ax.plot(lams, mean, ".-", ms=4, lw=1, label=f"mean of {len(cv.scores)} folds")
     for fit, rule, style in ((cv.fit_min, "best", "--"), (cv.fit_1se, "one-SE rule", ":")):
-        label = rf"{rule}: $\lambda$ = {fit.lam:.3g}, {len(fit.support)} selected"
+        label = rf"{rule}: $\lambda$ = {fit.lam:.3g}, {fit.extent}"
         ax.axvline(fit.lam, color=ACCENT, ls=style, lw=1.2, label=label)
     lam_axis(ax, lams)
     ax.set_ylabel(f"held-out {MEASURES.get(cv.measure, cv.measure)}")

@@ -113,8 +113,13 @@ class Fit(GroupViews, LossViews, MarginViews, EdgeViews):
         """The coefficients by name, as a data frame: "pandas" or "polars", by default the kind that X was."""
         return display.fit_frame(self, backend)
 
+    @property
+    def extent(self) -> str:
+        """The size of the fit, in a few words."""
+        return f"{len(self.support)} selected"
+
     def __repr__(self) -> str:
-        facts = f"lam={self.lam:.6g}, {len(self.support)} selected, solver={self.solver!r}"
+        facts = f"lam={self.lam:.6g}, {self.extent}, solver={self.solver!r}"
         return f"{type(self).__name__}({facts}, {self.certificate.status}, kkt={self.certificate.kkt:.1e})"
 
     def _repr_html_(self) -> str:
