@@ -1,4 +1,4 @@
-"""Real data against R (glm, survival, and glmnet at thresh = 1e-22) and statsmodels. Intercepts come first."""
+"""Real data against R (glm, survival, glmnet at thresh = 1e-22) and statsmodels. Intercepts come first."""
 
 import numpy as np
 import pytest

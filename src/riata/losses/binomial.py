@@ -1,5 +1,6 @@
 """Two classes, or counts of successes."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +13,7 @@ from riata.losses.base import Loss, clipped
 from riata.losses.curvature import Curvature, Diagonal
 from riata.losses.elementary import logistic_density, softplus, softplus_slope
 from riata.losses.labels import read_labels, single_class
-from riata.losses.links import LINKS, Pair
+from riata.losses.links import LINKS
 from riata.losses.ranking import area_under_curve
 
 
@@ -73,21 +74,32 @@ class Binomial(Loss):
                 raise single_class(label, len(self))
 
     def row_loss(self, eta: Array) -> Array:
-        return self._mixed(LINKS[self.link].losses(eta))
+        link = LINKS[self.link]
+        return self._mixed(eta, link.failure_loss, link.success_loss)
 
     def row_gradient(self, eta: Array) -> Array:
-        return self._mixed(LINKS[self.link].slopes(eta))
+        link = LINKS[self.link]
+        return self._mixed(eta, link.failure_slope, link.success_slope)
 
     def row_curvature(self, eta: Array) -> Array:
-        return self._mixed(LINKS[self.link].curvatures(eta))
+        link = LINKS[self.link]
+        return self._mixed(eta, link.failure_curvature, link.success_curvature)
 
-    def _mixed(self, pair: Pair) -> Array:
-        return self.y * pair[0] + (1 - self.y) * pair[1]
+    def _mixed(self, eta: Array, *parts: Callable[[Array], Array]) -> Array:
+        """(1 - y) failure(eta) + y success(eta), each computed only on the rows where it counts."""
+        total = np.zeros(eta.shape)
+        for part, (rows, shares) in zip(parts, self._outcomes, strict=True):
+            total[..., rows] += shares * part(eta[..., rows])
+        return total
+
+    @cached_property
+    def _outcomes(self) -> list[tuple[Array, Array]]:
+        return [(np.flatnonzero(shares), shares[shares > 0]) for shares in (1 - self.y, self.y)]
 
     # The logit link is on the solvers' hot path, and has kernels of its own.
 
     @cached_property
-    def _masses(self) -> Pair:
+    def _masses(self) -> tuple[Array, Array]:
         """The weight of each row's failures, and of its successes."""
         return self.row_weights * (1 - self.y), self.row_weights * self.y
 

@@ -32,6 +32,8 @@ class Cox(Loss):
     measures = ("deviance", "concordance")
     has_intercept = False
     runaway = "the partial likelihood is monotone (separation of the events from the others at risk)"
+    stratum_labels: Array | None
+    strata: Array | None  # each row's place among the labels
 
     def __init__(
         self,

@@ -20,7 +20,7 @@ def efron_terms(deaths: Array) -> tuple[Array, Array, Array]:
     """For each m >= 1, O(log m) shares with weights that sum to 1: (which m, share, weight)."""
     whole, fraction = np.floor(deaths), deaths % 1
     tie, j = np.nonzero(np.arange(SINGLY) <= whole[:, None])
-    terms = [(tie, j, np.where(j > 0, 1.0, fraction[tie]))]
+    terms: list[tuple[Array, Array, Array]] = [(tie, j, np.where(j > 0, 1.0, fraction[tie]))]
     low = float(SINGLY)
     while len(tie := np.flatnonzero(whole >= low)):
         nodes, weights = _gauss_rule(np.minimum(whole[tie] + 1 - low, low))

@@ -10,9 +10,8 @@ import numpy as np
 from scipy import special
 
 from riata.arrays import Array
-from riata.losses.elementary import logistic_density
+from riata.losses.elementary import exp, logistic_density
 
-Pair = tuple[Array, Array]  # for a success, and for a failure
 LARGEST_EXPONENT = 700.0  # exp of this is finite
 
 
@@ -41,14 +40,14 @@ class Link(ABC):
 
     # A symmetric link has 1 - F(eta) = F(-eta).
 
-    def losses(self, eta: Array) -> Pair:
-        return self.success_loss(eta), self.success_loss(-eta)
+    def failure_loss(self, eta: Array) -> Array:
+        return self.success_loss(-eta)
 
-    def slopes(self, eta: Array) -> Pair:
-        return self.success_slope(eta), -self.success_slope(-eta)
+    def failure_slope(self, eta: Array) -> Array:
+        return -self.success_slope(-eta)
 
-    def curvatures(self, eta: Array) -> Pair:
-        return self.success_curvature(eta), self.success_curvature(-eta)
+    def failure_curvature(self, eta: Array) -> Array:
+        return self.success_curvature(-eta)
 
 
 class Logit(Link):
@@ -119,14 +118,10 @@ class Cloglog(Link):
         small = np.minimum(u, 1e-3)
         return a * np.where(u < 1e-3, small / 2 + small**2 / 12, a + u - 1)
 
-    def losses(self, eta: Array) -> Pair:
-        return self.success_loss(eta), capped_exp(eta)
+    def failure_loss(self, eta: Array) -> Array:
+        return capped_exp(eta)
 
-    def slopes(self, eta: Array) -> Pair:
-        return self.success_slope(eta), capped_exp(eta)
-
-    def curvatures(self, eta: Array) -> Pair:
-        return self.success_curvature(eta), capped_exp(eta)
+    failure_slope = failure_curvature = failure_loss
 
 
 class Cauchit(Link):
@@ -153,7 +148,7 @@ class Cauchit(Link):
 
 
 def capped_exp(eta: Array) -> Array:
-    return np.exp(np.minimum(eta, LARGEST_EXPONENT))
+    return exp(np.minimum(eta, LARGEST_EXPONENT))
 
 
 LINKS: dict[str, Link] = {"logit": Logit(), "probit": Probit(), "cloglog": Cloglog(), "cauchit": Cauchit()}

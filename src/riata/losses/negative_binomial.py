@@ -1,6 +1,6 @@
 """Over-dispersed counts."""
 
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from scipy.special import digamma, gammaln, xlog1py, xlogy
 from riata import checks
 from riata.arrays import Array, Expression
 from riata.losses.base import clipped
-from riata.losses.elementary import exp, logistic_density
+from riata.losses.elementary import exp, logistic_density, softplus
 from riata.losses.profiled import Profiled
 
 LEAST_THETA, GREATEST_THETA = 1e-10, 1e10  # of an estimate; the greatest means no over-dispersion
@@ -48,7 +48,9 @@ class NegativeBinomial(Profiled):
 
     def row_loss(self, eta: Array) -> Array:
         theta = self.parameter_at(eta)
-        loss = (self.y + theta) * np.logaddexp(0, eta - np.log(theta)) - self.y * eta
+        loss = (self.y + theta) * softplus(
+            eta - np.log(theta), np.ones(len(self)), np.zeros(len(self))
+        ) - self.y * eta
         if self.estimated:
             counts, place, _ = self._distinct
             loss -= _log_rising(counts, theta)[..., place]
@@ -74,6 +76,7 @@ class NegativeBinomial(Profiled):
         mean, (counts, _, masses) = exp(np.minimum(eta, 300.0)), self._distinct
         weighted_excess = self.row_weights * (mean - self.y)
 
+        @cache
         def score(log_theta: float) -> float:
             theta = np.exp(log_theta)
             ratio = mean / theta
@@ -87,7 +90,7 @@ class NegativeBinomial(Profiled):
         step = np.copysign(0.5, score(near))
         while (far := np.clip(near + step, *limits)) != near:
             if score(far) * step <= 0:
-                return float(np.exp(brentq(score, near, far, xtol=1e-13)))
+                return float(np.exp(brentq(score, near, far, xtol=1e-12)))
             near, step = far, 2 * step
         return GREATEST_THETA if step > 0 else LEAST_THETA
 

@@ -12,7 +12,7 @@ def area_under_curve(scores: Array, failures: Array, successes: Array) -> Array:
     def area(score: Array) -> float:
         ranks = np.unique(score, return_inverse=True)[1]
         level = np.bincount(ranks, failures)
-        return np.bincount(ranks, successes) @ (np.cumsum(level) - level / 2)
+        return float(np.bincount(ranks, successes) @ (np.cumsum(level) - level / 2))
 
     return np.apply_along_axis(area, -1, scores) / (successes.sum() * failures.sum() or np.nan)
 

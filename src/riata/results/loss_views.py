@@ -114,7 +114,7 @@ class LossViews:
 
     @cached_property
     def _log_hazards(self) -> dict[int, tuple[Array, Array]]:
-        """The event times and log H0 of each stratum. H0 itself can overflow if X = 0 is far from the data."""
+        """The event times and log H0 of each stratum. H0 can overflow if X = 0 is far from the data."""
         loss = self.declaration.loss.replaced(ties="breslow")
         sets = loss.risk_sets
         steps = np.log(sets.deaths) - sets.sums.logs(self._training_link, sets.terms.nodes)

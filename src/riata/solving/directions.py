@@ -87,7 +87,8 @@ def unpenalised_directions(problem: Problem, point: Point) -> Directions | None:
     """Those that are open at this point, the largest coefficients first; None if there are none."""
     blocks, lam, shape = problem.blocks, point.lam, (len(problem.norms), problem.width)
     loose = unpenalised(blocks, point)
-    fused, others = [], []
+    fused: list[Steps] = []
+    others: list[Term] = []
     for term in problem.coupled:
         if not term.strength.at(lam):
             continue
@@ -95,8 +96,10 @@ def unpenalised_directions(problem: Problem, point: Point) -> Directions | None:
             loose &= ~term.reach(problem.size)
         elif not term.convex:
             loose &= term.majorant(point.coef, lam) == 0
+        elif isinstance(term, Steps):
+            fused.append(term)
         else:
-            (fused if isinstance(term, Steps) else others).append(term)
+            others.append(term)
     if not loose.any():
         return None
     rises = (loose & (blocks.upper == np.inf)).reshape(shape)
