@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,17 +12,6 @@ from riata import checks
 from riata.arrays import Array, Expression, Sparse, frozen
 from riata.losses.curvature import Curvature, Diagonal
 from riata.losses.newton import minimise_along
-
-
-class Recession(NamedTuple):
-    """The directions in which a loss falls for ever without reaching a minimum.
-
-    They are the z with `level @ z == 0` and `rising @ z >= 0`, not all zero. The first entries of z are the
-    flattened change in eta; any others are auxiliary.
-    """
-
-    rising: Sparse
-    level: Sparse
 
 
 class Loss:
@@ -50,7 +39,7 @@ class Loss:
     has_intercept = True  # False if adding a constant to eta changes nothing (Cox)
     symmetric = False  # True if adding a constant to a row of eta changes nothing (multinomial)
     classes: Array | None = None  # the labels, if y is categorical
-    runaway: str | None = None  # for a loss with a `recession`: what it means that it has no minimum
+    runaway: str | None = None  # for a loss that may have no minimum: the cause, as users are told it
 
     def __init__(self, y: Any, *, weights: Any = None, offset: Any = None) -> None:
         given = {"y": y, "weights": weights, "offset": offset}
@@ -154,16 +143,16 @@ class Loss:
         """The supremum over eta of <dual, eta> - value(eta), for the duality gap; None if unknown."""
         return None
 
-    def escapes(self) -> Array | None:
-        """For each row, +1 or -1 if its loss falls for ever as eta goes that way, else 0; None if all 0."""
-        return None
+    # For a loss with a `runaway`. It never rises along a change z in eta that meets some rules r'z >= 0.
 
-    def recession(self) -> Recession | None:
-        """Where the loss has no minimum, for the detection of separation; None if it always has one."""
-        if (signs := self.escapes()) is None or not signs.any():
-            return None
-        entries = sp.diags_array(np.where(signs == 0, 1.0, signs), format="csr")
-        return Recession(entries[np.flatnonzero(signs)], entries[np.flatnonzero(signs == 0)])
+    def escapes(self) -> Array:
+        """A sum of all those rules: +1 or -1 for a row whose loss falls for ever that way, else 0."""
+        raise NotImplementedError(f"{type(self).__name__} must define escapes")
+
+    def tightest_rules(self, change: Array) -> Sparse:
+        """The rules r, over the flattened eta, that `change` comes nearest to breaking or breaks most."""
+        signs = self.escapes()
+        return sp.diags_array(np.where(signs == 0, -np.sign(change), signs), format="csr")
 
     def initial_intercept(self) -> Array:
         """Where the search for the null model starts."""

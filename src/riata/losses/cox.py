@@ -8,8 +8,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from riata import checks
-from riata.arrays import Array, Expression, frozen
-from riata.losses.base import Loss, Recession
+from riata.arrays import Array, Expression, Sparse, frozen
+from riata.losses.base import Loss
 from riata.losses.curvature import Curvature
 from riata.losses.labels import read_labels
 from riata.losses.ranking import concordance
@@ -104,17 +104,16 @@ class Cox(Loss):
         terms = self.risk_sets.terms
         return float(terms.counts @ np.log(terms.shares * self.risk_sets.deaths[terms.times]))
 
-    def recession(self) -> Recession:
-        # With a variable above each part of each sum, every death must keep up with its whole risk set.
-        sets = self.risk_sets
-        sources, targets, _, number = sets.sums.edges()
-        nodes = sp.eye_array(number[-1] + 1, format="csr")
-        one_term = np.empty(len(sets.times), np.intp)
-        one_term[sets.terms.times] = number[sets.terms.nodes]
-        dead = np.flatnonzero(sets.event)
-        level = [nodes[dead] - nodes[one_term[sets.last[dead]]]]
-        level.append(nodes[number[sets.terms.nodes]] - nodes[one_term[sets.terms.times]])
-        return Recession(nodes[targets] - nodes[sources], sp.vstack(level, format="csr"))
+    def escapes(self) -> Array:
+        return -len(self) * self.replaced(weights=np.ones(len(self))).gradient(np.zeros(len(self)))
+
+    def tightest_rules(self, change: Array) -> Sparse:
+        # An event must keep up with the highest row of its risk set.
+        sets, dead = self.risk_sets, np.flatnonzero(self.event)
+        rivals = np.empty(len(sets.times), np.intp)
+        rivals[sets.terms.times] = sets.sums.highest_rows(change, sets.terms.nodes)
+        entries = sp.eye_array(len(self), format="csr")
+        return entries[dead] - entries[rivals[sets.last[dead]]]
 
     @property
     def fold_strata(self) -> Array:

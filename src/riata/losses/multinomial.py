@@ -7,8 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import entr
 
-from riata.arrays import Array, Expression, frozen
-from riata.losses.base import Loss, Recession, clipped
+from riata.arrays import Array, Expression, Sparse, frozen
+from riata.losses.base import Loss, clipped
 from riata.losses.curvature import Softmax
 from riata.losses.elementary import exp_in_place
 from riata.losses.labels import read_labels, single_class
@@ -87,12 +87,17 @@ class Multinomial(Loss):
         logs = np.log(self.row_weights @ self.y) + super().initial_intercept()
         return logs - logs.mean()
 
-    def recession(self) -> Recession:
-        # A row's own class must keep up with each of the others.
-        row, other = np.nonzero(self.y == 0)
+    def escapes(self) -> Array:
+        return len(self.classes) * self.y - 1
+
+    def tightest_rules(self, change: Array) -> Sparse:
+        # A row's own class must keep up with the best of the others.
+        rival, first = (
+            np.where(self.y == 1, -np.inf, change).argmax(axis=1),
+            np.arange(len(self)) * len(self.classes),
+        )
         entries = sp.eye_array(self.y.size, format="csr")
-        first = row * len(self.classes)
-        return Recession(entries[first + self.fold_strata[row]] - entries[first + other], entries[:0])
+        return entries[first + self.fold_strata] - entries[first + rival]
 
     @cached_property
     def fold_strata(self) -> Array:

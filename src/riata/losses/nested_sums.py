@@ -29,6 +29,11 @@ class NestedSums:
         largest, relative, _ = self._sums(eta)
         return largest[nodes] + np.log(relative[nodes])
 
+    def highest_rows(self, eta: Array, nodes: Array) -> Array:
+        """The row with the largest eta in each of those sums."""
+        order = np.argsort(eta)
+        return order[self._sums(np.argsort(order))[0][nodes].astype(np.intp)]
+
     def value(self, eta: Array) -> Any:
         if eta.ndim > 1:
             return np.array([self.value(each) for each in eta])
@@ -47,20 +52,16 @@ class NestedSums:
         largest[: self.n] = eta
         return largest, *_add_up(self.starts, self.sources, self.multiples, self.n, largest)
 
-    def edges(self) -> tuple[Array, Array, Array, Array]:
-        """The graph less its empty sums: sources, targets and multiples, and the nodes' new numbers."""
-        filled = self._sums(np.zeros(self.n))[1] > 0
-        number, live = np.cumsum(filled) - 1, filled[self.sources]
-        targets = np.repeat(np.arange(len(filled)), np.diff(self.starts.astype(np.intp)))
-        return number[self.sources[live]], number[targets[live]], self.multiples[live], number
-
     def expr(self, eta: Expression) -> tuple[Expression, list[Any]]:
         """One variable u_v >= log S_v a sum, and one exponential cone an edge; u_v is tight at an optimum."""
         import cvxpy as cp
 
-        sources, targets, multiples, number = self.edges()
+        filled = self._sums(np.zeros(self.n))[1] > 0  # an empty sum has no log, and gets no variable
+        number, live = np.cumsum(filled) - 1, filled[self.sources]
+        sources = number[self.sources[live]]
+        targets = np.repeat(number, np.diff(self.starts.astype(np.intp)))[live]
         logs = cp.Variable(number[-1] + 1)
-        shares = cp.exp(logs[sources] + np.log(multiples) - logs[targets])
+        shares = cp.exp(logs[sources] + np.log(self.multiples[live]) - logs[targets])
         by_sum = sp.csr_array((np.ones(len(targets)), (targets - self.n, np.arange(len(targets)))))
         total = self.counts[self.counted] @ logs[number[self.counted]]
         return total, [logs[: self.n] == eta, by_sum @ shares <= 1]
