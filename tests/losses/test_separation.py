@@ -69,15 +69,33 @@ def test_tall_data_is_examined_without_a_copy(rng, monkeypatch):
         ri.lasso(sp.csr_array(X), ri.Binomial(y)).fit(0)
 
 
-@settings(max_examples=60)
+def loss_and_rules(kind, X, rng):
+    """A loss, and every a such that it never rises along d if all a'd >= 0."""
+    n = len(X)
+    y = np.arange(n) % 3
+    if kind == "binomial":
+        return ri.Binomial(y == 1), X * np.where(y == 1, 1, -1)[:, None]
+    if kind == "poisson":
+        return ri.Poisson(y == 1), np.vstack([-X, X[y == 1]])
+    if kind == "multinomial":
+        unit = np.eye(3)
+        return ri.Multinomial(y), np.array([np.kron(X[i], unit[y[i]] - k) for i in range(n) for k in unit])
+    time = rng.integers(0, n, n)
+    start = time - rng.integers(1, n, n)
+    pairs = np.argwhere((y == 1)[:, None] & (start < time[:, None]) & (time[:, None] <= time))
+    return ri.Cox(time, y == 1, start), X[pairs[:, 0]] - X[pairs[:, 1]]
+
+
+@pytest.mark.parametrize("kind", ["binomial", "poisson", "multinomial", "cox"])
+@settings(max_examples=25)
 @given(st.integers(0, 10_000), st.integers(4, 14), st.integers(1, 4), st.booleans())
-def test_agrees_with_the_theorem_of_the_alternative(seed, n, p, intercept):
-    # The fit is finite exactly if strictly positive weights balance the signed rows.
+def test_agrees_with_the_theorem_of_the_alternative(kind, seed, n, p, intercept):
+    # The fit is finite exactly if strictly positive weights balance the rules.
     rng = np.random.default_rng(seed)
-    X, y = rng.integers(-1, 3, (n, p)).astype(float), np.arange(n) % 2
-    signed = np.column_stack([X, np.full(n, intercept)]).T * (2 * y - 1)
-    finite = linprog(np.zeros(n), A_eq=signed, b_eq=np.zeros(p + 1), bounds=(1, None)).success
-    model = ri.lasso(X, ri.Binomial(y), intercept=intercept)
+    X = rng.integers(-1, 3, (n, p)).astype(float)
+    loss, rules = loss_and_rules(kind, np.column_stack([X, np.full(n, intercept)]), rng)
+    finite = linprog(np.zeros(len(rules)), A_eq=rules.T, b_eq=0 * rules[0], bounds=(1, None)).success
+    model = ri.lasso(X, loss, intercept=intercept)
     if finite:
         assert model.fit(0).certificate.ok
     else:
