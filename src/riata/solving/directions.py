@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from riata.arrays import Array, Sparse
 from riata.losses.curvature import Diagonal
 from riata.penalties.blocks import Blocks
+from riata.penalties.components import TwoNorms
 from riata.penalties.fused import Steps
 from riata.penalties.overlap import LatentNorm
 from riata.penalties.term import Term
@@ -92,7 +93,7 @@ def unpenalised_directions(problem: Problem, point: Point) -> Directions | None:
     for term in problem.coupled:
         if not term.strength.at(lam):
             continue
-        if isinstance(term, LatentNorm):
+        if isinstance(term, LatentNorm | TwoNorms):  # a norm of the coefficients that it reaches
             loose &= ~term.reach(problem.size)
         elif not term.convex:
             loose &= term.majorant(point.coef, lam) == 0
