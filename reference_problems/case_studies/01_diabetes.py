@@ -25,9 +25,8 @@ sigma = np.sqrt(np.sum((y - model.fit(0).predict(X)) ** 2) / (len(y) - 11))
 noise = np.random.default_rng(0).normal(0, sigma, (500, len(y)))
 levels = np.array([ri.lasso(X.to_numpy(), e, standardize=True).lam_max for e in noise])
 universal = ri.universal_lam(X / X.std(ddof=0), sigma)
-print(
-    f"At the universal lam, {universal:.2f}, noise selects something {np.mean(levels > universal):.0%} of the time"
-)
+alarms = np.mean(levels > universal)
+print(f"At the universal lam, {universal:.2f}, noise selects something {alarms:.0%} of the time")
 fit = model.fit(universal)
 print("The data select", *X.columns[fit.support])
 report("Universal threshold", fit)

@@ -5,9 +5,11 @@ from riata.fast.groups.reduced import ReducedSolver
 from riata.fast.path import WorkingSetSolver
 from riata.fast.piecewise.ridge import RidgeDual
 from riata.fast.piecewise.simplex import Simplex
+from riata.fast.proximal import ProximalSolver
 from riata.fast.signals import SignalSolver
 from riata.fast.two_norms import TwoNormSolver
 from riata.solver import Solver
+from riata.solving.reference import Reference
 
 FAST: tuple[Solver, ...] = (
     SignalSolver(),
@@ -17,4 +19,5 @@ FAST: tuple[Solver, ...] = (
     Simplex(),
     RidgeDual(),
     TwoNormSolver(),
+    ProximalSolver(backstop=Reference("clarabel")),
 )
