@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+REORDER = {"reassoc", "contract", "nsz"}
 
 
 def kernel(function: Function) -> Function:
@@ -19,11 +20,16 @@ def kernel(function: Function) -> Function:
 
 def vector_kernel(function: Function) -> Function:
     """A kernel whose sums may be reordered, so that they vectorise. NaN and infinity keep their meaning."""
-    return _compile(function, fastmath={"reassoc", "contract", "nsz"})
+    return _compile(function, fastmath=REORDER)
 
 
-def _compile(function: Function, fastmath: bool | set[str]) -> Function:
-    jit = partial(numba.njit, function, nogil=True, error_model="numpy", fastmath=fastmath)
+def leaf_kernel(function: Function) -> Function:
+    """A vector kernel that allocates nothing, and so need not count references to its arrays."""
+    return _compile(function, fastmath=REORDER, _nrt=False)
+
+
+def _compile(function: Function, **options: Any) -> Function:
+    jit = partial(numba.njit, function, nogil=True, error_model="numpy", **options)
     try:
         return jit(cache=True)
     except RuntimeError:  # no writable cache folder, as in a read-only install
