@@ -1,0 +1,44 @@
+site_name: riata
+theme: readthedocs
+nav:
+  - index.md
+  - Models:
+      - models.md
+      - losses.md
+      - survival.md
+      - svm.md
+      - groups.md
+      - additive.md
+      - signals.md
+      - custom.md
+  - Using them:
+      - certificates.md
+      - selection.md
+      - frames.md
+      - estimators.md
+      - scale.md
+      - cvxpy.md
+      - testing.md
+      - moving.md
+  - Learning:
+      - teaching.md
+      - gallery.md
+      - data.md
+  - The project:
+      - reference.md
+      - architecture.md
+      - benchmarks.md
+      - limits.md
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            inherited_members: true
+            merge_init_into_class: true
+            docstring_options: {warn_missing_types: false, warn_unknown_params: false}
