@@ -173,6 +173,7 @@ def main() -> None:
                 kind, detail = worker.run(recipe := draw(number, fields), args.limit)
                 results[kind].append((recipe, detail))
                 bar.update()
+        worker.process.kill()
 
     with tqdm(total=args.count, disable=None) as bar, ThreadPoolExecutor(args.jobs) as pool:
         list(pool.map(work, range(args.jobs)))

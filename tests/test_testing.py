@@ -72,7 +72,7 @@ def test_malformed_and_infeasible_answers():
         lambda m: m.X.shape[1] > m.X.shape[0],
         lambda m: m.weights is not None and not m.weights.all(),
         lambda m: np.unique(m.X, axis=1).shape[1] < m.X.shape[1],
-        lambda m: len(m.X) > m.X.shape[1] and 1e3 < np.linalg.cond(m.X),
+        lambda m: len(m.X) > m.X.shape[1] and np.linalg.cond(m.X) > 1e3,
     ],
     ids=["wide", "zero weights", "duplicated", "ill-conditioned"],
 )

@@ -75,15 +75,21 @@ class Pieces:
         self.variables, self.flatten = variables, Flattener()
         self.size = sum(variable.size for variable in variables)
         self.rows: dict[str, list[Rows]] = defaultdict(list)
-        outer = self.flatten(objective)
-        self.linear = sp.csr_array(self._over_variables(outer)).toarray()[0]
-        for leaf, weights in outer.matrices.items():
+        self.linear = np.zeros(self.size)
+        self._add_sum(objective, np.ones(1))
+
+    def _add_sum(self, expr: Expression, weights: Array) -> None:
+        outer = self.flatten(expr).mapped(sp.csr_array(weights[None]))
+        self.linear += sp.csr_array(self._over_variables(outer)).toarray()[0]
+        for leaf, row in outer.matrices.items():
             if not isinstance(atom := self.flatten.leaves[leaf], cp.Variable):
-                self._add_atom(atom, weights.toarray()[0] if sp.issparse(weights) else weights[0])
+                self._add_atom(atom, sp.csr_array(row).toarray()[0])
 
     def _add_atom(self, atom: Expression, weights: Array) -> None:
         inner = atom.args[0]
-        if type(atom) in ENTRYWISE:
+        if ENTRYWISE.get(type(atom)) == "abs" and inner.is_nonneg() and not inner.is_affine():
+            self._add_sum(inner, weights[_outputs(atom)])  # as in mixed_norm, the 1-norm of some 2-norms
+        elif type(atom) in ENTRYWISE:
             self._add(ENTRYWISE[type(atom)], inner, weights[_outputs(atom)])
         elif _is_two_norm(atom):
             self._add("norm", inner, weights[_outputs(atom)], _outputs(atom))

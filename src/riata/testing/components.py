@@ -90,8 +90,8 @@ def _check_derivatives(loss: Loss, eta: Array, direction: Array) -> None:
 def check_penalty(penalty: Penalty, p: int | None = None, *, seed: int = 0) -> None:
     """Raise AssertionError unless the methods of a penalty, such as `L1()`, agree with one another.
 
-    At several points it checks the NumPy value against the cvxpy form, convexity, and that any prox returns the
-    minimiser. Then it cross-checks the fast path against the reference, under squared error.
+    At several points it checks the NumPy value against the cvxpy form, convexity, and that any prox returns
+    the minimiser. Then it cross-checks the fast path against the reference, under squared error.
 
     Args:
         penalty: A built-in or custom penalty, or a sum.

@@ -41,7 +41,7 @@ def check_solver(
     max_examples: int = 100,
     seed: int = 0,
 ) -> None:
-    """Hold a solver to the reference on many small models; raise `Counterexample` with the smallest failure.
+    """Hold a solver to the reference on many small models, and raise the smallest `Counterexample`.
 
     Solutions need not be unique, so the objectives are compared, not the coefficients.
 
@@ -112,7 +112,7 @@ def _fault(model: Example, coef: Any, intercept: Any, tol: float) -> str | None:
     except ValueError as error:
         return f"The solver's answer is malformed: {error}."
     problem = certificate.problem
-    answer = f"It returned coef = {np.asarray(coef).tolist()}, intercept = {np.asarray(intercept).tolist()}."
+    answer = f"It returned {_spelled(coef, intercept)}."
     # The objective cannot judge a local solution, and does not see an infeasible one.
     if (not problem.convex or any(term.is_constraint for term in problem.terms)) and not certificate.ok:
         return f"The solver's answer violates the KKT conditions by {certificate.kkt:.2g}.\n{answer}"
@@ -122,9 +122,13 @@ def _fault(model: Example, coef: Any, intercept: Any, tol: float) -> str | None:
     if objective - reference.objective <= tol * objective_scale(model):
         return None
     return (
-        f"The solver's objective is {objective:.9g}, but the optimum is {reference.objective:.9g}.\n{answer}\n"
-        f"The reference has coef = {reference.coef.tolist()}, intercept = {np.asarray(reference.intercept).tolist()}."
+        f"The solver's objective is {objective:.9g}, but the optimum is {reference.objective:.9g}.\n"
+        f"{answer}\nThe reference has {_spelled(reference.coef, reference.intercept)}."
     )
+
+
+def _spelled(coef: Any, intercept: Any) -> str:
+    return f"coef = {np.asarray(coef).tolist()}, intercept = {np.asarray(intercept).tolist()}"
 
 
 def objective_scale(model: Model) -> float:

@@ -55,14 +55,15 @@ def recipes(*names: Names, **limits: Any) -> st.SearchStrategy[Recipe]:
 
 
 def models(*names: Names, **limits: Any) -> st.SearchStrategy[Example]:
-    """A Hypothesis strategy for small models, each an `Example`: a `Model` with `X`, `y`, `weights` and `lam`.
+    """A Hypothesis strategy for `Example`s: small `Model`s that also have `X`, `y`, `weights` and `lam`.
 
-    They include ill-conditioned, tied, duplicated, dependent, wide and weighted ones, and shrink towards three
-    rows and one column. Each has a finite solution, and a `lam_max` that is not 0.
+    They include ill-conditioned, tied, duplicated, dependent, wide and weighted ones, and shrink towards
+    three rows and one column. Each has a finite solution, and a `lam_max` that is not 0.
 
     Args:
         losses: A name from `cases.LOSSES`, several, or "all". By default gaussian, logistic and poisson.
-        penalties: Likewise from `cases.PENALTIES`, `FACTORIES` and `SIGNALS`. By default l1, elastic-net, group.
+        penalties: Likewise from `cases.PENALTIES`, `FACTORIES` and `SIGNALS`. By default l1, elastic-net
+            and group.
         options: Likewise from `cases.OPTIONS`. By default with and without `standardize`.
         weights: Likewise from `cases.WEIGHTS`. "equal" gives only unweighted models.
         offset: Whether some have an offset.
