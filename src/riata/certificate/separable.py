@@ -18,21 +18,49 @@ from riata.penalties.blocks import Blocks
 from riata.problem import Point, Problem
 
 
-def residuals(blocks: Blocks, norms: Array, null: Null, lams: Array, coefs: Array, gradients: Array) -> Array:
-    """r_j in the certificate's units, for dense (L, size) coefficients and gradients of the loss."""
-    lams, coefs, gradients = (frozen(np.ascontiguousarray(a, dtype=float)) for a in (lams, coefs, gradients))
-    slopes, out = (*blocks.l1, *blocks.l2, *blocks.folded, blocks.gamma, blocks.flat), np.empty(coefs.shape)
-    shared = (lams, coefs, gradients, norms, null.stiffness, null.unit, slopes, out)
-    if len(blocks.members) < len(norms):
-        _coordinate_residuals(*shared, blocks.lower, blocks.upper)
+def penalty_table(problem: Problem, spare: int = 0) -> Array:
+    """What kernels read of each coefficient, followed by `spare` columns for unpenalised ones.
+
+    The rows are the fixed and rate parts of l1, of l2 and of folded; the lower and upper bounds; the norm.
+    """
+    blocks, table = problem.blocks, np.empty((9, problem.size + spare))
+    rows = (*blocks.l1, *blocks.l2, *blocks.folded, blocks.lower, blocks.upper, problem.flat_norms)
+    for row, values, free in zip(table, rows, (0, 0, 0, 0, 0, 0, -np.inf, np.inf, 1), strict=True):
+        row[: problem.size], row[problem.size :] = values, free
+    return frozen(table)
+
+
+def residuals(
+    table: Array, blocks: Blocks, null: Null, lams: Array, coefs: Array, gradients: Array
+) -> tuple[Array, Array]:
+    """r_j in the certificate's units, and each row's largest in size, where NaN counts as infinity.
+
+    `coefs` and the loss's `gradients` are writeable, C-ordered and have a row for each lam.
+    """
+    out, worst = np.empty(coefs.shape), np.zeros(len(lams))
+    shared = (
+        table,
+        blocks.gamma,
+        blocks.flat,
+        null.stiffness,
+        null.unit,
+        np.array(lams),
+        coefs,
+        gradients,
+        out,
+    )
+    if len(blocks.members) < coefs.shape[1]:
+        _coordinate_residuals(*shared)
     if blocks.has_groups:
         _group_residuals(*shared, blocks.members, blocks.starts, *blocks.group)
-    return out
+    _largest_sizes(out, worst)
+    return out, worst
 
 
 def violations(problem: Problem, lams: Array, coefs: Array, gradients: Array) -> Array:
-    """|r_j| over all the coefficients."""
-    return np.abs(residuals(problem.blocks, frozen(problem.flat_norms), problem.null, lams, coefs, gradients))
+    """|r_j| for dense (L, size) coefficients and gradients of the loss."""
+    batch = (np.array(values, dtype=float, order="C") for values in (lams, coefs, gradients))
+    return np.abs(residuals(penalty_table(problem), problem.blocks, problem.null, *batch)[0])
 
 
 def largest(problem: Problem, coef_violations: Array, intercept_gradients: Array) -> Array:
@@ -76,49 +104,46 @@ def separable_rows(problem: Problem, point: Point, gradient: Array) -> Rows:
 
 
 @kernel
-def _slopes(slopes: tuple, j: int, lam: float, coef: float) -> tuple[float, float]:
-    """The threshold and the ridge weight of one coefficient."""
-    l1_fixed, l1_rate, l2_fixed, l2_rate, folded_fixed, folded_rate, gamma, flat = slopes
-    threshold = l1_fixed[j] + lam * l1_rate[j]
-    if gamma < np.inf:
-        level = folded_fixed[j] + lam * folded_rate[j]
-        threshold += min(max((gamma * level - abs(coef)) / (gamma - flat), 0.0), level)
-    return threshold, l2_fixed[j] + lam * l2_rate[j]
+def _slope(l1: float, level: float, gamma: float, flat: float, coef: float) -> float:
+    """The threshold of one coefficient."""
+    return l1 + min(max((gamma * level - abs(coef)) / (gamma - flat), 0.0), level) if gamma < np.inf else l1
 
 
 @kernel
 def _coordinate_residuals(
+    table: Array,
+    gamma: float,
+    flat: float,
+    stiffness: float,
+    unit: float,
     lams: Array,
     coefs: Array,
     gradients: Array,
-    norms: Array,
-    stiffness: float,
-    unit: float,
-    slopes: tuple,
     out: Array,
-    lower: Array,
-    upper: Array,
 ) -> None:
     for i in range(len(lams)):
-        for j in range(len(norms)):
-            b = coefs[i, j]
-            threshold, ridge = _slopes(slopes, j, lams[i], b)
-            g = gradients[i, j] + ridge * b
-            d = stiffness * norms[j] ** 2 + ridge
+        lam = lams[i]
+        for j in range(coefs.shape[1]):
+            b, ridge, norm = coefs[i, j], table[2, j] + lam * table[3, j], table[8, j]
+            threshold = _slope(
+                table[0, j] + lam * table[1, j], table[4, j] + lam * table[5, j], gamma, flat, b
+            )
+            g, d = gradients[i, j] + ridge * b, stiffness * norm * norm + ridge
             r = min(max(d * b, g - threshold), g + threshold)  # d (b - S(b - g / d, threshold / d))
-            r = min(max(r, d * (b - upper[j])), d * (b - lower[j]))
-            out[i, j] = r / (norms[j] * unit) + 0.0 * g  # 0 * g carries a NaN past min and max
+            r = min(max(r, d * (b - table[7, j])), d * (b - table[6, j]))
+            out[i, j] = r / (norm * unit) + 0.0 * g  # 0 * g carries a NaN past min and max
 
 
 @kernel
 def _group_residuals(
+    table: Array,
+    gamma: float,
+    flat: float,
+    stiffness: float,
+    unit: float,
     lams: Array,
     coefs: Array,
     gradients: Array,
-    norms: Array,
-    stiffness: float,
-    unit: float,
-    slopes: tuple,
     out: Array,
     members: Array,
     starts: Array,
@@ -126,20 +151,33 @@ def _group_residuals(
     rate: Array,
 ) -> None:
     for i in range(len(lams)):
+        lam = lams[i]
         for group in range(len(fixed)):
             d = 0.0
             for m in range(starts[group], starts[group + 1]):
-                d = max(d, stiffness * norms[members[m]] ** 2)
+                d = max(d, stiffness * table[8, members[m]] ** 2)
             length = 0.0
             for m in range(starts[group], starts[group + 1]):
                 j = members[m]
                 b = coefs[i, j]
-                threshold, ridge = _slopes(slopes, j, lams[i], b)
-                g = gradients[i, j] + ridge * b
+                threshold = _slope(
+                    table[0, j] + lam * table[1, j], table[4, j] + lam * table[5, j], gamma, flat, b
+                )
+                g = gradients[i, j] + (table[2, j] + lam * table[3, j]) * b
                 out[i, j] = min(max(d * b, g - threshold), g + threshold) + 0.0 * g
                 length += (d * b - out[i, j]) ** 2  # d b - r = S(d b - g, threshold)
-            weight = fixed[group] + lams[i] * rate[group]
+            weight = fixed[group] + lam * rate[group]
             shrink = 1.0 if length <= weight * weight else weight / np.sqrt(length)
             for m in range(starts[group], starts[group + 1]):
                 j = members[m]
-                out[i, j] = (out[i, j] + shrink * (d * coefs[i, j] - out[i, j])) / (norms[j] * unit)
+                out[i, j] = (out[i, j] + shrink * (d * coefs[i, j] - out[i, j])) / (table[8, j] * unit)
+
+
+@kernel
+def _largest_sizes(values: Array, out: Array) -> None:
+    for i in range(len(out)):
+        worst = 0.0
+        for j in range(values.shape[1]):
+            if not abs(values[i, j]) <= worst:
+                worst = np.inf if np.isnan(values[i, j]) else abs(values[i, j])
+        out[i] = worst

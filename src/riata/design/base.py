@@ -5,8 +5,8 @@ from abc import ABC, abstractmethod
 import numpy as np
 import scipy.sparse as sp
 
-from riata.arrays import Array, Sparse, frozen
-from riata.compiled import kernel
+from riata.arrays import Array, Sparse
+from riata.design.loops import mark_reaching
 
 
 class Design(ABC):
@@ -14,6 +14,7 @@ class Design(ABC):
 
     shape: tuple[int, int]
     sparse = False  # True if `sparse_columns` is the cheap way to read it
+    streamed = False  # True if it is not in memory, and so should never be copied whole
 
     @abstractmethod
     def matmul(self, coefs: Array | Sparse) -> Array:
@@ -50,30 +51,24 @@ class Design(ABC):
         """A new CSC array S and a shift s, such that X[:, index] = S - 1 s'."""
         return sp.csc_array(self.columns(index)), np.zeros(len(index))
 
-    def large_products(self, residuals: Array, shares: Array, floors: Array) -> tuple[Array, Array]:
-        """Some columns in order, and their part of `rmatmul(residuals)`.
+    def large_products(self, basis: Array, mixing: Array | None, floors: Array) -> tuple[Array, Array]:
+        """Some columns in order, and their part of `rmatmul(mixing @ basis)`; None mixes nothing.
 
-        Any column j that is left out has |x_j'r_l| < shares[l] floors[j] for every l.
+        Every product of a column j that is left out is smaller in size than floors[j].
         """
-        products = self.rmatmul(residuals)
-        index = reaching(products, shares, floors)
-        return index, products.take(index, axis=1)
+        return reaching(self.rmatmul(basis), mixing, floors)
 
     def shifted(self, shift: Array) -> tuple["Design", Array]:
         """X with `shift` subtracted from those columns where storage allows, and what was subtracted."""
         return self, np.zeros_like(shift)
 
 
-def reaching(products: Array, shares: Array, floors: Array) -> Array:
-    """The columns j with some |products[l, j]| that is not below shares[l] floors[j]."""
-    found = np.zeros(len(floors), bool)
-    _mark_reaching(np.ascontiguousarray(products, dtype=float), frozen(shares), frozen(floors), found)
-    return np.flatnonzero(found)
-
-
-@kernel
-def _mark_reaching(products: Array, shares: Array, floors: Array, found: Array) -> None:
-    for i in range(len(shares)):
-        share = shares[i]
-        for j in range(len(floors)):
-            found[j] |= not abs(products[i, j]) < share * floors[j]
+def reaching(products: Array, mixing: Array | None, floors: Array) -> tuple[Array, Array]:
+    """The columns of mixing @ products that are not wholly below their floors (NaN never is), with their index."""
+    mixed, found = (
+        np.ascontiguousarray(products if mixing is None else mixing @ products),
+        np.zeros(len(floors), bool),
+    )
+    mark_reaching(mixed, floors, found)
+    index = found.nonzero()[0]
+    return index, mixed.take(index, axis=1)

@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from riata.arrays import Array, Sparse, frozen
-from riata.compiled import vector_kernel
+from riata.design import loops
 from riata.design.base import Design
 
 SMALL = 250_000  # entries: a matrix up to this size is copied rather than viewed
@@ -15,13 +15,13 @@ class Dense(Design):
     """The given `rows` (default all) of a contiguous array."""
 
     def __init__(self, values: Array, rows: Array | None = None, mapped: bool = False) -> None:
-        self.values, self.rows, self.mapped = frozen(values), rows, mapped
+        self.values, self.rows, self.streamed = frozen(values), rows, mapped
         self.shape = (len(values) if rows is None else len(rows), values.shape[1])
 
     def matmul(self, coefs: Array | Sparse) -> Array:
         if sp.issparse(coefs):
             used = np.unique(coefs.indices)
-            if 4 * len(used) < self.shape[1] and not self.mapped:
+            if 4 * len(used) < self.shape[1] and not self.streamed:
                 return coefs[:, used].toarray() @ self.columns(used).T
             coefs = coefs.toarray()
         if self.rows is None:
@@ -31,21 +31,42 @@ class Dense(Design):
         return np.concatenate(pieces, axis=-1)
 
     def rmatmul(self, residuals: Array) -> Array:
-        return self._on_all_rows(residuals) @ self.values
+        residuals, (n, p) = self._on_all_rows(residuals), self.values.shape
+        if residuals.ndim == 1 or not 1 < len(residuals) <= 2 * loops.BUNDLE or n * p <= SMALL:
+            return residuals @ self.values
+        # For so few vectors, BLAS spends longer rearranging X than multiplying by it.
+        padded = np.zeros((len(residuals) + -len(residuals) % loops.BUNDLE, n + -n % 4))
+        padded[: len(residuals), :n] = residuals
+        product = np.zeros((len(padded), p))
+        if self.values.flags.c_contiguous:
+            loops.combine_rows(self.values, padded, product)
+        else:
+            loops.dot_rows(self.values.T, padded, product)
+        return product[: len(residuals)]
 
     def columns(self, index: Array) -> Array:
-        chosen = self.values[:, index]
-        return chosen if self.rows is None else chosen[self.rows]
+        if not self.values.flags.c_contiguous or self.values.size <= SMALL:
+            return (self.values.T[index] if self.rows is None else self.values.T[np.ix_(index, self.rows)]).T
+        rows = np.arange(self.shape[0]) if self.rows is None else self.rows
+        chosen = np.empty((len(index), len(rows)))
+        loops.gather_columns(self.values, rows.astype(np.uintp), np.array(index, np.uintp), chosen)
+        return chosen.T
 
     def gram(self, weights: Array, index: Array, centre: Array) -> Array:
-        total = np.zeros((len(index), len(index)))
-        step = max(256, CHUNK // max(1, len(index)))
+        total, step = np.zeros((len(index), len(index))), max(2048, CHUNK // max(1, len(index)))
+        every = np.array_equal(index, np.arange(self.shape[1]))
+        even = bool((weights == weights[0]).all())
         for start in range(0, self.shape[0], step):
             part = slice(start, start + step)
-            block = self.values[part if self.rows is None else self.rows[part]][:, index] - centre
-            block *= np.sqrt(weights[part])[:, None]
+            rows = part if self.rows is None else self.rows[part]
+            block = self.values[rows] - centre if every else self._part(rows).columns(index) - centre
+            if not even:
+                block *= np.sqrt(weights[part])[:, None]
             total += block.T @ block
-        return total
+        return total * weights[0] if even else total
+
+    def _part(self, rows: Array | slice) -> "Dense":
+        return Dense(self.values[rows]) if isinstance(rows, slice) else Dense(self.values, rows)
 
     def moments(self, weights: Array) -> tuple[Array, Array]:
         # Measured from the heaviest row, sums of squares do not cancel and a constant gives exact zeros.
@@ -53,9 +74,9 @@ class Dense(Design):
         origin = frozen(self.values[np.argmax(weights)].copy())
         first, second = np.zeros((2, self.shape[1]))
         if self.values.flags.c_contiguous:
-            _sums_by_row(self.values, weights, origin, first, second)
+            loops.sums_by_row(self.values, weights, origin, first, second)
         else:
-            _sums_by_column(self.values.T, weights, origin, first, second)
+            loops.sums_by_column(self.values.T, weights, origin, first, second)
         with np.errstate(invalid="ignore", over="ignore"):
             return origin + first, np.sqrt(np.maximum(second - first**2, 0))
 
@@ -63,13 +84,13 @@ class Dense(Design):
         rows = rows if self.rows is None else self.rows[rows]
         if len(rows) * self.shape[1] <= SMALL:
             return Dense(self.values[rows])
-        return Dense(self.values, rows, self.mapped)
+        return Dense(self.values, rows, self.streamed)
 
     def matrix(self) -> Array:
         return self.values if self.rows is None else self.values[self.rows]
 
     def shifted(self, shift: Array) -> tuple[Design, Array]:
-        return super().shifted(shift) if self.mapped else (Dense(self.matrix() - shift), shift)
+        return super().shifted(shift) if self.streamed else (Dense(self.matrix() - shift), shift)
 
     def _on_all_rows(self, per_row: Array) -> Array:
         if self.rows is None:
@@ -77,24 +98,3 @@ class Dense(Design):
         spread = np.zeros((*per_row.shape[:-1], len(self.values)))
         spread[..., self.rows] = per_row
         return spread
-
-
-@vector_kernel
-def _sums_by_row(x: Array, weights: Array, origin: Array, first: Array, second: Array) -> None:
-    for i in range(x.shape[0]):
-        weight = weights[i]
-        for j in range(x.shape[1]):
-            deviation = x[i, j] - origin[j]
-            first[j] += weight * deviation
-            second[j] += weight * deviation * deviation
-
-
-@vector_kernel
-def _sums_by_column(xt: Array, weights: Array, origin: Array, first: Array, second: Array) -> None:
-    for j in range(xt.shape[0]):
-        total, squares, start = 0.0, 0.0, origin[j]
-        for i in range(xt.shape[1]):
-            deviation = xt[j, i] - start
-            total += weights[i] * deviation
-            squares += weights[i] * deviation * deviation
-        first[j], second[j] = total, squares

@@ -14,7 +14,7 @@ class Scaled(Design):
 
     def __init__(self, raw: Design, centre: Array, factor: Array) -> None:
         self.raw, self.centre, self.factor = raw, centre, factor
-        self.shape, self.sparse = raw.shape, raw.sparse
+        self.shape, self.sparse, self.streamed = raw.shape, raw.sparse, raw.streamed
 
     @classmethod
     def centred(cls, raw: Design, mean: Array, deviation: Array, scale: Array) -> "Scaled":
@@ -57,11 +57,11 @@ class Scaled(Design):
         values.data *= np.repeat(self.factor[index], np.diff(values.indptr))
         return values, (shift - inside) * self.factor[index]
 
-    def large_products(self, residuals: Array, shares: Array, floors: Array) -> tuple[Array, Array]:
-        sums = residuals.sum(axis=1)
-        with np.errstate(all="ignore"):  # a floor of NaN is always reached
-            floors = floors / self.factor - np.abs(self.centre) * np.max(np.abs(sums) / shares)
-        index, products = self.raw.large_products(residuals, shares, floors)
+    def large_products(self, basis: Array, mixing: Array | None, floors: Array) -> tuple[Array, Array]:
+        sums = basis.sum(axis=1) if mixing is None else mixing @ basis.sum(axis=1)
+        with np.errstate(all="ignore"):
+            floors = floors / self.factor - np.abs(self.centre) * np.abs(sums).max()
+        index, products = self.raw.large_products(basis, mixing, floors)
         products -= sums[:, None] * self.centre[index]
         products *= self.factor[index]
         return index, products

@@ -34,14 +34,13 @@ class Compressed(Design):
     def sparse_columns(self, index: Array) -> tuple[Sparse, Array]:
         return self.values[:, index], np.zeros(len(index))
 
-    def large_products(self, residuals: Array, shares: Array, floors: Array) -> tuple[Array, Array]:
+    def large_products(self, basis: Array, mixing: Array | None, floors: Array) -> tuple[Array, Array]:
         # |x'r| <= |x|_1 max |r| rules out the rare columns, which are most of them, without a product.
-        with np.errstate(all="ignore"):
-            reach = np.max(np.abs(residuals).max(axis=1) / shares)
-            index = np.flatnonzero(~(self._l1_norms * reach < floors))
-        products = (self.values[:, index].T @ residuals.T).T
-        kept = reaching(products, shares, floors[index])
-        return index[kept], products.take(kept, axis=1)
+        index = np.flatnonzero(
+            ~(self._l1_norms * np.abs(basis if mixing is None else mixing @ basis).max() < floors)
+        )
+        kept, products = reaching((self.values[:, index].T @ basis.T).T, mixing, floors[index])
+        return index[kept], products
 
     @cached_property
     def _l1_norms(self) -> Array:

@@ -11,20 +11,26 @@ from riata.arrays import Array
 from riata.compiled import vector_kernel
 
 DEPTH = 4
+RESTART = 0.7  # older differences are forgotten when a turn leaves more than this share of the residual
+LATEST, MIXED = DEPTH, DEPTH + 1  # the slots of the history that follow the differences
 COEF, GRADIENT, RESIDUAL = range(3)
 
 
 class Anderson:
     def __init__(self, count: int, norms: Array) -> None:
         self.norms, self.turn = norms, 0
-        self.history = np.empty((count, DEPTH + 1, 3, len(norms)))
-        self.curvatures = np.zeros((count, DEPTH))
+        self.history = np.empty((count, DEPTH + 2, 3, len(norms)))
+        self.curvatures, self.sizes = np.zeros((count, DEPTH)), np.full(count, np.inf)
 
-    def mix(self, which: Array, coefs: Array, gradients: Array, residuals: Array) -> tuple[Array, Array]:
+    def mix(
+        self, which: Array, coefs: Array, gradients: Array, residuals: Array, sizes: Array
+    ) -> tuple[Array, Array]:
         """Record new iterates of the lams `which`, and return their anchors with the gradients there."""
+        self.curvatures[which[sizes > RESTART * self.sizes[which]]] = 0
+        self.sizes[which] = sizes
         _mix(self.history, self.curvatures, self.turn, which, self.norms, coefs, gradients, residuals)
         self.turn += 1
-        return self.history[which, DEPTH, COEF], self.history[which, DEPTH, GRADIENT]
+        return self.history[which, MIXED, COEF], self.history[which, MIXED, GRADIENT]
 
 
 @vector_kernel
@@ -38,14 +44,17 @@ def _mix(
     gradients: Array,
     residuals: Array,
 ) -> None:
-    """history[lam] holds DEPTH conjugate differences, and then the last combination."""
+    """history[lam] holds DEPTH conjugate differences, the latest iterate and the combination."""
     m, slot = len(norms), turn % DEPTH
     for i in range(len(which)):
         own, curvature = history[which[i]], curvatures[which[i]]
         for j in range(m):
-            for part, value in enumerate((coefs[i, j], gradients[i, j], residuals[i, j] * norms[j])):
-                own[slot, part, j] = value - own[DEPTH, part, j] if turn else 0.0
-                own[DEPTH, part, j] = value
+            coef, gradient, residual = coefs[i, j], gradients[i, j], residuals[i, j] * norms[j]
+            if turn == 0 or np.sign(coef) != np.sign(own[LATEST, COEF, j]):  # leave out the jump at a kink
+                own[LATEST, RESIDUAL, j] = residual - gradient + own[LATEST, GRADIENT, j]
+            for part, value in enumerate((coef, gradient, residual)):
+                own[slot, part, j] = value - own[LATEST, part, j] if turn else 0.0
+                own[LATEST, part, j] = own[MIXED, part, j] = value
         for age in range(DEPTH - 1, 0, -1):
             older = (turn + DEPTH - age) % DEPTH
             if curvature[older] > 0:
@@ -56,7 +65,7 @@ def _mix(
         for age in range(DEPTH - 1, -1, -1):
             older = (turn + DEPTH - age) % DEPTH
             if curvature[older] > 0:
-                _project(own, DEPTH, older, curvature[older])
+                _project(own, MIXED, older, curvature[older])
 
 
 @vector_kernel

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from riata.arrays import Array, frozen
-from riata.certificate.separable import residuals
+from riata.certificate.separable import penalty_table, residuals
 from riata.penalties.blocks import Blocks, Level
 from riata.problem import Problem
 
@@ -17,13 +17,17 @@ LONE = -1  # the group of a coordinate that is in none
 
 class Coordinates:
     def __init__(self, problem: Problem) -> None:
-        self.problem, blocks, size = problem, problem.blocks, problem.size
-        self.intercepts = size + np.arange(problem.width * problem.intercept)
-        # Kernels read the penalty from this table, which has a column for each coordinate.
-        self.table = np.empty((9, size + len(self.intercepts)))
-        rows = (*blocks.l1, *blocks.l2, *blocks.folded, blocks.lower, blocks.upper, problem.flat_norms)
-        np.stack(rows, out=self.table[:, :size])
-        self.table[:, size:] = np.array([0, 0, 0, 0, 0, 0, -np.inf, np.inf, 1])[:, None]
+        self.problem = problem
+        self.intercepts = problem.size + np.arange(problem.width * problem.intercept)
+        self.table = penalty_table(problem, len(self.intercepts))
+
+    def in_group_order(self, chosen: Array) -> Array:
+        """The flat coefficients in a mask, and the rest of their groups, each group together."""
+        blocks = self.problem.blocks
+        if not blocks.has_groups:
+            return np.flatnonzero(chosen)
+        whole = blocks.group_norms(chosen)[blocks.group_of] > 0
+        return np.concatenate([blocks.members[whole], np.flatnonzero(chosen & ~blocks.grouped)])
 
     @cached_property
     def group(self) -> Array:
@@ -51,9 +55,15 @@ class Selection:
             l1, l2, folded, table[6], table[7], members, starts, level, whole.gamma, whole.flat
         )
 
-    def residuals(self, lams: Array, coefs: Array, gradients: Array) -> Array:
-        """The certificate's signed residual, for a batch of points."""
-        return residuals(self.blocks, self.norms, self.coordinates.problem.null, lams, coefs, gradients)
+    def residuals(self, lams: Array, coefs: Array, gradients: Array) -> tuple[Array, Array]:
+        """The certificate's signed residuals at a batch of points, and the largest at each."""
+        return residuals(self.table, self.blocks, self.coordinates.problem.null, lams, coefs, gradients)
+
+    def by_group(self, scores: Array) -> Array:
+        """The scores, with each member of a group given the length of its group's."""
+        if (blocks := self.blocks).has_groups:
+            scores[blocks.members] = blocks.group_norms(scores)[blocks.group_of]
+        return scores
 
     def penalty(self, coef: Array, lam: float) -> float:
         blocks, size = self.blocks, np.abs(coef)

@@ -16,6 +16,15 @@ class Hessian:
         self.rough = rough  # its entries are good to float32 only
         self._buffer, self._filled = np.empty((0, 0)), 0
 
+    def compact(self) -> None:
+        """Hold a rough matrix in float32 from now on."""
+        self._buffer = self._buffer.astype(np.float32 if self.rough else float)
+
+    @property
+    def exact(self) -> bool:
+        """Whether the matrix has been formed, and in float64."""
+        return self._filled > 0 and not self.rough
+
     @property
     def matrix(self) -> Array:
         return self.buffer[: self.work.size, : self.work.size]
@@ -26,17 +35,27 @@ class Hessian:
         old, size = self._filled, self.work.size
         if old < size:
             if len(self._buffer) < size:
-                known, capacity = self._buffer[:old, :old], room(size, self.work.coordinates.table.shape[1])
-                self._buffer = np.empty((capacity, capacity))
+                known, capacity = self._buffer[:old, :old], self._capacity()
+                self._buffer = np.empty((capacity, capacity), known.dtype)
                 self._buffer[:old, :old] = known
             rows = self._rows(old)
             self._buffer[old:size, :size], self._buffer[:old, old:size] = rows, rows[:, :old].T
             self._filled = size
         return self._buffer
 
+    def _capacity(self) -> int:
+        work, most = self.work, self.work.coordinates.table.shape[1]
+        # A quadratic loss keeps its Hessian, whose working set is likely to grow to twice the rows.
+        expected = (
+            min(2 * work.problem.design.shape[0], most // 3, 1000) if work.problem.loss.quadratic else 0
+        )
+        return room(max(work.size, 2 * expected // 3), most)
+
     def apply(self, directions: Array) -> Array:
         """H v for each row v."""
-        return directions @ self.matrix if self._filled else self._through_columns(directions)
+        if not self._filled:
+            return self._through_columns(directions)
+        return directions.astype(self._buffer.dtype, copy=False) @ self.matrix
 
     def _through_columns(self, directions: Array) -> Array:
         return self.work.backward(self.curvature.apply(self.work.forward(directions)))

@@ -1,106 +1,132 @@
-"""Checking a batch of solutions over all columns, and choosing the next working set from what that shows.
+"""Checking solutions on the coefficients outside the working set, and choosing those that should join it.
 
-A coefficient at zero whose gradient is below its threshold has a residual of exactly zero. So the check asks
-the design only for the columns whose gradient comes near it: the suspects.
+A coefficient at zero whose gradient is provably below its threshold has a residual of exactly zero. So only
+the suspects are looked at closely: those that may be above it now, or that look set to be at a later lam.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from riata.arrays import Array
-from riata.fast.coordinates import Selection
-from riata.fast.newton import Trail
+from riata.fast.coordinates import Coordinates, Selection
+from riata.fast.sketch import Sketch, sketch
+from riata.fast.trail import forecast
 from riata.fast.working_set import WorkingSet
 
-SUSPECT = 0.7  # of the threshold
-MARGIN = 1.08  # on a predicted gradient
+MARGIN = 1.04  # on a forecast gradient
+LOOSEST = 0.12  # the radius of a sketch, as a share of a low threshold
+LEAST_SKETCHED = 400_000  # entries of X
+FEWEST_LAMS = 8  # a batch is not shortened below this
 
 
-@dataclass(frozen=True, eq=False)
-class Checked:
-    """A trail on `selection`, which lists the `inside` coordinates of the working set and then the suspects."""
+@dataclass(eq=False)
+class Suspects:
+    """Coefficients held at zero, with their gradients at each lam: exact wherever they could violate."""
 
     selection: Selection
-    inside: int
-    trail: Trail
-    violations: Array
+    lams: Array
+    gradients: Array
 
-    def on(self, places: Array) -> Trail:
-        trail = self.trail
-        return Trail(trail.lams, trail.coefs.take(places, axis=1), trail.gradients.take(places, axis=1))
+    def __post_init__(self) -> None:
+        zeros = np.zeros(self.gradients.shape)
+        self.residuals, self.worst = self.selection.residuals(self.lams, zeros, self.gradients)
 
+    def scores(self, later: Array) -> Array:
+        """How far each is likely to be over its threshold at each of the `later` lams."""
+        gradients = MARGIN * forecast(self.lams, self.gradients, later)
+        return np.abs(self.selection.residuals(later, np.zeros(gradients.shape), gradients)[0])
 
-def check(work: WorkingSet, lams: Array, coefs: Array, gradients: Array | None = None) -> Checked:
-    """`gradients` may be given if the working set is complete."""
-    selection = work.selection
-    if work.complete:
-        gradients = work.gradient(coefs) if gradients is None else gradients
-    else:
-        per_row = work.problem.loss.gradient(work.eta(coefs))
-        selection, gradients = _suspects(work, lams, per_row)
-        coefs = np.concatenate([coefs, np.zeros((len(lams), selection.size - work.size))], axis=1)
-    violations = np.abs(selection.residuals(lams, coefs, gradients))
-    return Checked(selection, work.size, Trail(lams, coefs, gradients), violations)
+    def joining(self, solved: int, lams: Array, most: int) -> tuple[int, Array]:
+        """How many of `lams` to solve next, and about `most` flat coefficients that they will need.
 
-
-def _suspects(work: WorkingSet, lams: Array, per_row: Array) -> tuple[Selection, Array]:
-    problem, width = work.problem, work.problem.width
-    blocks, count = problem.blocks, len(lams)
-    # threshold(lam) >= share * threshold(lams[0]), where share = lam / lams[0]
-    floors = blocks.l1.at(lams[0]) + blocks.folded.at(lams[0]) if blocks.has_folded else blocks.l1.at(lams[0])
-    floors[work.index] = floors[blocks.members] = 0
-    floors *= 2 * work.size < problem.size  # with most columns in, few are worth leaving out
-    shares = lams / lams[0] if lams[0] else np.ones(count)
-    by_output = per_row.reshape(count, -1, width).swapaxes(1, 2).reshape(count * width, -1)
-    floors = floors if width == 1 else floors.reshape(-1, width).min(axis=1)
-    columns, products = problem.design.large_products(by_output, np.repeat(SUSPECT * shares, width), floors)
-
-    found = columns if width == 1 else (columns * width + np.arange(width)[:, None]).ravel()
-    outside = np.zeros(problem.size, bool)
-    outside[found] = True
-    outside[work.index] = False
-    index = np.concatenate([work.index, in_group_order(work, outside)])
-    place = np.empty(problem.size, np.intp)
-    place[found] = np.arange(len(found))
-    gradients = products.reshape(count, -1).take(place[index], axis=1)
-    if problem.intercept:
-        gradients = np.concatenate([by_output.sum(axis=1).reshape(count, width), gradients], axis=1)
-    return Selection(work.coordinates, np.concatenate([work.coordinates.intercepts, index])), gradients
+        Violators at the rows from `solved` on come first.
+        """
+        count = len(lams)
+        counts = np.array([min(count, max(count * thirds // 3, FEWEST_LAMS)) for thirds in (3, 2, 1)])
+        for count, score in zip(counts, self.scores(lams[counts - 1]), strict=True):  # noqa: B007
+            if np.count_nonzero(score) <= 2 * most:
+                break
+        if solved < len(self.lams):
+            found = np.abs(self.residuals[solved:]).max(axis=0)
+            score = np.where(found > 0, found + score.max(initial=0.0), score)
+        score = self.selection.by_group(score)
+        cut = np.partition(score, -most)[-most] if np.count_nonzero(score) > most else 0.0
+        return int(count), self.selection.index[score >= cut if cut > 0 else score > 0]
 
 
-def in_group_order(work: WorkingSet, chosen: Array) -> Array:
-    """The flat coefficients in a mask, with the members of each group together."""
-    blocks = work.problem.blocks
-    if not blocks.has_groups:
-        return np.flatnonzero(chosen)
-    return np.concatenate([blocks.members[chosen[blocks.members]], np.flatnonzero(chosen & ~blocks.grouped)])
+class Screen:
+    def __init__(self, coordinates: Coordinates) -> None:
+        self.coordinates, self.problem = coordinates, coordinates.problem
+        size, width = self.problem.size, self.problem.width
+        slope = coordinates.table[0:2, :size] + coordinates.table[4:6, :size]
+        slope[:, self.problem.blocks.members] = 0
+        # The least threshold of each column is fixed + rate * lam, or more.
+        self.fixed, self.rate = slope.reshape(2, -1, width).min(axis=2) if width > 1 else slope
 
+    def at_start(self, work: WorkingSet, lam: float, gradient: Array, ahead: float) -> Suspects:
+        """The suspects down to lam = `ahead`, from one gradient over all the coefficients."""
+        floors = np.repeat(self.fixed + ahead * self.rate, self.problem.width)
+        outside = MARGIN * np.abs(gradient) >= floors
+        outside[work.index] = False
+        index = self.coordinates.in_group_order(outside)
+        return Suspects(Selection(self.coordinates, index), np.array([lam]), gradient[None, index])
 
-def wanted(checked: Checked, solved: int, lam: float, most: int) -> Array:
-    """A mask of the coordinates likely to be non-zero from row `solved` of the trail down to `lam`.
+    def suspects(self, work: WorkingSet, lams: Array, per_row: Array, ahead: float) -> Suspects:
+        """The suspects at `lams` and down to `ahead`, from the gradients of the loss in eta."""
+        problem, count, width = self.problem, len(lams), self.problem.width
+        # Divided by its share of the first lam, every gradient can be held to that lam's thresholds.
+        shares = np.maximum(lams / lams[0], 1e-30)[:, None] if lams[0] else np.ones((1, 1))
+        per_row = per_row.reshape(count, -1, width).swapaxes(1, 2).reshape(count, -1)
+        rows = np.empty((count + 1, per_row.shape[1]))
+        np.divide(per_row, shares, out=rows[:-1])
+        rows[-1] = forecast(lams, per_row, np.array([ahead])) * (MARGIN * lams[0] / ahead if ahead else 1e30)
+        columns, products = self._large_products(work, rows.reshape((count + 1) * width, -1), lams[0])
+        gradients = products[: count * width].reshape(count, -1) * shares
+        if width == 1 and not problem.blocks.has_groups:
+            return Suspects(Selection(self.coordinates, columns), lams, gradients)
 
-    It has the present non-zeros, and about `most` of the zeros outside the working set.
-    """
-    selection, trail = checked.selection, checked.trail
-    lams, last = trail.lams, trail.gradients[-1]
-    earlier = max(len(lams) - 4, 0)
-    if lam < lams[-1] < lams[earlier] < np.inf:
-        last = last + (last - trail.gradients[earlier]) * min(
-            (lams[-1] - lam) / (lams[earlier] - lams[-1]), 10
-        )
-    scores = np.abs(selection.residuals(np.array([lam]), np.zeros((1, selection.size)), MARGIN * last[None]))[
-        0
-    ]
-    if solved < len(lams):
-        found = checked.violations[solved:].max(axis=0)
-        scores = np.where(found > 0, found + scores.max(), scores)
-    scores[trail.coefs[max(solved - 3, 0) :].any(axis=0)] = np.inf
-    scores[: len(selection.coordinates.intercepts)] = np.inf
-    blocks = selection.blocks
-    if blocks.has_groups:
-        scores[blocks.members] = blocks.group_norms(scores)[blocks.group_of]
-    chosen, outside = scores > 0, scores[checked.inside :]
-    if np.count_nonzero(chosen[checked.inside :]) > most:
-        chosen[checked.inside :] = outside >= np.partition(outside, -most)[-most]
-    return chosen
+        found = (columns * width + np.arange(width)[:, None]).ravel()
+        outside, place = np.zeros(problem.size, bool), np.empty(problem.size, np.intp)
+        outside[found], place[found] = True, np.arange(len(found))
+        outside[work.index] = False
+        index = self.coordinates.in_group_order(outside)
+        return Suspects(Selection(self.coordinates, index), lams, gradients.take(place[index], axis=1))
+
+    def _large_products(self, work: WorkingSet, rows: Array, lam: float) -> tuple[Array, Array]:
+        """The columns whose product with some row may reach their threshold at lam, and those products.
+
+        The rows of the forecast come last.
+        """
+        design, width = self.problem.design, self.problem.width
+        floors = self.fixed + lam * self.rate
+        if width == 1:
+            floors[work.index] = np.inf
+        if (rough := self._sketch(rows[:-width], lam)) is None:
+            return design.large_products(rows, None, floors)
+        floors -= rough.radius * self.problem.norms
+        columns, products = design.large_products(rough.basis, rough.mixing(rows), floors)
+        doubtful = np.flatnonzero(~(np.abs(products[:-width]).max(axis=0) < floors[columns]))
+        if len(doubtful) > design.shape[1] // 10:
+            return columns, design.rmatmul(rows).take(columns, axis=1)
+        if len(doubtful):
+            products[:, doubtful] = rows @ design.columns(columns[doubtful])
+        return columns, products
+
+    def _sketch(self, rows: Array, lam: float) -> Sketch | None:
+        design = self.problem.design
+        if (
+            design.sparse
+            or design.streamed
+            or self.problem.width > 1
+            or np.prod(design.shape) < LEAST_SKETCHED
+        ):
+            return None
+        return sketch(rows, self.problem.loss.row_weights, LOOSEST * lam * self._low_rate)
+
+    @cached_property
+    def _low_rate(self) -> float:
+        """Few columns have a lower threshold than this, for each unit of lam and of their norm."""
+        rates = self.rate / self.problem.norms
+        return float(np.partition(rates, len(rates) // 20)[len(rates) // 20])

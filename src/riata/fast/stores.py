@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from riata.arrays import Array
 from riata.design.base import Design
 
+MOST_COPIED = 30_000_000  # entries of a dense X
 CHUNK = 1_000_000  # entries weighted at a time for a Gram matrix
 
 
@@ -50,10 +51,10 @@ class DenseStore(Store):
         self._single, self._cast = np.empty((0, design.shape[0]), np.float32), 0
 
     def append(self, columns: Array) -> None:
-        held = len(self)
+        held, (n, p) = len(self), self.design.shape
         super().append(columns)
         if len(self) > len(self._buffer):
-            self._buffer = np.empty((room(len(self), self.design.shape[1] + 1), self.design.shape[0]))
+            self._buffer = np.empty((room(len(self), min(p + 1, MOST_COPIED // n)), n))
             self._buffer[:held] = self.rows
         self.rows = self._buffer[: len(self)]
         self.rows[held:] = self.design.columns(columns).T
@@ -61,11 +62,12 @@ class DenseStore(Store):
     def values(self, rough: bool) -> Array:
         if not rough:
             return self.rows
-        if len(self._single) < len(self):
+        if len(self._single) < len(self.rows):
             self._single, self._cast = np.empty(self._buffer.shape, np.float32), 0
-        self._single[self._cast : len(self)] = self.rows[self._cast :]
-        self._cast = len(self)
-        return self._single[: len(self)]
+        if self._cast < len(self.rows):
+            self._single[self._cast : len(self.rows)] = self.rows[self._cast :]
+            self._cast = len(self.rows)
+        return self._single[: self._cast]
 
     def forward(self, coefs: Array, rough: bool) -> Array:
         rows = self.values(rough)
@@ -77,6 +79,9 @@ class DenseStore(Store):
 
     def gram(self, weights: Array, first: int, rough: bool) -> Array:
         rows = self.values(rough)
+        if (weights == weights[0]).all():  # no weighted copy is needed
+            new = rows[first:]
+            return np.concatenate([new @ rows[:first].T, new @ new.T], axis=1) * rows.dtype.type(weights[0])
         if 2 * first > len(rows):
             return (rows[first:] * weights.astype(rows.dtype)) @ rows.T
         root, step = np.sqrt(weights).astype(rows.dtype), max(CHUNK // len(rows), 2 * len(rows))
@@ -134,4 +139,4 @@ class InPlaceStore(Store):
 
 def room(needed: int, most: int) -> int:
     """The capacity to allocate, so that a growing array is seldom copied."""
-    return max(needed, min(needed + needed // 3 + 64, most))
+    return max(needed, min(needed + needed // 2 + 128, most))

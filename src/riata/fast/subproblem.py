@@ -5,6 +5,8 @@ from abc import ABC, abstractmethod
 from riata.arrays import Array
 from riata.fast.hessian import Hessian
 
+EXACT = 1e-4  # of the tolerance: under a quadratic loss, which is its own model, so small a violation counts
+
 
 class Subproblem(ABC):
     """Minimises gradient.(b - anchor) + (b - anchor)'H(b - anchor) / 2 + penalty(b; lam), for one frozen H.

@@ -4,9 +4,8 @@ import numpy as np
 
 from riata.arrays import Array
 from riata.fast.coordinates import Coordinates, Selection
-from riata.fast.stores import DenseStore, InPlaceStore, SparseStore, Store
+from riata.fast.stores import MOST_COPIED, DenseStore, InPlaceStore, SparseStore, Store
 
-MOST_COPIED = 30_000_000  # entries of a dense X
 MOST_DENSIFIED = 1_000_000  # entries of a sparse X
 LEAST_ROUGH = 100_000  # entries: float32 saves nothing on fewer
 
@@ -54,6 +53,8 @@ class WorkingSet:
         entries = design.shape[0] * count
         if design.sparse:
             return DenseStore if entries <= MOST_DENSIFIED else SparseStore
+        if design.streamed and 4 * count > design.shape[1]:
+            return InPlaceStore
         # With every column in, a quadratic loss needs one Gram matrix and nothing more of X.
         once = self.problem.loss.quadratic and self.complete and design.shape[0] > 2 * count
         return InPlaceStore if entries > (MOST_DENSIFIED if once else MOST_COPIED) else DenseStore

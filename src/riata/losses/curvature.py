@@ -46,3 +46,14 @@ class Softmax(Curvature):
 
     def apply(self, directions: Array) -> Array:
         return self.diagonal * (directions - (self.probabilities * directions).sum(axis=-1, keepdims=True))
+
+    def gram(self, columns: Array) -> Array:
+        (n, m), outputs = columns.shape, self.diagonal.shape[1]
+        hessian = np.zeros((m * outputs, m * outputs))
+        for rows in np.array_split(np.arange(n), 1 + n * m * outputs // 2_000_000):
+            part, root = columns[rows], np.sqrt(self.weights[rows, None]) * self.probabilities[rows]
+            spread = (part[:, :, None] * root[:, None, :]).reshape(len(rows), m * outputs)
+            hessian -= spread.T @ spread
+            for k in range(outputs):
+                hessian[k::outputs, k::outputs] += part.T * self.diagonal[rows, k] @ part
+        return hessian

@@ -74,7 +74,7 @@ class BlockDescent(Subproblem):
                 break
             if ending == "coarse" or (ending == "solved" and (wary or not form.exact)):
                 anchor, gradient = coef, gradient + form.times(coef - anchor)
-                residual = np.abs(self.work.selection.residuals(lam, coef[None], gradient[None])).max()
+                residual = self.work.selection.residuals(lam, coef[None], gradient[None])[1][0]
                 ending = "solved" if residual * null.unit <= 1.5 * tol else "coarse"
             if ending == "solved":
                 self.failures = 0

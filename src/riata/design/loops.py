@@ -1,0 +1,88 @@
+"""Passes over a dense matrix that BLAS and NumPy do not run at the speed of memory.
+
+Each takes a C-ordered `x`; a matrix in Fortran order goes to the twin that expects its transpose.
+"""
+
+from riata.arrays import Array
+from riata.compiled import vector_kernel
+
+BUNDLE = 4  # vectors that share one reading of x
+
+
+@vector_kernel
+def combine_rows(x: Array, r: Array, out: Array) -> None:
+    """out += r x, for whole bundles of rows of r, whose columns are padded with zeros to a multiple of 4."""
+    last = len(x) - 1
+    for i in range(0, len(x), 4):
+        i1, i2, i3 = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+        for k in range(0, len(r), BUNDLE):
+            a = (r[k, i], r[k, i + 1], r[k, i + 2], r[k, i + 3])
+            b = (r[k + 1, i], r[k + 1, i + 1], r[k + 1, i + 2], r[k + 1, i + 3])
+            c = (r[k + 2, i], r[k + 2, i + 1], r[k + 2, i + 2], r[k + 2, i + 3])
+            d = (r[k + 3, i], r[k + 3, i + 1], r[k + 3, i + 2], r[k + 3, i + 3])
+            for j in range(x.shape[1]):
+                s, t, u, v = x[i, j], x[i1, j], x[i2, j], x[i3, j]
+                out[k, j] += a[0] * s + a[1] * t + a[2] * u + a[3] * v
+                out[k + 1, j] += b[0] * s + b[1] * t + b[2] * u + b[3] * v
+                out[k + 2, j] += c[0] * s + c[1] * t + c[2] * u + c[3] * v
+                out[k + 3, j] += d[0] * s + d[1] * t + d[2] * u + d[3] * v
+
+
+@vector_kernel
+def dot_rows(x: Array, r: Array, out: Array) -> None:
+    """out = r x', for whole bundles of rows of r."""
+    half = (len(x) + 1) // 2
+    for j in range(half):
+        far = min(j + half, len(x) - 1)
+        for k in range(0, len(r), BUNDLE):
+            a = b = c = d = e = f = g = h = 0.0
+            for i in range(x.shape[1]):
+                s, t = x[j, i], x[far, i]
+                a, b, c, d = a + s * r[k, i], b + s * r[k + 1, i], c + s * r[k + 2, i], d + s * r[k + 3, i]
+                e, f, g, h = e + t * r[k, i], f + t * r[k + 1, i], g + t * r[k + 2, i], h + t * r[k + 3, i]
+            out[k, j], out[k + 1, j], out[k + 2, j], out[k + 3, j] = a, b, c, d
+            out[k, far], out[k + 1, far], out[k + 2, far], out[k + 3, far] = e, f, g, h
+
+
+@vector_kernel
+def gather_columns(x: Array, rows: Array, columns: Array, out: Array) -> None:
+    """out = x[rows][:, columns]', in strips that keep the lines being written in the cache."""
+    for first in range(0, len(columns), 256):
+        strip, part = columns[first : first + 256], out[first : first + 256]
+        for i in range(len(rows)):
+            row = rows[i]
+            for j in range(len(strip)):
+                part[j, i] = x[row, strip[j]]
+
+
+@vector_kernel
+def sums_by_row(x: Array, weights: Array, origin: Array, first: Array, second: Array) -> None:
+    """Add the weighted sums of x - origin, and of its square, down each column."""
+    last = len(x) - 1
+    for i in range(0, len(x), 3):
+        i1, i2 = min(i + 1, last), min(i + 2, last)
+        a, b, c = weights[i], weights[i1] * (i1 > i), weights[i2] * (i2 > i1)
+        for j in range(x.shape[1]):
+            s, t, u = x[i, j] - origin[j], x[i1, j] - origin[j], x[i2, j] - origin[j]
+            first[j] += a * s + b * t + c * u
+            second[j] += a * s * s + b * t * t + c * u * u
+
+
+@vector_kernel
+def sums_by_column(x: Array, weights: Array, origin: Array, first: Array, second: Array) -> None:
+    """`sums_by_row` of x'."""
+    for j in range(len(x)):
+        total, squares, start = 0.0, 0.0, origin[j]
+        for i in range(x.shape[1]):
+            deviation = x[j, i] - start
+            total += weights[i] * deviation
+            squares += weights[i] * deviation * deviation
+        first[j], second[j] = total, squares
+
+
+@vector_kernel
+def mark_reaching(x: Array, floors: Array, found: Array) -> None:
+    """Mark the columns of x with an entry that is not smaller in size than their floor."""
+    for i in range(len(x)):
+        for j in range(len(floors)):
+            found[j] |= not abs(x[i, j]) < floors[j]

@@ -1,0 +1,135 @@
+"""Ridge paths by one factorisation.
+
+With more penalised columns than rows, every solution lies in the row space of X, so N new columns that
+have the same inner products between rows stand in for them. For least squares, one eigendecomposition of
+the Gram matrix then gives every lam.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import scipy.sparse as sp
+
+from riata.arrays import Array
+from riata.certificate.separable import largest, violations
+from riata.design.columns import Columns
+from riata.design.dense import Dense
+from riata.fast.coordinates import Coordinates
+from riata.fast.walk import MOST_BATCHED, walk
+from riata.fast.working_set import WorkingSet
+from riata.penalties.elastic_net import HalfSquares
+from riata.problem import Problem
+from riata.solver import Settings, Solutions
+
+MOST_FACTORED = 4_000  # the lesser of the rows and the columns
+FEWEST_LAMS = 5  # for fewer, Cholesky factors are cheaper than eigenvectors
+
+
+def is_ridge(problem: Problem, lams: Array) -> bool:
+    """Whether the penalty is lam * sum_j f_j |B_j|^2 / 2 over the rows B_j, at a size that can be factored."""
+    blocks, (n, p) = problem.blocks, problem.design.shape
+    if blocks.l1.rate.any() or blocks.has_folded or blocks.has_groups or blocks.bounded.any():
+        return False
+    rates = blocks.l2.rate.reshape(p, -1)
+    if blocks.l1.fixed.any() or blocks.l2.fixed.any() or (rates != rates[:, :1]).any() or not rates.any():
+        return False
+    wide = np.count_nonzero(rates[:, 0]) > 1.5 * n and len(problem.free) < n
+    return n <= MOST_FACTORED if wide else _by_eigenvectors(problem, lams)
+
+
+def _by_eigenvectors(problem: Problem, lams: Array) -> bool:
+    return problem.loss.quadratic and len(lams) >= FEWEST_LAMS and problem.design.shape[1] <= MOST_FACTORED
+
+
+def ridge_path(problem: Problem, lams: Array, settings: Settings) -> Solutions:
+    rates = problem.blocks.l2.rate[:: problem.width]
+    inner, lift = problem, None
+    if np.count_nonzero(rates) > 1.5 * problem.design.shape[0]:
+        inner, lift = _in_row_space(problem, rates)
+    if _by_eigenvectors(inner, lams):
+        coefs, intercepts = _least_squares_path(inner, lams)
+        settings.advance(len(lams))
+    else:
+        solved = walk(inner, lams, replace(settings, start=None, tol=settings.tol / 2))
+        coefs, intercepts = solved.coefs.toarray(), solved.intercepts
+    solutions = Solutions(lams, coefs if lift is None else lift(coefs), intercepts, np.empty(len(lams)))
+
+    step = max(1, MOST_BATCHED // (max(problem.design.shape) * problem.width))
+    for part in (slice(first, first + step) for first in range(0, len(lams), step)):
+        eta = problem.eta(solutions.coefs[part], intercepts[part])
+        gradients, slack = problem.pull_back(problem.loss.gradient(eta))
+        solutions.kkt[part] = largest(
+            problem, violations(problem, lams[part], solutions.coefs[part], gradients), slack
+        )
+    for i in np.flatnonzero(solutions.kkt > settings.tol):  # columns of very unequal scale lose digits
+        again = walk(problem, lams[i : i + 1], Settings(settings.tol, settings.max_iter, solutions.point(i)))
+        solutions.coefs[i], intercepts[i], solutions.kkt[i] = (
+            again.point(0).coef,
+            again.intercepts[0],
+            again.kkt[0],
+        )
+    return solutions
+
+
+def _least_squares_path(problem: Problem, lams: Array) -> tuple[Array, Array]:
+    """b = -(G + lam F)^-1 g for the penalised columns, once the free ones are projected out of G."""
+    null, (_, p), width = problem.null, problem.design.shape, problem.width
+    work = WorkingSet(Coordinates(problem), np.arange(problem.size))
+    gram = work.gram(problem.loss.curvature(null.eta).diagonal.reshape(-1, width)[:, 0])
+    ones = work.store.ones
+    rates = np.concatenate([np.zeros(ones), problem.blocks.l2.rate[::width]])
+    scale = 1 / np.where(rates > 0, np.sqrt(rates), np.concatenate([np.ones(ones), problem.norms]))
+    gram *= np.outer(scale, scale)
+    gradient = np.concatenate([np.zeros((ones, width)), null.gradient.reshape(p, width)]) * scale[:, None]
+    free, shrunk = np.flatnonzero(rates == 0), np.flatnonzero(rates)
+    inverse = np.linalg.pinv(gram[np.ix_(free, free)], rcond=1e-13, hermitian=True)
+    follow = inverse @ gram[np.ix_(free, shrunk)]
+    values, vectors = np.linalg.eigh(gram[np.ix_(shrunk, shrunk)] - gram[np.ix_(shrunk, free)] @ follow)
+    pull = ((follow.T @ gradient[free] - gradient[shrunk]).T @ vectors) * (values > 1e-15 * values[-1])
+    along = pull / np.maximum(values + lams[:, None, None], 1e-300)
+
+    change = np.empty((len(lams), width, len(rates)))
+    change[..., shrunk] = (along.reshape(-1, len(shrunk)) @ vectors.T).reshape(along.shape)
+    change[..., free] = -change[..., shrunk] @ follow.T - gradient[free].T @ inverse
+    change *= scale
+    coefs = null.coef + change[..., ones:].swapaxes(1, 2).reshape(len(lams), -1)
+    return coefs, null.intercept + change[..., :ones].sum(axis=2).reshape(len(lams), *problem.loss.outputs)
+
+
+def _in_row_space(problem: Problem, rates: Array) -> tuple[Problem, Callable[[Array], Array]]:
+    """The same problem on the free columns and Z, where Z Z' = X F^-1 X'; and the way back from its coefficients."""
+    design, free, width = problem.design, problem.free, problem.width
+    (n, p), root = design.shape, np.sqrt(problem.loss.row_weights)
+    inverse = np.divide(1, rates, out=np.zeros(p), where=rates > 0)
+    if design.sparse:
+        stored, shift = design.sparse_columns(np.arange(p))
+        cross = stored @ (inverse * shift) - inverse @ shift**2 / 2
+        kernel = (stored @ sp.diags_array(inverse) @ stored.T).toarray() - cross - cross[:, None]
+    else:
+        kernel = np.zeros((n, n))
+        for part in np.array_split(np.arange(p), 1 + p // max(n, 1_000_000 // n)):
+            block = design.columns(part) * np.sqrt(inverse[part])
+            kernel += block @ block.T
+    values, vectors = np.linalg.eigh(kernel * np.outer(root, root))
+    kept = values > 1e-14 * values[-1]
+    lengths, vectors = np.sqrt(values[kept]), vectors[:, kept]
+    columns = np.concatenate([design.columns(free), vectors * lengths / root[:, None]], axis=1)
+    factors = np.repeat(np.arange(columns.shape[1]) >= len(free), width).astype(float)
+    norms = np.concatenate([problem.norms[free], lengths])
+    inner = Problem(
+        Dense(np.ascontiguousarray(columns)),
+        problem.loss,
+        (HalfSquares(factors),),
+        problem.intercept,
+        norms,
+        Columns(len(norms)),
+    )
+
+    def lift(coefs: Array) -> Array:
+        by_output = coefs.reshape(len(coefs), -1, width).swapaxes(1, 2).reshape(-1, len(norms))
+        lifted = design.rmatmul((by_output[:, len(free) :] / lengths) @ vectors.T * root) * inverse
+        lifted[:, free] = by_output[:, : len(free)]
+        return lifted.reshape(len(coefs), width, p).swapaxes(1, 2).reshape(len(coefs), -1)
+
+    return inner, lift
