@@ -64,7 +64,7 @@ class Design(ABC):
 
 
 def reaching(products: Array, mixing: Array | None, floors: Array) -> tuple[Array, Array]:
-    """The columns of mixing @ products that are not wholly below their floors (NaN never is), with their index."""
+    """The index and values of the columns of mixing @ products that are not wholly below their floors."""
     mixed, found = (
         np.ascontiguousarray(products if mixing is None else mixing @ products),
         np.zeros(len(floors), bool),

@@ -92,7 +92,7 @@ def solve_each(
 def _descend(
     h: Array, table: Array, gamma: float, flat: float, lam: float, tol: float, b: Array, g: Array
 ) -> None:
-    """Sweeps of coordinate descent, with the penalty's slope at the current point, until the support stands."""
+    """Coordinate descent, with the penalty's slope at the current point, until the support stands."""
     for _ in range(20):
         settled = True
         for j in range(len(b)):

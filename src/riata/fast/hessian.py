@@ -9,7 +9,7 @@ from riata.losses.curvature import Curvature, Diagonal, Softmax
 
 
 class Hessian:
-    """H = Z' curvature Z. The matrix is formed only if asked for, and then follows the working set's growth."""
+    """H = Z' curvature Z. The matrix is formed only if asked for, and grows with the working set."""
 
     def __init__(self, work: WorkingSet, curvature: Curvature, rough: bool = False) -> None:
         self.work, self.curvature = work, curvature

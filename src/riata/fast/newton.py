@@ -43,7 +43,7 @@ class Newton:
         self.work, self.subproblem = work, None
 
     def solve(self, lams: Array, targets: Array, known: Trail) -> Array:
-        """The solution at each lam. `known` has points at larger lams, then maybe guesses for the first lams."""
+        """The solution at each lam. `known` has points at larger lams, then maybe guesses for some."""
         work, problem = self.work, self.problem
         row = begin = int(np.searchsorted(-known.lams, -lams[0]))
         if problem.loss.quadratic and (subproblem := self._for_quadratic()).lockstep:
@@ -94,7 +94,7 @@ class Newton:
         return self.subproblem
 
     def _lockstep(self, trail: Trail, first: int, targets: Array) -> int:
-        """Improve the guesses in a run of rows of the trail, and return how many from the first are solved."""
+        """Improve the guesses in a run of rows of the trail; return how many from the first are solved."""
         work, unit, count = self.work, self.problem.null.unit, len(targets)
         rows = slice(first, first + count)
         lams, anchors, gradients = trail.lams[rows], trail.coefs[rows], trail.gradients[rows]

@@ -27,7 +27,7 @@ FEWEST_LAMS = 5  # for fewer, Cholesky factors are cheaper than eigenvectors
 
 
 def is_ridge(problem: Problem, lams: Array) -> bool:
-    """Whether the penalty is lam * sum_j f_j |B_j|^2 / 2 over the rows B_j, at a size that can be factored."""
+    """Whether the penalty is lam * sum_j f_j |B_j|^2 / 2 over the rows B_j, at a size to factor."""
     blocks, (n, p) = problem.blocks, problem.design.shape
     if blocks.l1.rate.any() or blocks.has_folded or blocks.has_groups or blocks.bounded.any():
         return False
@@ -98,7 +98,7 @@ def _least_squares_path(problem: Problem, lams: Array) -> tuple[Array, Array]:
 
 
 def _in_row_space(problem: Problem, rates: Array) -> tuple[Problem, Callable[[Array], Array]]:
-    """The same problem on the free columns and Z, where Z Z' = X F^-1 X'; and the way back from its coefficients."""
+    """The same problem on the free columns and Z, where Z Z' = X F^-1 X'; and the way back."""
     design, free, width = problem.design, problem.free, problem.width
     (n, p), root = design.shape, np.sqrt(problem.loss.row_weights)
     inverse = np.divide(1, rates, out=np.zeros(p), where=rates > 0)

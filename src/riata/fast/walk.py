@@ -62,7 +62,7 @@ class _Walk:
             return True  # the whole Gram matrix takes the place of every pass over X
         blocks = problem.blocks
         selects = top * self.lams[0] > 0 or blocks.has_groups or (blocks.l1.fixed + blocks.folded.fixed).any()
-        return problem.size <= 100 or not (selects or problem.size > 2 * n and top > 0)
+        return problem.size <= 100 or not (selects or (top > 0 and problem.size > 2 * n))
 
     def run(self) -> Solutions:
         lams, settings = self.lams, self.settings
