@@ -20,7 +20,7 @@ from riata.problem import Point, Problem
 def duality_gap(
     problem: Problem, point: Point, balanced: Callable[[Array], Array] | None = None
 ) -> float | None:
-    """For a loss with no gradient, `balanced(index)` gives a u orthogonal to the intercept and those columns."""
+    """For a loss with no gradient, `balanced(index)` gives a u orthogonal to 1 and those columns."""
     blocks, loss, coef, lam = problem.blocks, problem.loss, point.coef, point.lam
     if (coef < blocks.lower).any() or (coef > blocks.upper).any():
         return np.inf

@@ -18,9 +18,14 @@ class OrthonormalRegression(Regression):
         grouping = self.penalty.grouping(self.columns).penalizing(self.penalized)
         if grouping.overlaps:
             raise ValueError("orthonormalize needs groups that do not overlap")
-        data = (problem.width, problem.design, problem.loss.row_weights, problem.norms)
-        terms = (FittedNorms.of(grouping, *data) if isinstance(t, GroupNorms) else t for t in problem.terms)
-        return replace(problem, terms=tuple(terms))
+        if not len(grouping.members):
+            return problem
+        term = FittedNorms.of(
+            grouping, problem.width, problem.design, problem.loss.row_weights, problem.norms
+        )
+        others = [each for each in problem.terms if not isinstance(each, GroupNorms)]
+        # Bounds and constraints may need coefficients that are not the shortest.
+        return replace(problem, terms=(*others, replace(term, null=None) if others else term))
 
     def notes(self) -> list[str]:
         return ["The penalty saw orthonormalised groups; coefficients are in the caller's units."]

@@ -57,6 +57,8 @@ class Suspects:
 
 
 class Screen:
+    fewest = 60  # a batch may always bring in this many coefficients
+
     def __init__(self, coordinates: Coordinates) -> None:
         self.coordinates, self.problem = coordinates, coordinates.problem
         size, width = self.problem.size, self.problem.width

@@ -9,6 +9,8 @@ import scipy.sparse as sp
 
 from riata.arrays import Array
 from riata.fast.coordinates import Coordinates
+from riata.fast.groups.few_rows import FewRows, has_few_rows
+from riata.fast.groups.screening import GroupScreen
 from riata.fast.newton import Newton
 from riata.fast.schedule import entry_lam, schedule
 from riata.fast.screening import Screen, Suspects
@@ -20,7 +22,7 @@ from riata.solver import Settings, Solutions
 
 USUAL_BATCH, WIDEST_BATCH = 12, 32  # lams
 MOST_BATCHED = 8_000_000  # entries of the linear predictors, or of the gradients, of a batch
-FEWEST_JOINING, JOINING_SHARE = 60, 0.4  # a batch may bring in this many, or this share of the non-zeros
+JOINING_SHARE = 0.4  # a batch may bring in this share of the non-zeros, or the screen's `fewest`
 STALE = 1.4  # a working set is pruned at this multiple of what is needed
 MOST_TRIES = 3  # of a lam that fails its check though nothing is missing from the working set
 SATURATED = 0.999  # of the null deviance
@@ -44,7 +46,8 @@ class _Walk:
 
         held = np.ones(problem.size, bool) if self._screening_is_idle(top) else start.coef != 0
         self.work = work = WorkingSet(coordinates, coordinates.in_group_order(held))
-        self.newton, self.screen = Newton(work, settings.max_iter), Screen(coordinates)
+        self.newton = (FewRows if has_few_rows(problem) else Newton)(work, settings.max_iter)
+        self.screen = (GroupScreen if problem.blocks.has_groups else Screen)(coordinates)
         coefs = np.concatenate([start.coef, start.intercept.ravel()])[None, work.selection.index]
         self.trail = Trail(np.array([start.lam]), coefs, gradient[None, work.selection.index])
         self.per_row: Array | None = None
@@ -107,7 +110,7 @@ class _Walk:
             return len(lams), known
 
         active = np.count_nonzero(trail.coefs[-1])
-        count, new = self.suspects.joining(passed, lams, max(FEWEST_JOINING, int(JOINING_SHARE * active)))
+        count, new = self.suspects.joining(passed, lams, max(self.screen.fewest, int(JOINING_SHARE * active)))
         if work.size + len(new) > 0.85 * self.problem.size:
             rest = np.ones(self.problem.size, bool)
             rest[work.index] = False

@@ -1,6 +1,6 @@
 """The ways in which a user may name groups of columns."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -149,11 +149,24 @@ def _from_labels(labels: Any, columns: Columns) -> tuple[list[Any], Array, Array
 
 def _from_lists(lists: Mapping[Any, Any], columns: Columns) -> tuple[list[Any], Array, Array]:
     names = [name.item() if isinstance(name, np.generic) else name for name in lists]
-    members = [
+    members = _as_positions(lists.values(), columns) or [
         columns.variables(keys, f"group {name!r}") for name, keys in zip(names, lists.values(), strict=True)
     ]
     sizes = np.array([len(each) for each in members], dtype=np.intp)
     return names, np.repeat(np.arange(len(names)), sizes), np.concatenate([np.zeros(0, np.intp), *members])
+
+
+def _as_positions(lists: Collection[Any], columns: Columns) -> list[Array] | None:
+    """The lists as arrays, if they plainly hold valid positions: these need not be looked up one by one."""
+    if columns.labels is not None or not all(
+        isinstance(keys, list | tuple | range | np.ndarray) for keys in lists
+    ):
+        return None
+    arrays = [np.asarray(keys) for keys in lists]
+    if not (arrays and all(keys.dtype.kind == "i" and keys.ndim == 1 and keys.size for keys in arrays)):
+        return None
+    joined = np.concatenate(arrays)
+    return arrays if joined.min() >= 0 and joined.max() < columns.n_variables else None
 
 
 def _from_matrix(matrix: Any, columns: Columns) -> tuple[list[Any], Array, Array]:

@@ -25,10 +25,15 @@ class OrthonormalGroup(Group):
 
 @dataclass(frozen=True, eq=False)
 class FittedNorms(Reducible):
-    """v = R b and b = T v, where each X_g T_g has orthonormal columns, then zeros beyond its rank."""
+    """v = R b and b = T v, where each X_g T_g has orthonormal columns, then zeros beyond its rank.
+
+    Of the b that fit alike, T gives the shortest: the one with `null` @ b = 0. So does the cvxpy form,
+    unless `null` is None.
+    """
 
     R: Sparse
     T: Sparse
+    null: Sparse | None
 
     @classmethod
     def of(
@@ -43,11 +48,10 @@ class FittedNorms(Reducible):
                 blocks = (design.columns(index.ravel()).T * np.sqrt(weights)).reshape(*index.shape, n)
                 parts = (place[:, :, None], index[:, None, :], *_whiten(blocks, norms[index]))
                 entries.append([part.ravel() for part in np.broadcast_arrays(*parts)])
-        row, column, forward, back = map(np.concatenate, zip(*entries, strict=True))
-        R, T = (
-            sp.csr_array((each, (row, column)), shape=(len(grouping.members), p)) for each in (forward, back)
-        )
-        return cls(grouping, width, R, T.T)
+        row, column, *values = map(np.concatenate, zip(*entries, strict=True))
+        shape = (len(grouping.members), p)
+        R, T, null = (sp.csr_array((v[v != 0], (row[v != 0], column[v != 0])), shape=shape) for v in values)
+        return cls(grouping, width, R, T.T, null[np.diff(null.indptr) > 0])
 
     @property
     def basis(self) -> Sparse:
@@ -60,13 +64,15 @@ class FittedNorms(Reducible):
         return np.ones(self.R.shape[0])
 
     def expr(self, coef: Expression) -> tuple[Expression, list[Any]]:
-        fitted = sp.kron(self.R, sp.eye_array(self.width), format="csr") @ coef
-        starts = self.grouping.starts * self.width
-        return sum_of_norms(fitted, np.arange(starts[-1]), starts, self.grouping.weights), []
+        starts, outputs = self.grouping.starts * self.width, sp.eye_array(self.width)
+        fitted = sp.kron(self.R, outputs, format="csr") @ coef
+        pinned = self.null is not None and self.null.nnz
+        constraints = [sp.kron(self.null, outputs, format="csr") @ coef == 0] if pinned else []
+        return sum_of_norms(fitted, np.arange(starts[-1]), starts, self.grouping.weights), constraints
 
 
-def _whiten(blocks: Array, norms: Array) -> tuple[Array, Array]:
-    """R_g and T_g' for each of a stack of X_g'. Of the b_g that fit alike, T_g gives the shortest."""
+def _whiten(blocks: Array, norms: Array) -> tuple[Array, Array, Array]:
+    """R_g, T_g' and a basis of the null space, for each of a stack of X_g'."""
     count, size, n = blocks.shape
     triangle = np.zeros((count, size, size))
     triangle[:, :n] = np.linalg.qr(np.swapaxes(blocks, 1, 2), mode="r") / norms[:, None, :]
@@ -74,8 +80,10 @@ def _whiten(blocks: Array, norms: Array) -> tuple[Array, Array]:
     kept = (singular > RANK)[:, :, None]
     forward = kept * singular[:, :, None] * right * norms[:, None, :]
     back = right / norms[:, None, :] / np.where(kept, singular[:, :, None], np.inf)
+    null = np.zeros_like(forward)
     for g in np.flatnonzero(~kept.all(axis=(1, 2))):
-        null = np.linalg.qr((right[g, ~kept[g, :, 0]] / norms[g]).T)[0]
-        back[g] -= back[g] @ null @ null.T
+        lost = ~kept[g, :, 0]
+        null[g, lost] = np.linalg.qr((right[g, lost] / norms[g]).T)[0].T
+        back[g] -= back[g] @ null[g].T @ null[g]
         back[g][:, ~blocks[g].any(axis=1)] = 0.0  # a constant column
-    return forward, back
+    return forward, back, null

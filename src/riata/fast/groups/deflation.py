@@ -11,13 +11,13 @@ import numpy as np
 
 from riata.arrays import Array
 from riata.compiled import vector_kernel
-from riata.fast.groups.sweeps import FACTORS, Penalty
+from riata.fast.groups.layout import COEF, FACTORS, GIVE, METRIC, PULL, Penalty
 
 
 def common_factors(
     times: Callable[[Array], Array], weights: Array, directions: Array, passes: int
 ) -> tuple[Array, Array]:
-    """A' for the leading eigenvectors of diag(weights) H, by subspace iteration, and the directions to resume from.
+    """A' for the leading eigenvectors of diag(weights) H, and the directions to resume the iteration from.
 
     `times` multiplies rows by H. A A' is a Nystrom approximation, so H - A A' is positive semidefinite.
     """
@@ -33,42 +33,96 @@ def common_factors(
 
 
 @vector_kernel
-def coupling(
-    penalty: Penalty, factors: Array, own: Array, stiffness: Array, coef: Array, pull: Array, out: Array
-) -> None:
-    """Set out[0] to how far each coefficient gives under a unit of gradient, and out[1] to that times its residual.
+def begin(
+    penalty: Penalty,
+    factors: Array,
+    own: Array,
+    stiffness: Array,
+    table: Array,
+    lag: Array,
+    keep: Array,
+    nearness: Array,
+) -> Array:
+    """Set up a descent from the table's COEF and PULL. `own` is the diagonal of H - A A'.
 
-    `own` is the diagonal of H0. A coefficient at zero or at a bound does not give.
+    Sets GIVE, METRIC, `keep`, the `lag` that best explains the residual, and each block's `nearness` to
+    leaving zero: ||S(pull, l1)|| over its threshold. Returns the inverse of I + A' diag(give) A.
     """
+    K, starts = len(lag), penalty.starts
+    strength, explained = np.zeros((FACTORS, FACTORS)), np.zeros((K, FACTORS))
     for g in range(len(stiffness)):
         squares = 0.0
-        for i in range(np.uintp(penalty.starts[g]), np.uintp(penalty.starts[g + 1])):
-            squares += coef[i] ** 2
-        bend = penalty.weights[g] / np.sqrt(squares) if squares else 0.0
-        for i in range(np.uintp(penalty.starts[g]), np.uintp(penalty.starts[g + 1])):
-            free = (coef[i] != 0) & (penalty.lower[i] < coef[i]) & (coef[i] < penalty.upper[i])
-            ridge = bend + penalty.l2[i]
-            out[0, i] = free / (stiffness[g] * own[i] + ridge)
-            out[1, i] = out[0, i] * (pull[i] - ridge * coef[i] - np.copysign(penalty.l1[i], coef[i]))
+        for i in range(np.uintp(starts[g]), np.uintp(starts[g + 1])):
+            squares += table[COEF, i] ** 2
+            table[GIVE, i] = 0.0
+        nearness[g] = np.inf if squares or not penalty.weights[g] else 0.0
+        stiffness[g], bend = max(0.95 * stiffness[g], 1.0), penalty.weights[g] / np.sqrt(squares)
+        for j in range(starts[g] // K, starts[g + 1] // K if squares else 0):
+            most = 0.0
+            for k in range(K):
+                i = np.uintp(j * K + k)
+                b, ridge = table[COEF, i], bend + penalty.l2[i]
+                if b and penalty.lower[i] < b < penalty.upper[i]:
+                    give = table[GIVE, i] = 1 / (stiffness[g] * own[i] + ridge)
+                    most, shift = (
+                        max(most, give),
+                        give * (table[PULL, i] - ridge * b - np.copysign(penalty.l1[i], b)),
+                    )
+                    for f in range(FACTORS):
+                        explained[k, f] += shift * factors[j, f]
+            for f in range(FACTORS):
+                for other in range(FACTORS):
+                    strength[f, other] += most * factors[j, f] * factors[j, other]
+    for f in range(FACTORS):
+        keep[f] = 1 - 1 / max(strength[f, f], 1.0)  # a factor is left about as stiff as one column
+        strength[f, f] += 1
+    _invert(strength)
+    for k in range(K):
+        for f in range(FACTORS):
+            lag[k, f] = 0.0
+            for other in range(FACTORS if keep[f] else 0):
+                lag[k, f] -= strength[f, other] * explained[k, other]
+
+    for g in range(len(stiffness)):
+        squares = 0.0
+        for j in range(starts[g] // K, starts[g + 1] // K):
+            left = 0.0
+            for f in range(FACTORS):
+                left += (1 - keep[f]) * factors[j, f] ** 2
+            for k in range(K):
+                i = np.uintp(j * K + k)
+                table[METRIC, i], seen = own[i] + left, table[PULL, i]
+                if nearness[g] == 0:
+                    for f in range(FACTORS):
+                        seen += factors[j, f] * lag[k, f]
+                    squares += max(abs(seen) - penalty.l1[i], 0.0) ** 2
+        nearness[g] = nearness[g] or np.sqrt(squares) / penalty.weights[g]
+    return strength
 
 
-class Deflation:
-    """The factors' part in one descent, from the point `coef`, where minus the gradient is `pull`."""
+@vector_kernel
+def finish(penalty: Penalty, factors: Array, table: Array, closing: Array, out: Array) -> None:
+    """Set `out` to COEF less diag(give) A `closing`: the least change that takes up what is left of the lag."""
+    K = len(closing)
+    for j in range(len(factors)):
+        for k in range(K):
+            i = np.uintp(j * K + k)
+            b = table[COEF, i]
+            if b and penalty.lower[i] < b < penalty.upper[i]:
+                for f in range(FACTORS):
+                    b -= table[GIVE, i] * factors[j, f] * closing[k, f]
+            out[i] = min(max(b, penalty.lower[i]), penalty.upper[i])
 
-    def __init__(
-        self, penalty: Penalty, factors: Array, own: Array, stiffness: Array, coef: Array, pull: Array
-    ) -> None:
-        yields = np.empty((2, len(coef)))
-        coupling(penalty, factors, own, stiffness, coef, pull, yields)
-        self.factors, (self.give, residual) = factors, yields.reshape(2, factors.shape[1], -1)
-        strength = (factors * self.give.max(axis=1)) @ factors.T
-        # Each factor keeps about as much curvature as one column has of its own.
-        self.keep = 1 - 1 / np.maximum(strength.diagonal(), 1)
-        self.inverse = np.linalg.inv(strength + np.eye(FACTORS))
-        self.lag = -(self.inverse @ (factors @ residual)).T * (
-            self.keep > 0
-        )  # what best explains the residual
 
-    def closing_step(self, lag: Array) -> Array:
-        """The least change in the coefficients that brings the true gradient to the one that the sweeps saw."""
-        return -(self.give * (self.factors.T @ (self.inverse @ lag.T))).ravel()
+@vector_kernel
+def _invert(matrix: Array) -> None:
+    """Gauss-Jordan in place, for a positive definite matrix."""
+    for pivot in range(FACTORS):
+        reciprocal, matrix[pivot, pivot] = 1 / matrix[pivot, pivot], 1.0
+        for column in range(FACTORS):
+            matrix[pivot, column] *= reciprocal
+        for row in range(FACTORS):
+            if row != pivot:
+                multiple, matrix[row, pivot] = matrix[row, pivot], 0.0
+                for column in range(FACTORS):
+                    matrix[row, column] -= multiple * matrix[pivot, column]

@@ -1,4 +1,4 @@
-"""The Hessian in whichever form makes a sweep cheapest: weighted columns, a Gram matrix, or sparse columns."""
+"""The Hessian in the form that makes a sweep cheapest: weighted columns, a Gram matrix, or sparse columns."""
 
 from functools import cached_property
 
@@ -7,10 +7,11 @@ import scipy.sparse as sp
 
 from riata.arrays import Array
 from riata.fast.groups.deflation import common_factors
-from riata.fast.groups.sweeps import FACTORS, GRAM, ROWS, SPARSE, Quadratic
+from riata.fast.groups.layout import FACTORS, GRAM, ROWS, SPARSE, Quadratic
 from riata.fast.hessian import Hessian
 from riata.fast.stores import InPlaceStore, SparseStore
-from riata.losses.curvature import Diagonal, Softmax
+from riata.fast.working_set import WorkingSet
+from riata.losses.curvature import Curvature, Diagonal, Softmax
 
 MOST_GRAM = 5_000  # columns
 MOST_GRAM_OF_SPARSE = 1_000  # columns, however few their entries
@@ -19,6 +20,26 @@ LANES = 32  # rows are padded to a multiple of this, so that loops have no remai
 
 _NO_VALUES, _NO_INDEX = np.zeros((0, 0), np.float32), np.zeros(0, np.uint32)
 _NOT_SPARSE = (np.zeros(0, np.uint64), _NO_INDEX, _NO_VALUES.ravel(), _NO_VALUES, _NO_VALUES)
+
+
+def aligned(rows: int, width: int) -> Array:
+    """Zeros in float32, starting on a cache line so that no vector load straddles two."""
+    room = np.zeros(rows * width + 16, np.float32)
+    return room[-room.ctypes.data % 64 // 4 :][: rows * width].reshape(rows, width)
+
+
+class SharedHessian(Hessian):
+    """H = G kron I, for outputs that share their curvature and whole rows. It does not follow growth."""
+
+    exact = True
+
+    def __init__(self, work: WorkingSet, curvature: Curvature) -> None:
+        super().__init__(work, curvature)
+        order = work.column[:: work.problem.width]
+        self.gram = work.gram(curvature.diagonal[:, 0])[np.ix_(order, order)]
+
+    def apply(self, directions: Array) -> Array:
+        return (self.gram @ directions.reshape(len(directions), len(self.gram), -1)).reshape(directions.shape)
 
 
 class Form:
@@ -47,9 +68,14 @@ class Form:
             self.kind = GRAM if count <= most or isinstance(store, InPlaceStore) or not whole else SPARSE
         self.exact = self.kind != SPARSE or by_row  # or else the sweeps see only a bound on H
         self.outputs = width if shared or self.kind == SPARSE else 1
+        if self.kind == GRAM and self.outputs > 1:
+            self.hessian = SharedHessian(work, curvature)
+        elif self.kind != GRAM:  # a matrix that was formed for a smaller working set must not grow
+            self.hessian = Hessian(work, curvature)
         self.scale = work.norms[:: self.outputs] * np.sqrt(null.stiffness)
         self.unit = null.unit / np.sqrt(null.stiffness)
-        self.factors = np.zeros((FACTORS, len(self.scale)))
+        self.factors = np.zeros((len(self.scale), FACTORS))
+        self.per_scale = np.repeat(1 / self.scale, self.outputs)
         self.shift: Array | None = None
         if self.kind == SPARSE:
             self._hold_sparse()
@@ -59,14 +85,12 @@ class Form:
             self._find_factors(before)
         # A constant column has no curvature, and a step must still be finite.
         self.diagonal = np.maximum(self.diagonal, np.repeat(1e-12 * self.scale**2, self.outputs))
-        common = np.repeat((self.factors**2).sum(axis=0), self.outputs)
+        common = np.repeat((self.factors**2).sum(axis=1), self.outputs)
         self.own = np.maximum(self.diagonal - common, 1e-4 * self.diagonal)
 
-    @cached_property
+    @property
     def gram(self) -> Array:
-        if self.outputs == 1:
-            return self.hessian.matrix
-        return self.hessian.work.gram(self.weights[:, 0])[np.ix_(self.order, self.order)]
+        return self.hessian.gram if isinstance(self.hessian, SharedHessian) else self.hessian.matrix
 
     def rows(self, columns: Array | slice) -> Array:
         """Those columns of Z, one a row, where H = Z'Z."""
@@ -82,8 +106,6 @@ class Form:
 
     def times(self, change: Array) -> Array:
         """H e, in float64."""
-        if self.kind == GRAM:
-            return (self.gram @ change.reshape(-1, self.outputs)).ravel()
         return self.hessian.apply(change[None])[0]
 
     def _hold_dense(self, before: "Form | None") -> None:
@@ -94,7 +116,7 @@ class Form:
         if held and before is not None and len(before.buffer) >= count:
             self.buffer: Array = before.buffer
         else:
-            self.buffer, held = np.zeros((count * (2 if self.kind == ROWS else 1), self.width), np.float32), 0
+            self.buffer, held = aligned(count * (2 if self.kind == ROWS else 1), self.width), 0
         matrix = self.buffer[:count]
         if self.kind == ROWS:
             for first in range(held, count, step := 1 + 30_000 // self.used):  # in pieces that stay in cache
@@ -135,8 +157,8 @@ class Form:
             factors, self.directions[:wanted] = common_factors(
                 times, weights, start[:wanted], 1 if resumed else 3
             )
-            self.factors[:wanted] = factors * self.scale
-        matrix[:, -FACTORS:] = (self.factors / self.scale).T
+            self.factors[:, :wanted] = (factors * self.scale).T
+        matrix[:, -FACTORS:] = self.factors / self.scale[:, None]
 
     def _hold_sparse(self) -> None:
         """The columns as stored, uncentred: the intercept takes up the difference, `shift`.

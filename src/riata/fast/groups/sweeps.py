@@ -1,55 +1,35 @@
-"""The loops of block coordinate descent: products with H, and proximal steps on blocks.
+"""Block coordinate descent, with Anderson acceleration.
 
-Products are in float32. They act on changes in b, never on b, so their error falls with the step.
+Products with H are in float32. They act on changes in b, never on b, so their error falls with the step.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
 from riata.arrays import Array
-from riata.compiled import vector_kernel
+from riata.compiled import leaf_kernel, vector_kernel
+from riata.fast.groups.layout import (
+    COEF,
+    FACTORS,
+    GRAM,
+    METRIC,
+    PULL,
+    ROWS,
+    SCRATCH,
+    SPARSE,
+    STEP,
+    Penalty,
+    Quadratic,
+)
 
-ROWS, GRAM, SPARSE = range(3)  # how H is held
-FACTORS = 8  # the common factors that are deflated: the columns of A
-
-
-class Quadratic(NamedTuple):
-    """H, on columns that each carry K coefficients. A state, (K, width), stands for a change e in them.
-
-    ROWS: H = Z'Z; row j of `matrix` is column j of Z, and the state is -Z e.
-    GRAM: row j of `matrix` is that of H, and the state is -H e.
-    In both, that row ends with A's, and the state with the lag (see `deflation`).
-    SPARSE: H = Z' W Z, where row i of W is diag(d_i) - v_i v_i'. The state is -W Z e.
-    Column j is held divided by scale[j], and the state by `unit`, to keep float32 in range.
-    """
-
-    kind: int
-    matrix: Array
-    indptr: Array
-    indices: Array
-    data: Array
-    d: Array
-    v: Array
-    scale: Array
-    unit: float
+SOLVED, MISSED, COARSE, SLOW = range(4)  # how a descent ends
+SWEPT = 0.95  # a zero block whose gradient is this near its threshold takes part in the sweeps
+WATCHED = 0.85  # or is checked after them
+RESOLVED = 1e-6  # the share of a change in the gradient that float32 resolves
+DUST = 0.3  # of the tolerance: a group that moves no gradient by more is zero, as at lam_max
+DEPTH = 8  # of Anderson's memory
 
 
-class Penalty(NamedTuple):
-    """The penalty at one lam. Block g is the coordinates starts[g]:starts[g + 1], which are whole columns.
-
-    A column in no group is a block of weight 0, and only such blocks have bounds.
-    """
-
-    starts: Array
-    weights: Array
-    l1: Array
-    l2: Array
-    lower: Array
-    upper: Array
-
-
-@vector_kernel
+@leaf_kernel
 def gather(q: Quadratic, state: Array, first: int, out: Array) -> None:
     """Set `out` to -H e, for as many columns from `first` on as it has room for."""
     (K, width), x = state.shape, q.matrix
@@ -82,18 +62,18 @@ def gather(q: Quadratic, state: Array, first: int, out: Array) -> None:
             out[(j - first) * K + k] = total * q.scale[j] * q.unit
 
 
-@vector_kernel
+@leaf_kernel
 def scatter(q: Quadratic, state: Array, signs: Array, first: int, step: Array) -> None:
     """Bring the state up to date with a step in the columns from `first` on. `signs` is 1 but for the lag."""
     (K, width), x = state.shape, q.matrix
-    count, done = len(step) // K, 0
+    count, done, per_unit = len(step) // K, 0, 1 / q.unit
     while q.kind != SPARSE and done + 4 <= count:
         j = first + done
         for k in range(K):
-            s0 = np.float32(step[done * K + k] * q.scale[j] / q.unit)
-            s1 = np.float32(step[(done + 1) * K + k] * q.scale[j + 1] / q.unit)
-            s2 = np.float32(step[(done + 2) * K + k] * q.scale[j + 2] / q.unit)
-            s3 = np.float32(step[(done + 3) * K + k] * q.scale[j + 3] / q.unit)
+            s0 = np.float32(step[done * K + k] * q.scale[j] * per_unit)
+            s1 = np.float32(step[(done + 1) * K + k] * q.scale[j + 1] * per_unit)
+            s2 = np.float32(step[(done + 2) * K + k] * q.scale[j + 2] * per_unit)
+            s3 = np.float32(step[(done + 3) * K + k] * q.scale[j + 3] * per_unit)
             if s0 or s1 or s2 or s3:
                 for i in range(width):
                     state[k, i] -= signs[i] * (
@@ -102,7 +82,7 @@ def scatter(q: Quadratic, state: Array, signs: Array, first: int, step: Array) -
         done += 4
     for j in range(first + done, first + count):
         for k in range(K):
-            s0 = np.float32(step[(j - first) * K + k] * q.scale[j] / q.unit)
+            s0 = np.float32(step[(j - first) * K + k] * q.scale[j] * per_unit)
             if s0 and q.kind != SPARSE:
                 for i in range(width):
                     state[k, i] -= signs[i] * s0 * x[j, i]
@@ -114,7 +94,7 @@ def scatter(q: Quadratic, state: Array, signs: Array, first: int, step: Array) -
                         state[other, row] += s0 * q.data[t] * q.v[k, row] * q.v[other, row]
 
 
-@vector_kernel
+@leaf_kernel
 def prox(penalty: Penalty, g: int, target: Array, metric: Array, out: Array) -> None:
     """Set `out` to the minimiser of  sum_j (metric_j b_j^2 / 2 - target_j b_j) + penalty(b)  on block g.
 
@@ -143,12 +123,12 @@ def prox(penalty: Penalty, g: int, target: Array, metric: Array, out: Array) -> 
             squares += (target[i] * shrink) ** 2
             slope += (target[i] * shrink) ** 2 * shrink * e
         miss = np.sqrt(squares) / weight - 1
-        if abs(miss) < 1e-14:
+        if abs(miss) < 1e-13:
             return
         t += miss * squares / slope
 
 
-@vector_kernel
+@leaf_kernel
 def prox_all(penalty: Penalty, target: Array, metric: Array, out: Array) -> None:
     """`prox` on every block. It overwrites `target`."""
     for g in range(len(penalty.weights)):
@@ -157,60 +137,186 @@ def prox_all(penalty: Penalty, target: Array, metric: Array, out: Array) -> None
 
 
 @vector_kernel
-def sweep(
+def descend(
     q: Quadratic,
     penalty: Penalty,
-    chosen: Array,
+    nearness: Array,
+    stiffness: Array,
+    table: Array,
+    state: Array,
+    signs: Array,
+    tol: float,
+    moved: float,
+    most: int,
+) -> tuple[int, int]:
+    """Sweep at most `most` times, until no residual exceeds `tol` times its column's scale.
+
+    `moved` is the change in the gradient that float32 has already carried. Returns how it ended.
+    """
+    starts, K, size = penalty.starts, len(state), 0
+    index = np.empty(table.shape[1], np.uintp)
+    for g in range(len(nearness)):
+        for i in range(starts[g], starts[g + 1] if nearness[g] > SWEPT else 0):
+            index[size], size = i, size + 1
+    index = index[:size]
+    coefs, states = np.empty((DEPTH + 1, size)), np.empty((DEPTH, state.size), np.float32)
+    steps, products = np.empty((DEPTH, size + K * FACTORS)), np.empty((2 * DEPTH, DEPTH + 1))
+    held, least, floor = np.intp(0), np.inf, RESOLVED * moved
+    for count in range(most):
+        removed, noise = 0.0, max(tol, floor) if held < 3 else np.inf
+        for g in range(len(nearness)):
+            # A block that has never moved is looked at less and less often.
+            if nearness[g] == np.inf or (nearness[g] > SWEPT and count & (count - 1) == 0):
+                residual = _step(q, penalty, g, stiffness, table, state, signs, noise)
+                if residual > 0:
+                    nearness[g], removed = np.inf, max(removed, residual)
+        floor = floor if count else max(floor, 10 * RESOLVED * removed)
+        if removed <= max(tol, floor):
+            break
+        if count == most - 1:
+            return SLOW, count + 1
+        length = _record(index, table, state, signs, q.unit, coefs, steps, products, held)
+        if length < 4 * least:
+            _extrapolate(index, table[COEF], state.ravel(), coefs, states, products, held)
+            held, least = held + 1, min(least, length)
+        else:
+            held, least = np.intp(0), np.inf
+    for g in range(len(nearness)):
+        if nearness[g] == np.inf and penalty.weights[g]:
+            effect = 0.0
+            for i in range(starts[g], starts[g + 1]):
+                effect += abs(table[COEF, i]) * q.scale[i // K]
+                if effect >= DUST * tol:
+                    break
+            for i in range(starts[g], starts[g + 1] if effect < DUST * tol else 0):
+                table[COEF, i] = 0.0
+        elif WATCHED < nearness[g] < np.inf:
+            seen, squares = table[SCRATCH, : starts[g + 1] - starts[g]], 0.0
+            gather(q, state, starts[g] // K, seen)
+            for i in range(starts[g], starts[g + 1]):
+                squares += max(abs(table[PULL, i] + seen[i - starts[g]]) - penalty.l1[i], 0.0) ** 2
+            if squares > penalty.weights[g] ** 2 and floor <= tol:
+                return MISSED, count + 1
+    return SOLVED if floor <= tol else COARSE, count + 1
+
+
+@leaf_kernel
+def _step(
+    q: Quadratic,
+    penalty: Penalty,
+    g: int,
     stiffness: Array,
     table: Array,
     state: Array,
     signs: Array,
     noise: float,
 ) -> float:
-    """A proximal step on each `chosen` block. Returns the largest residual removed, over its column's scale.
+    """A proximal step on block g. Returns the largest residual removed, over its column's scale.
 
-    `table` has rows for b, minus the gradient where the state is zero, the diagonal of H, and the steps
-    taken; then scratch. Block g steps as if its Hessian were stiffness[g] times that diagonal. A step above
-    `noise` that meets far more curvature is taken again, stiffer.
+    The block steps as if its Hessian were stiffness[g] times its diagonal. A step above `noise` that meets
+    far more curvature is followed by another, stiffer.
     """
-    K, worst = len(state), 0.0
-    for g in chosen:
-        first, last = penalty.starts[g], penalty.starts[g + 1]
-        size, column = last - first, first // K
-        b, pull, diagonal, step = (
-            table[0, first:last],
-            table[1, first:last],
-            table[2, first:last],
-            table[3, first:last],
-        )
-        seen, target, metric, new = table[4, :size], table[5, :size], table[6, :size], table[7, :size]
-        while True:
-            gather(q, state, column, seen)
-            for i in range(size):
-                metric[i] = stiffness[g] * diagonal[i]
-                target[i] = metric[i] * b[i] + pull[i] + seen[i]
-            prox(penalty, g, target, metric, new)
-            assumed, removed = 0.0, 0.0
-            for i in range(size):
-                step[i] = new[i] - b[i]
-                assumed += metric[i] * step[i] ** 2
-                b[i] = new[i]
-            if assumed == 0:
-                break
-            for j in range(size // K):
-                squares = 0.0
-                for i in range(j * K, j * K + K):
-                    squares = max(squares, abs((metric[i] + penalty.l2[first + i]) * step[i]))
-                removed = max(removed, squares / q.scale[column + j])
-            worst = max(worst, removed)
-            scatter(q, state, signs, column, step)
-            if size == K or not removed > noise:
-                break
-            gather(q, state, column, new)
-            met = 0.0
-            for i in range(size):
-                met += (seen[i] - new[i]) * step[i]
-            if not met > 1.5 * assumed or stiffness[g] >= size:
-                break
-            stiffness[g] = min(stiffness[g] * met / assumed, size)
-    return worst
+    K, first, removed = len(state), np.uintp(penalty.starts[g]), 0.0
+    size, column = penalty.starts[g + 1] - penalty.starts[g], penalty.starts[g] // K
+    seen, target, metric, new = (
+        table[SCRATCH, :size],
+        table[SCRATCH + 1, :size],
+        table[SCRATCH + 2, :size],
+        table[SCRATCH + 3, :size],
+    )
+    step = table[STEP, penalty.starts[g] : penalty.starts[g + 1]]
+    while True:
+        gather(q, state, column, seen)
+        for i in range(size):
+            j = first + np.uintp(i)
+            metric[i] = stiffness[g] * table[METRIC, j]
+            target[i] = metric[i] * table[COEF, j] + table[PULL, j] + seen[i]
+        prox(penalty, g, target, metric, new)
+        assumed = 0.0
+        for i in range(size):
+            j = first + np.uintp(i)
+            step[i], table[COEF, j] = new[i] - table[COEF, j], new[i]
+            assumed += metric[i] * step[i] ** 2
+            target[i] = abs((metric[i] + penalty.l2[j]) * step[i])
+        if assumed == 0:
+            return removed
+        for c in range(size // K):
+            largest = 0.0
+            for k in range(K):
+                largest = max(largest, target[np.uintp(c * K + k)])
+            removed = max(removed, largest / q.scale[column + c])
+        scatter(q, state, signs, column, step)
+        if size == K or not removed > noise:
+            return removed
+        gather(q, state, column, new)
+        met = 0.0
+        for i in range(size):
+            met += (seen[i] - new[i]) * step[i]
+        if not met > 1.5 * assumed or stiffness[g] >= size:
+            return removed
+        stiffness[g] = min(stiffness[g] * met / assumed, size)
+
+
+@leaf_kernel
+def _record(
+    index: Array,
+    table: Array,
+    state: Array,
+    signs: Array,
+    unit: float,
+    coefs: Array,
+    steps: Array,
+    products: Array,
+    held: int,
+) -> float:
+    """Shrink the lag, and remember the iterate and its step. Returns that step's squared length."""
+    slot, size, tail = held % DEPTH, len(index), state.shape[1] - FACTORS
+    for i in range(size):
+        coefs[slot, i] = table[COEF, index[i]]
+        steps[slot, i] = table[STEP, index[i]] * np.sqrt(table[METRIC, index[i]])
+    for f in range(FACTORS):
+        keep = -signs[tail + f]
+        for k in range(len(state)):
+            steps[slot, size + k * FACTORS + f] = state[k, tail + f] * unit * np.sqrt(1 - keep)
+            state[k, tail + f] *= keep
+    for other in range(min(held + 1, DEPTH)):
+        total = 0.0
+        for i in range(steps.shape[1]):
+            total += steps[slot, i] * steps[other, i]
+        products[slot, other] = products[other, slot] = total
+    return products[slot, slot]
+
+
+@leaf_kernel
+def _extrapolate(
+    index: Array, coef: Array, state: Array, coefs: Array, states: Array, products: Array, held: int
+) -> None:
+    """Move to the affine combination of the remembered iterates whose step is the shortest."""
+    slot, known = held % DEPTH, min(held + 1, DEPTH)
+    system = products[DEPTH:]  # solve products @ shares = 1 by elimination
+    for row in range(known):
+        for other in range(known):
+            system[row, other] = products[row, other] * (1 + 1e-7 * (row == other))
+        system[row, known] = 1
+    for pivot in range(known):
+        for row in range(known):
+            multiple = system[row, pivot] / system[pivot, pivot] * (row != pivot)
+            for other in range(pivot, known + 1):
+                system[row, other] -= multiple * system[pivot, other]
+    total = 0.0
+    for row in range(known):
+        total += system[row, known] / system[row, row]
+
+    for i in range(len(state)):
+        states[slot, i] = state[i]
+    for i in range(coefs.shape[1]):
+        coefs[DEPTH, i] = coefs[slot, i]
+    for row in range(known):
+        share = system[row, known] / system[row, row] / total
+        if row != slot and abs(share) < 1e6:
+            for i in range(coefs.shape[1]):
+                coefs[DEPTH, i] += share * (coefs[row, i] - coefs[slot, i])
+            for i in range(len(state)):
+                state[i] += np.float32(share) * (states[row, i] - states[slot, i])
+    for i in range(coefs.shape[1]):
+        coef[index[i]] = coefs[DEPTH, i]
