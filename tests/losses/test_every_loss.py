@@ -71,11 +71,13 @@ def test_integer_weights_are_repeated_rows(kind, seed):
     )
     assert weighted.lam_max == pytest.approx(repeated.lam_max)
     lams = weighted.lam_max * np.array([0.7, 0.3])
-    assert weighted.fit(lams[1]).objective == pytest.approx(repeated.fit(lams[1]).objective, abs=1e-10)
-    for measure in weighted.declaration.loss.measures:
-        options = {"lams": lams, "measure": measure, "tol": 1e-9, "n_jobs": 1}
-        one, other = weighted.cv(folds, **options), repeated.cv(folds[rows], **options)
-        assert_allclose([one.mean, one.se], [other.mean, other.se], atol=1e-6)
+    options = {"lams": lams[:1], "tol": 1e-9, "n_jobs": 1}
+    one, other = weighted.cv(folds, **options), repeated.cv(folds[rows], **options)
+    assert_allclose([one.mean, one.se], [other.mean, other.se], atol=1e-6)
+    one, other = weighted.fit(lams[1]), repeated.fit(lams[1])
+    assert one.objective == pytest.approx(other.objective, abs=1e-10)
+    for measure in one.loss.measures:
+        assert one.loss.score(measure, one.eta) == pytest.approx(other.loss.score(measure, other.eta))
 
 
 @every_loss

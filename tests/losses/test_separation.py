@@ -134,6 +134,13 @@ def test_constraints_matter_only_if_they_close_the_direction(separated):
         ri.lasso(X, ri.Binomial(y), constraints=lambda b: [b[0] + b[2] == 1, b[1] >= 2]).fit(0)
 
 
+def test_a_custom_penalty_holds_what_it_touches_in_any_units(separated):
+    X, y = separated
+    assert ri.Model(1e9 * X, ri.Binomial(y), ri.CustomPenalty(cp.norm_inf)).fit(1e5).certificate.ok
+    with pytest.raises(ri.UnboundedError, match=r"column 1\."):
+        ri.Model(1e9 * X, ri.Binomial(y), ri.CustomPenalty(lambda b: cp.norm_inf(b[2:]))).fit(1e5)
+
+
 def test_the_null_space_of_a_penalty_is_unpenalised(separated):
     X, y = separated
     for penalty in (ri.Fused(), ri.Generalized(np.diff(np.eye(4), axis=0))):

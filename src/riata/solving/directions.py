@@ -11,10 +11,14 @@ from riata.losses.curvature import Diagonal
 from riata.penalties.blocks import Blocks
 from riata.penalties.components import TwoNorms
 from riata.penalties.fused import Steps
-from riata.penalties.overlap import LatentNorm
+from riata.penalties.group import GroupNorms
+from riata.penalties.kernel import KernelNorm
+from riata.penalties.reducible import Reducible
 from riata.penalties.term import Term
+from riata.penalties.user import UserTerm
 from riata.problem import Point, Problem
 
+NORMS = (GroupNorms, KernelNorm, Reducible, TwoNorms)  # these grow with any change in eta that they reach
 MOST_DIRECTIONS = 1_500  # of more, those with the largest coefficients are examined
 SMALL_COPY = 2_000_000  # entries in a dense copy of the columns that is not worth avoiding
 LARGEST_COPY = 50_000_000
@@ -93,7 +97,8 @@ def unpenalised_directions(problem: Problem, point: Point) -> Directions | None:
     for term in problem.coupled:
         if not term.strength.at(lam):
             continue
-        if isinstance(term, LatentNorm | TwoNorms):  # a norm of the coefficients that it reaches
+        if isinstance(term, NORMS) or (isinstance(term, UserTerm) and term.expr_fn is None):
+            # A penalty with no cvxpy form cannot be examined, and is taken to be such a norm.
             loose &= ~term.reach(problem.size)
         elif not term.convex:
             loose &= term.majorant(point.coef, lam) == 0

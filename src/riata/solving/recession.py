@@ -3,7 +3,7 @@
 The loss never rises along a change z in eta that meets its rules r'z >= 0, and falls if one holds strictly.
 So the linear program
     maximise the sum of r'z over the rules  subject to  every r'z >= 0,  |t|_1 <= 1
-has a positive value exactly under separation, complete or quasi-complete. Few of the rules matter, so they are
+has a positive value exactly under separation, complete or quasi-complete. Few rules matter, so they are
 added as they are found to be broken.
 """
 
@@ -103,7 +103,11 @@ def _conic_program(directions: Directions, gain: Array, matrix: Sparse) -> Array
     import cvxpy as cp
 
     steps, radius, width = cp.Variable(len(gain)), cp.Parameter(nonneg=True), directions.problem.width
-    coef = sp.kron(directions.basis.T, sp.eye_array(width), format="csr") @ steps[:-width]
+    # A cone has no scale, so keep the coefficients well above the solver's tolerance.
+    coef = (
+        sp.kron(directions.basis.T / directions.basis.data.min(), sp.eye_array(width), format="csr")
+        @ steps[:-width]
+    )
     rules: list[Any] = [matrix @ steps >= 0, cp.norm1(steps) <= radius]
     rules += [cp.multiply(1.0 - directions.rises.ravel(), steps) <= 0]
     rules += [cp.multiply(1.0 - directions.falls.ravel(), steps) >= 0]

@@ -72,6 +72,8 @@ def _why_unbounded(problem: Problem, point: Point) -> str | None:
 
 def _plainly_finite(problem: Problem, point: Point, directions: Directions) -> bool:
     loss, null = problem.loss, problem.null
+    if directions.basis.shape[0] > max(len(loss), 200):  # such wide data is all but sure to be separable
+        return False
     eta = problem.eta(point.coef, point.intercept)
     hessian = _hessian(problem, directions, loss.curvature(eta))
     gradient = directions.pull_back(loss.gradient(eta)).ravel()
