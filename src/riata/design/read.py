@@ -1,5 +1,6 @@
 """From the X that a user passes to a Design and its Columns."""
 
+import mmap
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from riata.design.columns import Columns
 from riata.design.dense import SMALL, Dense
 from riata.design.frames import code_new_table, code_table
 from riata.design.sparse import Compressed
+from riata.design.streamed import Mapped
 from riata.design.tables import Table, as_table, is_frame
 
 
@@ -34,7 +36,10 @@ def read_new_rows(X: Any, columns: Columns) -> Design:
 
 
 def read_matrix(X: Any) -> Design:
-    values = X if sp.issparse(X) else checks.floats(X, "X", copy=False)
+    mapped = _is_mapped(X) and X.size > SMALL
+    if is_dask(X) or (mapped and not (X.dtype == float and X.flags.forc and X.flags.aligned)):
+        return _read_streamed(X)
+    values: Any = X if sp.issparse(X) else checks.floats(X, "X", copy=False)
     _check_shape(values.shape)
     if sp.issparse(values):
         if values.dtype.kind == "c":
@@ -44,7 +49,7 @@ def read_matrix(X: Any) -> Design:
         return Compressed(compressed)
     if values.size <= SMALL or not (values.flags.c_contiguous or values.flags.f_contiguous):
         return Dense(np.array(values, order="C"))
-    return Dense(values, mapped=isinstance(X, np.memmap))
+    return Dense(values, mapped=mapped)
 
 
 def checked_moments(design: Design, columns: Columns, weights: Array) -> tuple[Array, Array]:
@@ -60,7 +65,33 @@ def checked_moments(design: Design, columns: Columns, weights: Array) -> tuple[A
     return mean, deviation
 
 
+def is_dask(X: Any) -> bool:
+    return hasattr(type(X), "to_delayed") and hasattr(type(X), "chunks")
+
+
+def _is_mapped(X: Any) -> bool:
+    """Whether X is a memory map or any view of one."""
+    while isinstance(X, np.ndarray) and not np.ma.isMaskedArray(X):
+        X = X.base
+    return isinstance(X, mmap.mmap)
+
+
+def _read_streamed(X: Any) -> Design:
+    _check_shape(X.shape)
+    if X.dtype.kind not in "biuf":
+        raise ValueError(f"X must hold real numbers, but its type is {X.dtype}")
+    if not is_dask(X):
+        return Mapped(np.asarray(X))
+    from riata.design.dask_rows import DaskRows
+
+    return DaskRows(X)
+
+
 def _read_table(X: Any) -> Table:
+    if is_dask(X):
+        raise TypeError(
+            "X is a Dask array, which cannot have categorical columns: code them as dummies first"
+        )
     table = as_table(X)
     _check_shape(table.shape)
     return table

@@ -31,6 +31,9 @@ class Table(ABC):
     def factorise(self, position: int) -> tuple[Array, list[Any]]:
         """Each row's place among the levels (-1 if missing), and the levels that occur, in order."""
 
+    def is_whole(self, index: Array) -> bool:
+        return np.array_equal(index, np.arange(self.shape[1]))
+
 
 def is_frame(X: Any) -> bool:
     """Whether X names its columns."""
@@ -94,7 +97,7 @@ class NarwhalsTable(Table):
         frame = nw.from_native(X)
         if not isinstance(frame, nw.DataFrame):
             raise TypeError("X is a lazy frame: collect it, or pass a row-chunked Dask array")
-        self.frame = frame
+        self.frame, self.dtypes = frame, frame.schema.dtypes()
         self.shape, self.labels, self.backend = frame.shape, frame.columns, frame.implementation.value
 
     def kinds(self) -> list[str]:
@@ -105,20 +108,20 @@ class NarwhalsTable(Table):
                 return NUMBER
             return TEXT if isinstance(dtype, nw.String | nw.Categorical | nw.Enum) else str(dtype)
 
-        return [kind(dtype) for dtype in self.frame.schema.dtypes()]
+        return [kind(dtype) for dtype in self.dtypes]
 
     def numbers(self, index: Array) -> Array:
         import narwhals as nw
 
-        chosen = self.frame[:, index.tolist()]
-        if set(chosen.schema.dtypes()) != {nw.Float64()}:
+        chosen = self.frame if self.is_whole(index) else self.frame[:, index.tolist()]
+        if {type(self.dtypes[j]) for j in index.tolist()} != {nw.Float64}:
             chosen = chosen.select(nw.all().cast(nw.Float64))
         return chosen.to_numpy()
 
     def factorise(self, position: int) -> tuple[Array, list[Any]]:
         import narwhals as nw
 
-        series, dtype = self.frame[:, position], self.frame[:, position].dtype
+        series, dtype = self.frame[:, position], self.dtypes[position]
         if isinstance(dtype, nw.Categorical | nw.Enum):
             series = series.cast(nw.String)
         present = {level for level in series.drop_nulls().unique().to_list() if level == level}
@@ -153,8 +156,7 @@ class PandasTable(Table):
         return "a mixture of types" if found.startswith("mixed") else found
 
     def numbers(self, index: Array) -> Array | Sparse:
-        whole = np.array_equal(index, np.arange(self.shape[1]))
-        chosen, dtypes = self.frame if whole else self.frame.iloc[:, index], self.dtypes[index]
+        chosen, dtypes = self.frame if self.is_whole(index) else self.frame.iloc[:, index], self.dtypes[index]
         if all(isinstance(dtype, np.dtype) and dtype.kind != "O" for dtype in set(dtypes)):
             return chosen.to_numpy(float)
         sparse = np.array([getattr(dtype, "fill_value", None) == 0 for dtype in dtypes])

@@ -30,7 +30,7 @@ def adaptive_lasso(X: Any, y: Any, gamma: float = 1.0, initial: Any = None, **op
     """
     gamma, first = checks.number(gamma, "gamma", strict=True), None
     if initial is None or isinstance(initial, str):
-        standardised = options | {"standardize": True}
+        standardised: dict[str, Any] = options | {"standardize": True}
         model = Model(X, y, L1(), **standardised)
         n, p = model.declaration.problem.design.shape
         if (

@@ -42,10 +42,10 @@ class Report:
         return f"{opening}<p>{above}</p><table>{rows}</table><p>{below}</p></div>"
 
 
-def data_frame(table: Table, backend: str) -> Any:
+def data_frame(table: Table, backend: Any) -> Any:
     import narwhals as nw
 
-    return nw.from_dict(table, backend=nw.Implementation.from_string(backend)).to_native()
+    return nw.from_dict(table, backend=backend).to_native()
 
 
 def _is_text(values: Any) -> bool:

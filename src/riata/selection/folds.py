@@ -24,9 +24,9 @@ def make_splits(declaration: Declaration, folds: Any, seed: int | None) -> list[
     _check_index(folds, loss)
     if isinstance(folds, numbers.Real):
         rows = int(np.count_nonzero(loss.weights))
-        if checks.count(folds, "folds", 2) > rows:
+        if (count := checks.count(folds, "folds", 2)) > rows:
             raise ValueError(f"folds is {folds}, but there are only {rows} rows of positive weight")
-        folds = declaration.fold_labels(int(folds), checked_seed(seed))
+        folds = declaration.fold_labels(count, checked_seed(seed))
     elif hasattr(folds, "split") and not isinstance(folds, str):
         strata = loss.fold_strata
         folds = folds.split(np.zeros((n, 1)), loss.y if strata is None else strata)

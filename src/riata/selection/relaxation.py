@@ -50,7 +50,7 @@ def _score_fold(
         _relax(problem, np.array(columns, np.intp), lasso.take(np.array(list(run))), relaxations, settings)
         for columns, run in groupby(range(len(lasso)), support)
     ]
-    joined = {
+    joined: dict[str, Any] = {
         name: np.concatenate([getattr(part, name) for part in parts])
         for name in ("lams", "intercepts", "kkt")
     }

@@ -29,7 +29,7 @@ def bootstrap(
     settings: Settings,
     workers: Workers,
 ) -> Selection:
-    keep = n * np.prod(declaration.shape) <= MOST_KEPT
+    keep = n * int(np.prod(declaration.shape)) <= MOST_KEPT
     task = partial(_refit, declaration, lam, solver, keep)
     seeds = np.random.SeedSequence(seed).spawn(n)
     names, chosen, coefs, attempts = zip(*workers.run(task, seeds, settings), strict=True)

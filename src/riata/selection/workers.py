@@ -13,7 +13,8 @@ from riata.declarations.base import Declaration
 from riata.progress import progress_bar
 from riata.solver import Settings, Solver
 
-LEAST_THREADED = 100_000  # entries of X; below this the solvers hold the GIL for most of their time
+LEAST_THREADED = 500_000  # entries of X; below this the solvers hold the GIL for most of their time
+MOST_THREADED = 100_000_000  # entries of an X outside memory: each job copies columns of its own
 
 _lock = threading.Lock()
 _holders = 0
@@ -29,26 +30,24 @@ class Workers:
 
     n_jobs: int | None = 1
     label: str | None = None  # of the progress bar, if one is wanted
+    local: bool = False  # an X outside memory is never sent away; a Dask array spreads its own passes
 
     @classmethod
     def suited(
         cls, declaration: Declaration, solver: Solver, n_jobs: int | None, label: str | None
     ) -> "Workers":
         """`n_jobs` if given, else what joblib is set to, else a thread a core where that is quicker."""
-        from joblib.parallel import get_active_backend
+        from joblib.parallel import SequentialBackend, ThreadingBackend, get_active_backend
 
-        if n_jobs is not None:
-            if checks.count(n_jobs, "n_jobs", -1_000) == 0:
-                raise ValueError("n_jobs must not be 0: give a count, or -1 for one a core")
-            return cls(n_jobs, label)
-        backend = get_active_backend(prefer="threads")[0]
-        if configured := get_active_backend()[1]:
-            return cls(configured, label)
-        problem = declaration.problem
-        small = problem.design.shape[0] * problem.size < LEAST_THREADED
-        # cvxpy holds the GIL too; and inside another parallel loop the cores are taken.
-        alone = small or solver.name != "fast" or backend.nesting_level > 0
-        return cls(1 if alone and backend.uses_threads else -1, label)
+        if n_jobs is not None and checks.count(n_jobs, "n_jobs", -1_000) == 0:
+            raise ValueError("n_jobs must not be 0: give a count, or -1 for one a core")
+        backend, problem = get_active_backend(prefer="threads")[0], declaration.problem
+        streamed, entries = problem.design.streamed, problem.design.shape[0] * problem.size
+        threaded = streamed or isinstance(backend, ThreadingBackend | SequentialBackend)
+        suitable = LEAST_THREADED <= entries <= (MOST_THREADED if streamed else entries)
+        # cvxpy holds the GIL; and inside another parallel loop the cores are taken.
+        alone = threaded and (not suitable or solver.name != "fast" or backend.nesting_level > 0)
+        return cls(n_jobs or get_active_backend()[1] or (1 if alone else -1), label, streamed)
 
     def run(self, task: Callable[..., Any], jobs: Sequence[Any], settings: Settings) -> list[Any]:
         """`task(job, settings)` for each job, in order. On Ctrl-C or an error, running solvers stop too."""
@@ -65,11 +64,17 @@ class Workers:
         return results
 
     def _start(self, task: Callable[..., Any], jobs: Sequence[Any], settings: Settings) -> Any:
-        from joblib import Parallel, delayed
+        from joblib.parallel import Parallel, delayed, get_active_backend
 
         if self.n_jobs == 1:
             return (task(job, settings) for job in jobs)
-        parallel = Parallel(self.n_jobs, prefer="threads", return_as="generator")
+        if not self.local and (client := getattr(get_active_backend()[0], "client", None)) is not None:
+            from riata.selection.cluster import sent_once
+
+            task = sent_once(client, task)
+        parallel = Parallel(
+            self.n_jobs, "threading" if self.local else None, prefer="threads", return_as="generator"
+        )
         return parallel(delayed(_with_one_blas_thread)(task, job, settings) for job in jobs)
 
 
