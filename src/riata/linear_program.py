@@ -16,6 +16,7 @@ from riata.problem import Problem
 PIVOTS = 500  # at a time, between which Ctrl-C is seen
 MOST_PIVOTS = 2_000_000
 TOLERANCE = 1e-9
+NEARLY = 0.05  # of its limit: how close a column must come to join with the violated ones
 BATCH = 4_000_000  # entries of X made dense at a time
 
 
@@ -53,6 +54,7 @@ class DualProgram:
             "output_flag": False,
             "presolve": "off",
             "solver": "simplex",
+            "simplex_dual_edge_weight_strategy": 1,  # Devex: steepest edge starts afresh with each new row
             "simplex_scale_strategy": 0,
             "simplex_iteration_limit": PIVOTS,
             "small_matrix_value": 1e-12,
@@ -93,6 +95,11 @@ class DualProgram:
             violated = np.flatnonzero(excess > TOLERANCE * max(self.unit, 1e-3 * abs(self.u).sum()))
             if not len(violated):
                 return True
+            if self.rate is None:  # new rows cost a factorisation, so take those that will soon be needed too
+                nearly = excess > -NEARLY * high / self.problem.norms
+                nearly[self.columns] = False
+                violated = np.flatnonzero(nearly | (excess > 0))
+                self._prune(pull)
             most = min(max(25, len(self.columns) // 2), max(1, BATCH // len(self.u)))
             worst = violated[np.argsort(-excess[violated], kind="stable")[:most]]
             self._admit(worst, sides[worst])
@@ -121,6 +128,17 @@ class DualProgram:
             self.u[self.rows] = np.clip(values[:-1] * self.unit, *self.box)
             self.t = float(values[-1] * self.unit / self.rate_unit)
         return bool(status == self.statuses.kOptimal)
+
+    def _prune(self, pull: Array) -> None:
+        """Drop the columns that are far inside their limits. Their slacks are basic, so the basis survives."""
+        slack = abs(pull[self.columns]) < (1 - 3 * NEARLY) * self.high[self.columns]
+        if len(self.columns) > 100 and slack.any():
+            self.highs.deleteRows(int(slack.sum()), (self.first + np.flatnonzero(slack)).astype(np.int32))
+            self.columns, self.sides, self.shifts = (
+                self.columns[~slack],
+                self.sides[~slack],
+                self.shifts[~slack],
+            )
 
     def _admit(self, columns: Array, sides: Array) -> None:
         entries, norms = self.problem.design.columns(columns)[self.rows].T, self.problem.norms[columns]

@@ -11,7 +11,6 @@ as on it. The unit of eta is the loss's `reach`. That of u is the gradient at th
 of u itself once that is smaller, as on separable data, where all of u shrinks with lam.
 """
 
-from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -126,19 +125,12 @@ class Candidate:
 
     @property
     def floor(self) -> float:
-        """What rounding in eta may cause."""
-        terms = np.hypot(self.problem.norms, self._kernel_means) @ abs(self.point.coef)
-        return (
-            float(4 * EPS * (terms + abs(self.point.intercept) + np.median(abs(self.loss.y))))
-            / self.loss.reach
-        )
-
-    @property
-    def _kernel_means(self) -> Array | float:
-        return self.kinks.kernel.gram.mean(axis=0) if self.kinks.kernel else 0.0
-
-    def solved(self) -> Point:
-        return replace(self.point, witness=self.witness)
+        """What rounding may cause in eta, and in the gradient along a kernel's uncentred columns."""
+        problem, kernel = self.problem, self.kinks.kernel
+        lengths = np.hypot(problem.norms, kernel.gram.mean(axis=0)) if kernel else problem.norms
+        eta = lengths @ abs(self.point.coef) + abs(self.point.intercept) + np.median(abs(self.loss.y))
+        gradient = np.max(lengths / problem.norms) * abs(self.witness).sum() / self.unit(self.witness)
+        return float(4 * EPS * (eta / self.loss.reach + gradient))
 
 
 class Face:

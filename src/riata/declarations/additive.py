@@ -123,8 +123,8 @@ class Additive(Declaration):
         levels = {j: range(width) for j, width in enumerate(widths)} | dict(self.variables.levels or {})
         self.columns = BasisColumns(design.shape[1], self.names, levels, self.variables.backend)
         self.shape = (design.shape[1], *loss.outputs)
-        deviation = design.moments(loss.row_weights)[1]
-        norms = np.where(deviation > 0, deviation, 1.0)
+        # A component's functions share one norm, the largest: in a group they cannot be rescaled apart.
+        norms = np.repeat(np.maximum.reduceat(self.scales, self.components.starts[:-1]), widths)
         terms = (self._term(design, loss),) if self.penalized.any() else ()
         self.problem = Problem(design, loss, terms, self.inputs.intercept, norms, self.columns)
 
@@ -196,10 +196,10 @@ class Additive(Declaration):
         return self.family.notes()
 
     def min_ratio(self) -> float:
-        """A kernel norm smooths as well as selects, and wiggly functions need a much smaller lam."""
-        if isinstance(self.family, Kernels) and self.family.smoothness != 0:
-            return 1e-4 if self.family.smoothness is None and len(self.problem.loss) > len(self.names) else 1e-3
-        return super().min_ratio()
+        """A kernel norm smooths as well as selects, and more data can support a much smaller lam."""
+        if isinstance(self.family, Splines) or self.family.smoothness == 0:
+            return super().min_ratio()
+        return float(np.clip(0.4 / self.components.most_values, 1e-5, 1e-3))
 
     def selected(self, solutions: Solutions) -> tuple[list[str], Array]:
         return self.names, self.sizes(solutions).toarray() > 0

@@ -13,7 +13,7 @@ from riata.declarations.regression import Regression
 from riata.design.base import Design
 from riata.design.columns import Columns
 from riata.design.dense import Dense
-from riata.design.kernels import Kernel, Polynomial, Radial, evaluate, semidefinite
+from riata.design.kernels import Kernel, Polynomial, Radial, evaluate, semidefinite, symmetric_matrix
 from riata.design.read import checked_moments, read_new_rows
 from riata.losses.base import Loss
 from riata.penalties.elastic_net import Ridge
@@ -53,8 +53,8 @@ class KernelMachine(Declaration):
         )
         self.loss, self.penalty, self.make_kernel = loss, KernelRidge(), make_kernel
         self.columns = Columns(n, [f"row {i}" for i in range(n)], backend=self.inputs.columns.backend)
-        self.shape, self.kernel = (n,), None
-        self.scale = self.inputs.scale
+        self.shape, self.covered = (n,), np.arange(n)
+        self.kernel: Kernel | None = None
         if make_kernel is None:
             if self.inputs.X.shape != (n, n) or standardize:
                 raise ValueError(
@@ -68,7 +68,7 @@ class KernelMachine(Declaration):
         self.live = np.flatnonzero(self.loss.weights)
         if self.make_kernel:
             self._fit_kernel(self.make_kernel)
-        gram = self.gram if len(self.live) == len(self.gram) else self._block(self.live, self.live)
+        gram = self.gram if np.array_equal(self.live, self.covered) else self._block(self.live, self.live)
         design, loss = Dense(gram), self.inputs.problem.loss
         deviation = design.moments(loss.row_weights)[1]
         norms = np.where(deviation > 0, deviation, gram.diagonal().max() or 1.0)
@@ -76,7 +76,7 @@ class KernelMachine(Declaration):
         return Problem(design, loss, (KernelNorm(design.values),), self.inputs.intercept, norms, columns)
 
     def _fit_kernel(self, make_kernel: Callable[[float], Kernel]) -> None:
-        """Set the kernel and its matrix on all rows, unless a fold leaves them as they were."""
+        """Set the kernel, and `gram` on the `covered` rows, unless a fold leaves them as they were."""
         inputs = self.inputs
         deviation = inputs.X.moments(self.loss.row_weights)[1] / inputs.scale
         kernel = make_kernel(float(deviation @ deviation))
@@ -87,8 +87,11 @@ class KernelMachine(Declaration):
         centred = inputs.standardize and not isinstance(kernel, Radial)
         self.centre = inputs.X.moments(self.loss.row_weights)[0] if centred else None
         self.features = self._features(inputs.X)
-        gram = evaluate(kernel, self.features, self.features)
-        self.gram = frozen(gram if isinstance(kernel, Polynomial | Radial) else semidefinite(gram))
+        self.covered, rows = self.live, self.features[self.live]
+        if isinstance(kernel, Polynomial | Radial):
+            self.gram = frozen(symmetric_matrix(kernel, rows))
+        else:
+            self.gram = frozen(semidefinite(evaluate(kernel, rows, rows)))
 
     def _features(self, design: Design) -> Array | Sparse:
         matrix = design.matrix()
@@ -97,7 +100,9 @@ class KernelMachine(Declaration):
         return sp.csr_array(matrix / self.scale) if sp.issparse(matrix) else matrix / self.scale
 
     def _block(self, rows: Array, columns: Array) -> Array:
-        return self.gram[np.ix_(rows, columns)]
+        if self.kernel and not np.isin(np.union1d(rows, columns), self.covered).all():
+            return evaluate(self.kernel, self.features[rows], self.features[columns])
+        return self.gram[np.ix_(np.searchsorted(self.covered, rows), np.searchsorted(self.covered, columns))]
 
     def reweighted(self, multiples: Array) -> Self:
         other = copy.copy(self)

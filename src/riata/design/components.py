@@ -59,6 +59,7 @@ class Components:
 
     columns: Columns
     bases: list[Basis | Levels]
+    most_values: int  # the most distinct values of any one variable
 
     @classmethod
     def fitted(
@@ -66,6 +67,7 @@ class Components:
     ) -> "Components":
         """`make(variable, distinct values, their shares of the weight)` gives the basis of a number."""
         bases: list[Basis | Levels] = []
+        most = 1
         for variable in range(columns.n_variables):
             x = variable_values(X, columns, variable)
             if columns.levels and variable in columns.levels:
@@ -74,7 +76,8 @@ class Components:
                 continue
             values, places = np.unique(x, return_inverse=True)
             bases.append(make(variable, values, np.bincount(places, shares)) if len(values) > 1 else NOTHING)
-        return cls(columns, bases)
+            most = max(most, len(values))
+        return cls(columns, bases, most)
 
     @cached_property
     def starts(self) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from riata.arrays import Array, Sparse
 
 Kernel = Callable[[Any, Any], Any]  # from m rows and n rows to an m x n matrix
 
+TILE = 500  # rows
 INDEFINITE = 1e-6  # of the largest row sum: a negative eigenvalue beyond what float32 entries explain
 
 
@@ -93,6 +95,16 @@ def squared_distances(left: Array | Sparse, right: Array | Sparse) -> Array:
     return squares
 
 
+def symmetric_matrix(kernel: Kernel, rows: Array | Sparse) -> Array:
+    """The matrix of a kernel that is known to be symmetric, from its upper tiles."""
+    n = rows.shape[0]
+    matrix, tiles = np.empty((n, n)), [slice(start, start + TILE) for start in range(0, n, TILE)]
+    for above, beside in combinations_with_replacement(tiles, 2):
+        matrix[above, beside] = tile = evaluate(kernel, rows[above], rows[beside])
+        matrix[beside, above] = tile.T
+    return matrix
+
+
 def evaluate(kernel: Kernel, left: Array | Sparse, right: Array | Sparse) -> Array:
     """The kernel's matrix, checked. It is made a few rows at a time, which keeps temporaries in cache."""
     m, n = left.shape[0], right.shape[0]
@@ -106,7 +118,7 @@ def evaluate(kernel: Kernel, left: Array | Sparse, right: Array | Sparse) -> Arr
                 f"kernel must return a matrix of shape {(rows.shape[0], n)} for {rows.shape[0]} rows "
                 f"against {n}, but returned shape {block.shape}"
             )
-        if not abs(block).max() < 1e150:
+        if not -1e150 < block.min() <= block.max() < 1e150:
             raise ValueError("kernel gives missing, infinite or enormous values: scale the columns of X")
         matrix[start : start + step] = block
     return matrix

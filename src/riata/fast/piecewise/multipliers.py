@@ -43,15 +43,20 @@ def minimise(
     excess = space.matrix @ w + space.free @ free - rows.kinks
     for _ in range(most):
         anchor = u
-        stiff = stiffness * (min(float(abs(u).sum()), 1.0) or 1.0) * widths
+        size = min(float(abs(u).sum()), 1.0) or 1.0  # on separable data u and the objective shrink with lam
+        stiff = stiffness * size * widths
         side, u = _sides(anchor, stiff, excess, rows.below, rows.above)
         settled = False
         for _ in range(MOST_STEPS):
-            step, free_step = space.newton(u, w, lam, np.flatnonzero(side == 0), stiff)
+            curved = np.flatnonzero(side == 0)
+            step, free_step = space.newton(u, w, lam, curved, stiff)
+            flat = ~space.free[curved].any(axis=0)  # free columns that meet no curvature go by the gradient
+            free_step[flat] *= rows.reach / size
             fitted = space.matrix @ step
             moved, before = fitted + space.free @ free_step, side
             side, u = _sides(anchor, stiff, excess + moved, rows.below, rows.above)
-            settled = np.array_equal(side, before) and (not side.all() or not free_step.any())
+            # On one quadratic piece the step is exact.
+            settled = np.array_equal(side, before) and (abs(u @ space.free[:, flat]) <= 1e-13 * size).all()
             if not settled:
                 slope, curvature = lam * space.inner(w, step, fitted), lam * space.inner(step, step, fitted)
                 length = _line_search(anchor, stiff, excess, moved, rows.below, rows.above, slope, curvature)
@@ -61,7 +66,7 @@ def minimise(
             if settled or abs(moved).max() * stiffness < 1e-13 * rows.reach:
                 settled = True
                 break
-        if settled and np.max(abs(u - anchor) / stiff) <= tol * rows.reach:
+        if settled and np.max(abs(u - anchor) / stiff) <= tol * rows.reach * np.clip(10 * size, 1e-4, 1):
             break
         stiffness = min(stiffness * GROWTH, MOST_STIFFNESS) if settled else stiffness
     return State(w, free, u)

@@ -69,14 +69,20 @@ class Machine:
             self.strength = (lambda lam: lam) if l2.rate.any() else (lambda lam: 1.0)
             self.factor = np.where(l2.present, l2.fixed + l2.rate, np.inf) ** -0.5
             self.columns, self.centre = _scaled_rows(problem, self.factor)
-            self.space = ColumnSpace(self.columns, free)
-            if n <= min(problem.size, MOST_GRAM) and n * n <= 4 * self.columns.size:
+            self.space = space = ColumnSpace(self.columns, free)
+            if n <= min(problem.size, MOST_GRAM) and n * n <= 4 * self.columns.size and not space.uneven:
                 self.space = GramSpace(inner_products(self.columns, self.columns), free)
         wide = isinstance(self.space, GramSpace) or problem.size > max(n / 10, 200)
         self.sweeps = Sweeps(self.space, self.rows) if wide and not len(problem.free) else None
         level = np.zeros(free.shape[1])
         level[: int(problem.intercept)] = loss.initial_intercept()
         self.state, self.last = State(np.zeros(self.space.matrix.shape[1]), level, np.zeros(n)), np.inf
+        if (start := settings.start) and start.witness is not None and self.strength(start.lam):
+            level[: int(problem.intercept)] = start.intercept - (
+                0.0 if self.kernel else self.centre @ start.coef
+            )
+            self.last = self.strength(start.lam)
+            self.state = State(self.space.lift(start.witness) / -self.last, level, start.witness)
 
     def solve(self, lam: float) -> tuple[Point, float]:
         """The solution at `lam`, and its KKT residual."""

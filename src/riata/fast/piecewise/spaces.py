@@ -5,7 +5,7 @@ Either way the penalty is lam <w, w> / 2, and at the solution w = -lift(u) / lam
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import scipy.sparse as sp
@@ -15,7 +15,8 @@ from scipy.sparse.linalg import LinearOperator, cg
 from riata.arrays import Array, Sparse
 from riata.design.kernels import inner_products
 
-MOST_DIRECT = 2_000  # the order of the largest system of columns that is factorised
+MOST_DIRECT = 7_000  # the order of the largest system on columns that is factorised
+Step = tuple[Array, Array]  # in w, and in the free coefficients
 
 
 class Space(ABC):
@@ -29,22 +30,19 @@ class Space(ABC):
         """The v with <v, w> = u' matrix w for every w."""
 
     @abstractmethod
-    def inner(self, left: Array, right: Array, right_fitted: Array) -> float: ...
+    def inner(self, left: Array, right: Array, right_fitted: Array) -> float:
+        """<left, right>, given `matrix` @ right."""
 
     @abstractmethod
-    def newton(self, u: Array, w: Array, lam: float, rows: Array, stiffness: Array) -> tuple[Array, Array]:
-        """The Newton step in w and the free coefficients, for a loss with gradient u that is curved on `rows`."""
+    def newton(self, u: Array, w: Array, lam: float, rows: Array, stiffness: Array) -> Step:
+        """The Newton step for a loss with gradient u, whose curvature is `stiffness` on `rows` alone."""
 
-    def _step_of_rows(
-        self, solve: Callable[[Array], Array], u: Array, moved: Array, rows: Array, damping: float
-    ) -> tuple[Array, Array]:
-        """The changes in u[rows] and the free coefficients, from A du - F dbeta = moved and F'(u + du) = 0."""
+    def _eliminate(self, solve: Callable[[Array], Array], u: Array, moved: Array, rows: Array) -> Step:
+        """The changes du in u[rows] and df in the free part: A du - F df = moved, and F'(u + du) = 0."""
         free = self.free[rows]
-        solved = solve(np.column_stack([moved, free])) if len(rows) else np.zeros((0, free.shape[1] + 1))
-        schur = free.T @ solved[:, 1:]
-        schur.flat[:: len(schur) + 1] += 1e-12 * schur.diagonal().max(initial=0.0) or damping
-        step = -solve_definite(schur, u @ self.free + free.T @ solved[:, 0])
-        return solved[:, 0] + solved[:, 1:] @ step, step
+        solved = solve(np.column_stack([moved, free]))
+        free_step = -solve_definite(free.T @ solved[:, 1:], u @ self.free + free.T @ solved[:, 0])
+        return solved[:, 0] + solved[:, 1:] @ free_step, free_step
 
 
 class GramSpace(Space):
@@ -56,13 +54,10 @@ class GramSpace(Space):
     def inner(self, left: Array, right: Array, right_fitted: Array) -> float:
         return float(left @ right_fitted)
 
-    def newton(self, u: Array, w: Array, lam: float, rows: Array, stiffness: Array) -> tuple[Array, Array]:
+    def newton(self, u: Array, w: Array, lam: float, rows: Array, stiffness: Array) -> Step:
         step, band = -w - u / lam, self.matrix[rows]
-        system = band.take(rows, axis=1) / lam
-        system.flat[:: len(rows) + 1] += 1 / stiffness[rows]
-        change, free_step = self._step_of_rows(
-            lambda right: solve_definite(system, right), u, band @ step, rows, stiffness.min()
-        )
+        solve = _direct(band.take(rows, axis=1), lam, stiffness[rows])
+        change, free_step = self._eliminate(solve, u, band @ step, rows)
         step[rows] -= change / lam
         return step, free_step
 
@@ -70,53 +65,71 @@ class GramSpace(Space):
 class ColumnSpace(Space):
     """`matrix` is X, dense or CSR, and w holds a coefficient for each column."""
 
+    known, products = np.zeros(0, np.intp), np.zeros((0, 0))  # some rows, and their inner products
+
+    @cached_property
+    def uneven(self) -> bool:
+        """Whether some columns are so much longer than others that X X' would lose the short ones."""
+        X = self.matrix
+        squares = X.power(2).sum(axis=0) if sp.issparse(X) else np.einsum("ij,ij->j", X, X)
+        return bool(squares.any() and squares.max() > 1e7 * np.quantile(squares[squares > 0], 0.25))
+
     def lift(self, u: Array) -> Array:
-        return self._transposed @ u
+        return self.matrix.T @ u
 
     def inner(self, left: Array, right: Array, right_fitted: Array) -> float:
         return float(left @ right)
 
-    def newton(self, u: Array, w: Array, lam: float, rows: Array, stiffness: Array) -> tuple[Array, Array]:
+    def newton(self, u: Array, w: Array, lam: float, rows: Array, stiffness: Array) -> Step:
         band, gradient, p = self.matrix[rows], self.lift(u) + lam * w, len(w)
-        if p > MOST_DIRECT or (p > 100 and p > 2 * len(rows)):
-            return self._newton_by_rows(u, gradient, lam, rows, stiffness, band)
-        root = np.sqrt(stiffness[rows])[:, None]
-        both = (sp.hstack if sp.issparse(band) else np.hstack)([band, self.free[rows]]) * root
-        hessian = inner_products(both.T, both.T)
-        free_curvature = 1e-12 * hessian.diagonal()[p:].max(initial=0.0) or stiffness.min()
-        hessian.flat[:: len(hessian) + 1] += np.repeat([lam, free_curvature], [p, len(hessian) - p])
-        step = -solve_definite(hessian, np.concatenate([gradient, u @ self.free]))
-        return step[:p], step[p:]
-
-    def _newton_by_rows(
-        self, u: Array, gradient: Array, lam: float, rows: Array, stiffness: Array, band: Array | Sparse
-    ) -> tuple[Array, Array]:
-        def solve(right: Array) -> Array:
-            if len(rows) <= MOST_DIRECT:
-                return solve_definite(inner_products(band, band) / lam + np.diag(1 / stiffness[rows]), right)
-            shape, diagonal = (len(rows), len(rows)), (band * band).sum(axis=1) / lam + 1 / stiffness[rows]
-            system = LinearOperator(
-                shape, lambda v: band @ (band.T @ v) / lam + v / stiffness[rows], dtype=float
-            )
-            jacobi = sp.diags_array(1 / diagonal)
-            return np.column_stack(
-                [cg(system, each, rtol=1e-6, maxiter=500, M=jacobi)[0] for each in right.T]
-            )
-
-        change, free_step = self._step_of_rows(solve, u, band @ gradient / -lam, rows, stiffness.min())
+        if p <= MOST_DIRECT and (p <= max(100, len(rows)) or self.uneven):
+            both = (sp.hstack if sp.issparse(band) else np.hstack)([band, self.free[rows]])
+            both = both * np.sqrt(stiffness[rows])[:, None]
+            hessian = inner_products(both.T, both.T)
+            hessian[np.arange(p), np.arange(p)] += lam
+            step = -solve_definite(hessian, np.concatenate([gradient, u @ self.free]))
+            return step[:p], step[p:]
+        if len(rows) <= MOST_DIRECT:
+            solve = _direct(self._products(rows), lam, stiffness[rows])
+        else:
+            solve = partial(_iterative, band, lam, stiffness[rows])
+        change, free_step = self._eliminate(solve, u, band @ gradient / -lam, rows)
         return (gradient + band.T @ change) / -lam, free_step
 
-    @cached_property
-    def _transposed(self) -> Array | Sparse:
-        return self.matrix.T
+    def _products(self, rows: Array) -> Array:
+        """X X' on those sorted rows. Most were there at the last step too."""
+        old = np.isin(rows, self.known)
+        places, products = np.searchsorted(self.known, rows[old]), np.empty((len(rows), len(rows)))
+        products[np.ix_(old, old)] = self.products[np.ix_(places, places)]
+        products[~old] = inner_products(self.matrix[rows[~old]], self.matrix[rows])
+        products[:, ~old] = products[~old].T
+        self.known, self.products = rows, products
+        return products
+
+
+def _direct(gram: Array, lam: float, stiffness: Array) -> Callable[[Array], Array]:
+    """Solves with A = gram / lam + diag(1 / stiffness)."""
+    system = gram / lam
+    system.flat[:: len(system) + 1] += 1 / stiffness
+    return partial(solve_definite, system)
+
+
+def _iterative(band: Array | Sparse, lam: float, stiffness: Array, right: Array) -> Array:
+    """Solves with the same A, for gram = band band', by conjugate gradients."""
+    jacobi, turned = sp.diags_array(1 / ((band * band).sum(axis=1) / lam + 1 / stiffness)), band.T
+    system = LinearOperator(jacobi.shape, lambda v: band @ (turned @ v) / lam + v / stiffness, dtype=float)
+    return np.column_stack([cg(system, each, rtol=1e-10, maxiter=2_000, M=jacobi)[0] for each in right.T])
 
 
 def solve_definite(matrix: Array, right: Array) -> Array:
-    """Solve by Cholesky. The diagonal of `matrix` is raised, in place, until rounding lets it factorise."""
-    if len(matrix):
-        for jitter in (1e-14, 1e-11, 1e-8, 1e-4, 1.0):
-            matrix.flat[:: len(matrix) + 1] *= 1 + jitter
-            _, solution, failed = lapack.dposv(matrix.T, right, lower=True)
-            if not failed:
-                return solution
+    """Solve by Cholesky. The diagonal of `matrix` is raised, in place, until rounding lets it factorise.
+
+    A zero on the diagonal counts as 1: the line search finds how far to go where there is no curvature.
+    """
+    diagonal = matrix.diagonal().copy()
+    for jitter in (1e-14, 1e-11, 1e-8, 1e-4, 1.0) if len(matrix) else ():
+        matrix.flat[:: len(matrix) + 1] = np.where(diagonal > 0, diagonal * (1 + jitter), 1.0)
+        _, solution, failed = lapack.dposv(matrix.T, right, lower=True)
+        if not failed:
+            return solution
     return np.zeros_like(right)

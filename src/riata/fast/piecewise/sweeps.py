@@ -13,7 +13,7 @@ from riata.fast.piecewise.multipliers import Rows, State
 from riata.fast.piecewise.spaces import GramSpace, Space
 
 SWEEPS = 10  # a round: one over all rows, and the rest over those that may still move
-AUGMENTATION = 0.1  # of the mean diagonal entry
+AUGMENTATION = 0.03  # of the mean diagonal entry
 MOST_ROUNDS = 1_000
 
 
