@@ -116,12 +116,16 @@ class Regression(Declaration):
         centred = intercept + self.centre @ coef if self.intercept else np.zeros_like(intercept)
         return Point(lam, (coef.T * self.scale).T.ravel(), np.asarray(centred))
 
-    def link(self, solutions: Solutions, X: Any, offset: Any) -> Array:
+    def new_rows(self, X: Any, offset: Any) -> tuple[Design, Array | None]:
+        """Rows to predict and their offset, checked."""
         design = read_new_rows(X, self.columns)
         checked_moments(design, self.columns, np.full(design.shape[0], 1 / design.shape[0]))
         if offset is None and self.loss.offset is not None:
             raise ValueError("offset is needed: the model was fitted with one")
-        offset = None if offset is None else self.loss.read_offset(offset, design.shape[0])
+        return design, None if offset is None else self.loss.read_offset(offset, design.shape[0])
+
+    def link(self, solutions: Solutions, X: Any, offset: Any) -> Array:
+        design, offset = self.new_rows(X, offset)
         return linear_predictor(design, *self.to_caller(solutions), offset, self.loss.outputs)
 
     def link_at_rows(self, solutions: Solutions, rows: Array) -> Array:
