@@ -123,7 +123,8 @@ def way_downhill(model: Example, fit: ri.Fit) -> str | None:
 def serve(pipe: Any) -> None:
     pipe.send("ready")
     while recipe := pipe.recv():
-        pipe.send(outcome(recipe))
+        start = time.process_time()
+        pipe.send((*outcome(recipe), time.process_time() - start))
 
 
 class Worker:
@@ -137,7 +138,7 @@ class Worker:
         theirs.close()
         self.pipe.recv()
 
-    def run(self, recipe: Recipe, limit: float) -> tuple[str, str]:
+    def run(self, recipe: Recipe, limit: float) -> tuple[str, str, float]:
         self.pipe.send(recipe)
         try:
             if self.pipe.poll(limit):
@@ -147,7 +148,7 @@ class Worker:
             kind = "the process died"
         self.process.kill()
         self.process.join()
-        return kind, ""
+        return kind, "", limit
 
 
 def main() -> None:
@@ -163,20 +164,23 @@ def main() -> None:
     args = parser.parse_args()
     anything = {"offset": True, "sparse": True, "harsh": True, "rows": (3, 60), "columns": (1, 30)}
     fields = choices(args.losses, args.penalties, options=args.options, **anything)
-    results, deadline = defaultdict(list), time.monotonic() + args.seconds
+    results, times, deadline = defaultdict(list), [], time.monotonic() + args.seconds
 
     def work(job: int) -> None:
         worker = Worker()
         for number in range(args.seed + job, args.seed + args.count, args.jobs):
             if time.monotonic() < deadline:
                 worker = worker if worker.process.is_alive() else Worker()
-                kind, detail = worker.run(recipe := draw(number, fields), args.limit)
+                kind, detail, seconds = worker.run(recipe := draw(number, fields), args.limit)
+                times.append((seconds, repr(recipe)))
                 results[kind].append((recipe, detail))
                 bar.update()
         worker.process.kill()
 
     with tqdm(total=args.count, disable=None) as bar, ThreadPoolExecutor(args.jobs) as pool:
         list(pool.map(work, range(args.jobs)))
+    print(f"{sum(seconds for seconds, _ in times):.0f} s of processor time. The slowest, with any compilation:")
+    print(*(f"{seconds:6.1f}  {recipe}" for seconds, recipe in sorted(times)[::-1][: args.show]), sep="\n")
     sys.exit(not report(results, args.show))
 
 

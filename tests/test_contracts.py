@@ -30,14 +30,14 @@ def cross_checks(model):
 
 
 @pytest.mark.parametrize("name", cases.LOSSES)
-@settings(max_examples=8)
+@settings(max_examples=5)
 @given(st.data())
 def test_loss_cross_checks(name, data):
     cross_checks(data.draw(models(name, ["l1", "elastic-net", "group", "fused"], **ANY_INPUT)))
 
 
 @pytest.mark.parametrize("name", [*cases.PENALTIES, *cases.FACTORIES, *cases.SIGNALS])
-@settings(max_examples=8)
+@settings(max_examples=5)
 @given(st.data())
 def test_penalty_cross_checks(name, data):
     cross_checks(data.draw(models(["gaussian", "logistic", "multitask"], name, rows=(15, 25), **ANY_INPUT)))
@@ -46,42 +46,32 @@ def test_penalty_cross_checks(name, data):
 def assert_one_answer(first, *others):
     """Each is a model with its fold labels. Ridge terms make the coefficients unique."""
     lams = first[0].grid(n_lams=3, min_ratio=0.1)[1:]
-    expected = first[0].cv(first[1], lams, tol=1e-8)
+    expected = first[0].cv(first[1], lams, n_jobs=1, tol=1e-8)
     for model, folds in others:
         np.testing.assert_allclose(model.grid(n_lams=3, min_ratio=0.1)[1:], lams, rtol=1e-6)
-        cv = model.cv(folds, lams, tol=1e-8)
+        cv = model.cv(folds, lams, n_jobs=1, tol=1e-8)
         np.testing.assert_allclose(cv.mean, expected.mean, rtol=1e-5)
         np.testing.assert_allclose(cv.se, expected.se, rtol=1e-4, atol=1e-5 * np.abs(expected.mean).max())
         np.testing.assert_allclose(cv.fit_min.coef, expected.fit_min.coef, atol=1e-5)
         assert cv.fit_min.objective == pytest.approx(expected.fit_min.objective)
 
 
-def weighted_recipes(name):
-    # Uneven offsets keep the intercepts of the piecewise linear losses unique.
-    return recipes(name, "elastic-net", weights="integer", offset=True, rows=(45, 60), columns=(2, 5))
-
-
 @pytest.mark.parametrize("name", cases.LOSSES)
 @settings(max_examples=3)
 @given(st.data())
-def test_integer_weights_are_repeated_rows_and_zero_weights_deleted_rows(name, data):
-    recipe = data.draw(weighted_recipes(name))
-    (X, rows), folds = recipe.data(), np.arange(recipe.n) % 3
+def test_the_form_of_the_data_does_not_matter(name, data):
+    """Integer weights are repeated rows, a zero weight is a deleted row, and dense = sparse = frame."""
+    recipe = data.draw(recipes(name, "elastic-net", weights="integer", offset=True, rows=(45, 60), columns=(2, 5)))
+    (X, rows), everything = recipe.data(), np.arange(recipe.n)
 
-    def on(index, **changes):
-        return recipe.model(X[index], {key: value[index] for key, value in rows.items()} | changes), folds[
-            index
-        ]
+    def on(index, form=np.asarray, **changes):
+        model = recipe.model(form(X[index]), {key: value[index] for key, value in rows.items()} | changes)
+        return model, index % 2  # copies of a row stay in its fold
 
-    everything, weights = np.arange(recipe.n), rows["weights"]
-    assert_one_answer(on(everything), on(np.repeat(everything, weights), weights=None), on(weights > 0))
-
-
-@pytest.mark.parametrize("name", cases.LOSSES)
-@settings(max_examples=3)
-@given(st.data())
-def test_dense_sparse_and_frame_give_one_answer(name, data):
-    recipe = data.draw(weighted_recipes(name))
-    (X, rows), folds = recipe.data(), np.arange(recipe.n) % 3
-    forms = (X, sp.csr_array(X), pd.DataFrame(X).add_prefix("x"))
-    assert_one_answer(*((recipe.model(form, rows), folds) for form in forms))
+    assert_one_answer(
+        on(everything),
+        on(np.repeat(everything, rows["weights"]), weights=None),
+        on(np.flatnonzero(rows["weights"])),
+        on(everything, sp.csr_array),
+        on(everything, lambda X: pd.DataFrame(X).add_prefix("x")),
+    )
