@@ -41,11 +41,13 @@ class Lattice:
         weights[:n] = w / unit_w
         # Pieces widen, and need more steps, as the cost outgrows the signal's roughness.
         roughness = float(np.abs(np.diff(data[:n])).mean()) + 1e-6
-        steps = int(min(280 / roughness, 330 / roughness**0.5, 2.5 * n**0.5))
-        for step in range(0, steps, STEPS_PER_SWEEP):
+        needed, affordable = min(280 / roughness, 330 / roughness**0.5), 2.5 * n**0.5
+        for step in range(0, int(min(needed, affordable)), STEPS_PER_SWEEP):
             lengths = 1 / (1 + 0.45 * np.arange(step, step + STEPS_PER_SWEEP + 1))
             _sweep(self.offsets, data, weights, costs, flows, fitted, ahead, lengths)
         _unload(self.slots, c, flow, costs, flows)
+        if needed > 3 * affordable:  # too rough to say where the cuts are, so leave no edge saturated
+            flow *= 1 - 1e-9
 
 
 @vector_kernel

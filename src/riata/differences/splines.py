@@ -14,7 +14,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numba import uintp
-from scipy.linalg import LinAlgError, solveh_banded
 
 from riata.arrays import Array
 from riata.compiled import kernel, vector_kernel
@@ -57,20 +56,14 @@ class SplineFitter:
 
     def fit(self, knots: Array, pulls: Array) -> Array:
         """Returns the jumps."""
-        k, self.bounds = self.degree, np.concatenate(([0], knots, [len(self.y)]))
-        size = len(knots) + k + 1
-        self.areas, self.targets, self.coefs = np.zeros((3, k + 1, size))
-        band = np.zeros((k + 1, size))
+        k, count = self.degree, len(knots)
+        self.bounds, self.pulls = np.zeros(count + 2, np.intp), np.zeros(count + 2)
+        self.bounds[1:-1], self.bounds[-1], self.pulls[1:-1] = knots, len(self.y), pulls
+        self.areas, self.targets, self.coefs, band = np.zeros((4, k + 1, count + k + 1))
         _build_basis(self.h, self.bounds, self.basis, self.areas)
         _normal_equations(self.y, self.w, self.bounds, self.basis, band, self.coefs[0])
-        self.pulls = above = np.concatenate(([0.0], pulls, [0.0]))
-        for m in range(k, -1, -1):  # the pull on each B-spline's coefficient, per unit of its area
-            self.targets[m, : size - m] = (above[:-1] - above[1:]) / (self.areas[m, : size - m] if m else 1)
-            above = np.concatenate(([0.0], self.targets[m, : size - m], [0.0]))
-        self.coefs[0] = _solve(band, self.coefs[0] - self.targets[0])
-        for m in range(1, k + 1):
-            self.coefs[m, : size - m] = np.diff(self.coefs[m - 1, : size - m + 1]) / self.areas[m, : size - m]
-        return np.diff(self.coefs[k, : size - k])
+        _solve(band, self.pulls, self.areas, self.targets, self.coefs)
+        return self.coefs[k, 1 : count + 1] - self.coefs[k, :count]
 
     def stage(self, m: int) -> Array:
         """z_m of the fit; its first m entries mean nothing."""
@@ -95,12 +88,36 @@ class SplineFitter:
             out[m, : m + 1] = 0.0
 
 
-def _solve(band: Array, rhs: Array) -> Array:
-    try:
-        return solveh_banded(band, rhs, lower=True, check_finite=False)
-    except LinAlgError:  # clusters of all but tied x can make B-splines dependent; the certificate will judge
-        band[0] *= 1 + 1e-12
-        return solveh_banded(band, rhs, lower=True, check_finite=False)
+@kernel
+def _solve(band: Array, pulls: Array, areas: Array, targets: Array, coefs: Array) -> None:
+    """From the normal equations, whose right side is in row 0 of `coefs`, to the coefficients of each stage.
+
+    Row m of `targets` becomes the pull on each coefficient of stage m, per unit of its B-spline's area.
+    """
+    k, size = len(band) - 1, band.shape[1]
+    for m in range(k, -1, -1):
+        for j in range(size - m):
+            if m == k:
+                pull = pulls[j] - pulls[j + 1]
+            else:
+                pull = (targets[m + 1, j - 1] if j else 0.0) - targets[m + 1, j]
+            targets[m, j] = pull / areas[m, j] if m else pull
+    for j in range(size):  # L D L', in place. Clusters of all but tied x can make B-splines dependent
+        coefs[0, j] -= targets[0, j]
+        least = 1e-15 * band[0, j]
+        for i in range(max(j - k, 0), j):
+            share = band[j - i, i] / band[0, i]
+            coefs[0, j] -= share * coefs[0, i]
+            for b in range(j - i, k + 1):
+                band[b - (j - i), j] -= share * band[b, i]
+        band[0, j] = max(band[0, j], least)
+    for j in range(size - 1, -1, -1):
+        for b in range(1, min(k + 1, size - j)):
+            coefs[0, j] -= band[b, j] * coefs[0, j + b]
+        coefs[0, j] /= band[0, j]
+    for m in range(1, k + 1):
+        for j in range(size - m):
+            coefs[m, j] = (coefs[m - 1, j + 1] - coefs[m - 1, j]) / areas[m, j]
 
 
 # The d + 1 B-splines of degree d that are not zero on piece j are numbered j..j + d; their values there

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.ndimage import minimum_filter1d
 
 from riata.arrays import EPS, Array
 from riata.compiled import kernel
@@ -88,7 +87,7 @@ class TrendFilter:
             rounds = 1
         elif lam >= self.lam_max:
             self.knots, self.signs, rounds = self.knots[:0], self.signs[:0], 1
-        elif n >= BIN * MIN_BINS and len(self.knots) < n / BIN**2:
+        elif n >= BIN * MIN_BINS and len(self.knots) < n / BIN**3:
             self.coarse._find_knots(lam, rounds)
             self.knots, self.signs = self.coarse.knots * BIN - (BIN - 1) * degree // 2, self.coarse.signs
         jumps, reach, best, seen = np.zeros(len(self.knots)), 2, np.inf, set()
@@ -103,9 +102,10 @@ class TrendFilter:
                 reach = min(4 * reach, n)
             best = min(best, objective)
             seen.add(state)
-            places = np.searchsorted(self.knots, found)
-            self.knots, jumps = np.insert(self.knots, places, found), np.insert(jumps, places, 0.0)
-            self.signs = np.insert(self.signs, places, np.sign(self.duals[-1, found]))
+            knots = np.concatenate((self.knots, found))
+            order = knots.argsort(kind="stable")
+            self.knots, jumps = knots[order], np.concatenate((jumps, np.zeros(len(found))))[order]
+            self.signs = np.concatenate((self.signs, np.sign(self.duals[-1, found])))[order]
         return jumps
 
     def _drop(self, lam: float, jumps: Array, reach: int) -> Array:
@@ -117,15 +117,10 @@ class TrendFilter:
         """
         while True:
             target = self.fitter.fit(self.knots, lam * self.signs)
-            wrong = target * self.signs <= 0
-            if not (lam and wrong.any()):
+            keep = _step_towards(jumps, target, self.signs, reach)
+            if not lam or keep.all():
                 return target
-            share = np.ones(len(jumps))
-            share[wrong] = np.abs(jumps[wrong]) / (np.abs(jumps[wrong]) + np.abs(target[wrong]) + 1e-300)
-            step = minimum_filter1d(share, 2 * min(reach, len(share)) + 1, mode="nearest")
-            keep = ~wrong | (share > step)
-            jumps = (jumps + step * (target - jumps))[keep]
-            self.knots, self.signs = self.knots[keep], self.signs[keep]
+            self.knots, self.signs, jumps = self.knots[keep], self.signs[keep], jumps[keep]
 
     def _find_duals(self) -> float:
         """Fill in the duals of the last fit, and return its loss."""
@@ -133,6 +128,30 @@ class TrendFilter:
         weighted = self.fitter.w * residual
         self.fitter.duals(weighted, self.duals)
         return 0.5 * float(np.einsum("i,i", weighted, residual))
+
+
+@kernel
+def _step_towards(jumps: Array, target: Array, signs: Array, reach: int) -> Array:
+    """Move each jump until the first within `reach` of it is zero. Returns False for those first ones."""
+    count = len(jumps)
+    share, keep = np.ones(count), np.ones(count, np.bool_)
+    for j in range(count):
+        if target[j] * signs[j] <= 0:
+            share[j], keep[j] = abs(jumps[j]) / (abs(jumps[j]) + abs(target[j]) + 1e-300), False
+    window, first, last = np.empty(count, np.intp), 0, 0  # of increasing shares, for a running minimum
+    reach = min(reach, count)
+    for j in range(-reach, count):
+        if j + reach < count:
+            while last > first and share[window[last - 1]] >= share[j + reach]:
+                last -= 1
+            window[last] = j + reach
+            last += 1
+        if j >= 0:
+            first += window[first] < j - reach
+            step = share[window[first]]
+            keep[j] |= share[j] > step
+            jumps[j] += step * (target[j] - jumps[j])
+    return keep
 
 
 @kernel
