@@ -55,7 +55,9 @@ CASES = {
     "distribution": lambda d: ri.smooth_distribution(abs(d.y), 0.1 + d.rng.random(d.n), **d.rows),
     "gaussian": lambda d: d.regression(ri.Gaussian),
     "no sparsity": lambda d: d.regression(ri.Gaussian, ri.Fused()),
-    "with ridge": lambda d: d.regression(ri.Gaussian, ri.Fused() + ri.L1().fixed(0.01) + ri.Ridge().fixed(0.1)),
+    "with ridge": lambda d: d.regression(
+        ri.Gaussian, ri.Fused() + ri.L1().fixed(0.01) + ri.Ridge().fixed(0.1)
+    ),
     "binomial": lambda d: d.regression(lambda eta, **w: ri.Binomial(eta > np.median(eta), **w)),
     "poisson": lambda d: d.regression(lambda eta, **w: ri.Poisson(np.exp(eta).round(), offset=eta / 9, **w)),
     "cox": lambda d: d.regression(lambda eta, **w: ri.Cox(np.exp(eta), np.arange(len(eta)) % 4 > 0, **w)),
@@ -78,7 +80,9 @@ def check(case, seed, share):
     assert fit.explain()["violation"].max(initial=0) <= 1e-6
 
     scale = np.abs(fit.coef).max() + np.abs(model.fit(lam and lam / 10).coef).max()
-    wrong = model.certify(fit.coef + 0.01 * (scale or 1) * draw.rng.standard_normal(fit.coef.shape), fit.intercept, lam)
+    wrong = model.certify(
+        fit.coef + 0.01 * (scale or 1) * draw.rng.standard_normal(fit.coef.shape), fit.intercept, lam
+    )
     assert not wrong.ok
     excess = wrong.problem.objective(wrong.point) - fit.objective
     assert wrong.gap in (None, np.inf) or wrong.gap >= excess - 1e-9 * (size + abs(excess))

@@ -37,7 +37,9 @@ def test_smoothing_equals_its_poisson_lasso_dual(rng):
     dual = ri.lasso(np.eye(8), ri.Poisson(r, offset=np.log(u))).fit(delta / 8, tol=1e-9)
     eta = dual.intercept + dual.coef
     assert_allclose(fit.coef, u * np.exp(eta), atol=1e-7)
-    assert fit.objective == pytest.approx(r @ eta - u @ np.exp(eta) - delta * abs(dual.coef).sum() + 1, abs=1e-8)
+    assert fit.objective == pytest.approx(
+        r @ eta - u @ np.exp(eta) - delta * abs(dual.coef).sum() + 1, abs=1e-8
+    )
     assert_allclose(fit.coef, np.clip(np.exp(dual.intercept) * u, r - delta, r + delta), atol=1e-7)
     assert model.lam_max == pytest.approx(abs(u - r).max())
     assert_allclose(model.fit(model.lam_max).coef, u, atol=1e-15)
@@ -56,7 +58,10 @@ def test_sparsity_is_not_a_soft_threshold_under_unequal_weights(rng):
     y, w = steps(rng), rng.integers(1, 6, 30)
     model = ri.fused_signal(y, sparsity=1, weights=w)
     shortcut = soft(ri.fused_signal(y, weights=w).fit(1).coef, 1 / w)
-    assert model.fit(1).objective < model.declaration.problem.objective(model.certify(shortcut, 0, 1).point) - 0.1
+    assert (
+        model.fit(1).objective
+        < model.declaration.problem.objective(model.certify(shortcut, 0, 1).point) - 0.1
+    )
     assert not model.certify(shortcut, 0, 1).ok
 
 
@@ -115,7 +120,9 @@ def test_trend_filter_does_not_see_polynomials(rng, degree):
     assert_allclose(model.fit(model.lam_max).coef, np.polyval(np.polyfit(x, y, degree), x), atol=1e-8)
     lam, polynomial = 0.02 * model.lam_max, np.polyval(rng.standard_normal(degree + 1), x)
     fit = model.fit(lam)
-    assert_allclose(ri.trend_filter(y + polynomial, x, degree).fit(lam).coef, fit.coef + polynomial, atol=1e-8)
+    assert_allclose(
+        ri.trend_filter(y + polynomial, x, degree).fit(lam).coef, fit.coef + polynomial, atol=1e-8
+    )
     assert_allclose(ri.trend_filter(y, 10 * x, degree).fit(lam * 10**degree).coef, fit.coef, atol=1e-9)
     assert fit.objective == pytest.approx(np.sum((y - fit.coef) ** 2) / 2 + lam * abs(D @ fit.coef).sum())
     assert_array_equal(fit.knots, x[np.flatnonzero(abs(D @ fit.coef) > 1e-10) + degree // 2 + 1])

@@ -24,7 +24,10 @@ Y = np.array([1.0, 5, 2, 8, 3, 9, 4, 7])
 @along_x
 def test_tied_x_adds_weights_in_any_order(factory, lam, rng):
     x, y, order = np.array([1, 2, 2, 2, 3]), np.array([4, 0, 1, 2, 5]), rng.permutation(5)
-    pooled, fit = factory([4, 1, 5], [1, 2, 3], weights=[1, 3, 1]).fit(lam), factory(y[order], x[order]).fit(lam)
+    pooled, fit = (
+        factory([4, 1, 5], [1, 2, 3], weights=[1, 3, 1]).fit(lam),
+        factory(y[order], x[order]).fit(lam),
+    )
     assert_allclose(fit.coef, pooled.coef[x[order] - 1])
     assert fit.objective == pytest.approx(pooled.objective + 1)
     assert_allclose(ri.isotonic(y, x).fit().coef, [1.75, 1.75, 1.75, 1.75, 5])
@@ -82,7 +85,9 @@ def test_very_short_signals(factory, n):
 
 
 @pytest.mark.parametrize("value", [0, 0.1, 1e9])
-@pytest.mark.parametrize("factory", [ri.fused_signal, ri.trend_filter, lambda y: ri.total_variation(y.reshape(4, 5))])
+@pytest.mark.parametrize(
+    "factory", [ri.fused_signal, ri.trend_filter, lambda y: ri.total_variation(y.reshape(4, 5))]
+)
 def test_a_constant_signal_is_its_own_fit(factory, value):
     model = factory(np.full(20, value))
     assert model.lam_max == 0

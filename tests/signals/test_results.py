@@ -147,7 +147,10 @@ def test_a_photograph():
 
 REAL = [
     ("cgh_gbm", lambda t: (ri.fused_signal(t["log_ratio"], sparsity=0.1), 2.0)),
-    ("cgh_arrays", lambda t: (ri.fused_signal(t["disease1"], by=t["chromosome"], intercept=True, sparsity=0.1), 0.5)),
+    (
+        "cgh_arrays",
+        lambda t: (ri.fused_signal(t["disease1"], by=t["chromosome"], intercept=True, sparsity=0.1), 0.5),
+    ),
     ("cgh_arrays", lambda t: (ri.trend_filter(t["disease2"], t["position"], 0, by=t["chromosome"]), 0.5)),
     ("sp500", lambda t: (ri.trend_filter(t["log_close"]), 50.0)),
     ("global_temperature", lambda t: (ri.isotonic(t["anomaly"], t["year"]), None)),

@@ -40,7 +40,8 @@ class FusedPenalty:
 
     @cached_property
     def term(self) -> Steps:
-        assert isinstance(term := self.problem.coupled[0], Steps)
+        term = self.problem.coupled[0]
+        assert isinstance(term, Steps)
         return term
 
     @cached_property

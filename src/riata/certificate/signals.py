@@ -8,7 +8,6 @@ that fit's own residual. Gaps are sums of terms that are each non-negative, so n
 where r = w (t - y) + D'u is what the duals u leave of stationarity.
 """
 
-from abc import abstractmethod
 from typing import Any
 
 import numpy as np
@@ -82,7 +81,7 @@ class StepCertifier(SignalCertifier):
         gradient, l1 = problem.gradient(point)[0], point.lam * problem.sparsity
         return edge_rows(problem, problem.term, point, gradient, problem.loss.weights, l1)
 
-    def limits(self, problem: StepProblem, point: Point) -> list[Limit]:
+    def limits(self, problem: StepProblem, point: Point) -> list[Limit]:  # type: ignore[override]
         if not problem.term.is_constraint:
             return []
         rows, rounding = self.rows(problem, point), 1e-9 * np.ptp(problem.extremes)

@@ -41,7 +41,10 @@ class Axis:
     def __init__(self, n: int, x: Any, by: Any) -> None:
         self.n, self.given = n, None if x is None else read_x(x, n)
         self.dates = x is not None and np.asarray(x).dtype.kind == "M"
-        self.labels, self.runs = (None, np.broadcast_to(0, n)) if by is None else read_labels(by, n)
+        self.labels: list[Any] | None = None
+        self.runs: Array = np.broadcast_to(0, n)
+        if by is not None:
+            self.labels, self.runs = read_labels(by, n)
 
     @cached_property
     def order(self) -> Array | None:

@@ -29,7 +29,7 @@ LARGEST = 1e150  # of |y| and of a weight, so that their squares and sums stay f
 
 
 def read_signal(y: Any, weights: Any, image: bool = False) -> tuple[SquaredSum, tuple[int, ...]]:
-    """The flat loss and the shape of y. A missing value gets weight 0, and an observed one stands in for it."""
+    """The flat loss and the shape of y. A missing value gets weight 0, and a stand-in value."""
     values = checks.floats(y, "y")
     if image and values.ndim < 2:
         raise ValueError(f"y must be an image, with two or more dimensions, but has shape {values.shape}")
@@ -43,7 +43,7 @@ def read_signal(y: Any, weights: Any, image: bool = False) -> tuple[SquaredSum, 
             raise ValueError(f"weights must have the shape of y, {shape}, but has shape {w.shape}")
         w = w if image else checks.one_dimensional(w, "weights", values.size)
         w = checks.nonnegative(checks.finite(w, "weights"), "weights").ravel()
-    if not (-LARGEST < values.min() and values.max() < LARGEST):
+    if not (values.min() > -LARGEST and values.max() < LARGEST):
         missing = np.isnan(values)
         observed = checks.finite(np.where(missing, 0.0, values).reshape(shape), "y")
         if np.abs(observed).max() >= LARGEST:

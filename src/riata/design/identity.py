@@ -14,11 +14,11 @@ class Identity(Compressed):
         self.shape = (n, n)
 
     @property
-    def values(self) -> Sparse:  # type: ignore[override]
+    def values(self) -> Sparse:
         return sp.eye_array(self.shape[0], format="csc")
 
     def matmul(self, coefs: Array | Sparse) -> Array:
-        return coefs.toarray() if sp.issparse(coefs) else np.array(coefs)
+        return np.array(coefs) if isinstance(coefs, np.ndarray) else coefs.toarray()
 
     def rmatmul(self, residuals: Array) -> Array:
         return np.array(residuals)

@@ -73,7 +73,7 @@ def _check(y: Array, w: Array, c: Array, rise: float, fall: float, l1: Array, fi
     """Carry forward the interval of duals that satisfy every row so far; r is what it misses its bounds by.
 
     Each row may also keep a residual as large as the rounding of its own terms, lest that add up. Only that
-    carrying is serial; the rest is vectorised, a batch at a time. A constant is passed as one batch of copies.
+    carrying is serial; the rest is vectorised, in batches. A constant is passed as one batch of copies.
     """
     n, size = len(y), min(len(y), BATCH)
     least, most, down, up = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
@@ -212,7 +212,7 @@ def _pull_taut(
 def _pool(
     y: Array, w: Array, stops: Array, sign: float, fitted: Array, sums: Array, masses: Array, ends: Array
 ) -> None:
-    """Pool adjacent violators on a stack of blocks. Each batch of points is first thinned without branches."""
+    """Pool adjacent violators on a stack of blocks. Each batch is first thinned without branches."""
     w_step, start = int(len(w) > 1), 0
     for stop in stops:
         anchor, top = y[start], 0
@@ -253,4 +253,4 @@ def _pool_descents(sums: Array, masses: Array, ends: Array, first: int, stop: in
         total, mass = total * falls + own_sum, mass * falls + own_mass
         last_sum, last_mass = own_sum, own_mass
     sums[out], masses[out], ends[out] = total, mass, ends[stop - 1]
-    return np.intp(out) + 1
+    return int(np.intp(out)) + 1

@@ -32,7 +32,7 @@ class Graph:
 
     @cached_property
     def arcs(self) -> tuple[Array, Array, Array]:
-        """Each node's first arc; each arc's far node; each arc's number, 2e from edge e's head, else 2e + 1."""
+        """Each node's first arc; each arc's far node; its number: 2e from edge e's head, else 2e + 1."""
         return _list_arcs(self.n, self.tails, self.heads)
 
     @cached_property

@@ -48,7 +48,7 @@ class Spline:
 
 
 class SplineFitter:
-    """Minimises 1/2 sum w (y - t)^2 + sum_j pulls_j * jump_j over splines t; other methods read the last fit."""
+    """Minimises 1/2 sum w (y - t)^2 + sum_j pulls_j * jump_j over splines t. It keeps the last fit."""
 
     def __init__(self, h: Array, y: Array, w: Array) -> None:
         self.h, self.y, self.w, self.degree = h, y, w, len(h) - 1
@@ -72,10 +72,10 @@ class SplineFitter:
         return values
 
     def duals(self, residual: Array, out: Array) -> None:
-        """Row m of `out` becomes v_(m+1)[p] = sum_(q >= p) h_m[q] v_m[q], from v_0 = w (y - t). The last is u.
+        """Row m of `out` becomes v_(m+1)[p] = sum_(q >= p) h_m[q] v_m[q], from v_0 = w (y - t). u is the last.
 
-        Each sum would magnify the rounding of the one before by the length of the signal. But the mean of v_m
-        under each B-spline is known, so the drift is measured and removed before the next sum.
+        Each sum would magnify the rounding of the one before by the length of the signal. But the mean of
+        v_m under each B-spline is known, so the drift is measured and removed before the next sum.
         """
         k, above = self.degree, residual
         for m in range(k):

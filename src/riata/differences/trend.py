@@ -44,11 +44,12 @@ class TrendFilter:
             for m in range(degree + 1):
                 self.polynomial[m] += self.fitter.stage(m)
             self.fitter.y = y - self.polynomial[0]
+        self.magnitude = float(np.abs(y).max())
+        if np.abs(self.fitter.y).max() <= 16 * EPS * self.magnitude:  # y is a polynomial
+            self.fitter.y[:] = 0.0
         self.fitter.fit(self.knots, self.signs)
         self._find_duals()
-        self.magnitude = float(np.abs(y).max())
-        exact = np.abs(self.fitter.y).max() <= 8 * EPS * self.magnitude  # y is a polynomial
-        self.lam_max = 0.0 if exact else float(np.abs(self.duals[-1]).max())
+        self.lam_max = float(np.abs(self.duals[-1]).max())
 
     @cached_property
     def coarse(self) -> "TrendFilter":
@@ -112,8 +113,8 @@ class TrendFilter:
         """Drop knots until the fit's jumps have their signs. Returns those jumps.
 
         Moving from `jumps` towards the fit and dropping the first to reach zero always lowers the objective,
-        but drops one knot for each fit. Distant knots barely interact, so each takes the step that suits those
-        within `reach` of it; the caller widens the reach whenever that fails to make progress.
+        but drops one knot for each fit. Distant knots barely interact, so each takes the step that suits
+        those within `reach` of it; the caller widens the reach whenever that fails to make progress.
         """
         while True:
             target = self.fitter.fit(self.knots, lam * self.signs)

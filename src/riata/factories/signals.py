@@ -49,7 +49,7 @@ class SignalModel(Model):
                 lams = merge_lams(problem.loss.y, problem.loss.weights, joined, term.rise, term.fall)
                 return lams / costs.max(initial=0.0) if len(costs) else lams
         raise ValueError(
-            "merge_lams needs a nearly isotonic model, or a fused chain with equal edge weights and no sparsity"
+            "merge_lams needs a nearly isotonic model, or a chain with equal edge weights and no sparsity"
         )
 
 
@@ -151,7 +151,7 @@ def smooth_distribution(y: Any, reference: Any = None, *, weights: Any = None, b
     Args:
         y: The observed proportions r. Counts are divided by their total.
         reference: The positive reference distribution u, divided by its total; by default uniform.
-        weights: A cell of weight w stays within lam / w of its proportion; one of weight 0, or missing, is free.
+        weights: A cell of weight w stays within lam / w of its proportion; at weight 0, or missing, it is free.
         by: A label for each cell. Each label's cells are a distribution of their own.
     """
     loss, axis = _read(y, None, weights, by)

@@ -11,6 +11,7 @@ Pieces merge and split many at a time. As sigma grows the steps become Newton's 
 """
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -86,7 +87,7 @@ class Space:
             return z @ self.transposed
         coefs, intercepts = z[..., : problem.size], np.zeros((*z.shape[:-1], *outputs))
         if problem.intercept:
-            last = z[..., problem.size :]
+            last: Any = z[..., problem.size :]
             intercepts = (last.toarray() if sp.issparse(z) else last).reshape(intercepts.shape)
         return linear_predictor(problem.design, coefs, intercepts, None, outputs)
 
@@ -234,7 +235,7 @@ class Step:
         return z, MOST_NEWTON_STEPS
 
     def _room(self, z: Array) -> float:
-        """The duality gap is error' Q error / 2; below half of this, the step lowers the model's objective."""
+        """The duality gap is error' Q error / 2; below half of this, the step lowers the objective."""
         return float(self.metric @ (z - self.start) ** 2)
 
     def _pieces(self, z: Array) -> tuple[Sparse, Array]:

@@ -66,7 +66,8 @@ def read_edges(edges: Any, weights: Any, nodes: Columns, name: str) -> tuple[Arr
         edges = np.column_stack([upper.row, upper.col, upper.data])
     if not hasattr(edges, "shape") or np.asarray(edges).dtype.kind in "OUT":
         rows = np.asarray(edges) if hasattr(edges, "shape") else edges
-        edges = [_by_position(edge, nodes) for edge in rows]
+        places = {label: place for place, label in enumerate(nodes.names)}
+        edges = [_by_position(edge, places) for edge in rows]
     table = checks.finite(checks.floats(edges, "edges"), "edges") if len(edges) else np.empty((0, 2))
     if table.ndim != 2 or table.shape[1] not in (2, 3):
         raise ValueError(f"edges must be pairs (i, j) or triples (i, j, weight), but has shape {table.shape}")
@@ -85,15 +86,14 @@ def read_edges(edges: Any, weights: Any, nodes: Columns, name: str) -> tuple[Arr
     return np.minimum(first, second), np.maximum(first, second), read_costs(weights, len(ends), name)
 
 
-def _by_position(edge: Any, nodes: Columns) -> Any:
+def _by_position(edge: Any, places: dict[str, int]) -> Any:
     """The edge, with any name of a column replaced by its position."""
     if not np.iterable(edge) or not any(isinstance(end, str) for end in edge):
         return edge
-    return [nodes.names.index(end) if end in nodes.names else _unknown(end) for end in edge[:2]] + [*edge[2:]]
-
-
-def _unknown(name: Any) -> int:
-    raise ValueError(f"edges names an unknown column, {name!r}")
+    entries = list(edge)
+    if unknown := [end for end in entries[:2] if end not in places]:
+        raise ValueError(f"edges names an unknown column, {unknown[0]!r}")
+    return [places[end] for end in entries[:2]] + entries[2:]
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,10 +184,10 @@ class Steps(Term):
     def brackets(
         self, y: Array, w: Array, strength: float, l1: Any, flow: Array | None = None
     ) -> tuple[Array, Array, Any]:
-        """With sum l1 |t| added, the minimiser is the point of [low, high] nearest 0. Returns those, and a dual.
+        """With sum l1 |t| added, the fit is the point of [low, high] nearest 0. Returns those, and a dual.
 
-        Where t > 0 that term is linear, and only lowers y by l1 / w; where t < 0 it raises it. If l1 / w is one
-        number, both fits are shifts of one: this is the soft-threshold shortcut, and it holds only then.
+        Where t > 0 that term is linear, and only lowers y by l1 / w; where t < 0 it raises it. If l1 / w is
+        one number, both fits are shifts of one: this is the soft-threshold shortcut, and it holds only then.
         """
         weights, thresholds = np.broadcast_arrays(packed(w), packed(l1))
         shifts = np.divide(thresholds, weights, out=np.zeros(len(weights)), where=weights > 0)

@@ -17,8 +17,8 @@ from riata.penalties.term import Term
 class Written(Penalty):
     """How a signal's penalty reads. Its declaration builds the terms, on the rows that it keeps."""
 
-    formula: str  # type: ignore[misc]
-    latex: str  # type: ignore[misc]
+    formula: str
+    latex: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +67,7 @@ class Bends(Term):
         return float(np.abs(self.jumps(coef)).sum())
 
     def expr(self, coef: Expression) -> tuple[Expression, list[Any]]:
-        """Above degree 1, D b loses most of its digits: each stage is then a variable, scaled to be near b."""
+        """Above degree 1, D b loses most of its digits: each stage is then a variable, scaled like b."""
         import cvxpy as cp
 
         if not self.operator.shape[0]:

@@ -35,7 +35,9 @@ def formulate(
     if bound is not None:
         raise ValueError("smooth_distribution has no penalty to bound: lam is the radius")
     radius = cp.Parameter(nonneg=True, name="lam", value=lam)
-    return cp.Problem(cp.Minimize(problem.loss.expr(coef)[0]), [*_near_the_data(problem, coef, radius), *rules])
+    return cp.Problem(
+        cp.Minimize(problem.loss.expr(coef)[0]), [*_near_the_data(problem, coef, radius), *rules]
+    )
 
 
 def _near_the_data(problem: DistributionProblem, coef: Expression, radius: Any) -> list[Any]:
@@ -57,6 +59,7 @@ class SignalConic(Solver):
     def path(self, problem: Problem, lams: Array, settings: Settings) -> Solutions:
         assert isinstance(problem, SignalProblem)
         check_size(problem.design, 1)
+        each: Iterator[Judged]
         if isinstance(problem, DistributionProblem):
             each = (self._smoothed(problem, float(lam), settings) for lam in lams)
         else:
@@ -69,7 +72,9 @@ class SignalConic(Solver):
         return replace(solutions, coefs=np.array([judged.point.coef for judged in found]))
 
     def _answer(self, form: Form, settings: Settings) -> Answer:
-        return next(answers(form, self.name, settings.max_iter)) if settings.max_iter else solve(form, self.name)
+        return (
+            next(answers(form, self.name, settings.max_iter)) if settings.max_iter else solve(form, self.name)
+        )
 
     def _denoised(self, problem: SignalProblem, lams: Array, settings: Settings) -> Iterator[Judged]:
         loss, top = problem.loss, problem.lam_max()
@@ -91,7 +96,9 @@ class SignalConic(Solver):
         loss, coef = problem.loss, cp.Variable(problem.size, name="coef")
         scales = {coef: np.maximum(loss.reference, loss.y)}
         program = Program([loss.expr(coef)[0]], _near_the_data(problem, coef, lam), scales, 1 / problem.size)
-        fitted = np.clip(program.value(self._answer(program.form([1.0]), settings), "coef"), *problem.box(lam))
+        fitted = np.clip(
+            program.value(self._answer(program.form([1.0]), settings), "coef"), *problem.box(lam)
+        )
         return _best(problem, _shared_out(problem, Point(lam, fitted, NO_INTERCEPT)))
 
 

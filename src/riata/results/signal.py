@@ -29,7 +29,7 @@ class SignalFit(Fit):
 
     @property
     def segment_labels(self) -> Array:
-        """For each entry of y, its place in `segments`; -1 if it was dropped from a one-dimensional signal."""
+        """For each entry of y, its place in `segments`; -1 if it was dropped from a 1-D signal."""
         return self.declaration.by_row(self.declaration.pieces(self.point), -1).reshape(self.coef.shape)
 
     @property

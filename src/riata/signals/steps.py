@@ -36,6 +36,11 @@ class StepProblem(SignalProblem):
         """The l1 weight of each coefficient per unit of lam, or 0."""
         return self.blocks.l1.rate if len(self.terms) > 1 else 0.0
 
+    @cached_property
+    def unit(self) -> float:
+        """With sparsity and no intercept, the null model is zero rather than the mean."""
+        return self.unit_of(self.loss.y, 0.0) if len(self.terms) > 1 and not self.intercept else super().unit
+
     def lam_max(self) -> float | None:
         term, y, w = self.term, self.loss.y, self.loss.weights
         if term.is_constraint:
@@ -43,7 +48,7 @@ class StepProblem(SignalProblem):
         if term.rise != term.fall:
             null = pool_violators(y, w, term.costs, -1.0 if term.rise else 1.0)
         elif len(self.terms) > 1:
-            null = self.loss.centre * self.intercept
+            null = np.full(term.n, self.loss.centre * self.intercept)
         else:
             labels = term.pieces(np.zeros(term.n))
             mass = np.bincount(labels, w)[labels]
@@ -76,14 +81,14 @@ class StepProblem(SignalProblem):
             yield point, self.check(point)
 
     def _shift(self, y: Array, low: Array, high: Array) -> float:
-        """The intercept at which the residuals sum to zero. Both brackets move with it, and are not refitted."""
+        """The intercept at which the residuals sum to zero. Both brackets just move with it."""
 
         def total(shift: float) -> float:
             return float(np.sum(self.loss.weights * (y - shift - nearest_zero(low - shift, high - shift))))
 
         reach = 2 * float(np.abs(y).max())
         if not total(-reach) > 0 > total(reach):  # the threshold is below the rounding of y
-            return float(np.median(low))
+            return float(np.median(low + high)) / 2
         return brentq(total, -reach, reach, xtol=EPS**2 * reach, rtol=4 * EPS, maxiter=200, disp=False)
 
     def check(self, point: Point) -> float:

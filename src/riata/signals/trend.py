@@ -7,12 +7,11 @@ to within a share of its own size. `differences.splines` defines the stages.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from riata.arrays import EPS, Array
-from riata.differences.splines import Spline, spacings
+from riata.arrays import Array
+from riata.differences.splines import Spline
 from riata.differences.trend import Trend, TrendFilter
 from riata.null import LEAST_UNIT
 from riata.penalties.signal import Bends
