@@ -165,3 +165,15 @@ def test_real_data_cross_checks(name, build, data):
     both = model.cross_check(lam)
     assert both.ok
     assert both.coef_difference < 1e-6
+
+
+def test_plots_draw_the_fit(rng):
+    y = TRUTH + rng.standard_normal(200)
+    fit = ri.fused_signal(y, by=np.repeat(["$a$", "b"], 100)).fit(3)
+    ax = fit.plot()
+    assert [label.get_text() for label in ax.get_xticklabels()] == [r"\$a\$", "b"]
+    assert_allclose(np.concatenate([line.get_ydata() for line in ax.lines[1:]]), fit.coef)
+    fit = ri.fused_signal(y, [(0, 5), (5, 9)]).fit(3)
+    assert_allclose(fit.plot().lines[1].get_ydata(), fit.coef)
+    fit = ri.smooth_distribution(abs(y)).fit(1e-3)
+    assert_allclose(fit.plot().patches[1].get_data().values, fit.coef)

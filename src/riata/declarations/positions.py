@@ -73,7 +73,8 @@ class Axis:
     def shown(self, x: Array) -> Array:
         """Values of x as the caller gave them: numbers, dates or places."""
         if self.dates:
-            return np.datetime64("1970-01-01") + np.round(x * 86_400e6).astype("timedelta64[us]")
+            per_day, unit = (1, "D") if (self.x % 1 == 0).all() else (86_400e6, "us")
+            return np.round(x * per_day).astype(f"datetime64[{unit}]")
         return x.astype(np.intp) if self.given is None else x
 
     def codes(self, by: Any, n: int) -> Array:

@@ -72,7 +72,7 @@ class SplineFitter:
         return values
 
     def duals(self, residual: Array, out: Array) -> None:
-        """Row m of `out` becomes v_(m+1)[p] = sum_(q >= p) h_m[q] v_m[q], from v_0 = w (y - t). u is the last.
+        """Row m of `out` becomes v_(m+1)[p] = sum_(q >= p) h_m[q] v_m[q], from v_0 = w (y - t) to u.
 
         Each sum would magnify the rounding of the one before by the length of the signal. But the mean of
         v_m under each B-spline is known, so the drift is measured and removed before the next sum.

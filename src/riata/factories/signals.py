@@ -151,7 +151,7 @@ def smooth_distribution(y: Any, reference: Any = None, *, weights: Any = None, b
     Args:
         y: The observed proportions r. Counts are divided by their total.
         reference: The positive reference distribution u, divided by its total; by default uniform.
-        weights: A cell of weight w stays within lam / w of its proportion; at weight 0, or missing, it is free.
+        weights: A cell stays within lam / w of its proportion; at weight 0, or missing, it is free.
         by: A label for each cell. Each label's cells are a distribution of their own.
     """
     loss, axis = _read(y, None, weights, by)

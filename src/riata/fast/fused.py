@@ -19,6 +19,8 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from riata.arrays import EPS, Array, Sparse
 from riata.certificate.fused import FusedPenalty, why_not_fused
+from riata.design.scaled import Scaled
+from riata.design.sparse import Compressed
 from riata.losses.curvature import Curvature
 from riata.penalties.blocks import Level
 from riata.penalties.gauge import least_lam
@@ -30,6 +32,7 @@ MOST_NEWTON_STEPS = 25
 MOST_SIGMA = 1e7  # rounding in the prox grows with it
 MOST_PIECES = 1_500  # in a Newton system that is factorised; larger ones go to conjugate gradients
 MOST_ENTRIES = 20_000_000  # in a dense copy of X, or of its sums over pieces
+MOST_SPARSE_ENTRIES = 100_000  # in a dense copy of a sparse X
 
 
 class FusedSolver(Solver):
@@ -70,11 +73,19 @@ class Space:
     def __init__(self, problem: Problem) -> None:
         self.problem, (self.n, self.p) = problem, problem.design.shape
         self.size = problem.size + problem.width * problem.intercept
+        design, self.sparse = (
+            problem.design,
+            None,
+        )  # for a sparse X: X' uncentred, and what centring subtracts
+        if isinstance(design, Scaled) and isinstance(design.raw, Compressed):
+            columns, centre = design.sparse_columns(np.arange(self.p))
+            self.sparse = columns.T, centre
+        self.stored = self.n * self.p if self.sparse is None else self.sparse[0].nnz
 
     @cached_property
     def transposed(self) -> Array | None:
         """X' with a last row for any intercept, if it is small enough to copy."""
-        if self.n * self.p > MOST_ENTRIES:
+        if self.n * self.p > (MOST_ENTRIES if self.sparse is None else MOST_SPARSE_ENTRIES):
             return None
         rows = np.ones((self.p + self.problem.intercept, self.n))
         rows[: self.p] = self.problem.design.columns(np.arange(self.p)).T
@@ -89,6 +100,9 @@ class Space:
         if problem.intercept:
             last: Any = z[..., problem.size :]
             intercepts = (last.toarray() if sp.issparse(z) else last).reshape(intercepts.shape)
+        if self.sparse is not None and sp.issparse(z) and not outputs:  # one pass over X for all the pieces
+            rows, centre = self.sparse
+            return (coefs @ rows).toarray() + (intercepts - coefs @ centre)[:, None]
         return linear_predictor(problem.design, coefs, intercepts, None, outputs)
 
     def pull(self, per_row: Array) -> Array:
@@ -114,9 +128,13 @@ class Hessian:
     def solve(self, members: Sparse, diagonal: Array, rhs: Array) -> Array:
         """Solve (E Q E' + diag(diagonal)) x = rhs, where row j of E = `members` marks piece j."""
         count, rows = len(rhs), self.space.n * self.space.problem.width
+        # Forming the system must cost no more than the passes over X of conjugate gradients.
+        most = min(
+            max(3 * rows, 300), MOST_PIECES, MOST_ENTRIES / rows, (2000 * self.space.stored / rows) ** 0.5
+        )
         if self.matrix is not None:
             system = members @ (members @ self.matrix).T
-        elif count <= min(max(3 * rows, 300), MOST_PIECES) and count * rows <= MOST_ENTRIES:
+        elif count <= most:
             sums = self.space.push(members)
             system = sums.reshape(count, rows) @ self.curvature.apply(sums).reshape(count, rows).T
         else:
@@ -124,7 +142,7 @@ class Hessian:
             operator = LinearOperator(
                 (count, count), lambda x: members @ self.times(across @ x) + diagonal * x
             )
-            return cg(operator, rhs, rtol=1e-6, maxiter=500, M=sp.diags_array(1 / diagonal))[0]
+            return cg(operator, rhs, rtol=1e-2, maxiter=100, M=sp.diags_array(1 / diagonal))[0]
         system.flat[:: count + 1] += diagonal + 1e-13 * system.diagonal()
         # Not SciPy's Cholesky: its BLAS threads would contend with NumPy's at every step.
         return np.linalg.solve(system, rhs)
@@ -157,7 +175,7 @@ class Descent:
     def solve(self, penalty: FusedPenalty, tol: float, most: int) -> float:
         """Step until the KKT residual is within `tol` at an output of the prox. Returns that residual."""
         loss, size, least, stalled, exact = self.problem.loss, self.problem.size, np.inf, 0, True
-        self.sigma = max(self.sigma / 30, 1.0)
+        sigma = self.sigma
         for step in range(most + 1):
             kkt = penalty.kkt(self.z[:size], self.gradient[:size], np.append(self.gradient[size:], 0.0))
             stalled = 0 if kkt < 0.9 * least or kkt > 1e-8 else stalled + 1
@@ -168,11 +186,15 @@ class Descent:
             if self.hessian is None or (slow and not loss.quadratic):
                 self.hessian = Hessian(self.space, loss.curvature(self.eta))
             least = min(least, kkt)
-            target, effort = Step(self, penalty, self.hessian, tol).solve()
+            target, effort = Step(self, penalty, self.hessian, sigma, tol).solve()
             share = self._search(penalty, target)
             exact = share in (0.0, 1.0) and (exact or share == 1.0)
             growth = 0.25 if share < 1 or effort == MOST_NEWTON_STEPS else 10 if effort <= 3 else 3
-            self.sigma = min(self.sigma * growth, MOST_SIGMA)
+            if step == 0:  # the next lam starts where its first step should take a few Newton steps
+                self.sigma = min(
+                    max(sigma * (2 if effort <= 1 else 1 if effort <= 5 else 0.3), 1.0), MOST_SIGMA
+                )
+            sigma = min(sigma * growth, MOST_SIGMA)
         return kkt
 
     def _search(self, penalty: FusedPenalty, target: Array) -> float:
@@ -194,9 +216,11 @@ class Descent:
 class Step:
     """One proximal step. The unknown is a guess e at b - b_0; b(e) is the prox that it leads to."""
 
-    def __init__(self, descent: Descent, penalty: FusedPenalty, hessian: Hessian, tol: float) -> None:
+    def __init__(
+        self, descent: Descent, penalty: FusedPenalty, hessian: Hessian, sigma: float, tol: float
+    ) -> None:
         self.start, self.gradient, self.penalty, self.hessian = descent.z, descent.gradient, penalty, hessian
-        self.metric, self.size = descent.metric / descent.sigma, descent.problem.size
+        self.metric, self.size = descent.metric / sigma, descent.problem.size
         self.scale = np.sqrt(descent.problem.null.stiffness / descent.metric) / descent.problem.null.unit
         self.tol = tol
 
@@ -210,7 +234,8 @@ class Step:
 
     def solve(self) -> tuple[Array, int]:
         """The step's end, and the Newton steps that it took."""
-        guess, curved = np.zeros((2, len(self.start)))  # e and Q e
+        guess = self._first_guess()
+        curved = self.hessian.times(guess)
         z, merit = self.evaluate(guess, curved)
         for effort in range(MOST_NEWTON_STEPS):
             error = guess - (z - self.start)
@@ -220,8 +245,7 @@ class Step:
                 z
             ):
                 return z, effort
-            members, mass = self._pieces(z)
-            along = members.T @ self.hessian.solve(members, mass, members @ slope) if len(mass) else 0 * z
+            along = self._along_pieces(z, slope)
             direction, bend = along - error, self.hessian.times(along) - slope
             descent, share = slope @ direction, 1.0
             rounding = 1e3 * EPS * (abs(merit) + self.penalty.value(z[: self.size]))
@@ -234,19 +258,32 @@ class Step:
             guess, curved, z, merit = guess + share * direction, curved + share * bend, trial, reached
         return z, MOST_NEWTON_STEPS
 
+    def _first_guess(self) -> Array:
+        """The step if every piece, and every sign, stays as it is."""
+        penalty, coef = self.penalty, self.start[: self.size]
+        duals = penalty.term.strength.at(penalty.lam) * penalty.term.costs * np.sign(penalty.term.steps(coef))
+        slope = self.gradient.copy()
+        slope[: self.size] += (
+            penalty.term.graph.divergence(duals) + penalty.l1 * np.sign(coef) + penalty.l2 * coef
+        )
+        return -self._along_pieces(self.start, slope)
+
     def _room(self, z: Array) -> float:
         """The duality gap is error' Q error / 2; below half of this, the step lowers the objective."""
         return float(self.metric @ (z - self.start) ** 2)
 
-    def _pieces(self, z: Array) -> tuple[Sparse, Array]:
-        """A row for each piece that is free to move, marking its members; and its weight in the prox."""
+    def _along_pieces(self, z: Array, slope: Array) -> Array:
+        """Newton's step for `slope`, among the moves that keep the pieces of z whole, and its zeros zero."""
         penalty, size = self.penalty, self.size
         labels = penalty.term.pieces(z[:size]) if penalty.term.strength.at(penalty.lam) else np.arange(size)
         held = (np.bincount(labels, penalty.l1) > 0)[labels] & (z[:size] == 0)
-        labels = np.append(np.where(held, -1, labels), size + np.arange(len(z) - size))
-        order = np.argsort(labels, kind="stable")[np.count_nonzero(held) :]
-        starts = np.flatnonzero(np.diff(labels[order], prepend=-1, append=-1))
-        members = sp.csr_array(
-            (np.ones(len(order)), order, starts if len(order) else [0]), (max(len(starts) - 1, 0), len(z))
-        )
-        return members, members @ (self.metric + np.append(penalty.l2, np.zeros(len(z) - size)))
+        labels = np.concatenate((np.where(held, -1, labels), np.arange(size, len(z))))
+        order, step = labels.argsort(kind="stable")[np.count_nonzero(held) :], np.zeros(len(z))
+        if len(order):
+            sizes = np.bincount(labels[order])
+            sizes = sizes[sizes > 0]
+            starts = np.concatenate(([0], sizes.cumsum()))
+            members = sp.csr_array((np.ones(len(order)), order, starts), (len(sizes), len(z)))
+            weights = self.metric + np.concatenate((penalty.l2, np.zeros(len(z) - size)))
+            step[order] = self.hessian.solve(members, members @ weights, members @ slope).repeat(sizes)
+        return step

@@ -28,11 +28,9 @@ def plot_signal(fit: Any, ax: Any = None) -> Any:
         ax.plot(fit.fitted, "_", color=ACCENT, mew=2, label="fitted")
         ax.set(xlabel="node", ylabel="y")
     if fit.coef.ndim == 1:
-        ax.legend(
-            loc="lower right", bbox_to_anchor=(1, 0.99), ncols=3, fontsize=9, frameon=False, borderpad=0
-        )
+        ax.legend(loc="best" if len(observed) <= MOST_POINTS else "upper right", fontsize=9)
     lam = any(term.strength.rate for term in declaration.problem.terms) * rf"$\lambda$ = {fit.lam:.3g}, "
-    ax.set_title(f"{lam}df = {fit.df:,}", loc="left", fontsize=10)
+    ax.set_title(f"{lam}df = {fit.df:,}", fontsize=10)
     return ax
 
 
@@ -61,10 +59,13 @@ def _series(ax: Any, fit: Any, observed: Any) -> None:
         widths = np.array([np.ptp(axis.x[rows]) for rows in runs])
         edges = np.append(0, np.cumsum(widths + (0.05 * widths.mean() or 1)))
         x = axis.x + (edges[:-1] - [axis.x[rows[0]] for rows in runs])[axis.runs]
-        every = -(-len(runs) // MOST_RUN_LABELS)
-        names = [plain(label, 10) for label in axis.labels[::every]]
-        ax.set_xticks((edges[:-1] + widths / 2)[::every], names, fontsize=7 if len(names) > 12 else None)
-        for left, width in zip(edges[1:-1:2], widths[1::2] if every == 1 else [], strict=False):
+        middles = edges[:-1] + widths / 2
+        named = [0]
+        for run, middle in enumerate(middles):  # as many names as have room
+            named += [run] * int(middle - middles[named[-1]] >= edges[-1] / MOST_RUN_LABELS)
+        names = [plain(axis.labels[run], 10) for run in named]
+        ax.set_xticks(middles[named], names, fontsize=8, rotation=90 * (sum(map(len, names)) > 70))
+        for left, width in list(zip(edges[1:-1:2], widths[1::2], strict=True))[: 50 * (len(runs) <= 100)]:
             ax.axvspan(left, left + width, color="0.95", lw=0, zorder=0)
     shown = axis.sorted_rows[:: -(-axis.n // MOST_POINTS)]
     ax.plot(x[shown], observed[shown], ".", color="0.65", ms=7 if axis.n < 200 else 2.5, label="observed")

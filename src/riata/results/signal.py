@@ -82,6 +82,6 @@ class SignalFit(Fit):
         table |= {"y": np.where(loss.weights > 0, loss.y, np.nan), "coef": self.coef.ravel()}
         return display.as_frame(table | {"segment": self.segment_labels.ravel()}, self.declaration, backend)
 
-    def __repr__(self) -> str:
-        facts = f"lam={self.lam:.6g}, df={self.df}, solver={self.solver!r}"
-        return f"SignalFit({facts}, {self.certificate.status}, kkt={self.certificate.kkt:.1e})"
+    @property
+    def extent(self) -> str:
+        return f"df={self.df}"
