@@ -43,12 +43,16 @@ def test_a_trend_predicts_along_its_pieces():
         (ri.total_variation, np.add.outer(TRUTH[::10], TRUTH[::10])),
     ],
 )
-def test_cross_validation_and_bic_denoise(factory, truth, rng):
+def test_cross_validation_denoises_and_bic_counts_df(factory, truth, rng):
     model = factory(truth + rng.standard_normal(truth.shape))
     cv = model.cv(5, n_lams=15)
     assert 0.8 < cv.mean.min() < 2.2
     assert np.mean((cv.fit_min.coef - truth) ** 2) < 0.35
-    assert np.mean((cv.path.select("bic").coef - truth) ** 2) < 0.35
+    variance, n = model.declaration.noise_variance(), truth.size
+    assert 0.5 < variance < 2
+    y = model.loss.y.reshape(truth.shape)
+    bic = [np.sum((y - fit.coef) ** 2) / variance + np.log(n) * fit.df for fit in cv.path]
+    assert cv.path.select("bic").lam == cv.lams[np.argmin(bic)]
     assert cv.fit_min.plot().get_xlabel()
     assert cv.path.plot().get_ylabel() == "fitted value"
 

@@ -13,9 +13,9 @@ from riata.certificate import residual
 from riata.cones.form import Answer, Form
 from riata.cones.program import Program, answers, solve
 from riata.conic import check_size, written_terms
+from riata.exact import on_face
 from riata.problem import Point, Problem
 from riata.reference.direct import Judged
-from riata.reference.exact import on_face
 from riata.reference.formulation import assemble
 from riata.signals.base import NO_INTERCEPT, SignalProblem
 from riata.signals.distribution import DistributionProblem
