@@ -79,7 +79,7 @@ class Conic:
         self.has_intercept = problem.intercept and loss != "none"
 
         self.coef = coef = cp.Variable(problem.size, name="coef")
-        scales = {coef: self.steps}
+        scales: dict[Any, Array | float] = {coef: self.steps}
         fixed, varying, self.constraints = written_terms(problem, coef)
         rules = [rule for needs in self.constraints for rule in needs]
         if not all(term.convex for term in problem.terms):

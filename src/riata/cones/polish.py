@@ -32,7 +32,7 @@ def polish(form: Form, answer: Answer, steps: int = 25) -> Answer:
         return Answer(x, s, z, float(error)), dual, primal
 
     if not has_faces(form.cones):
-        error = max(judged(answer.x, answer.s, answer.z)[0].error, abs(answer.s @ answer.z))
+        error = max(judged(answer.x, answer.s, answer.z)[0].error, abs(float(answer.s @ answer.z)))
         return replace(answer, error=error)
     x, v, best, since = answer.x, answer.z - answer.s, replace(answer, error=np.inf), 0
     for left in range(steps, -1, -1):
@@ -60,7 +60,9 @@ def _newton_step(form: Form, at: Face, dual: Array, primal: Array) -> tuple[Arra
     rows, t = rotation[held] @ form.A, slopes[held]
     system = sp.block_array([[form.P, rows.T], [rows, sp.diags_array(1 - 1 / t)]], format="csc")
     damping = sp.diags_array(np.r_[np.full(n, DAMPING), np.full(len(held), -DAMPING)])
-    factor = splu(sp.csc_array(system + damping))
+    # The symmetric ordering fills in far less, but is slow to find where X is dense.
+    sparse = {"permc_spec": "MMD_AT_PLUS_A", "diag_pivot_thresh": 1e-3}
+    factor = splu(sp.csc_array(system + damping), **(sparse if system.nnz < 20 * system.shape[0] else {}))
     target = -np.r_[dual, rotation[held] @ primal]
     step = factor.solve(target)
     for _ in range(3):

@@ -1,7 +1,9 @@
 """Clarabel and SCS on the standard form. Each call is given all its options, and shares nothing."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from threading import Event
 from typing import Any
 
 import numpy as np
@@ -10,20 +12,36 @@ import scipy.sparse as sp
 from riata.cones.form import Answer, Form
 
 Attempt = Callable[[Form, int | None], Answer]
+QUICK = 50_000  # entries of A; a smaller problem is solved before anyone reaches for Ctrl-C
 
 
 def _clarabel(form: Form, max_iter: int | None, tol: float, **options: Any) -> Answer:
-    from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import CLARABEL
+    import clarabel
+    from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import CLARABEL, dims_to_solver_cones
 
     options |= dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas", "tol_infeas_rel"), tol)
     if form.cones.exp:  # shorter steps, and more patience with them, keep these cones from stalling
         options = {"max_step_fraction": 0.8, "min_switch_step_length": 1e-3, **options}
+    if not form.cones.psd:  # the other factorisation is ten times slower on a dense X with fused columns
+        options["direct_solve_method"] = "qdldl"
     options |= {"min_terminate_step_length": 1e-6, "max_iter": max_iter or 200, "max_threads": 1}
-    data = {"P": form.P, "c": form.q, "A": form.A, "b": form.b, "dims": form.cones}
-    result = CLARABEL().solve_via_data(data, warm_start=False, verbose=False, solver_opts=options)
+    data = (sp.triu(form.P, format="csc"), form.q, form.A, form.b, dims_to_solver_cones(form.cones))
+    solver = clarabel.DefaultSolver(*data, CLARABEL.parse_solver_opts(False, options))
+    result = solver.solve() if form.A.nnz < QUICK else _interruptible(solver)
     status = str(result.status).removeprefix("Almost")
     verdict = {"PrimalInfeasible": "infeasible", "DualInfeasible": "unbounded"}.get(status)
     return Answer(np.array(result.x), np.array(result.s), np.array(result.z), verdict=verdict)
+
+
+def _interruptible(solver: Any) -> Any:
+    """Solve on another thread, so that this one hears Ctrl-C."""
+    abandoned = Event()
+    solver.set_termination_callback(lambda info: abandoned.is_set())
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            return pool.submit(solver.solve).result()
+        finally:
+            abandoned.set()
 
 
 def _scs(form: Form, max_iter: int | None, tol: float, steps: int) -> Answer:

@@ -14,6 +14,7 @@ from riata.conic import too_large
 from riata.errors import ConvergenceWarning
 from riata.exact import on_face
 from riata.fast.proximal_descent import Descent
+from riata.fast.walk import SATURATED
 from riata.penalties.prox import why_no_prox
 from riata.penalties.user import UserTerm
 from riata.problem import Point, Problem
@@ -44,13 +45,16 @@ class ProximalSolver(Solver):
         return search_lam_max(problem, lambda convex, lams: self._points(convex, lams, Settings(), 1e-12))
 
     def path(self, problem: Problem, lams: Array, settings: Settings) -> Solutions:
-        points, kkt, disputed = [], [], False
+        points, kkt, disputed, stopped = [], [], False, None
         target = settings.tol * MARGIN ** (1 + (len(lams) == 1))
         for point, own in self._points(problem, lams, settings, target):
             points.append(point)
             kkt.append(residual(problem, point))
             disputed |= own <= target and kkt[-1] > max(100 * settings.tol, 1e-5)
             settings.advance(1)
+            if settings.may_stop and len(points) < len(lams) and _saturated(problem, point):
+                stopped = f"the fit is saturated: it explains over {SATURATED:.1%} of the deviance"
+                break
         labels = [term.label for term in problem.terms if isinstance(term, UserTerm)]
         if disputed and labels:
             warnings.warn(
@@ -60,7 +64,7 @@ class ProximalSolver(Solver):
                 ConvergenceWarning,
                 stacklevel=4,
             )
-        return Solutions.of(points, kkt)
+        return replace(Solutions.of(points, kkt), stopped=stopped)
 
     def _points(
         self, problem: Problem, lams: Array, settings: Settings, target: float
@@ -89,3 +93,10 @@ class ProximalSolver(Solver):
                 point = self.backstop.path(problem, np.array([lam]), Settings(settings.tol)).point(0)
             before, last = last, on_face(problem, point, tiny)
             yield last, error
+
+
+def _saturated(problem: Problem, point: Point) -> bool:
+    """With no more rows than columns, smaller lams would only interpolate."""
+    (n, p), deviance = problem.design.shape, problem.loss.deviance
+    eta = problem.eta(point.coef, point.intercept)
+    return bool(n <= p and deviance(eta) < (1 - SATURATED) * deviance(problem.null.eta))

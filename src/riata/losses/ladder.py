@@ -34,6 +34,11 @@ def _best_shift(loss: Any, eta: Array, axis: Array) -> float:
         if best[0] == 0 or best[-1] == len(shifts) - 1:  # flat or falling for ever
             return float(shifts[best[np.argmin(abs(shifts[best]))]]) if len(best) > 1 else 0.0
         low, high = shifts[best[0] - 1], shifts[best[-1] + 1]
+        rise = min(values[best[0] - 1], values[best[-1] + 1]) - values.min()
+        # A slight tilt settles a tie, as for a median, in the same way in any units.
+        tilt = 1e-6 * rise * (rise < 1e299) / (high - low)
         options = {"xatol": 1e-9 * (high - low), "maxiter": 60}
-        found = minimize_scalar(value, bounds=(low, high), method="bounded", options=options)
-    return float(found.x if found.fun <= values.min() else shifts[best[0]])
+        found = minimize_scalar(
+            lambda shift: value(shift) + tilt * (shift - low), bounds=(low, high), options=options
+        ).x
+        return float(found if value(found) < 1e300 else shifts[best[0]])
