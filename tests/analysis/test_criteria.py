@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 import riata as ri
-from riata.results.criteria import degrees_of_freedom, information_criterion
 from riata.solving import degrees
 
 GROUPS = [0, 0, 1, 1, 1, 2]
@@ -36,33 +35,23 @@ CASES = [
 ]
 
 
-def df(path):
-    return degrees_of_freedom(path.declaration, path.solutions)
-
-
-def criterion(path, name, **options):
-    return information_criterion(path.declaration, path.solutions, name, **options)
-
-
 @pytest.mark.parametrize(("loss", "penalty", "n", "options"), CASES)
 def test_degrees_of_freedom_are_the_divergence_of_the_fit(loss, penalty, n, options, rng):
     X = rng.standard_normal((n, 6)) * [1, 2, 1, 0.5, 1, 1]
     model = ri.Model(X, LOSSES[loss](X[:, 0] + X[:, 3] + rng.standard_normal(n)), penalty, **options)
     path = model.path([0.15, 0.04], tol=1e-9)
-    np.testing.assert_allclose(
-        df(path), degrees.by_refitting(model.declaration.problem, path.lams), atol=5e-3
-    )
+    np.testing.assert_allclose(path.df, degrees.by_refitting(model.declaration.problem, path.lams), atol=5e-3)
 
 
 def test_dependent_columns_count_once(small):
     X, y = small
-    assert df(ri.lasso(np.column_stack([X, X[:, 0], X[:, 1] - X[:, 2]]), y).path([100, 0])).tolist() == [1, 5]
+    assert ri.lasso(np.column_stack([X, X[:, 0], X[:, 1] - X[:, 2]]), y).path([100, 0]).df.tolist() == [1, 5]
 
 
 def test_ridge_has_the_sum_of_its_shrinkage_factors(small):
     X, y = small
     squares = np.linalg.svd(X - X.mean(axis=0), compute_uv=False) ** 2
-    assert df(ri.ridge(X, y).path([0.7]))[0] == pytest.approx(1 + np.sum(squares / (squares + 20 * 0.7)))
+    assert ri.ridge(X, y).path([0.7]).df[0] == pytest.approx(1 + np.sum(squares / (squares + 20 * 0.7)))
 
 
 def test_criteria_follow_their_formulas(small):
@@ -70,11 +59,11 @@ def test_criteria_follow_their_formulas(small):
     path = ri.lasso(X, y).path(n_lams=8)
     rss, size = ((y - path.predict(X)) ** 2).sum(axis=1), 1 + np.count_nonzero(path.coefs, axis=1)
     variance = np.linalg.lstsq(np.column_stack([X, np.ones(20)]), y)[1][0] / 15
-    np.testing.assert_allclose(criterion(path, "aic"), rss / variance + 2 * size)
-    np.testing.assert_allclose(criterion(path, "bic", sigma=2), rss / 4 + np.log(20) * size)
-    np.testing.assert_allclose(criterion(path, "ebic", gamma=1), rss / variance + np.log(20 * 16) * size)
+    np.testing.assert_allclose(path.criterion("aic"), rss / variance + 2 * size)
+    np.testing.assert_allclose(path.criterion("bic", sigma=2), rss / 4 + np.log(20) * size)
+    np.testing.assert_allclose(path.criterion("ebic", gamma=1), rss / variance + np.log(20 * 16) * size)
     with pytest.raises(ValueError, match="criterion"):
-        criterion(path, "dic")
+        path.criterion("dic")
 
 
 @pytest.mark.parametrize("factory", [ri.lasso, ri.mcp])
@@ -83,11 +72,11 @@ def test_bic_does_not_interpolate_when_columns_outnumber_rows(factory, scale, rn
     X = rng.standard_normal((80, 400))
     y = scale * (X[:, :4] @ [3, -2, 2, 2] + rng.standard_normal(80))
     path = factory(X, y).path()
-    size, rss = df(path), 80 * path.deviance
-    variance = rss[0] / (criterion(path, "aic")[0] - 2 * size[0])
+    size, rss = path.df, 80 * path.deviance
+    variance = rss[0] / (path.criterion("aic")[0] - 2 * size[0])
     assert 0.5 < variance / scale**2 < 2
     for name in ("bic", "ebic"):
-        support = set(path[int(np.argmin(criterion(path, name)))].support)
+        support = set(path.select(name).support)
         assert set(range(4)) <= support
         assert len(support) <= 80 / 4
 
@@ -97,9 +86,14 @@ def test_whole_weights_are_repeated_rows(loss, small, rng):
     X, y, weights = small[0], np.abs(small[1]).round(), rng.integers(4, size=20)
     rows, lams = np.repeat(np.arange(20), weights), [0.3, 0.1, 0.01]
     weighted, repeated = ri.lasso(X, loss(y, weights=weights)), ri.lasso(X[rows], loss(y[rows]))
-    np.testing.assert_allclose(criterion(weighted.path(lams), "bic"), criterion(repeated.path(lams), "bic"))
+    np.testing.assert_allclose(weighted.path(lams).criterion("bic"), repeated.path(lams).criterion("bic"))
 
 
 def test_a_signal_finds_its_steps(rng):
     path = ri.fused_signal(np.repeat([0.0, 4.0, 1.0], 60) + 0.3 * rng.standard_normal(180)).path(n_lams=30)
-    assert 3 <= df(path)[np.argmin(criterion(path, "bic"))] <= 8
+    assert 3 <= path.df[np.argmin(path.criterion("bic"))] <= 8
+
+
+def test_a_constraint_costs_a_degree_of_freedom(small):
+    model = ri.lasso(*small, constraints=lambda b: [b[0] + b[1] == 0])
+    np.testing.assert_allclose(model.path([model.lam_max, 1e-4]).df, [1, 4], atol=1e-3)

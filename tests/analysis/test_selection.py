@@ -8,9 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import riata as ri
-from riata.factories.two_stage import adaptive_lasso, best_subset, relaxed_lasso
+from riata import adaptive_lasso, best_subset, cv_over, relaxed_lasso
 from riata.selection.folds import bootstrap_counts, halves
-from riata.selection.second_parameter import cv_over
 
 LABELS = np.arange(60) % 3
 
@@ -41,6 +40,11 @@ def test_bootstrap_tunes_once_and_names_its_columns(small):
     assert found.to_frame().iloc[0].tolist() == ["$a", 1.0]
     assert found.plot().get_yticklabels()[0].get_text() == r"\$a"
     assert "<b>" not in found._repr_html_()
+
+
+def test_an_additive_model_is_resampled_by_variable(small):
+    found = ri.cosso(*small).bootstrap(0.01, n=3)
+    assert (found.names, found.frequency[0], found.coefs) == (["x0", "x1", "x2", "x3"], 1.0, None)
 
 
 def test_resamples_keep_a_rare_class_and_skip_weightless_rows(rng):

@@ -20,7 +20,8 @@ class Selection:
         frequency: The share of the resamples that selected each.
         n: The number of resamples.
         lam: For the bootstrap, the lam of every fit.
-        coefs: For the bootstrap, each resample's `coef`; None if that is over 20 million numbers in all.
+        coefs: For the bootstrap, each resample's `coef`; None past 20 million numbers in all, and for an
+            additive or kernel model, whose basis changes.
     """
 
     declaration: Declaration

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from riata import checks
 from riata.arrays import Array
 from riata.declarations.base import Declaration
+from riata.declarations.svm import KernelMachine
 from riata.results.selection import Selection, StabilitySelection
 from riata.selection.cross_validation import Attempts, on_rows, own_grid, solve_path
 from riata.selection.folds import bootstrap_counts, check_trainable, halves
@@ -29,13 +30,13 @@ def bootstrap(
     settings: Settings,
     workers: Workers,
 ) -> Selection:
-    keep = n * int(np.prod(declaration.shape)) <= MOST_KEPT
+    keep = n * int(np.prod(declaration.shape)) <= MOST_KEPT and not isinstance(declaration, KernelMachine)
     task = partial(_refit, declaration, lam, solver, keep)
     seeds = np.random.SeedSequence(seed).spawn(n)
     names, chosen, coefs, attempts = zip(*workers.run(task, seeds, settings), strict=True)
     Attempts.of(attempts).warn_unless_ok(settings.tol, "the bootstrap")
     frequency = np.bincount(np.concatenate(chosen), minlength=len(names[0])) / n
-    return Selection(declaration, names[0], frequency, n, lam, np.array(coefs) if keep else None)
+    return Selection(declaration, names[0], frequency, n, lam, None if coefs[0] is None else np.array(coefs))
 
 
 def _refit(
@@ -43,9 +44,9 @@ def _refit(
 ) -> tuple[list[str] | None, Array, Array | None, Attempts]:
     resampled = declaration.reweighted(bootstrap_counts(declaration.loss, np.random.default_rng(seed)))
     solution = solve_path(resampled, np.array([lam]), solver, settings)
-    coef = (
-        sp.csr_array(resampled.to_caller(solution)[0]).toarray().reshape(declaration.shape) if keep else None
-    )
+    coef = None
+    if keep and resampled.columns is declaration.columns:  # coefficients of a refitted basis do not compare
+        coef = sp.csr_array(resampled.to_caller(solution)[0]).toarray().reshape(declaration.shape)
     names, chosen = resampled.selected(solution)
     first = seed.spawn_key == (0,)  # the names are long, and need be sent back only once
     return names if first else None, chosen.nonzero()[1], coef, Attempts.of([solution])
@@ -64,7 +65,8 @@ def stability_selection(
     workers: Workers,
 ) -> StabilitySelection:
     """`always` marks what the null model holds: it counts neither towards q nor among the candidates."""
-    candidates = int(np.count_nonzero(~always))
+    if not (candidates := int(np.count_nonzero(~always))):
+        raise ValueError("stability selection needs columns that the null model leaves out, but it holds all")
     if q is None:  # the largest q whose bound is 1, but room for a whole group
         widest = np.diff(declaration.problem.blocks.starts).max(initial=1) // declaration.problem.width
         q = min(max(int(np.sqrt((2 * threshold - 1) * candidates)), int(widest), 1), candidates)

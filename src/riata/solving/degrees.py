@@ -38,7 +38,7 @@ def degrees_of_freedom(problem: Problem, solutions: Solutions) -> Array:
     if not faces or (any(bent) and not problem.loss.smooth):
         if isinstance(loss := problem.loss, PiecewiseLinear):  # a fit follows just the rows on their kinks
             misses = (abs(problem.eta(point.coef, point.intercept) - loss.y) for point in points)
-            return np.array([np.sum(miss <= 1e-7 * loss.reach) for miss in misses], dtype=float)
+            return np.maximum([np.sum(miss <= 1e-7 * loss.reach) for miss in misses], 1.0 * problem.intercept)
         return by_refitting(problem, solutions.lams)
     level = _Hessian(problem, _level_curvature(problem), faces)
     degrees = np.empty(len(points))
@@ -165,6 +165,8 @@ def by_refitting(problem: Problem, lams: Array) -> Array:
             f"this model's degrees of freedom take a refit for each of min(N, p) = {min(n, p):,} directions, "
             f"and the limit is {MOST_PROBES}: choose lam by cv()"
         )
+
+    lams = lams * (1 + 1e-3)  # a path begins at lam_max, where the fit has a kink and no derivative
 
     def fitted(offset: Array) -> Array:
         nudged = replace(problem, loss=loss.replaced(offset=offset))
