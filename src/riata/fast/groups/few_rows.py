@@ -72,7 +72,7 @@ class _Conditions:
         points, residuals = np.empty((len(lams), points.shape[1])), np.empty((len(lams), self.n))
         for i, place in enumerate(np.log(lams).tolist()):
             points[i] = continued(trend, place)
-            if (r := self._solve(points[i], weights[i], targets[i] * work.problem.null.unit / 2)) is None:
+            if (r := self._solve(points[i], weights[i], targets[i] * work.problem.null.unit)) is None:
                 return None
             trend[place], residuals[i] = points[i], r
         coefs = work.backward(residuals)

@@ -56,6 +56,7 @@ class Form:
         self.weights = curvature.diagonal.reshape(n, width)
         self.order = work.column[::width]  # the store's column behind each of ours
         whole = len(store) * width == work.size and (work.output == np.arange(work.size) % width).all()
+        whole = whole and (work.column == np.repeat(self.order, width)).all()
         shared = whole and isinstance(curvature, Diagonal) and (self.weights == self.weights[:, :1]).all()
 
         count, most = len(store) if shared else work.size, MOST_GRAM
@@ -155,7 +156,7 @@ class Form:
         self.directions: Array = start
         if wanted:
             factors, self.directions[:wanted] = common_factors(
-                times, weights, start[:wanted], 1 if resumed else 3
+                times, weights, start[:wanted], 1 if resumed else 2
             )
             self.factors[:, :wanted] = (factors * self.scale).T
         matrix[:, -FACTORS:] = self.factors / self.scale[:, None]

@@ -23,4 +23,6 @@ class ReducedSolver(WorkingSetSolver):
     def path(self, problem: Problem, lams: Array, settings: Settings) -> Solutions:
         reduction = reduce(problem)
         start = None if settings.start is None else reduction.up(settings.start)
-        return reduction.down(super().path(reduction.problem, lams, replace(settings, start=start)))
+        # With room to spare, a fit is certified from its coefficients alone too, whose best split may differ.
+        finer = replace(settings, start=start, tol=settings.tol / 3)
+        return reduction.down(super().path(reduction.problem, lams, finer))

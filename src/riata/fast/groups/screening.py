@@ -10,7 +10,8 @@ from riata.fast.coordinates import Coordinates
 from riata.fast.screening import Screen
 from riata.fast.working_set import WorkingSet
 
-FEWEST_GROUPS = 30  # a batch may always bring in this many
+FEWEST_GROUPS = 60  # a batch may always bring in this many
+MOST_FEWEST = 1_000  # unless that is more coefficients than this
 TIGHTER = 0.2  # on the radius of a sketch: groups crowd nearer their thresholds than columns do
 
 
@@ -28,7 +29,8 @@ class GroupScreen(Screen):
         self.column = self.members // width
         self.places = (self.members % width * self.problem.shape[0] + self.column).astype(np.uintp)
         self.l1, self.norms = np.array(blocks.l1)[:, self.members], self.problem.norms[self.column]
-        self.fewest = max(self.fewest, FEWEST_GROUPS * len(blocks.members) // (len(blocks.starts) - 1))
+        usual = FEWEST_GROUPS * len(blocks.members) // (len(blocks.starts) - 1)
+        self.fewest = max(self.fewest, min(usual, MOST_FEWEST, self.problem.size // 8))
 
     def _large_products(self, work: WorkingSet, rows: Array, lam: float) -> tuple[Array, Array]:
         design, width = self.problem.design, self.problem.width
@@ -39,11 +41,16 @@ class GroupScreen(Screen):
         weights[held[self.members[self.starts[:-1]]]] = np.inf
         floors = self.l1[0] + lam * self.l1[1] - (0 if rough is None else rough.radius) * self.norms
         by_lam = np.ascontiguousarray(products).reshape(len(rows) // width, -1)
-        now, later = np.zeros((2, len(weights)), bool)
-        _mark_reaching(by_lam[:-1], self.places, self.starts, floors, weights, now)
-        _mark_reaching(by_lam[-1:], self.places, self.starts, floors, weights, later)
+        now, later = np.zeros((2, len(weights)))
+        _longest_excess(by_lam[:-1], self.places, self.starts, floors, weights, now)
+        _longest_excess(by_lam[-1:], self.places, self.starts, floors, weights, later)
+        doubtful, nearness = ~(now <= weights), later / weights
+        # Of those that are only forecast to enter, keep a few times as many as could join.
+        order = np.argsort(-nearness)
+        most = np.searchsorted(np.diff(self.starts)[order].cumsum(), 3 * self.fewest + 1.5 * work.size)
+        nearness[order[most + 1 :]] = 0
 
-        columns, doubtful = self._columns(now | later), self._columns(now)
+        columns, doubtful = self._columns(doubtful | (nearness > 1)), self._columns(doubtful)
         if rough is not None and len(doubtful) > design.shape[1] // 10:
             products = design.rmatmul(rows)
         elif rough is not None and len(doubtful):
@@ -63,14 +70,13 @@ class GroupScreen(Screen):
 
 
 @vector_kernel
-def _mark_reaching(
-    products: Array, places: Array, starts: Array, floors: Array, weights: Array, found: Array
-) -> None:
-    for row in range(len(products) - 1, -1, -1):
+def _longest_excess(products: Array, places: Array, starts: Array, floors: Array, weights: Array, out: Array) -> None:
+    """For each group of finite weight, the largest ||(|products| - floors)_+|| over the rows; NaN is kept."""
+    for row in range(len(products)):
         for g in range(len(weights)):
-            if not found[g] and weights[g] < np.inf:
+            if weights[g] < np.inf:
                 squares = 0.0
                 for i in range(np.uintp(starts[g]), np.uintp(starts[g + 1])):
                     excess = abs(products[row, places[i]]) - floors[i]
                     squares += excess * excess * (not excess < 0)
-                found[g] = not squares <= weights[g] * weights[g]
+                out[g] = np.maximum(out[g], np.sqrt(squares))

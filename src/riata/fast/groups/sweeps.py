@@ -33,61 +33,59 @@ DEPTH = 8  # of Anderson's memory
 def gather(q: Quadratic, state: Array, first: int, out: Array) -> None:
     """Set `out` to -H e, for as many columns from `first` on as it has room for."""
     (K, width), x = state.shape, q.matrix
-    count, done = len(out) // K, 0
-    while q.kind == ROWS and done + 4 <= count:  # four columns share each load of the state
-        j = first + done
+    j, last = first, first + len(out) // K - 1
+    while q.kind == ROWS and j < last:  # four columns share each load of the state
+        j1, j2, j3 = j + 1, min(j + 2, last), min(j + 3, last)
         for k in range(K):
             s0 = s1 = s2 = s3 = np.float32(0)
             for i in range(width):
                 s0 += x[j, i] * state[k, i]
-                s1 += x[j + 1, i] * state[k, i]
-                s2 += x[j + 2, i] * state[k, i]
-                s3 += x[j + 3, i] * state[k, i]
-            for c, total in enumerate((s0, s1, s2, s3)):
-                out[(done + c) * K + k] = total * q.scale[j + c] * q.unit
-        done += 4
-    for j in range(first + done, first + count):
+                s1 += x[j1, i] * state[k, i]
+                s2 += x[j2, i] * state[k, i]
+                s3 += x[j3, i] * state[k, i]
+            for column, total in ((j, s0), (j1, s1), (j2, s2), (j3, s3)):
+                out[(column - first) * K + k] = total * q.scale[column] * q.unit
+        j += 4
+    for column in range(j, last + 1):
         for k in range(K):
             total = np.float32(0)
             if q.kind == ROWS:
                 for i in range(width):
-                    total += x[j, i] * state[k, i]
+                    total += x[column, i] * state[k, i]
             elif q.kind == GRAM:
-                total = state[k, j]
+                total, tail = state[k, column], np.uintp(width - FACTORS)
                 for f in range(FACTORS):
-                    total += x[j, np.uintp(width - FACTORS + f)] * state[k, np.uintp(width - FACTORS + f)]
+                    total += x[column, tail + np.uintp(f)] * state[k, tail + np.uintp(f)]
             else:
-                for t in range(q.indptr[j], q.indptr[j + 1]):
+                for t in range(q.indptr[column], q.indptr[column + 1]):
                     total += q.data[t] * state[k, q.indices[t]]
-            out[(j - first) * K + k] = total * q.scale[j] * q.unit
+            out[(column - first) * K + k] = total * q.scale[column] * q.unit
 
 
 @leaf_kernel
 def scatter(q: Quadratic, state: Array, signs: Array, first: int, step: Array) -> None:
     """Bring the state up to date with a step in the columns from `first` on. `signs` is 1 but for the lag."""
-    (K, width), x = state.shape, q.matrix
-    count, done, per_unit = len(step) // K, 0, 1 / q.unit
-    while q.kind != SPARSE and done + 4 <= count:
-        j = first + done
-        for k in range(K):
-            s0 = np.float32(step[done * K + k] * q.scale[j] * per_unit)
-            s1 = np.float32(step[(done + 1) * K + k] * q.scale[j + 1] * per_unit)
-            s2 = np.float32(step[(done + 2) * K + k] * q.scale[j + 2] * per_unit)
-            s3 = np.float32(step[(done + 3) * K + k] * q.scale[j + 3] * per_unit)
-            if s0 or s1 or s2 or s3:
-                for i in range(width):
-                    state[k, i] -= signs[i] * (
-                        s0 * x[j, i] + s1 * x[j + 1, i] + s2 * x[j + 2, i] + s3 * x[j + 3, i]
-                    )
-        done += 4
-    for j in range(first + done, first + count):
+    (K, width), x, per_unit = state.shape, q.matrix, 1 / q.unit
+    j, last = first, first + len(step) // K - 1
+    while q.kind != SPARSE and j < last:
+        j1, j2, j3 = j + 1, min(j + 2, last), min(j + 3, last)
         for k in range(K):
             s0 = np.float32(step[(j - first) * K + k] * q.scale[j] * per_unit)
+            s1 = np.float32(step[(j1 - first) * K + k] * q.scale[j1] * per_unit)
+            s2 = np.float32(step[(j2 - first) * K + k] * q.scale[j2] * per_unit * (j2 - j1))
+            s3 = np.float32(step[(j3 - first) * K + k] * q.scale[j3] * per_unit * (j3 - j2))
+            if s0 or s1 or s2 or s3:
+                for i in range(width):
+                    state[k, i] -= signs[i] * (s0 * x[j, i] + s1 * x[j1, i] + s2 * x[j2, i] + s3 * x[j3, i])
+        j += 4
+    for column in range(j, last + 1):
+        for k in range(K):
+            s0 = np.float32(step[(column - first) * K + k] * q.scale[column] * per_unit)
             if s0 and q.kind != SPARSE:
                 for i in range(width):
-                    state[k, i] -= signs[i] * s0 * x[j, i]
+                    state[k, i] -= signs[i] * s0 * x[column, i]
             elif s0:
-                for t in range(q.indptr[j], q.indptr[j + 1]):
+                for t in range(q.indptr[column], q.indptr[column + 1]):
                     row = q.indices[t]
                     state[k, row] -= s0 * q.data[t] * q.d[k, row]
                     for other in range(len(q.v)):
@@ -162,8 +160,9 @@ def descend(
     coefs, states = np.empty((DEPTH + 1, size)), np.empty((DEPTH, state.size), np.float32)
     steps, products = np.empty((DEPTH, size + K * FACTORS)), np.empty((2 * DEPTH, DEPTH + 1))
     held, least, floor = np.intp(0), np.inf, RESOLVED * moved
+    before = length = np.inf  # the squared lengths of the last two steps
     for count in range(most):
-        removed, noise = 0.0, max(tol, floor) if held < 3 else np.inf
+        removed, noise = 0.0, max(tol, floor) if held == 0 or length > 0.5 * before else np.inf
         for g in range(len(nearness)):
             # A block that has never moved is looked at less and less often.
             if nearness[g] == np.inf or (nearness[g] > SWEPT and count & (count - 1) == 0):
@@ -175,7 +174,7 @@ def descend(
             break
         if count == most - 1:
             return SLOW, count + 1
-        length = _record(index, table, state, signs, q.unit, coefs, steps, products, held)
+        before, length = length, _record(index, table, state, signs, q.unit, coefs, steps, products, held)
         if length < 4 * least:
             _extrapolate(index, table[COEF], state.ravel(), coefs, states, products, held)
             held, least = held + 1, min(least, length)
