@@ -13,23 +13,25 @@ from riata.arrays import Array
 from riata.compiled import vector_kernel
 from riata.fast.groups.layout import COEF, FACTORS, GIVE, METRIC, PULL, Penalty
 
+PASSES = 3
 
-def common_factors(
-    times: Callable[[Array], Array], weights: Array, directions: Array, passes: int
-) -> tuple[Array, Array]:
-    """A' for the leading eigenvectors of diag(weights) H, and the directions to resume the iteration from.
 
-    `times` multiplies rows by H. A A' is a Nystrom approximation, so H - A A' is positive semidefinite.
+def leading_directions(times: Callable[[Array], Array], weights: Array) -> Array:
+    """Rows V with V H V' = I, near the leading eigenvectors of diag(weights) H. `times` multiplies rows by H.
+
+    A = H V' is then a Nystrom approximation, so H - A A' is positive semidefinite. Spare rows are zero.
     """
-    for _ in range(passes):
-        products = times(directions)
-        values, vectors = np.linalg.eigh(products @ directions.T)
-        values = np.where(values > 1e-5 * values[-1], values, np.inf) if values[-1] > 0 else values + np.inf
-        factors = (vectors / np.sqrt(values)).T @ products
-        factors = np.linalg.eigh((factors * weights) @ factors.T)[1].T @ factors
+    wanted, found = min(FACTORS, len(weights) // 4), np.zeros((FACTORS, len(weights)))
+    factors = np.random.default_rng(0).random((wanted, len(weights))) - 0.5
+    for _ in range(PASSES if wanted else 0):
         directions = factors * weights
         directions /= np.maximum(np.linalg.norm(directions, axis=1, keepdims=True), 1e-30)
-    return factors, directions
+        products = times(directions)
+        values, vectors = np.linalg.eigh(products @ directions.T)
+        turn = (vectors / np.sqrt(np.where(values > 1e-5 * abs(values).max(), values, np.inf))).T
+        turn = np.linalg.eigh(turn @ (products * weights) @ products.T @ turn.T)[1].T @ turn
+        factors, found[:wanted] = turn @ products, turn @ directions
+    return found
 
 
 @vector_kernel
@@ -102,7 +104,7 @@ def begin(
 
 @vector_kernel
 def finish(penalty: Penalty, factors: Array, table: Array, closing: Array, out: Array) -> None:
-    """Set `out` to COEF less diag(give) A `closing`: the least change that takes up what is left of the lag."""
+    """Set `out` to COEF less diag(give) A `closing`: the least change that takes up the remaining lag."""
     K = len(closing)
     for j in range(len(factors)):
         for k in range(K):

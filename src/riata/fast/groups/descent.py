@@ -12,6 +12,7 @@ from riata.fast.hessian import Hessian
 from riata.fast.subproblem import Subproblem
 
 MOST_ROUNDS = 6
+LAST_SWEEP = 1.7  # a sweep leaves a residual this many times smaller than the one that it found
 STATS = [0, 0, 0, 0]
 
 
@@ -20,15 +21,15 @@ class BlockDescent(Subproblem):
 
     def __init__(self, hessian: Hessian) -> None:
         super().__init__(hessian)
-        self.plain = hessian
+        self.form = Form(hessian)
         self.failures = 0  # in a row, of the sweeps
         self.wary = False  # set once an answer has come back for repair: from then on each is checked
         self.answers: dict[float, Array] = {}  # the latest, by lam, for a quadratic loss
-        self._adopt(None)
+        self._adopt()
 
-    def _adopt(self, before: Form | None) -> None:
-        """Take in the working set as it now stands."""
-        self.form = form = Form(self.plain, before)
+    def _adopt(self) -> None:
+        """Fit the blocks and the scratch space to the form."""
+        form = self.form
         self.hessian = form.hessian
         self.answers = {lam: np.append(b, np.zeros(form.size - len(b))) for lam, b in self.answers.items()}
         blocks = self.work.blocks
@@ -50,7 +51,8 @@ class BlockDescent(Subproblem):
 
     def solve(self, lams: Array, anchor: Array, gradient: Array, start: Array | None, tol: Array) -> Array:
         if self.form.size != self.work.size:
-            self._adopt(self.form)
+            self.form.grow()
+            self._adopt()
         coefs, exact = np.array(anchor if start is None else start), self.work.problem.loss.quadratic
         if exact:
             self.wary, self.reached = self.wary or lams[0] >= self.reached, lams[-1]
@@ -78,7 +80,7 @@ class BlockDescent(Subproblem):
         penalty = Penalty(starts, self.levels[0] + lam * self.levels[1], l1, l2, lower, upper)
         guesses, per_scale = (anchor, coef.copy(), coef), float(tol / null.stiffness**0.5)
         for _ in range(MOST_ROUNDS):
-            ending = self._descend(penalty, anchor, gradient, coef, per_scale)
+            ending = self._descend(penalty, anchor, gradient, coef, per_scale * (1 if wary else LAST_SWEEP))
             if ending == COARSE or (ending == SOLVED and (wary or not form.exact)):
                 anchor, gradient = coef.copy(), gradient + form.times(coef - anchor)
                 residual = self.work.selection.residuals(np.array([lam]), anchor[None], gradient[None])[1][0]
@@ -110,12 +112,8 @@ class BlockDescent(Subproblem):
             pull += change
             moved, state[:] = np.abs(change * form.per_scale).max(), 0
 
-        lag, keep, stiffness, nearness = (
-            np.empty((K, FACTORS)),
-            np.empty(FACTORS),
-            self.stiffness,
-            self.nearness,
-        )
+        lag, keep = np.empty((K, FACTORS)), np.empty(FACTORS)
+        stiffness, nearness = self.stiffness, self.nearness
         inverse = deflation.begin(penalty, form.factors, form.own, stiffness, table, lag, keep, nearness)
         signs[-FACTORS:], state[:, -FACTORS:] = -keep, lag / form.unit
         most = newton.worth_in_sweeps(form, self.failures)

@@ -6,12 +6,13 @@ import numpy as np
 import scipy.sparse as sp
 
 from riata.arrays import Array
-from riata.fast.groups.deflation import common_factors
+from riata.fast.groups.deflation import leading_directions
 from riata.fast.groups.layout import FACTORS, GRAM, ROWS, SPARSE, Quadratic
 from riata.fast.hessian import Hessian
-from riata.fast.stores import InPlaceStore, SparseStore
+from riata.fast.stores import SparseStore
 from riata.fast.working_set import WorkingSet
 from riata.losses.curvature import Curvature, Diagonal, Softmax
+from riata.penalties.grouping import flat_index
 
 MOST_GRAM = 5_000  # columns
 MOST_GRAM_OF_SPARSE = 1_000  # columns, however few their entries
@@ -43,51 +44,61 @@ class SharedHessian(Hessian):
 
 
 class Form:
-    """H as the working set now stands, on columns that each carry `outputs` coordinates.
+    """H on a working set, by columns that each carry `outputs` coordinates.
 
-    If all outputs share their curvature, H = G kron I and only G is held. `before` is the form that
-    the same Hessian had before the working set grew.
+    If all outputs share their curvature, H = G kron I and only G is held. `hessian` gives products in float64,
+    and `quadratic` is what the sweeps read.
     """
 
-    def __init__(self, hessian: Hessian, before: "Form | None") -> None:
-        self.hessian, work, curvature = hessian, hessian.work, hessian.curvature
-        self.size, store, null = work.size, work.store, work.problem.null
-        n, width = work.problem.design.shape[0], work.problem.width
-        self.weights = curvature.diagonal.reshape(n, width)
-        self.order = work.column[::width]  # the store's column behind each of ours
-        whole = len(store) * width == work.size and (work.output == np.arange(work.size) % width).all()
-        whole = whole and (work.column == np.repeat(self.order, width)).all()
-        shared = whole and isinstance(curvature, Diagonal) and (self.weights == self.weights[:, :1]).all()
-
-        count, most = len(store) if shared else work.size, MOST_GRAM
-        by_row = isinstance(curvature, Diagonal | Softmax)
-        if isinstance(store, SparseStore) and by_row:
-            most = min(most, max(MOST_GRAM_OF_SPARSE, int(np.sqrt(10 * store.values.nnz))))
-        if work.rows is not None and count > min(n, most) and (shared or (width == 1 and n <= MOST_ROOTED)):
-            self.kind = ROWS
-        else:
-            self.kind = GRAM if count <= most or isinstance(store, InPlaceStore) or not whole else SPARSE
-        self.exact = self.kind != SPARSE or by_row  # or else the sweeps see only a bound on H
-        self.outputs = width if shared or self.kind == SPARSE else 1
-        if self.kind == GRAM and self.outputs > 1:
-            self.hessian = SharedHessian(work, curvature)
-        elif self.kind != GRAM:  # a matrix that was formed for a smaller working set must not grow
-            self.hessian = Hessian(work, curvature)
-        self.scale = work.norms[:: self.outputs] * np.sqrt(null.stiffness)
-        self.unit = null.unit / np.sqrt(null.stiffness)
-        self.factors = np.zeros((len(self.scale), FACTORS))
-        self.per_scale = np.repeat(1 / self.scale, self.outputs)
+    def __init__(self, hessian: Hessian) -> None:
+        self.given, self.work, self.curvature = hessian, hessian.work, hessian.curvature
+        problem = self.work.problem
+        self.weights = self.curvature.diagonal.reshape(-1, problem.width)
+        self.unit = problem.null.unit / np.sqrt(problem.null.stiffness)
+        self.rough = Hessian(self.work, self.curvature, rough=True)
+        self.kind, self.outputs, self.size = SPARSE, 0, 0
         self.shift: Array | None = None
+        self.grow()
+
+    def grow(self) -> None:
+        """Take in the working set as it now stands."""
+        work, before = self.work, (self.kind, self.outputs)
+        self.order = work.column[:: work.problem.width]  # the store's column behind each of ours
+        self.kind, self.outputs = self._choose()
+        self.exact = self.kind != SPARSE or isinstance(self.curvature, Diagonal | Softmax)  # or only a bound
+        if (self.kind, self.outputs) != before:
+            self.size = self.probed = 0
+        held, self.size = self.size // self.outputs, work.size
+        self.hessian = self.given
+        if self.kind != GRAM:  # a matrix that was formed for a smaller working set must not grow
+            self.hessian = Hessian(work, self.curvature)
+        elif self.outputs > 1:
+            self.hessian = SharedHessian(work, self.curvature)
+        self.scale = work.norms[:: self.outputs] * np.sqrt(work.problem.null.stiffness)
+        self.per_scale = np.repeat(1 / self.scale, self.outputs)
+        self.factors, self.shift = np.zeros((len(self.scale), FACTORS)), None
         if self.kind == SPARSE:
             self._hold_sparse()
         else:
-            before = before if before is not None and before.kind == self.kind else None
-            self._hold_dense(before)
-            self._find_factors(before)
+            self._hold_dense(held if self.kind == ROWS else 0)
         # A constant column has no curvature, and a step must still be finite.
-        self.diagonal = np.maximum(self.diagonal, np.repeat(1e-12 * self.scale**2, self.outputs))
-        common = np.repeat((self.factors**2).sum(axis=1), self.outputs)
+        self.diagonal = np.maximum(self.diagonal, 1e-12 / self.per_scale**2)
+        common = np.repeat(np.einsum("jf,jf->j", self.factors, self.factors), self.outputs)
         self.own = np.maximum(self.diagonal - common, 1e-4 * self.diagonal)
+
+    def _choose(self) -> tuple[int, int]:
+        """The kind of form, and the outputs that each of its columns carries."""
+        work, store, (n, width) = self.work, self.work.store, self.weights.shape
+        whole = np.array_equal(work.column * width + work.output, flat_index(self.order, width))
+        shared = whole and isinstance(self.curvature, Diagonal) and (self.weights == self.weights[:, :1]).all()
+        count, most = len(store) if shared else work.size, MOST_GRAM
+        if isinstance(store, SparseStore) and isinstance(self.curvature, Diagonal | Softmax):
+            most = min(most, max(MOST_GRAM_OF_SPARSE, int(np.sqrt(10 * store.values.nnz))))
+        if work.rows is not None and count > min(n, most) and (shared or (width == 1 and n <= MOST_ROOTED)):
+            return ROWS, width
+        if count <= most or not whole or (work.rows is None and not isinstance(store, SparseStore)):
+            return GRAM, width if shared else 1
+        return SPARSE, width
 
     @property
     def gram(self) -> Array:
@@ -95,78 +106,73 @@ class Form:
 
     def rows(self, columns: Array | slice) -> Array:
         """Those columns of Z, one a row, where H = Z'Z."""
-        chosen = self.hessian.work.rows[columns if self.outputs == 1 else self.order[columns]]
+        assert self.work.rows is not None
+        chosen = self.work.rows[columns if self.outputs == 1 else self.order[columns]]
         return chosen * self._root if self._root.ndim == 1 else chosen @ self._root
 
     @cached_property
     def _root(self) -> Array:
-        if isinstance(curvature := self.hessian.curvature, Diagonal):
+        if isinstance(self.curvature, Diagonal):
             return np.sqrt(self.weights[:, 0])
-        values, vectors = np.linalg.eigh(curvature.apply(np.eye(len(self.weights))))
+        values, vectors = np.linalg.eigh(self.curvature.apply(np.eye(len(self.weights))))
         return vectors * np.sqrt(np.maximum(values, 0))
 
     def times(self, change: Array) -> Array:
-        """H e, in float64."""
+        """H e, for one change e."""
         return self.hessian.apply(change[None])[0]
 
-    def _hold_dense(self, before: "Form | None") -> None:
-        count, scale = len(self.scale), self.scale
-        self.used = len(self.weights) if self.kind == ROWS else count
-        self.width = -(-(self.used + FACTORS) // LANES) * LANES
-        held = len(before.scale) if before is not None and self.kind == ROWS else 0
-        if held and before is not None and len(before.buffer) >= count:
-            self.buffer: Array = before.buffer
-        else:
-            self.buffer, held = aligned(count * (2 if self.kind == ROWS else 1), self.width), 0
+    def _hold_dense(self, held: int) -> None:
+        """Fill in the matrix, of which the first `held` rows stand."""
+        work, count, scale = self.work, len(self.scale), self.scale
+        used = len(self.weights) if self.kind == ROWS else count
+        self.width = -(-(used + FACTORS) // LANES) * LANES
+        if not held or len(self.buffer) < count:  # pages that are never touched cost nothing
+            self.buffer: Array = aligned(min(8 * count, work.problem.size + 1) if self.kind == ROWS else count, self.width)
+            held, self.squares = 0, np.zeros(0)
         matrix = self.buffer[:count]
+        body, new = matrix[:, :used], matrix[held:, :used]
         if self.kind == ROWS:
-            for first in range(held, count, step := 1 + 30_000 // self.used):  # in pieces that stay in cache
+            for first in range(held, count, step := 1 + 30_000 // used):  # in pieces that stay in cache
                 part = slice(first, min(first + step, count))
-                np.multiply(self.rows(part), 1 / scale[part, None], out=matrix[part, : self.used])
-            diagonal = np.einsum("ij,ij->i", matrix[:, : self.used], matrix[:, : self.used]) * scale**2
+                np.multiply(self.rows(part), 1 / scale[part, None], out=body[part])
+            self.squares = np.concatenate([self.squares, np.einsum("ij,ij->i", new, new)])
         else:
-            # Entry (j, i) turns coefficient j, times scale[j], into gradient i, over scale[i].
-            np.multiply(self.gram / scale, 1 / scale[:, None], out=matrix[:, :count])
-            diagonal = self.gram.diagonal()
-        self.diagonal: Array = np.repeat(diagonal, self.outputs)
+            # The sweeps need only float32. An exact matrix pays only if it ends all passes over X.
+            rough = work.problem.loss.quadratic and self.outputs == 1 and work.allows_rough
+            rough = rough and not (work.complete and self.probed == 0)
+            if rough:
+                self.hessian = Hessian(work, self.curvature)
+            np.multiply((self.rough.matrix if rough else self.gram) / scale, 1 / scale[:, None], out=body)
+            self.squares = body.diagonal().astype(float)
+        self.diagonal: Array = np.repeat(self.squares * scale**2, self.outputs)
         self.quadratic = Quadratic(self.kind, matrix, *_NOT_SPARSE, scale, self.unit)
 
-    def _find_factors(self, before: "Form | None") -> None:
-        matrix, count, blocks = self.quadratic.matrix, len(self.scale), self.hessian.work.blocks
-        body = matrix[:, : self.used]
+        if count >= 2 * self.probed:
+            self.probes, self.probed, held = self._probe(body), count, 0
+        matrix[held:, -FACTORS:] = body[held:, : self.probes.shape[1]] @ self.probes.T
+        self.factors = matrix[:, -FACTORS:] * scale[:, None]
 
-        def times(directions: Array) -> Array:
-            product = directions.astype(np.float32) @ body
-            return (product @ body.T if self.kind == ROWS else product).astype(float)
+    def _probe(self, body: Array) -> Array:
+        """The vectors whose products with a row of the matrix are that column's common factors."""
+        blocks, sizes = self.work.blocks, self.diagonal.copy()
+
+        def through(directions: Array) -> Array:
+            return directions.astype(np.float32) @ body if self.kind == ROWS else directions.astype(np.float32)
 
         # Columns count by their size within their group, since the penalty holds the small ones still.
-        sizes = self.diagonal.copy()
         if blocks.has_groups:
-            sizes[blocks.members] = np.maximum.reduceat(sizes[blocks.members], blocks.starts[:-1])[
-                blocks.group_of
-            ]
+            largest = np.maximum.reduceat(sizes[blocks.members], blocks.starts[:-1])
+            sizes[blocks.members] = largest[blocks.group_of]
+        sizes[: self.work.n_intercepts] = 0
         weights = self.scale**2 / np.where(sizes > 0, sizes, np.inf)[:: self.outputs]
-        weights *= np.arange(count) * self.outputs >= self.hessian.work.n_intercepts
-        start = np.random.default_rng(0).standard_normal((FACTORS, count)) * (weights > 0) / np.sqrt(count)
-        resumed = before is not None and before.outputs == self.outputs and 2 * before.size > self.size
-        if resumed and before is not None:
-            start *= 1e-2
-            start[:, : len(before.scale)] += before.directions
-        wanted = min(FACTORS, count // 4)
-        self.directions: Array = start
-        if wanted:
-            factors, self.directions[:wanted] = common_factors(
-                times, weights, start[:wanted], 1 if resumed else 2
-            )
-            self.factors[:, :wanted] = (factors * self.scale).T
-        matrix[:, -FACTORS:] = self.factors / self.scale[:, None]
+        return through(leading_directions(lambda rows: (through(rows) @ body.T).astype(float), weights))
 
     def _hold_sparse(self) -> None:
         """The columns as stored, uncentred: the intercept takes up the difference, `shift`.
 
         A curvature that is neither diagonal nor the multinomial's is replaced by the diagonal that bounds it.
         """
-        work, curvature = self.hessian.work, self.hessian.curvature
+        work, curvature = self.work, self.curvature
         stored = work.store.values if isinstance(work.store, SparseStore) else sp.csc_array(work.rows.T)
         if isinstance(work.store, SparseStore) and work.n_intercepts:
             self.shift = work.store.shift[self.order]

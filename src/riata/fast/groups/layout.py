@@ -8,7 +8,7 @@ ROWS, GRAM, SPARSE = range(3)  # how H is held
 FACTORS = 8  # the common factors that are deflated: the columns of A
 
 # The rows of a descent's table, which has a column for each coordinate. PULL is minus the gradient where the
-# state is zero, METRIC the diagonal of H as the sweeps see it, and GIVE how far b yields to a unit of gradient.
+# state is zero, METRIC the diagonal of H as the sweeps see it, and GIVE how far b yields to a unit gradient.
 COEF, PULL, METRIC, GIVE, STEP, SCRATCH = range(6)
 TABLE = SCRATCH + 4
 

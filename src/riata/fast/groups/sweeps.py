@@ -22,11 +22,11 @@ from riata.fast.groups.layout import (
 )
 
 SOLVED, MISSED, COARSE, SLOW = range(4)  # how a descent ends
-SWEPT = 0.95  # a zero block whose gradient is this near its threshold takes part in the sweeps
+SWEPT = 0.97  # a zero block whose gradient is this near its threshold takes part in the sweeps
 WATCHED = 0.85  # or is checked after them
 RESOLVED = 1e-6  # the share of a change in the gradient that float32 resolves
 DUST = 0.3  # of the tolerance: a group that moves no gradient by more is zero, as at lam_max
-DEPTH = 8  # of Anderson's memory
+DEPTH = 6  # of Anderson's memory
 
 
 @leaf_kernel
@@ -165,7 +165,7 @@ def descend(
         removed, noise = 0.0, max(tol, floor) if held == 0 or length > 0.5 * before else np.inf
         for g in range(len(nearness)):
             # A block that has never moved is looked at less and less often.
-            if nearness[g] == np.inf or (nearness[g] > SWEPT and count & (count - 1) == 0):
+            if nearness[g] == np.inf or (nearness[g] > SWEPT and (count + 1) & (count + 2) == 0):
                 residual = _step(q, penalty, g, stiffness, table, state, signs, noise)
                 if residual > 0:
                     nearness[g], removed = np.inf, max(removed, residual)

@@ -14,7 +14,8 @@ MOST_FACTORED = 4_000
 class NewtonSystem:
     """P + H on the coordinates that are free at `coef`, where P is the Hessian of the damped penalty.
 
-    P = diag(D) - sum_g bend_g u_g u_g', with u_g = b_g / ||b_g||, bend_g = weight_g / ||b_g||, D = m + l2 + bend.
+    P = diag(D) - sum_g bend_g u_g u_g', with u_g = b_g / ||b_g||, bend_g = weight_g / ||b_g||
+    and D = m + l2 + bend.
     """
 
     def __init__(self, form: Form, penalty: Penalty, coef: Array, metric: Array) -> None:
