@@ -90,7 +90,8 @@ class Blocks:
         return ~(self.l1.present | self.l2.present | self.folded.present | self.bounded | self.grouped)
 
     def group_norms(self, values: Array) -> Array:
-        return np.sqrt(np.bincount(self.group_of, values[self.members] ** 2, len(self.starts) - 1))
+        squares = np.square(values[self.members], dtype=float)
+        return np.sqrt(np.bincount(self.group_of, squares, len(self.starts) - 1))
 
     def threshold(self, coef: Array, lam: float) -> Array:
         """The slope in |b_j| of the l1 and folded parts."""
