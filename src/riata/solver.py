@@ -38,9 +38,12 @@ class Solutions:
 
     @classmethod
     def of(cls, points: Sequence[Point], kkt: Sequence[float]) -> "Solutions":
+        places = [np.flatnonzero(point.coef) for point in points]
+        values = np.concatenate([point.coef[place] for point, place in zip(points, places, strict=True)])
+        starts = np.cumsum([0, *map(len, places)])
         return cls(
             np.array([point.lam for point in points]),
-            sp.vstack([sp.csr_array(point.coef[None]) for point in points], format="csr"),
+            sp.csr_array((values, np.concatenate(places), starts), shape=(len(points), len(points[0].coef))),
             np.array([point.intercept for point in points], dtype=float),
             np.array(kkt, dtype=float),
             [point.witness for point in points],
