@@ -1,6 +1,9 @@
 """Signals as users hold them, and input that must be refused."""
 
+import os
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -171,3 +174,17 @@ REFUSED = [
 def test_bad_input_is_refused_by_name(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_kernels_stay_within_short_signals():
+    """Uncompiled, every index is checked."""
+    script = """
+import numpy as np, riata as ri
+for n in (1, 2, 3, 9):
+    y, costs = np.append(np.arange(n - 1) % 2, 1000), np.arange(1, n) ** 2
+    models = [ri.fused_signal(y, sparsity=0.1, edge_weights=costs), ri.isotonic(y), ri.nearly_isotonic(y)]
+    models += [ri.trend_filter(y, degree=min(n - 1, 3)), ri.total_variation(y[None])]
+    assert all(model.path([0.01, 1, 1e4]).ok for model in models)
+assert ri.fused_signal(np.linspace(0, 1, 300)).fit(10).certificate.ok
+"""
+    subprocess.run([sys.executable, "-c", script], env=os.environ | {"NUMBA_DISABLE_JIT": "1"}, check=True)

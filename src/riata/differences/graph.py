@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from riata.arrays import EPS, Array
+from riata.arrays import EPS, Array, frozen
 from riata.compiled import kernel
 from riata.differences.lattice import Lattice
 
@@ -48,7 +48,7 @@ class Graph:
 
     def differences(self, values: Array) -> Array:
         """D values."""
-        return values[self.heads] - values[self.tails]
+        return _differences(self.tails, self.heads, frozen(np.ascontiguousarray(values, float)))
 
     def divergence(self, flow: Array) -> Array:
         """D' flow."""
@@ -88,6 +88,14 @@ def fuse_graph(
         levels[labels] = fitted
         fitted = levels[labels]
     return fitted, held * c + (spare[1::2] - spare[::2]) / 2
+
+
+@kernel
+def _differences(tails: Array, heads: Array, values: Array) -> Array:
+    steps = np.empty(len(tails))
+    for e in range(len(tails)):
+        steps[e] = values[np.uintp(heads[e])] - values[np.uintp(tails[e])]
+    return steps
 
 
 @kernel
