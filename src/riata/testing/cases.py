@@ -146,6 +146,11 @@ def image(y: Array, weights: Array | None) -> ri.Model:
     return ri.total_variation(y[pixels], weights=None if weights is None else weights[pixels])
 
 
+def trend(y: Array, x: Array, weights: Array | None, degree: int) -> ri.Model:
+    points = len(np.unique(x if weights is None else x[weights > 0]))
+    return ri.trend_filter(y, x, degree=min(degree, points - 1), weights=weights)
+
+
 # name: a function of y, positions x that may be unsorted or tied, weights, and a generator
 SIGNALS: dict[str, Callable[[Array, Array, Any, Generator], ri.Model]] = {
     "fused-signal": lambda y, x, w, rng: ri.fused_signal(y, weights=w),
@@ -154,8 +159,8 @@ SIGNALS: dict[str, Callable[[Array, Array, Any, Generator], ri.Model]] = {
     "graph-signal": lambda y, x, w, rng: ri.fused_signal(y, edges(len(y), rng), sparsity=0.2, weights=w),
     "total-variation": lambda y, x, w, rng: image(y, w),
     "linear-trend": lambda y, x, w, rng: ri.trend_filter(y, weights=w),
-    "quadratic-trend": lambda y, x, w, rng: ri.trend_filter(y, x, degree=2, weights=w),
-    "cubic-trend": lambda y, x, w, rng: ri.trend_filter(y, x, degree=3, weights=w),
+    "quadratic-trend": lambda y, x, w, rng: trend(y, x, w, 2),
+    "cubic-trend": lambda y, x, w, rng: trend(y, x, w, 3),
     "isotonic": lambda y, x, w, rng: ri.isotonic(y, x, weights=w),
     "nearly-isotonic": lambda y, x, w, rng: ri.nearly_isotonic(y, x, increasing=False, weights=w),
     "distribution": lambda y, x, w, rng: ri.smooth_distribution(abs(y), rng.uniform(1, 2, len(y)), weights=w),
