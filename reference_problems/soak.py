@@ -179,7 +179,9 @@ def main() -> None:
 
     with tqdm(total=args.count, disable=None) as bar, ThreadPoolExecutor(args.jobs) as pool:
         list(pool.map(work, range(args.jobs)))
-    print(f"{sum(seconds for seconds, _ in times):.0f} s of processor time. The slowest, with any compilation:")
+    print(
+        f"{sum(seconds for seconds, _ in times):.0f} s of processor time. The slowest, with any compilation:"
+    )
     print(*(f"{seconds:6.1f}  {recipe}" for seconds, recipe in sorted(times)[::-1][: args.show]), sep="\n")
     sys.exit(not report(results, args.show))
 

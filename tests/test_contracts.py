@@ -61,7 +61,9 @@ def assert_one_answer(first, *others):
 @given(st.data())
 def test_the_form_of_the_data_does_not_matter(name, data):
     """Integer weights are repeated rows, a zero weight is a deleted row, and dense = sparse = frame."""
-    recipe = data.draw(recipes(name, "elastic-net", weights="integer", offset=True, rows=(45, 60), columns=(2, 5)))
+    recipe = data.draw(
+        recipes(name, "elastic-net", weights="integer", offset=True, rows=(45, 60), columns=(2, 5))
+    )
     (X, rows), everything = recipe.data(), np.arange(recipe.n)
 
     def on(index, form=np.asarray, **changes):

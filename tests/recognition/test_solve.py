@@ -79,6 +79,7 @@ NEAR_PENALTIES = {
     "smoothness": lambda b: cp.sum_squares(cp.diff(b)),
     "matrix norm": lambda b: cp.norm(cp.reshape(b, (2, 3), order="F"), 1),
     "linear": lambda b: cp.norm1(b) + 0.2 * b[0],
+    "indicator": lambda b: cp.norm1(b) + cp.transforms.indicator([b <= 0.2]),
     "cumulative": lambda b: cp.norm1(cp.cumsum(b)),
 }
 

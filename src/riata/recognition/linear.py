@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from cvxpy.atoms.affine import add_expr, binary_operators, concatenate, hstack, index, promote, sum, vstack
 from cvxpy.atoms.affine.unary_operators import NegExpression
+from cvxpy.atoms.atom import Atom
 
 from riata.arrays import Array, Expression, Sparse
 
@@ -99,6 +100,8 @@ class Flattener:
             return self._rearranged(expr)
         if kind is cp.max and args[0].size == 1:  # how cvxpy writes the 1-norm of a one-column matrix
             return self(args[0])
+        if not isinstance(expr, cp.Variable | Atom):
+            raise Unrecognised(f"it has the expression {kind.__name__}")
         self.leaves[expr.id] = expr
         return Linear({expr.id: sp.eye_array(expr.size, format="csr")}, np.zeros(expr.size))
 

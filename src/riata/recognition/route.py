@@ -67,8 +67,9 @@ def solve(problem: Any, *, verbose: bool = False, **options: Any) -> Solved:
     else:
         reason = ""
     if reason:  # outside the handler, so that cvxpy's own errors come with no trace of ours
-        value = problem.solve(**{"solver": cp.CLARABEL, "verbose": verbose} | options)
-        solved = Solved(value, "clarabel", reason)
+        options = {"solver": cp.CLARABEL, "verbose": verbose} | options
+        value = problem.solve(**options)
+        solved = Solved(value, str(options["solver"]).lower(), reason)
     if verbose:
         print(f"riata: route {solved.route}; {solved.reason}")
     return solved
@@ -127,7 +128,8 @@ def _check(
     reaches = [0.0, *np.geomspace(0.01, 1, PROBES)]
     before, pairs = [variable.value for variable in variables], []
     for reach in reaches:
-        z = np.clip(solution + reach * found.steps * rng.standard_normal(len(solution)), lower, upper)
+        shrinking, noise = rng.random(len(solution)), rng.standard_normal(len(solution))
+        z = np.clip(solution + reach * (noise * found.steps - shrinking * solution), lower, upper)
         for variable, value in zip(variables, _values(z, variables).values(), strict=True):
             variable.save_value(value)
         coef, intercept = found.split(z)
