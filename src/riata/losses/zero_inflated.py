@@ -6,7 +6,6 @@ import numpy as np
 from scipy.special import gammaln
 
 from riata.arrays import Array
-from riata.losses.curvature import Curvature, Diagonal
 from riata.losses.elementary import exp
 from riata.losses.profiled import Profiled
 
@@ -54,16 +53,12 @@ class ZeroInflatedPoisson(Profiled):
         gradient[..., self._zeros] = exp(eta[..., self._zeros] + (sampled - zero))
         return gradient
 
-    def curvature(self, eta: Array) -> Curvature:
-        # Fisher's information for eta, less what estimating pi takes from it.
-        pi, mean, weights = self.parameter_at(eta), exp(eta), self.row_weights
-        if pi == 0:
-            return Diagonal(weights * mean)
-        chance = exp(-mean)
-        zero = pi + (1 - pi) * chance
-        cross = mean * chance / zero
-        own = weights @ (-np.expm1(-mean) / ((1 - pi) * zero))
-        return LessRankOne(weights * (1 - pi) * mean * (1 - pi * cross), weights * cross / np.sqrt(own))
+    def row_curvature(self, eta: Array) -> Array:
+        # The observed curvature at this pi, or 0 where that is negative.
+        curvature, (sampled, zero) = exp(np.minimum(eta, 700.0)), self._zero_logs(eta)
+        share, mean = np.exp(sampled - zero), curvature[..., self._zeros]
+        curvature[..., self._zeros] = share * mean * np.maximum(1 - mean * (1 - share), 0)
+        return curvature
 
     def estimate(self, eta: Array) -> float:
         # pi solves 1 / sum_zeros (w / P(zero)) = 1. That is concave and increasing in pi, so Newton's steps
@@ -90,13 +85,3 @@ class ZeroInflatedPoisson(Profiled):
 
     def saturated(self) -> float:
         return super().saturated() + float(self.row_weights @ self._log_factorials)
-
-
-class LessRankOne(Curvature):
-    """diag(diagonal) - v v'."""
-
-    def __init__(self, diagonal: Array, vector: Array) -> None:
-        self.diagonal, self.vector = diagonal, vector
-
-    def apply(self, directions: Array) -> Array:
-        return self.diagonal * directions - (directions @ self.vector)[..., None] * self.vector

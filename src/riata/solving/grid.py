@@ -12,7 +12,8 @@ def default_lams(
     problem: Problem, lam_max: float | None, count: int, ratio: float | None, usual: float
 ) -> Array:
     """A geometric grid. It starts at lam_max, or, if there is none, where little of the fit is left."""
-    top, bottom = (lam_max, usual * lam_max) if lam_max else _span(problem)
+    top = lam_max or 1.0  # at lam_max = 0 every lam gives the same fit
+    top, bottom = _span(problem) if lam_max is None else (top, usual * top)
     return top * np.geomspace(1.0, ratio or bottom / top, count)
 
 
@@ -32,6 +33,8 @@ def _span(problem: Problem) -> tuple[float, float]:
         return 1e3 * halving.max() * max(1.0, p / n), 1e-4 * halving.min()
     # Otherwise weigh the two on a change in the coefficients that moves the linear predictor by `reach`.
     step = np.random.default_rng(0).standard_normal(problem.size) * reach / problem.flat_norms
-    cost = problem.bounded_size(step / np.sqrt(problem.size)) - problem.bounded_size(0 * step)
+    step /= np.sqrt(problem.size)
+    growing = [term for term in problem.terms if term.strength.rate]
+    cost = sum(term.value(step, 1.0) - term.value(0 * step, 1.0) for term in growing)
     balance = stiffness * reach**2 / cost if 0 < cost < np.inf else 1.0
     return 1e2 * balance, 1e-4 * balance
