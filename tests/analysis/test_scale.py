@@ -119,6 +119,14 @@ def test_a_dask_array_on_a_cluster(client, small):
         np.testing.assert_allclose(model.cv(2, [0.3, 0.1], n_jobs=2).scores, expected.scores)
 
 
+def test_sending_much_to_a_cluster_draws_no_warning(client, small):
+    (X, y), threshold = small, "distributed.admin.large-graph-warning-threshold"
+    with dask.config.set({threshold: "100 B"}):
+        assert ri.lasso(da.from_array(X, (10, -1)), y).fit(0.3).certificate.ok
+        with joblib.parallel_config(backend="dask"), dask.config.set({threshold: "20 kB"}):
+            assert ri.lasso(np.tile(X, (100, 1)), np.tile(y, 100)).bootstrap(0.3, 2).frequency[0] == 1
+
+
 def test_the_bootstrap_outlives_a_worker(client, small, tmp_path):
     X, y = small
     marker, home = tmp_path / "died", os.getpid()

@@ -38,8 +38,14 @@ class DaskRows(Streamed):
                 )
         while sweep.summed and len(tasks) > 1:
             tasks = [_later(_total, tasks[i : i + FAN_IN]) for i in range(0, len(tasks), FAN_IN)]
-        result = sweep.combine(iter(dask.compute(*tasks)), self.shape[0])
+        with large_graphs():
+            result = sweep.combine(iter(dask.compute(*tasks)), self.shape[0])
         return result if order is None or sweep.summed else result[..., np.argsort(order)]
+
+
+def large_graphs() -> Any:
+    """Data is sent within the graph on purpose: the scheduler can then replace what a lost worker held."""
+    return dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"})
 
 
 def _later(function: Any, *arguments: Any) -> Any:

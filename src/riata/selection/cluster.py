@@ -3,15 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-import dask
+from riata.design.dask_rows import large_graphs
 
 
 def sent_once(client: Any, task: Callable[..., Any]) -> Any:
-    """A future that stands for `task` and the data that it holds, so that each job need not carry them.
-
-    It is submitted rather than scattered: the scheduler keeps a copy, to replace one that a worker loses.
-    """
-    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
+    """A future that stands for `task` and the data that it holds, so that each job need not carry them."""
+    with large_graphs():
         return client.submit(_unchanged, task, pure=False)
 
 
