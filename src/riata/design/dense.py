@@ -1,7 +1,6 @@
 """A float64 matrix in either memory order, in memory or mapped from a file, read in place."""
 
 import numpy as np
-import scipy.sparse as sp
 
 from riata.arrays import Array, Sparse, frozen
 from riata.design import loops
@@ -19,7 +18,7 @@ class Dense(Design):
         self.shape = (len(values) if rows is None else len(rows), values.shape[1])
 
     def matmul(self, coefs: Array | Sparse) -> Array:
-        if sp.issparse(coefs):
+        if not isinstance(coefs, np.ndarray):
             used = np.unique(coefs.indices)
             if 4 * len(used) < self.shape[1] and not self.streamed:
                 return coefs[:, used].toarray() @ self.columns(used).T
@@ -32,8 +31,10 @@ class Dense(Design):
 
     def rmatmul(self, residuals: Array) -> Array:
         residuals, (n, p) = self._on_all_rows(residuals), self.values.shape
-        if residuals.ndim == 1 or not 1 < len(residuals) <= 2 * loops.BUNDLE or n * p <= SMALL:
+        if residuals.ndim != 2 or n * p <= SMALL:
             return residuals @ self.values
+        if not 1 < len(residuals) <= 2 * loops.BUNDLE:
+            return loops.bundled_product(residuals, self.values)
         # For so few vectors, BLAS spends longer rearranging X than multiplying by it.
         padded = np.zeros((len(residuals) + -len(residuals) % loops.BUNDLE, n + -n % 4))
         padded[: len(residuals), :n] = residuals

@@ -1,12 +1,24 @@
 """Passes over a dense matrix that BLAS and NumPy do not run at the speed of memory.
 
-Each takes a C-ordered `x`; a matrix in Fortran order goes to the twin that expects its transpose.
+Each kernel takes a C-ordered `x`; a matrix in Fortran order goes to the twin that expects its transpose.
 """
+
+import numpy as np
 
 from riata.arrays import Array
 from riata.compiled import vector_kernel
 
 BUNDLE = 4  # vectors that share one reading of x
+
+
+def bundled_product(vectors: Array, x: Array) -> Array:
+    """vectors @ x in the type of x. BLAS takes half as long again over an incomplete bundle, so fill it."""
+    count = len(vectors)
+    if count == 1 or count % BUNDLE == 0 or x.size < 50_000:
+        return vectors.astype(x.dtype, copy=False) @ x
+    padded = np.empty((count + -count % BUNDLE, len(x)), x.dtype)
+    padded[:count], padded[count:] = vectors, 0
+    return (padded @ x)[:count]
 
 
 @vector_kernel

@@ -1,5 +1,7 @@
 """Centring and scaling without a copy."""
 
+from functools import cached_property
+
 import numpy as np
 import scipy.sparse as sp
 
@@ -26,7 +28,7 @@ class Scaled(Design):
         return cls(raw, mean, varies / scale)
 
     def matmul(self, coefs: Array | Sparse) -> Array:
-        if sp.issparse(coefs):
+        if not isinstance(coefs, np.ndarray):
             data = coefs.data * self.factor[coefs.indices]
             coefs = sp.csr_array((data, coefs.indices, coefs.indptr), shape=coefs.shape)
         else:
@@ -59,12 +61,16 @@ class Scaled(Design):
 
     def large_products(self, basis: Array, mixing: Array | None, floors: Array) -> tuple[Array, Array]:
         sums = basis.sum(axis=1) if mixing is None else mixing @ basis.sum(axis=1)
-        with np.errstate(all="ignore"):
-            floors = floors / self.factor - np.abs(self.centre) * np.abs(sums).max()
+        spread, size = self._undoing
+        floors = floors * spread - size * np.abs(sums).max()
         index, products = self.raw.large_products(basis, mixing, floors)
         products -= sums[:, None] * self.centre[index]
         products *= self.factor[index]
         return index, products
+
+    @cached_property
+    def _undoing(self) -> tuple[Array, Array]:
+        return 1 / np.maximum(self.factor, 1e-200), np.abs(self.centre)
 
     def gram(self, weights: Array, index: Array, centre: Array) -> Array:
         factor = self.factor[index]

@@ -20,7 +20,7 @@ class Compressed(Design):
         self.shape = values.shape
 
     def matmul(self, coefs: Array | Sparse) -> Array:
-        if sp.issparse(coefs):
+        if not isinstance(coefs, np.ndarray):
             used = np.unique(coefs.indices)
             return (self.values[:, used] @ coefs[:, used].toarray().T).T
         return (self.values @ coefs.T).T

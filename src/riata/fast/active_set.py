@@ -10,6 +10,8 @@ join. Steps are solved from the true residual, so a shift that is out of date co
 Under SCAD and MCP, coordinate descent moves the support first.
 """
 
+from typing import Any
+
 import numpy as np
 
 from riata.arrays import Array
@@ -20,11 +22,31 @@ from riata.fast.subproblem import EXACT, Subproblem
 DAMPING, ROUGH_DAMPING = 1e-12, 1e-5  # of the diagonal: above the rounding of a float64 or float32 Hessian
 
 
+class Factor:
+    """What the kernel keeps between calls."""
+
+    def __init__(self) -> None:
+        self.rows, self.books, self.shift = np.empty((0, 0)), np.empty((3, 0), np.intp), np.empty(0)
+        self.count = self.debt = 0
+
+    def make_room(self, hessian: Array) -> None:
+        if (old := len(self.shift)) < (capacity := len(hessian)):
+            rows, books, shift = self.rows[:, : self.count + LANES], self.books, self.shift
+            self.rows = np.empty((capacity, capacity + -capacity % LANES), hessian.dtype)
+            self.books, self.shift = np.zeros((3, capacity), np.intp), np.zeros(capacity)
+            self.books[PLACE] = OUT
+            self.rows[:old, : rows.shape[1]], self.books[:, :old], self.shift[:old] = rows, books, shift
+
+    def solve(self, hessian: Array, damping: float, *arguments: Any) -> None:
+        """`solve_each`, whose arguments from `table` on are given."""
+        kept = (self.rows, self.books, self.shift, damping, self.count, self.debt)
+        self.count, self.debt = solve_each(hessian, *kept, *arguments)
+
+
 class ActiveSet(Subproblem):
     def __init__(self, hessian: Hessian) -> None:
         super().__init__(hessian)
-        self.factor, self.books, self.shift = np.empty((0, 0)), np.empty((3, 0), np.intp), np.empty(0)
-        self.count, self.debt, self.backwards = 0, 0, False
+        self.factor, self.backwards = Factor(), False
         hessian.compact()
 
     @property
@@ -35,27 +57,18 @@ class ActiveSet(Subproblem):
 
     def solve(self, lams: Array, anchor: Array, gradient: Array, start: Array | None, tol: Array) -> Array:
         hessian, blocks = self.hessian, self.work.blocks
-        self._make_room(buffer := hessian.buffer)
-        coefs = np.empty(anchor.shape)
-        coefs[:] = np.minimum(np.maximum(anchor[0], blocks.lower), blocks.upper) if start is None else start
-        moved = coefs - anchor
-        slopes = gradient + hessian.apply(moved) if moved.any() else np.array(gradient, order="C")
+        self.factor.make_room(buffer := hessian.buffer)
+        if start is None:
+            coefs = np.empty(anchor.shape)
+            coefs[:] = np.minimum(np.maximum(anchor[0], blocks.lower), blocks.upper)
+        else:
+            coefs = start.copy()
+        moved, quadratic = coefs - anchor, self.work.problem.loss.quadratic
+        slopes = gradient.copy() if quadratic and not moved.any() else gradient + hessian.apply(moved)
         # Begin at the end of the batch where the factor was left.
         self.backwards = start is not None and not self.backwards
         damping = ROUGH_DAMPING if hessian.rough else DAMPING
-        factor = (buffer, self.factor, self.books, self.shift, damping, self.count, self.debt)
         penalty = (self.work.selection.table, blocks.gamma, blocks.flat, np.array(lams))
-        accuracy = (np.array(tol), EXACT if self.work.problem.loss.quadratic else 1.0)
-        self.count, self.debt = solve_each(
-            *factor, *penalty, *accuracy, start is None, self.backwards, coefs, slopes
-        )
+        accuracy = (np.array(tol), EXACT if quadratic else 1.0)
+        self.factor.solve(buffer, damping, *penalty, *accuracy, start is None, self.backwards, coefs, slopes)
         return coefs
-
-    def _make_room(self, buffer: Array) -> None:
-        if (old := len(self.shift)) < (capacity := len(buffer)):
-            factor, books, shift = self.factor, self.books, self.shift
-            self.factor = np.zeros((capacity, capacity + -capacity % LANES), buffer.dtype)
-            self.books, self.shift = np.zeros((3, capacity), np.intp), np.zeros(capacity)
-            self.books[PLACE] = OUT
-            self.factor[:old, : self.count] = factor[:, : self.count]
-            self.books[:, :old], self.shift[:old] = books, shift

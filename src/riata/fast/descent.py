@@ -31,7 +31,8 @@ class Descent(Subproblem):
             data, rows, starts = store.values.data, store.values.indices, store.values.indptr
             shift = store.shift[work.column]
         else:
-            data, rows, starts = np.ravel(work.rows), np.zeros(0, np.int32), n * np.arange(len(store) + 1)
+            assert work.rows is not None
+            data, rows, starts = work.rows.ravel(), np.zeros(0, np.int32), n * np.arange(len(store) + 1)
             shift = np.zeros(work.size)
         # Descend on the columns as stored, uncentred; the intercept takes up the difference.
         if ones:

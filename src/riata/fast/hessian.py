@@ -3,9 +3,12 @@
 import numpy as np
 
 from riata.arrays import Array
+from riata.design.loops import bundled_product
 from riata.fast.stores import CHUNK, DenseStore, room
 from riata.fast.working_set import WorkingSet
 from riata.losses.curvature import Curvature, Diagonal, Softmax
+
+NEGLIGIBLE = 0.02  # of the mean curvature of a row
 
 
 class Hessian:
@@ -55,7 +58,7 @@ class Hessian:
         """H v for each row v."""
         if not self._filled:
             return self._through_columns(directions)
-        return directions.astype(self._buffer.dtype, copy=False) @ self.matrix
+        return bundled_product(directions, self.matrix)
 
     def _through_columns(self, directions: Array) -> Array:
         return self.work.backward(self.curvature.apply(self.work.forward(directions)))
@@ -79,22 +82,33 @@ class Hessian:
 
     def _within_outputs(self, rows: Array, weights: Array) -> Array:
         """Fill in the entries of the last `rows` of H that join two coordinates of the same output."""
-        work, first = self.work, self.work.size - len(rows)
+        work, first, gram = self.work, self.work.size - len(rows), None
+        alike = bool((weights == weights[:, :1]).all())
         for k in range(weights.shape[1]):
-            if k == 0 or not np.array_equal(weights[:, k], weights[:, k - 1]):
-                gram = work.store.gram(weights[:, k], 0, self.rough)
             every = np.flatnonzero(work.output == k)
-            new = every[every >= first]
-            rows[np.ix_(new - first, every)] = gram[np.ix_(work.column[new], work.column[every])]
+            new, columns = every >= first, work.column[every]
+            if isinstance(work.store, DenseStore) and not alike:
+                block = work.store.values(self.rough)[columns]
+                block *= np.sqrt(weights[:, k]).astype(block.dtype)
+                own = (block[new] if first else block) @ block.T
+            else:
+                gram = gram if alike and gram is not None else work.store.gram(weights[:, k], 0, self.rough)
+                own = gram[np.ix_(columns[new], columns)]
+            rows[np.ix_(every[new] - first, every)] = own
         return rows
 
 
 def _across_classes(work: WorkingSet, columns: Array, curvature: Softmax, first: int) -> Array:
-    """The rows from `first` on of -V'V, where V[i, (j, k)] = sqrt(w_i) p_ik z_ij."""
+    """The rows from `first` on of -V'V, where V[i, (j, k)] = sqrt(w_i) p_ik z_ij.
+
+    In float32, rows whose class is all but certain are left out, which only adds a little to H.
+    """
+    doubt = curvature.weights * (1 - (curvature.probabilities**2).sum(axis=1))
+    kept = np.flatnonzero(doubt >= NEGLIGIBLE * doubt.mean() * (columns.dtype == np.float32))
     scales = (curvature.probabilities.T * np.sqrt(curvature.weights)).astype(columns.dtype)
-    total, step = np.zeros((work.size - first, work.size), columns.dtype), max(512, 4 * CHUNK // work.size)
-    for start in range(0, columns.shape[1], step):
-        block = columns[work.column, start : start + step]
-        block *= scales[work.output, start : start + step]
+    total = np.zeros((work.size - first, work.size), columns.dtype)
+    for rows in np.array_split(kept, 1 + len(kept) // max(512, 4 * CHUNK // work.size)):
+        block = columns.take(rows, axis=1)[work.column]
+        block *= scales.take(rows, axis=1)[work.output]
         total -= block[first:] @ block.T
     return total

@@ -8,22 +8,22 @@ Hessians and a line search.
 import numpy as np
 
 from riata.arrays import EPS, Array
-from riata.fast.anderson import Anderson
 from riata.fast.choice import choose
 from riata.fast.hessian import Hessian
+from riata.fast.lockstep import FORCING, Run
 from riata.fast.subproblem import Subproblem
 from riata.fast.trail import Trail
 from riata.fast.working_set import WorkingSet
 from riata.losses.curvature import Diagonal
 
 MOST_STEPS = 200  # of one lam alone
+PATIENCE = 25  # steps, after which a solver that only bounds the curvature gives way
 MOST_TURNS = 20  # in lockstep
 WIDEST_SPAN = 0.8  # of log lam, in lockstep
 FRESH_GAIN = 2.3  # how far the log of the residual usually falls in a turn, with a fresh Hessian
-EAGER = 2  # the gradients that a fresh Hessian usually saves, for each lam of a run
+EAGER = 4  # the gradients that a fresh Hessian usually saves, for each lam of a run
 TURN = 4  # the overhead of a turn, in gradients
 FINEST_ROUGH = 3e-7  # the least residual to ask of float32 gradients
-FORCING = 0.03  # a model is solved to this share of the residual that it started from
 
 
 class Newton:
@@ -36,7 +36,7 @@ class Newton:
         self.span = WIDEST_SPAN
         self.waste = 0.0  # the gradients that a fresh Hessian would have saved in the last run
         self.damping = 0.0  # the share of the null model's curvature that is added where steps overshoot
-        self.rough = True  # False once float32 has proved too coarse
+        self.rough_gradients = self.rough_hessians = True  # until float32 has proved too coarse
         self.stalled = False
 
     def move_to(self, work: WorkingSet) -> None:
@@ -61,15 +61,16 @@ class Newton:
             near = np.count_nonzero(trail.lams[row:] >= trail.lams[row] * np.exp(-self.span))
             runs = max(round((total - row) / near + 0.2), 1) if together else total - row
             end = row + (total - row) // runs
-            if end > filled:
+            if not (warm := end <= filled):
                 trail.extrapolate(filled, end)
                 filled = end
-            solved = self._lockstep(trail, row, targets[row - begin : end - begin]) if together else 0
+            solved = self._lockstep(trail, row, targets[row - begin : end - begin], warm) if together else 0
             if solved == 0 and end == row + 1:
                 self._alone(trail, row, targets[row - begin])
                 solved = 1
             elif row + solved < end:  # guess again, from nearer by
-                filled, self.waste = max(row + solved, 1), np.inf
+                filled = max(row + solved, 1)
+                self.waste = np.inf
                 self.span = min(self.span, np.log(trail.lams[row] / trail.lams[end - 1])) / 2
             row += solved
         return trail.coefs[begin:]
@@ -93,55 +94,45 @@ class Newton:
         self.frozen_size = self.work.size
         return self.subproblem
 
-    def _lockstep(self, trail: Trail, first: int, targets: Array) -> int:
-        """Improve the guesses in a run of rows of the trail; return how many from the first are solved."""
+    def _lockstep(self, trail: Trail, first: int, targets: Array, warm: bool) -> int:
+        """Improve the guesses in a run of rows of the trail; return how many from the first are solved.
+
+        They are `warm` if they are earlier solutions, rather than extrapolations.
+        """
         work, unit, count = self.work, self.problem.null.unit, len(targets)
-        rows = slice(first, first + count)
-        lams, anchors, gradients = trail.lams[rows], trail.coefs[rows], trail.gradients[rows]
-        coarse = self.rough and work.allows_rough
-        rough = coarse and bool(targets.min() >= FINEST_ROUGH)
-        live, solved, anderson = np.arange(count), np.zeros(count + 1, bool), Anderson(count, work.norms)
-        coefs, tol, last = None, targets / 2, np.full(count, np.inf)
-        saving, self.waste, age = self.waste + EAGER * count, 0.0, MOST_TURNS
-        for turn in range(MOST_TURNS):
+        run = Run(guesses := trail.part(slice(first, first + count)), targets, work.norms, unit)
+        coarse = (allowed := work.allows_rough) and self.rough_hessians
+        rough = allowed and self.rough_gradients and bool(targets.min() >= FINEST_ROUGH)
+        before, coefs = trail.coefs[max(first - 1, 0)].copy(), guesses.coefs if warm else None
+        saving, self.waste, frozen_at = self.waste + EAGER * count, 0.0, -MOST_TURNS
+        while run.live and run.turn < MOST_TURNS:
             if self.subproblem is None or saving > self.subproblem.setup:
-                middle = (anchors if coefs is None else coefs)[len(live) // 2]
-                if not self._freeze(work.eta(middle[None], rough)[0], coarse, 1e-12).lockstep:
+                middle = (guesses.coefs if coefs is None else coefs)[None, run.live // 2]
+                if not self._freeze(work.eta(middle, rough)[0], coarse, 1e-12).lockstep:
                     break
-                self.waste, age = 0.0, 0
+                self.waste, frozen_at = 0.0, run.turn
             assert self.subproblem is not None
-            coefs = self.subproblem.solve(lams, anchors, gradients, coefs, tol * unit)
+            coefs = self.subproblem.solve(*run.model(coefs))
             gradients = work.gradient(coefs, rough)
-            residuals, sizes = work.selection.residuals(lams, coefs, gradients)
-            if turn == 0:
-                ceiling = min(3 * sizes.max(), 1.0)
-            going = (sizes > targets) & (sizes < ceiling * 0.8**turn)
-            if not going.all():
-                done = sizes <= targets
-                if not self.problem.convex and done.any():  # a small gradient may mean a plateau far uphill
-                    done[done] = self._no_worse(coefs[done], trail.coefs[max(first - 1, 0)], lams[done])
-                places = live[done]
-                solved[places] = True
-                trail.coefs[first + places], trail.gradients[first + places] = coefs[done], gradients[done]
-                if not going.any():
-                    break
-                live, lams, targets, sizes, last = (
-                    each[going] for each in (live, lams, targets, sizes, last)
-                )
-                coefs, gradients, residuals = coefs[going], gradients[going], residuals[going]
-            anchors, gradients = anderson.mix(live, coefs, gradients, residuals, sizes)
-            tol, age, saving = np.maximum(targets / 2, FORCING * sizes), age + 1, 0.0
-            if (
-                turn >= 2
-            ):  # weigh the turns that are left at the present pace against those of a fresh Hessian
-                gain = max(np.log(last / sizes).sum() / len(live), 0.3)
-                self.waste += len(live) * (1 - gain / FRESH_GAIN)
-                left = np.log(sizes / targets).sum() * (1 + TURN / len(live))
-                saving = left * (1 / gain - 1 / FRESH_GAIN) if age >= 2 else 0.0
-            last = sizes
-        if solved[:-1].all():
-            self.span = min(self.span * (1.3 if turn < 7 else 0.8 if turn > 9 else 1), WIDEST_SPAN)
-        return int(np.argmin(solved))
+            gain, left = run.advance(coefs, gradients, *work.selection.residuals(run.lams, coefs, gradients))
+            coefs, gain, saving = coefs[: run.live], max(gain, 0.3), 0.0
+            if run.turn > 2 and run.live:
+                if rough and gain < 0.7 and left < 3 * run.live:  # stuck near the target: is it rounding?
+                    error = np.abs(work.gradient(coefs[:1]) - work.gradient(coefs[:1], True)) / work.norms
+                    rough = self.rough_gradients = bool(error.max() < 0.3 * targets.min() * unit)
+                self.waste += run.live * (1 - gain / FRESH_GAIN)
+                if run.turn >= frozen_at + 2:  # the turns left at this pace, less those of a fresh Hessian
+                    saving = left * (1 + TURN / run.live) * (1 / gain - 1 / FRESH_GAIN)
+
+        solved = count if run.solved.all() else int(run.solved.argmin())
+        if solved and not self.problem.convex:  # a small gradient may mean a plateau, far uphill
+            lower = self._no_worse(guesses.coefs[:solved], before, guesses.lams[:solved])
+            solved = solved if lower.all() else int(lower.argmin())
+        if solved == count:
+            self.span = min(self.span * (1.3 if run.turn <= 7 else 0.8 if run.turn > 10 else 1), WIDEST_SPAN)
+        elif count == 1 and frozen_at >= 0:
+            self.rough_hessians = False
+        return solved
 
     def _no_worse(self, coefs: Array, before: Array, lams: Array) -> Array:
         """Whether each point has an objective, at its lam, that is no higher than that of `before`."""
@@ -172,6 +163,7 @@ class Newton:
             idle, best = 0 if size < 0.9 * best else idle + 1, min(best, size)
             if (size <= target and whole) or steps == most or idle > (4 if whole else 30):
                 break
+            self.stalled |= steps > PATIENCE
             damping = max(self.damping, 1e-12 * size)
             subproblem = self._for_quadratic() if loss.quadratic else self._freeze(eta, False, damping)
             tol = np.array([max(target / 2, FORCING * size) * null.unit])

@@ -1,11 +1,14 @@
 """The fast solver for a smooth loss with a block-separable penalty."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from riata.arrays import Array
 from riata.fast.ridge import is_ridge, ridge_path
+from riata.fast.small import is_small, small_path
 from riata.fast.walk import walk
-from riata.problem import Problem
+from riata.problem import Point, Problem
 from riata.solver import Settings, Solutions, Solver
 
 ENDLESS = 1e100  # a lam that stands in for infinity
@@ -22,15 +25,30 @@ class WorkingSetSolver(Solver):
         return None
 
     def lam_max(self, problem: Problem) -> float | None:
-        blocks, null = problem.blocks, problem.null
-        nearest = np.clip(0.0, blocks.lower, blocks.upper)
-        fitted = np.count_nonzero(~blocks.shrunk) == len(problem.free) * problem.width
-        if null.complete and fitted and not nearest.any():
-            return blocks.lam_max(null.coef, null.gradient)
-        # Bounds or fixed penalties shape the null model, so it must be solved for.
-        point = walk(problem, np.array([ENDLESS]), Settings(tol=1e-10)).point(0)
-        point.coef[blocks.shrunk] = nearest[blocks.shrunk]
-        return blocks.lam_max(point.coef, problem.gradient(point)[0])
+        if _null_is_known(problem):
+            return problem.blocks.lam_max(problem.null.coef, problem.null.gradient)
+        return _solve_for_null(problem)[0]
 
     def path(self, problem: Problem, lams: Array, settings: Settings) -> Solutions:
-        return (ridge_path if is_ridge(problem, lams) else walk)(problem, lams, settings)
+        if is_ridge(problem, lams):
+            return ridge_path(problem, lams, settings)
+        if is_small(problem, lams, settings) and (quick := small_path(problem, lams, settings)):
+            return quick
+        if len(lams) > 1 and settings.start is None and not _null_is_known(problem):
+            top, null = _solve_for_null(problem)  # so that the path begins with its exact zeros
+            settings = replace(settings, start=replace(null, lam=max(top, lams[0]))) if top else settings
+        return walk(problem, lams, settings)
+
+
+def _null_is_known(problem: Problem) -> bool:
+    """False if bounds or fixed penalties shape the null model."""
+    blocks = problem.blocks
+    fitted = np.count_nonzero(~blocks.shrunk) == len(problem.free) * problem.width
+    return bool(problem.null.complete and fitted and blocks.lower.max() <= 0 <= blocks.upper.min())
+
+
+def _solve_for_null(problem: Problem) -> tuple[float | None, Point]:
+    """lam_max, and the null model."""
+    blocks, point = problem.blocks, walk(problem, np.array([ENDLESS]), Settings(tol=1e-10)).point(0)
+    point.coef[blocks.shrunk] = np.clip(0.0, blocks.lower, blocks.upper)[blocks.shrunk]
+    return blocks.lam_max(point.coef, problem.gradient(point)[0]), point

@@ -52,7 +52,7 @@ def ridge_path(problem: Problem, lams: Array, settings: Settings) -> Solutions:
         settings.advance(len(lams))
     else:
         solved = walk(inner, lams, replace(settings, start=None, tol=settings.tol / 2))
-        coefs, intercepts = solved.coefs.toarray(), solved.intercepts
+        coefs, intercepts = sp.csr_array(solved.coefs).toarray(), solved.intercepts
     solutions = Solutions(lams, coefs if lift is None else lift(coefs), intercepts, np.empty(len(lams)))
 
     step = max(1, MOST_BATCHED // (max(problem.design.shape) * problem.width))
@@ -63,7 +63,9 @@ def ridge_path(problem: Problem, lams: Array, settings: Settings) -> Solutions:
             problem, violations(problem, lams[part], solutions.coefs[part], gradients), slack
         )
     for i in np.flatnonzero(solutions.kkt > settings.tol):  # columns of very unequal scale lose digits
-        again = walk(problem, lams[i : i + 1], Settings(settings.tol, settings.max_iter, solutions.point(i)))
+        again = walk(
+            problem, lams[i : i + 1], Settings(settings.tol, settings.max_iter, solutions.point(int(i)))
+        )
         solutions.coefs[i], intercepts[i], solutions.kkt[i] = (
             again.point(0).coef,
             again.intercepts[0],

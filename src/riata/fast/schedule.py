@@ -19,11 +19,13 @@ class Schedule(NamedTuple):
 
 
 def entry_lam(problem: Problem) -> float:
-    """lam_max if bounds are ignored, or 0 if the penalty selects nothing."""
-    blocks = problem.blocks
+    """The lam below which coefficients leave zero at the null model, or 0 if the penalty selects nothing."""
+    blocks, gradient = problem.blocks, problem.null.gradient
     slope = blocks.l1.plus(blocks.folded) if blocks.has_folded else blocks.l1
     selects = (slope.rate > 0) | (blocks.grouped & blocks.shrunk) if blocks.has_groups else slope.rate > 0
-    top = blocks.least_lam(np.abs(problem.null.gradient) * selects, slope, blocks.group)
+    if blocks.bounded.any():
+        selects &= np.where(gradient < 0, blocks.upper > 0, blocks.lower < 0)
+    top = blocks.least_lam(np.abs(gradient) * selects, slope, blocks.group)
     return top if top < np.inf else 0.0
 
 

@@ -14,11 +14,18 @@ from riata.fast.coordinates import Coordinates, Selection
 from riata.fast.sketch import Sketch, sketch
 from riata.fast.trail import forecast
 from riata.fast.working_set import WorkingSet
+from riata.problem import Problem
 
-MARGIN = 1.04  # on a forecast gradient
+MARGIN, FOLDED_MARGIN = 1.05, 1.25  # on a forecast gradient
+FEWEST, FEWEST_FOR_FEW_ROWS = 60, 20  # a batch may always bring in this many coefficients
 LOOSEST = 0.12  # the radius of a sketch, as a share of a low threshold
 LEAST_SKETCHED = 400_000  # entries of X
 FEWEST_LAMS = 8  # a batch is not shortened below this
+
+
+def margin(problem: Problem) -> float:
+    """Under SCAD and MCP, gradients jump."""
+    return FOLDED_MARGIN if problem.blocks.has_folded else MARGIN
 
 
 @dataclass(eq=False)
@@ -35,7 +42,7 @@ class Suspects:
 
     def scores(self, later: Array) -> Array:
         """How far each is likely to be over its threshold at each of the `later` lams."""
-        gradients = MARGIN * forecast(self.lams, self.gradients, later)
+        gradients = margin(self.selection.coordinates.problem) * forecast(self.lams, self.gradients, later)
         return np.abs(self.selection.residuals(later, np.zeros(gradients.shape), gradients)[0])
 
     def joining(self, solved: int, lams: Array, most: int) -> tuple[int, Array]:
@@ -57,11 +64,13 @@ class Suspects:
 
 
 class Screen:
-    fewest = 60  # a batch may always bring in this many coefficients
-
     def __init__(self, coordinates: Coordinates) -> None:
         self.coordinates, self.problem = coordinates, coordinates.problem
         size, width = self.problem.size, self.problem.width
+        self.fewest = min(max(self.problem.design.shape[0] // 3, FEWEST_FOR_FEW_ROWS), FEWEST)
+        self.exact_rows = (
+            0  # of the last batch: the row after them fails for certain, so was not looked at closely
+        )
         slope = coordinates.table[0:2, :size] + coordinates.table[4:6, :size]
         slope[:, self.problem.blocks.members] = 0
         # The least threshold of each column is fixed + rate * lam, or more.
@@ -70,7 +79,7 @@ class Screen:
     def at_start(self, work: WorkingSet, lam: float, gradient: Array, ahead: float) -> Suspects:
         """The suspects down to lam = `ahead`, from one gradient over all the coefficients."""
         floors = np.repeat(self.fixed + ahead * self.rate, self.problem.width)
-        outside = MARGIN * np.abs(gradient) >= floors
+        outside = margin(self.problem) * np.abs(gradient) >= floors
         outside[work.index] = False
         index = self.coordinates.in_group_order(outside)
         return Suspects(Selection(self.coordinates, index), np.array([lam]), gradient[None, index])
@@ -83,11 +92,16 @@ class Screen:
         per_row = per_row.reshape(count, -1, width).swapaxes(1, 2).reshape(count, -1)
         rows = np.empty((count + 1, per_row.shape[1]))
         np.divide(per_row, shares, out=rows[:-1])
-        rows[-1] = forecast(lams, per_row, np.array([ahead])) * (MARGIN * lams[0] / ahead if ahead else 1e30)
+        rows[-1] = forecast(lams, per_row, np.array([ahead])) * (
+            margin(problem) * lams[0] / ahead if ahead else 1e30
+        )
+        self.exact_rows = count
         columns, products = self._large_products(work, rows.reshape((count + 1) * width, -1), lams[0])
         gradients = products[: count * width].reshape(count, -1) * shares
         if width == 1 and not problem.blocks.has_groups:
-            return Suspects(Selection(self.coordinates, columns), lams, gradients)
+            suspects = Suspects(Selection(self.coordinates, columns), lams, gradients)
+            suspects.worst[self.exact_rows :] = np.inf
+            return suspects
 
         found = (columns * width + np.arange(width)[:, None]).ravel()
         outside, place = np.zeros(problem.size, bool), np.empty(problem.size, np.intp)
@@ -109,21 +123,25 @@ class Screen:
             return design.large_products(rows, None, floors)
         floors -= rough.radius * self.problem.norms
         columns, products = design.large_products(rough.basis, rough.mixing(rows), floors)
-        doubtful = np.flatnonzero(~(np.abs(products[:-width]).max(axis=0) < floors[columns]))
+        excess = np.abs(products[:-width]) - floors[columns]
+        failing = (excess > 2 * rough.radius * self.problem.norms[columns] + 0.01 * floors[columns]).any(
+            axis=1
+        )
+        if failing.any() and not self.problem.blocks.bounded.any():
+            self.exact_rows = int(failing.argmax())
+        doubtful = np.flatnonzero(~(excess[: self.exact_rows] < 0).all(axis=0))
         if len(doubtful) > design.shape[1] // 10:
             return columns, design.rmatmul(rows).take(columns, axis=1)
-        if len(doubtful):
+        if len(doubtful) and design.sparse:
+            stored, shift = design.sparse_columns(columns[doubtful])
+            products[:, doubtful] = rows @ stored - rows.sum(axis=1, keepdims=True) * shift
+        elif len(doubtful):
             products[:, doubtful] = rows @ design.columns(columns[doubtful])
         return columns, products
 
     def _sketch(self, rows: Array, lam: float) -> Sketch | None:
         design = self.problem.design
-        if (
-            design.sparse
-            or design.streamed
-            or self.problem.width > 1
-            or np.prod(design.shape) < LEAST_SKETCHED
-        ):
+        if design.streamed or self.problem.width > 1 or design.shape[0] * design.shape[1] < LEAST_SKETCHED:
             return None
         return sketch(rows, self.problem.loss.row_weights, LOOSEST * lam * self._low_rate)
 

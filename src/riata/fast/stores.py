@@ -10,6 +10,7 @@ import scipy.sparse as sp
 
 from riata.arrays import Array
 from riata.design.base import Design
+from riata.design.loops import bundled_product
 
 MOST_COPIED = 30_000_000  # entries of a dense X
 CHUNK = 1_000_000  # entries weighted at a time for a Gram matrix
@@ -70,12 +71,10 @@ class DenseStore(Store):
         return self._single[: self._cast]
 
     def forward(self, coefs: Array, rough: bool) -> Array:
-        rows = self.values(rough)
-        return coefs.astype(rows.dtype, copy=False) @ rows
+        return bundled_product(coefs, self.values(rough))
 
     def backward(self, residuals: Array, rough: bool) -> Array:
-        rows = self.values(rough)
-        return residuals.astype(rows.dtype, copy=False) @ rows.T
+        return bundled_product(residuals, self.values(rough).T)
 
     def gram(self, weights: Array, first: int, rough: bool) -> Array:
         rows = self.values(rough)

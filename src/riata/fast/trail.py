@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.sparse as sp
 
-from riata.arrays import Array
+from riata.arrays import Array, Sparse
 
 
 @dataclass(eq=False)
@@ -14,6 +15,9 @@ class Trail:
     lams: Array
     coefs: Array
     gradients: Array
+
+    def part(self, rows: slice) -> "Trail":
+        return Trail(self.lams[rows], self.coefs[rows], self.gradients[rows])
 
     def extrapolate(self, filled: int, end: int) -> None:
         """Guess rows filled..end along a secant.
@@ -35,3 +39,17 @@ def forecast(lams: Array, gradients: Array, later: Array) -> Array:
     run = lams[earlier] - lams[-1]
     shares = [min(max(lams[-1] - lam, 0.0) / run, 10.0) if run else 0.0 for lam in later]
     return gradients[-1] + np.multiply.outer(shares, gradients[-1] - gradients[earlier])
+
+
+def compressed(pieces: list[tuple[Array, Array]], size: int) -> Sparse:
+    """A CSR array from runs of its rows, each given as a sorted index of columns and their values."""
+    data, indices, counts = [], [], [np.zeros(1, np.intp)]
+    for index, coefs in pieces:
+        stored = np.flatnonzero(coefs != 0)
+        data.append(coefs.take(stored))
+        indices.append(np.tile(index.astype(np.int32 if size < 2**31 else np.intp), len(coefs)).take(stored))
+        counts.append(counts[-1][-1:] + stored.searchsorted(len(index) * np.arange(1, len(coefs) + 1)))
+    starts = np.concatenate(counts).astype(indices[0].dtype)
+    return sp.csr_array(
+        (np.concatenate(data), np.concatenate(indices), starts), shape=(len(starts) - 1, size)
+    )

@@ -18,7 +18,7 @@ class WorkingSet:
 
     def __init__(self, coordinates: Coordinates, index: Array) -> None:
         self.coordinates, self.problem = coordinates, coordinates.problem
-        self.n_intercepts = len(coordinates.intercepts)
+        self.n_intercepts, self.single = len(coordinates.intercepts), not self.problem.loss.outputs
         self.index = np.zeros(0, np.intp)
         self.column, self.output = np.zeros(self.n_intercepts, np.intp), np.arange(self.n_intercepts)
         self.store: Store = InPlaceStore(self.problem.design, self.problem.intercept)
@@ -62,14 +62,14 @@ class WorkingSet:
     @property
     def allows_rough(self) -> bool:
         """Whether float32 would pay, and is far from overflow and underflow."""
-        if self.rows is None or self.rows.size < LEAST_ROUGH:
+        if self.rows is None or self.rows.size < LEAST_ROUGH or self.problem.design.sparse:
             return False
         scales = (self.norms.min(), self.norms.max(), self.problem.null.unit, self.problem.null.stiffness)
         return bool(min(scales) > 1e-7 and max(scales) < 1e7)
 
     def forward(self, coefs: Array, rough: bool = False) -> Array:
         """(L, m) coordinates to their (L, N) or (L, N, K) linear predictors, without the offset."""
-        if not self.problem.loss.outputs:
+        if self.single:
             return self.store.forward(coefs, rough).astype(float, copy=False)
         spread = np.zeros((len(coefs), self.problem.width, len(self.store)))
         spread[:, self.output, self.column] = coefs
@@ -78,7 +78,7 @@ class WorkingSet:
 
     def backward(self, residuals: Array, rough: bool = False) -> Array:
         """The transpose of `forward`."""
-        if not self.problem.loss.outputs:
+        if self.single:
             return np.ascontiguousarray(self.store.backward(residuals, rough), dtype=float)
         product = self.store.backward(residuals.swapaxes(1, 2).reshape(-1, residuals.shape[1]), rough)
         place = self.output * len(self.store) + self.column
