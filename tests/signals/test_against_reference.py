@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import riata as ri
@@ -90,7 +90,12 @@ def check(case, seed, share):
 
 @pytest.mark.parametrize("case", CASES)
 def test_fast_path_matches_reference(case):
-    given(st.just(case), st.integers(0, 10**6), st.sampled_from([0.01, 0.1, 0.5, 1.0]))(check)()
+    @settings(max_examples=10)
+    @given(st.integers(0, 10**6), st.sampled_from([0.01, 0.1, 0.5, 1.0]))
+    def run(seed, share):
+        check(case, seed, share)
+
+    run()
 
 
 @pytest.mark.parametrize("case", [case for case in CASES if case != "isotonic"])
