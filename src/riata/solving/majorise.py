@@ -18,6 +18,7 @@ from riata.problem import Point, Problem
 from riata.reference.direct import Judged, certified, refuse
 
 MOST_STEPS = 300
+PATIENCE = 6  # steps that lower neither the objective nor the residual
 MOST_COUPLED = 3_000  # entries of eta, past which a Hessian that is not diagonal gives way to its diagonal
 
 
@@ -65,10 +66,10 @@ class Majoriser:
                     trial, reached = jump, lower
             damping = max(damping / 10, 1e-12) if share == 1 else min(10 * damping / share, 1.0)
             judged = certified(problem, conic, trial, answer.error, np.inf)
-            stalled = 0 if judged.kkt < 0.95 * best.kkt or reached < value - rounding else stalled + 1
+            stalled = 0 if judged.kkt < 0.999 * best.kkt or reached < value - rounding else stalled + 1
             point, value = trial, reached
             best = judged if judged.kkt < best.kkt else best
-            if best.kkt <= tol or stalled >= 3:
+            if best.kkt <= tol or stalled >= PATIENCE:
                 break
         return best if np.isfinite(best.kkt) else certified(problem, conic, point, 0.0, tol)
 
