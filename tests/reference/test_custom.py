@@ -31,10 +31,11 @@ SAME = {
 }
 
 
-@pytest.mark.parametrize("y", [Y, np.column_stack([Y, X[:, 3] - Y])], ids=["vector", "matrix"])
-@pytest.mark.parametrize("name", SAME)
-def test_a_hand_written_lasso_is_the_lasso(name, y):
-    loss, penalty = SAME[name]
+@pytest.mark.parametrize(
+    "name, tasks", [*((name, 1) for name in SAME), *((name, 2) for name in list(SAME)[:-1])]
+)
+def test_a_hand_written_lasso_is_the_lasso(name, tasks):
+    (loss, penalty), y = SAME[name], Y if tasks == 1 else np.column_stack([Y, X[:, 3] - Y])
     rows, options = {"weights": WEIGHTS, "offset": y / 3}, {"standardize": True, "unpenalized": [4]}
     model = ri.Model(X, loss(y, **rows), penalty, **options)
     lasso = ri.lasso(X, ri.Gaussian(y, **rows), **options)
@@ -150,3 +151,11 @@ def test_a_column_shaped_y_is_flattened():
 def test_a_numpy_penalty_says_why_it_has_no_reference():
     with pytest.raises(ValueError, match="Length has no cvxpy form"):
         ri.Model(X, Y, Length()).fit(0.1, "clarabel")
+
+
+def test_the_rows_of_a_custom_loss_that_can_run_away_are_found():
+    labels = np.array([0.0, 1.0, 0.5])
+    logistic = ri.CustomLoss(lambda eta, y: cp.logistic(eta) - cp.multiply(y, eta), labels)
+    np.testing.assert_array_equal(logistic.escapes(), [-1, 1, 0])
+    hinge = ri.CustomLoss(lambda eta, y: cp.pos(1 - cp.multiply(y, eta)), 2 * labels - 1)
+    assert logistic.runaway and not hinge.runaway

@@ -9,6 +9,7 @@ from riata.cones import solvers
 from riata.cones.form import Answer
 from riata.conic import Conic
 from riata.solving.reference import Reference
+from riata.testing import Recipe
 
 GROUPS = [0, 1, 0, 2, 1, 2]
 SOLVERS = pytest.mark.parametrize("solver", ["clarabel", "scs"])
@@ -52,6 +53,21 @@ def test_units_of_y_do_not_matter(scale):
     plain = ri.group_lasso(X, y, GROUPS).fit(0.3, "clarabel")
     scaled = ri.group_lasso(X, scale * (y + 1000), GROUPS).fit(0.3 * scale, "clarabel")
     np.testing.assert_allclose(scaled.coef / scale, plain.coef, rtol=1e-9)
+
+
+def test_a_step_that_overshoots_within_rounding_is_damped():
+    recipe = Recipe(
+        "cauchit",
+        "l1-factors",
+        p=7,
+        design="badly-scaled",
+        weights="uneven",
+        fraction=0.3,
+        option="standardize",
+        seed=243,
+    )
+    model = recipe.build()
+    assert model.fit(model.lam, "clarabel").certificate.kkt < 1e-8
 
 
 def test_huge_counts():

@@ -64,6 +64,24 @@ class CustomLoss(Loss):
         eta = super().baseline(False)
         return eta + best_intercept(self, eta) if intercept else eta
 
+    @cached_property
+    def runaway(self) -> str | None:  # type: ignore[override]
+        return "the rows are separated, and their loss falls for ever" if self.escapes().any() else None
+
+    def escapes(self) -> Array:
+        """The rows whose loss tails off as the logistic does, and which way: found by trying."""
+        signs = np.zeros(len(self))
+        for sign in () if self.outputs else (1, -1):
+            near, far, further = (self.row_loss(np.full(len(self), sign * eta)) for eta in (15.0, 20.0, 30.0))
+            with np.errstate(invalid="ignore"):
+                signs[
+                    (further < far)
+                    & (far < near)
+                    & (far - further < 0.1 * (near - far))
+                    & (near - far < 1e-4)
+                ] = sign
+        return signs
+
     def saturated(self) -> float:
         return self._least
 

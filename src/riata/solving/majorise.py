@@ -64,9 +64,12 @@ class Majoriser:
                 same_face = np.array_equal(self._signs(jump), self._signs(point))
                 if bent.error <= EXACT and same_face and (lower := self._objective(jump)) <= reached:
                     trial, reached = jump, lower
-            damping = max(damping / 10, 1e-12) if share == 1 else min(10 * damping / share, 1.0)
             judged = certified(problem, conic, trial, answer.error, np.inf)
             stalled = 0 if judged.kkt < 0.999 * best.kkt or reached < value - rounding else stalled + 1
+            # A step that stalls may have overshot by less than rounding lets the objective show.
+            damping = (
+                max(damping / 10, 1e-12) if share == 1 and not stalled else min(30 * damping / share, 1e6)
+            )
             point, value = trial, reached
             best = judged if judged.kkt < best.kkt else best
             if best.kkt <= tol or stalled >= PATIENCE:
