@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 import tracemalloc
 
 import dask
@@ -87,6 +89,11 @@ def test_dask_arrays_are_checked(small):
         ri.lasso(chunked[chunked[:, 0] > 0], y)
     with pytest.raises(TypeError, match="categorical"):
         ri.lasso(chunked, y, categorical=0)
+
+
+def test_a_dask_array_needs_no_cluster():
+    code = "import dask.array as da, riata; assert riata.lasso(da.eye(4, 2), [0, 0, 0, 3]).fit(0.1).coef[3]"
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 @pytest.fixture(scope="module")

@@ -45,7 +45,9 @@ class DaskRows(Streamed):
 
 def large_graphs() -> Any:
     """Data is sent within the graph on purpose: the scheduler can then replace what a lost worker held."""
-    return dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"})
+    key = "distributed.admin.large-graph-warning-threshold"
+    # Before `distributed` is imported there is no such key, and undoing it would delete its later defaults.
+    return dask.config.set({} if dask.config.get(key, None) is None else {key: "1 PB"})
 
 
 def _later(function: Any, *arguments: Any) -> Any:
