@@ -52,7 +52,7 @@ def _why_unbounded(problem: Problem, point: Point) -> str | None:
     if problem.loss.runaway is None or (directions := unpenalised_directions(problem, point)) is None:
         return None
     with np.errstate(all="ignore"):
-        if _plainly_finite(problem, point, directions):
+        if problem.loss.smooth and _plainly_finite(problem, point, directions):
             return None
     if (columns := runaway_columns(problem, point, directions)) is None:
         return None
