@@ -159,3 +159,13 @@ def test_the_rows_of_a_custom_loss_that_can_run_away_are_found():
     np.testing.assert_array_equal(logistic.escapes(), [-1, 1, 0])
     hinge = ri.CustomLoss(lambda eta, y: cp.pos(1 - cp.multiply(y, eta)), 2 * labels - 1)
     assert logistic.runaway and not hinge.runaway
+
+
+def test_separation_under_a_custom_loss_is_reported(rng):
+    def fit(labels):
+        loss = ri.CustomLoss(lambda eta, y: cp.logistic(eta) - cp.multiply(y, eta), labels)
+        return ri.lasso(X, loss, unpenalized=[0]).fit(0.1)
+
+    assert fit(rng.random(30) > 0.5).certificate.ok
+    with pytest.raises(ri.UnboundedError, match="column 0"):
+        fit(X[:, 0] > 0)
