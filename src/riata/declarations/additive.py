@@ -16,9 +16,8 @@ from riata.design.bases import Basis, kernel_basis, spline_basis
 from riata.design.columns import Columns
 from riata.design.components import Components, variable_values
 from riata.design.kernels import Kernel
-from riata.design.read import checked_moments, read_new_rows
 from riata.penalties.base import Penalty
-from riata.penalties.components import DataNorms, FittedNorms, KernelNorms, TwoNorms
+from riata.penalties.components import DataNorms, FittedNorms, KernelGroups, KernelNorms, TwoNorms
 from riata.penalties.elastic_net import Ridge
 from riata.penalties.group import GroupNorms
 from riata.penalties.grouping import flat_index
@@ -136,7 +135,9 @@ class Additive(Declaration):
         ones = np.ones(len(names))
         if isinstance(family, Splines):
             return FittedNorms(members, starts, ones, design, loss.row_weights, width, names=names)
-        if not family.smoothness:
+        if family.smoothness is None:
+            return KernelGroups(members, starts, ones, np.repeat(self.scales, width), names=names)
+        if family.smoothness == 0:
             return GroupNorms(members, starts, ones, names=names)
         roughness = np.concatenate([basis.roughness for basis in self.components.bases])[held]
         return TwoNorms(members, starts, np.repeat(family.smoothness * roughness, width), names)
@@ -163,12 +164,8 @@ class Additive(Declaration):
         return Point(lam, coef.ravel(), self.inputs.from_caller(no_columns, intercept, lam).intercept)
 
     def link(self, solutions: Solutions, X: Any, offset: Any) -> Array:
-        design = read_new_rows(X, self.variables)
-        n = design.shape[0]
-        checked_moments(design, self.variables, np.full(n, 1 / n))
-        if offset is None and self.loss.offset is not None:
-            raise ValueError("offset is needed: the model was fitted with one")
-        return self._sum(solutions, design) + (0.0 if offset is None else self.loss.read_offset(offset, n))
+        design, offset = self.inputs.new_rows(X, offset)
+        return self._sum(solutions, design) + (0.0 if offset is None else offset)
 
     def link_at_rows(self, solutions: Solutions, rows: Array) -> Array:
         offset = 0.0 if self.loss.offset is None else self.loss.offset[rows]

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +15,6 @@ from riata.design.base import Design
 from riata.design.columns import Columns
 from riata.design.dense import Dense
 from riata.design.kernels import Kernel, Polynomial, Radial, evaluate, semidefinite, symmetric_matrix
-from riata.design.read import checked_moments, read_new_rows
 from riata.losses.base import Loss
 from riata.penalties.elastic_net import Ridge
 from riata.penalties.kernel import KernelNorm, KernelRidge, in_features
@@ -117,19 +117,15 @@ class KernelMachine(Declaration):
         return sp.csr_array(spread, shape=(len(solutions), *self.shape)), solutions.intercepts
 
     def from_caller(self, coef: Array, intercept: Array, lam: float) -> Point:
-        if not self.inputs.intercept and intercept.any():
-            raise ValueError(f"intercept must be 0 in a model without one, but is {intercept}")
         if np.delete(coef, self.live).any():
             raise ValueError("coef must be 0 on the rows of weight 0, which are not in the model")
-        return Point(lam, coef[self.live], np.asarray(intercept))
+        return replace(
+            self.inputs.from_caller(np.zeros(self.inputs.shape), intercept, lam), coef=coef[self.live]
+        )
 
     def link(self, solutions: Solutions, X: Any, offset: Any) -> Array:
-        design, columns = read_new_rows(X, self.inputs.columns), self.inputs.columns
-        n = design.shape[0]
-        checked_moments(design, columns, np.full(n, 1 / n))
-        if offset is None and self.loss.offset is not None:
-            raise ValueError("offset is needed: the model was fitted with one")
-        coefs, intercepts = self.to_caller(solutions)
+        design, offset = self.inputs.new_rows(X, offset)
+        (coefs, intercepts), n = self.to_caller(solutions), design.shape[0]
         if self.kernel is None:
             fitted = design.matmul(coefs)
         else:
@@ -137,7 +133,7 @@ class KernelMachine(Declaration):
             weights, vectors, step = coefs[:, used].toarray(), self.features[used], BATCH // (len(used) + 1)
             blocks = (evaluate(self.kernel, features[i : i + step], vectors) for i in range(0, n, step))
             fitted = np.hstack([weights @ block.T for block in blocks])
-        return fitted + intercepts[:, None] + (0.0 if offset is None else self.loss.read_offset(offset, n))
+        return fitted + intercepts[:, None] + (0.0 if offset is None else offset)
 
     def link_at_rows(self, solutions: Solutions, rows: Array) -> Array:
         fitted = solutions.coefs @ self._block(self.live, rows) + solutions.intercepts[:, None]

@@ -92,7 +92,7 @@ class Components:
         distinct, places = np.unique(x, return_inverse=True)
         return (basis(distinct) @ coefs)[places]
 
-    def design(self, X: Design) -> Scaled:
+    def design(self, X: Design) -> Design:
         """The bases at the rows of X. It is sparse if X is: a block is stored less its value at x = 0."""
         n, m = X.shape[0], int(self.starts[-1])
         widths, centre, blocks = np.diff(self.starts), np.zeros(m), []
@@ -128,6 +128,9 @@ class Components:
             if sparse:
                 blocks.append(sp.csc_array(table))
             else:
-                dense[:, block] = table.toarray() if sp.issparse(table) else table
-        raw = Compressed(sp.hstack(blocks, format="csc")) if sparse else Dense(dense)
-        return Scaled(raw, centre, np.ones(m))
+                dense[:, block] = table.toarray() - centre[block] if sp.issparse(table) else table
+        return (
+            Scaled(Compressed(sp.hstack(blocks, format="csc")), centre, np.ones(m))
+            if sparse
+            else Dense(dense)
+        )

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from riata.arrays import Array, Expression, frozen
+from riata.arrays import Array, Expression, Sparse, frozen
 from riata.compiled import vector_kernel
-from riata.design.scaled import Scaled
+from riata.design.base import Design
 from riata.penalties.base import Penalty
 from riata.penalties.group import GroupNorms, norms_of_runs, sum_of_norms
 from riata.penalties.term import Term
@@ -32,7 +32,7 @@ class KernelNorms(Penalty):
 class FittedNorms(GroupNorms):
     """sum_j ||f_j||_N on orthonormal bases: a group lasso, though its cvxpy form does not assume so."""
 
-    design: Scaled
+    design: Design
     shares: Array  # the rows' weights
     width: int
 
@@ -49,6 +49,13 @@ class FittedNorms(GroupNorms):
             root[abs(root) < 1e-14] = 0.0
             norms.append(cp.norm(sp.kron(root, sp.eye_array(self.width), format="csr") @ coef[members], 2))
         return cp.sum(cp.hstack(norms)), []
+
+
+@dataclass(frozen=True, eq=False)
+class KernelGroups(GroupNorms):
+    """sum_j ||f_j||_H on a kernel's eigenfunctions: a group lasso whose columns have falling `scales`."""
+
+    scales: Array  # one for each flat coefficient
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,8 +84,24 @@ class TwoNorms(Term):
     def prox(self, values: Array, step: float) -> Array:
         """argmin_b ||b - values||^2 / 2 + step h(b)."""
         result = values.copy()
-        result[self.members] = shrink(values[self.members], self.roughness, self.starts, step)
+        result[self.members] = shrink(values[self.members], self.roughness, self.starts, step, step)
         return result
+
+    def face(self, coef: Array, lam: float) -> tuple[Array, Sparse]:
+        """Which coefficients are held at zero, and the Hessian of lam h in the others."""
+        held, counts, size = np.zeros(len(coef), dtype=bool), np.diff(self.starts), len(coef)
+        hessian = sp.csr_array((size, size))
+        for scales in (np.ones(len(self.members)), self.roughness):
+            # For t = ||q b||, with s = q^2 b / t, the Hessian is (diag(q^2) - s s') / t.
+            lengths = np.repeat(norms_of_runs(scales * coef[self.members], self.starts), counts)
+            held[self.members] = (lengths == 0) & (lam > 0)
+            lengths[lengths == 0] = np.inf
+            entries = scales**2 * coef[self.members] / lengths * np.sqrt(lam / lengths)
+            radial = sp.csr_array((entries, self.members, self.starts), (len(counts), size), copy=True)
+            radial.eliminate_zeros()
+            diagonal = sp.csr_array((lam * scales**2 / lengths, (self.members, self.members)), (size, size))
+            hessian = hessian + diagonal - radial.T @ radial
+        return held, hessian
 
     def dual_norms(self, gradient: Array) -> Array:
         """For each group, the least lam at which that gradient leaves it at zero, by bisection."""
@@ -88,18 +111,20 @@ class TwoNorms(Term):
         for _ in range(60):
             middle = np.sqrt(low) * np.sqrt(high)
             scaled = pull / np.repeat(np.where(middle > 0, middle, 1.0), counts)
-            moves = norms_of_runs(shrink(scaled, self.roughness, self.starts, 1.0), self.starts) > 0
+            moves = norms_of_runs(shrink(scaled, self.roughness, self.starts, 1.0, 1.0), self.starts) > 0
             low, high = np.where(moves, middle, low), np.where(moves, high, middle)
         return high
 
 
-def shrink(values: Array, roughness: Array, starts: Array, step: float) -> Array:
-    """The prox of each run: that of its kernel norm alone, then the shrinkage of its data norm."""
-    return _shrink(frozen(values), frozen(roughness), frozen(starts), float(step)) if step else values
+def shrink(values: Array, roughness: Array, starts: Array, step: float, data: float) -> Array:
+    """The prox of step ||roughness * b|| + data ||b|| on each run: that of the first, then of the second."""
+    if not step:
+        return values
+    return _shrink(frozen(values), frozen(roughness), frozen(starts), float(step), float(data))
 
 
 @vector_kernel
-def _shrink(values: Array, roughness: Array, starts: Array, step: float) -> Array:
+def _shrink(values: Array, roughness: Array, starts: Array, step: float, data: float) -> Array:
     result = np.zeros(len(values))
     for g in range(len(starts) - 1):
         z, q, out = (
@@ -125,7 +150,7 @@ def _shrink(values: Array, roughness: Array, starts: Array, step: float) -> Arra
         for k in range(len(z)):
             out[k] = z[k] * t / (t + q[k] * q[k])
             squares += out[k] * out[k]
-        kept = 1 - step / np.sqrt(squares) if squares > step * step else 0.0
+        kept = 1 - data / np.sqrt(squares) if squares > data * data else 0.0
         for k in range(len(z)):
             out[k] *= kept
     return result

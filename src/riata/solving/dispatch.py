@@ -13,6 +13,7 @@ from riata.problem import Point, Problem
 from riata.solver import Settings, Solutions, Solver
 from riata.solving import registry
 from riata.solving.hard_margin import has_hard_margin, path_to_hard_margin
+from riata.solving.intercept import with_middle_intercepts
 from riata.solving.reference import reference_solver
 from riata.solving.separation import check_finite, finite_solutions
 
@@ -39,6 +40,7 @@ def solve(problem: Problem, solver: Solver, lams: Array, settings: Settings) -> 
     else:
         solutions = solver.path(problem, -distinct, settings)
     solutions = finite_solutions(problem, solutions, settings.may_stop)
+    solutions = with_middle_intercepts(problem, solutions)
     return solutions if place is None else solutions.take(place)
 
 

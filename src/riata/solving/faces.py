@@ -9,6 +9,7 @@ from scipy.sparse.csgraph import connected_components
 
 from riata.arrays import Array, Sparse
 from riata.penalties.blocks import Blocks
+from riata.penalties.components import TwoNorms
 from riata.penalties.fused import Steps
 from riata.penalties.generalized import MappedSum
 from riata.problem import Point, Problem
@@ -21,7 +22,7 @@ class Face(NamedTuple):
 
 
 def has_faces(problem: Problem) -> bool:
-    return all(isinstance(term, Steps | MappedSum) for term in problem.coupled)
+    return all(isinstance(term, Steps | MappedSum | TwoNorms) for term in problem.coupled)
 
 
 def face_at(problem: Problem, point: Point) -> Face:
@@ -29,9 +30,16 @@ def face_at(problem: Problem, point: Point) -> Face:
     blocks, coef, lam = problem.blocks, point.coef, point.lam
     held = ((coef == 0) & (blocks.threshold(coef, lam) > 0)) | (coef <= blocks.lower) | (coef >= blocks.upper)
     held[blocks.members] |= ((blocks.group_norms(coef) == 0) & (blocks.group.at(lam) > 0))[blocks.group_of]
-    basis = _directions([term for term in problem.coupled if term.strength.at(lam)], coef, held)
+    bending, flat = _bending(blocks, coef, lam), []
+    for term in problem.coupled:
+        if isinstance(term, TwoNorms):
+            zero, hessian = term.face(coef, term.strength.at(lam))
+            held, bending = held | zero, bending + hessian
+        elif term.strength.at(lam):
+            flat.append(term)
+    basis = _directions(flat, coef, held)
     moving = np.unique(basis.indices)
-    return Face(moving, basis[moving], basis.T @ _bending(blocks, coef, lam) @ basis)
+    return Face(moving, basis[moving], basis.T @ bending @ basis)
 
 
 def _directions(terms: list[Any], coef: Array, held: Array) -> Sparse:

@@ -1,5 +1,6 @@
 """The fast solvers. The first that does not refuse a problem solves it."""
 
+from riata.fast.additive.solver import AdditiveSolver
 from riata.fast.fused import FusedSolver
 from riata.fast.groups.reduced import ReducedSolver
 from riata.fast.path import WorkingSetSolver
@@ -7,17 +8,16 @@ from riata.fast.piecewise.ridge import RidgeDual
 from riata.fast.piecewise.simplex import Simplex
 from riata.fast.proximal import ProximalSolver
 from riata.fast.signals import SignalSolver
-from riata.fast.two_norms import TwoNormSolver
 from riata.solver import Solver
 from riata.solving.reference import Reference
 
 FAST: tuple[Solver, ...] = (
     SignalSolver(),
     FusedSolver(),
+    AdditiveSolver(),
     WorkingSetSolver(),
     ReducedSolver(),
     Simplex(),
     RidgeDual(),
-    TwoNormSolver(),
     ProximalSolver(backstop=Reference("clarabel")),
 )

@@ -1,0 +1,1 @@
+"""The fast path of additive models with kernel norms."""
