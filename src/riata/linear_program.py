@@ -81,9 +81,8 @@ class DualProgram:
     def solve(self, low: Array, high: Array, most_rounds: int | None = None) -> bool:
         """Set `u` and `t` for these limits, and say whether they are optimal."""
         self.low, self.high = low, high
-        held = np.arange(self.first, self.first + len(self.columns), dtype=np.int32)
-        if len(held):
-            self.highs.changeRowsBounds(len(held), held, *self._limits(slice(None)))
+        for row, limits in enumerate(np.column_stack(self._limits(slice(None))).tolist(), self.first):
+            self.highs.changeRowBounds(row, *limits)
         for _ in range(most_rounds or 10_000):
             if not self._run():
                 return False
@@ -130,7 +129,7 @@ class DualProgram:
         return bool(status == self.statuses.kOptimal)
 
     def _prune(self, pull: Array) -> None:
-        """Drop the columns that are far inside their limits. Their slacks are basic, so the basis survives."""
+        """Drop the columns that are far inside their limits. Their slacks are basic: the basis survives."""
         slack = abs(pull[self.columns]) < (1 - 3 * NEARLY) * self.high[self.columns]
         if len(self.columns) > 100 and slack.any():
             self.highs.deleteRows(int(slack.sum()), (self.first + np.flatnonzero(slack)).astype(np.int32))

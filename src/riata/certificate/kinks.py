@@ -2,7 +2,7 @@
 
 With r = eta - y, a point is optimal when some u satisfies
 
-    rows:       u_i is the row's lower slope if r_i < 0, its upper one if r_i > 0, and between them if r_i = 0;
+    rows:       u_i is the row's lower slope if r_i < 0, its upper one if r_i > 0, and between if r_i = 0;
     columns:    -x_j'u is a subgradient of the penalty at b_j;
     intercept:  sum u = 0.
 

@@ -111,7 +111,7 @@ class Additive(Declaration):
         """Fit the bases to the rows of positive weight, and build the problem on them."""
         X, loss, family = self.training_rows(), self.inputs.problem.loss, self.family
         self.components = Components.fitted(
-            X, self.variables, loss.row_weights, lambda j, *data: family.basis(*data, self.penalized[j])
+            X, self.variables, loss.row_weights, lambda j, x, w: family.basis(x, w, self.penalized[j])
         )
         self.scales = np.ones(self.components.starts[-1])  # the data norm of each basis function
         if isinstance(family, Kernels) and family.smoothness is None:
@@ -176,7 +176,7 @@ class Additive(Declaration):
         count, width = len(solutions), self.problem.width
         coefs, intercepts = self.to_caller(solutions)
         coefs, total = sp.csc_array(coefs), np.zeros((X.shape[0], count * width))
-        for variable in np.flatnonzero(self.selected(solutions)[1].any(axis=0)):
+        for variable in np.flatnonzero(self.selected(solutions)[1].any(axis=0)).tolist():
             start, stop = width * self.components.starts[variable : variable + 2]
             block = coefs[:, start:stop].toarray().reshape(count, -1, width).transpose(1, 0, 2)
             x = variable_values(X, self.variables, variable)

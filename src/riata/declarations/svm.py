@@ -46,7 +46,7 @@ class KernelMachine(Declaration):
         if n > MOST_ROWS:
             raise ValueError(
                 f"X has {n:,} rows, too many for a kernel: its matrix would take {8e-9 * n * n:,.1f} GB of "
-                f"memory, and the limit is {MOST_ROWS:,} rows. Use a linear model on approximate kernel features"
+                f"memory, and the limit is {MOST_ROWS:,} rows. Use a linear model on kernel features"
             )
         self.inputs = Regression(
             X, loss, Ridge(), intercept=intercept, standardize=standardize, categorical=categorical
@@ -72,7 +72,7 @@ class KernelMachine(Declaration):
         design, loss = Dense(gram), self.inputs.problem.loss
         deviation = design.moments(loss.row_weights)[1]
         norms = np.where(deviation > 0, deviation, gram.diagonal().max() or 1.0)
-        columns = Columns(len(gram), [self.columns.name(i) for i in self.live])
+        columns = Columns(len(gram), [self.columns.name(i) for i in self.live.tolist()])
         return Problem(design, loss, (KernelNorm(design.values),), self.inputs.intercept, norms, columns)
 
     def _fit_kernel(self, make_kernel: Callable[[float], Kernel]) -> None:

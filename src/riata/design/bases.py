@@ -65,7 +65,7 @@ def spline_basis(values: Array, shares: Array, kind: str, df: int) -> Basis:
 
 
 def kernel_basis(values: Array, shares: Array, kernel: Kernel | str, sigma: float, rank: int | None) -> Basis:
-    """The kernel's eigenfunctions on the data. Pivoted Cholesky finds the few landmarks that span them all."""
+    """The kernel's eigenfunctions on the data. Pivoted Cholesky finds a few landmarks that span them."""
     most = MOST_CANDIDATES if rank is None else min(MOST_CANDIDATES, max(CANDIDATES_PER_RANK * rank, 400))
     candidates = values[np.linspace(0, len(values) - 1, min(most, len(values))).round().astype(int)]
     unit = _Unit(values[0], values[-1])

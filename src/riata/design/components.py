@@ -98,7 +98,7 @@ class Components:
         widths, centre, blocks = np.diff(self.starts), np.zeros(m), []
         numbers = np.array([isinstance(basis, Basis) for basis in self.bases])
         counts = (
-            np.diff(X.matrix().indptr)[np.searchsorted(self.columns.source, range(len(widths)))]
+            np.diff(sp.csc_array(X.matrix()).indptr)[np.searchsorted(self.columns.source, range(len(widths)))]
             if X.sparse
             else n
         )

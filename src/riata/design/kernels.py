@@ -74,7 +74,7 @@ class Radial:
 
 def inner_products(left: Array | Sparse, right: Array | Sparse) -> Array:
     product = left @ right.T
-    return product.toarray() if sp.issparse(product) else product
+    return product if isinstance(product, np.ndarray) else product.toarray()
 
 
 def squared_distances(left: Array | Sparse, right: Array | Sparse) -> Array:

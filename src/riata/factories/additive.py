@@ -32,7 +32,7 @@ def spam(X: Any, y: Any, df: int = 5, basis: str = "natural", **options: Any) ->
     """loss + lam sum_j ||f_j||_N, the root mean squares on the data. At lam = 0 it is the additive model.
 
     Args:
-        df: The number of basis functions of each variable, the constant apart. One with few values gets fewer.
+        df: The number of basis functions of each variable, the constant apart. Few values give fewer.
         basis: "natural" or "cubic" splines, with knots at quantiles of the distinct values; or "polynomial",
             of degree `df`. Beyond the data's range each f_j goes on along its tangent.
     """
@@ -71,7 +71,7 @@ def additive(
     rank: int | None = None,
     **options: Any,
 ) -> Model:
-    """loss + lam sum_j (||f_j||_N + smoothness ||f_j||_H): both penalties. Other arguments are as for `cosso`."""
+    """loss + lam sum_j (||f_j||_N + smoothness ||f_j||_H): both penalties, with the keywords of `cosso`."""
     family = _kernels(kernel, sigma, rank, checks.number(smoothness, "smoothness"))
     return Model.of(Additive(X, y, family, **options))
 

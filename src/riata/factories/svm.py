@@ -40,10 +40,10 @@ def svm(
     gamma: float | None = None,
     **options: Any,
 ) -> Model:
-    """mean max(0, 1 - s eta) + lam * penalty. At lam = 0 it is the hard margin, if the classes are separable.
+    """mean max(0, 1 - s eta) + lam * penalty. At lam = 0 it is the hard margin of separable classes.
 
-    It equals scikit-learn's `SVC` at C = 1 / (N lam). A kernel other than "linear" gives eta = b0 + K c and the
-    penalty c'Kc / 2, and `coef` is then c, one for each row.
+    It equals scikit-learn's `SVC` at C = 1 / (N lam). A kernel other than "linear" gives eta = b0 + K c and
+    the penalty c'Kc / 2, and `coef` is then c, one for each row.
 
     Args:
         X: The rows; or, for a "precomputed" kernel, its N x N matrix.

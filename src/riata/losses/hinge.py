@@ -55,7 +55,7 @@ class Hinge(PiecewiseLinear):
     def score(self, measure: str, eta: Array) -> Array:
         if measure == "auc":
             below, above = self.slopes
-            return area_under_curve(eta, -below, above)
+            return area_under_curve(eta, failures=above, successes=-below)
         if measure in ("class", "misclassification"):
             return ((eta > 0) != (self.y > 0)) @ self.row_weights
         return self.value(eta) if measure == "hinge" else super().score(measure, eta)

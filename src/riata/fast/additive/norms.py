@@ -1,7 +1,7 @@
 """The penalty sum_g data ||x_g|| + ||roughness_g * x_g||, and its derivatives where it is smooth.
 
-x holds the flat coefficients, then the intercept. For a norm t = ||q x||, with s = q^2 x / t, the gradient is s
-and the Hessian is (diag(q^2) - s s') / t.
+x holds the flat coefficients, then the intercept. For a norm t = ||q x||, with s = q^2 x / t, the
+gradient is s and the Hessian is (diag(q^2) - s s') / t.
 """
 
 from dataclasses import dataclass
@@ -51,7 +51,7 @@ class Norms:
         return _each(x, self.bounds, self.roughness, self.data)
 
     def step(self, g: int | None, x: Array, gradient: Array, lam: float, stiffness: float) -> Array:
-        """A proximal gradient step on component g, or on all, for curvature `stiffness` along a unit column."""
+        """A proximal gradient step on component g, or on all, for curvature `stiffness` on a unit column."""
         held = self.owner >= 0 if g is None else slice(*self.bounds[g])
         starts = np.append(0, np.diff(self.bounds if g is None else self.bounds[g]).cumsum())
         scales, step, result = self.scales[held], lam / stiffness, x.copy()

@@ -23,6 +23,7 @@ Judge = Callable[[Point, Array, Array], float]  # `kkt`, from the gradients in c
 MOST_STEPS = 200  # at one lam
 MOST_TURNS = 200  # of conjugate gradients
 MOST_LEADING = 1_200  # coefficients in the preconditioner
+LEAST_DAMPING = 1e-10
 TRAIL = 4  # solutions from which the next is guessed
 
 
@@ -36,6 +37,7 @@ class Walk:
         self.misfit, self.sizes = self.loss.value(self.eta), norms.each(self.x)
         self.trail: list[tuple[float, Array]] = []  # log lam and x, while the components stay the same
         self.stiffness = problem.null.stiffness  # of the loss along a column of norm 1
+        self.damping = LEAST_DAMPING  # of the stiffness: it grows while steps overshoot
         self.moving = np.zeros(0, dtype=bool)
         self.leading, self.gram, self.waste = np.zeros(0, np.intp), np.zeros((0, 0)), np.inf
 
@@ -126,8 +128,8 @@ class Walk:
         curvature, bends = self.loss.curvature(self.eta), self.norms.bends(self.x, lam)
         mean = float(curvature.diagonal.sum()) / self.problem.width
         self.stiffness = max(mean, 1e-9 * self.problem.null.stiffness)
-        precondition = self._preconditioner(curvature, bends)
-        damping = 1e-12 * self.stiffness * self.norms.scales**2
+        damping = self.damping * self.stiffness * self.norms.scales**2
+        precondition = self._preconditioner(curvature, bends._replace(diagonal=bends.diagonal + damping))
 
         # Conjugate gradients, carrying the change in eta along.
         step, moved = np.zeros(len(self.x)), np.zeros(self.eta.shape)
@@ -157,6 +159,8 @@ class Walk:
                 x, self.eta + (self._forward(x - self.x) if crossed else moved / 2**halvings), lam
             ):
                 break
+        grown = min(max(self.damping, 1e-8) * 4.0**halvings, 1.0)
+        self.damping = grown if halvings else max(self.damping / 100, LEAST_DAMPING)
 
     def _preconditioner(self, curvature: Curvature, bends: Bends) -> Callable[[Array], Array]:
         """The inverse of the Hessian on the leading coefficients, and of its diagonal on the rest."""
@@ -174,7 +178,7 @@ class Walk:
         places = np.flatnonzero(self.moving[self.leading])
         leading, diagonal = self.leading[places], bends.diagonal + own
         hessian = self.norms.added(bends, np.ascontiguousarray(self.gram), places, leading)
-        hessian.flat[:: len(places) + 1] += 1e-9 * diagonal[leading]
+        hessian.flat[:: len(places) + 1] += 1e-12 * diagonal[leading]
         factor, failed = lapack.dpotrf(hessian.T, lower=True, clean=False, overwrite_a=True)
 
         def precondition(residual: Array) -> Array:

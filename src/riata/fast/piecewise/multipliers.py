@@ -56,7 +56,7 @@ def minimise(
             moved, before = fitted + space.free @ free_step, side
             side, u = _sides(anchor, stiff, excess + moved, rows.below, rows.above)
             # On one quadratic piece the step is exact.
-            settled = np.array_equal(side, before) and (abs(u @ space.free[:, flat]) <= 1e-13 * size).all()
+            settled = np.array_equal(side, before) and all(abs(u @ space.free[:, flat]) <= 1e-13 * size)
             if not settled:
                 slope, curvature = lam * space.inner(w, step, fitted), lam * space.inner(step, step, fitted)
                 length = _line_search(anchor, stiff, excess, moved, rows.below, rows.above, slope, curvature)

@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import orth
 
-from riata.arrays import Array, Sparse
+from riata.arrays import EPS, Array, Sparse
 from riata.certificate.kinks import Kinks
 from riata.design.kernels import inner_products
 from riata.fast.piecewise.multipliers import Rows, State, minimise
@@ -64,7 +64,8 @@ class Machine:
 
         self.space: Space
         if self.kernel:
-            self.strength, self.space = self.kernel.strength.at, GramSpace(self.kernel.gram, free)
+            gram, self.centre = _centred(self.kernel.gram, problem.intercept)
+            self.strength, self.space = self.kernel.strength.at, GramSpace(gram, free)
         else:
             self.strength = (lambda lam: lam) if l2.rate.any() else (lambda lam: 1.0)
             self.factor = np.where(l2.present, l2.fixed + l2.rate, np.inf) ** -0.5
@@ -78,9 +79,7 @@ class Machine:
         level[: int(problem.intercept)] = loss.initial_intercept()
         self.state, self.last = State(np.zeros(self.space.matrix.shape[1]), level, np.zeros(n)), np.inf
         if (start := settings.start) and start.witness is not None and self.strength(start.lam):
-            level[: int(problem.intercept)] = start.intercept - (
-                0.0 if self.kernel else self.centre @ start.coef
-            )
+            level[: int(problem.intercept)] = start.intercept - self.centre @ start.coef
             self.last = self.strength(start.lam)
             self.state = State(self.space.lift(start.witness) / -self.last, level, start.witness)
 
@@ -116,7 +115,10 @@ class Machine:
         (w, free, u), problem = self.state, self.problem
         intercept = free[0] if problem.intercept else 0.0
         if self.kernel:
-            return Point(lam, np.where(u == 0, 0.0, w), np.asarray(intercept), u)
+            coef = np.where(u == 0, 0.0, w)
+            if self.centre.any():  # the constant in K would magnify any rounding in sum c = 0
+                coef -= coef.sum() * abs(coef) / (abs(coef).sum() or 1.0)
+            return Point(lam, coef, np.asarray(intercept + self.centre @ coef), u)
         coef = self.factor * (self.columns.T @ w if isinstance(self.space, GramSpace) else w)
         intercept += self.centre @ coef
         coef[problem.free] = self.to_free @ free[int(problem.intercept) :] / problem.norms[problem.free]
@@ -124,6 +126,16 @@ class Machine:
 
     def _judged(self, point: Point) -> tuple[Point, float]:
         return point, self.kinks.at(point).residuals(point.witness).kkt
+
+
+def _centred(gram: Array, intercept: bool) -> tuple[Array, Array]:
+    """A kernel matrix that is nearly constant, centred; and the change in the intercept for each c_i."""
+    means = gram.mean(axis=0)
+    if not intercept or gram.diagonal().mean() > (1 + 1e-4) * means.mean():
+        return gram, np.zeros(len(gram))
+    centred = gram - means - (means - means.mean())[:, None]
+    centred.flat[:: len(gram) + 1] += 2 * EPS * means.mean() * np.sqrt(len(gram))  # outweighs its rounding
+    return centred, means.mean() - means
 
 
 def _scaled_rows(problem: Problem, factor: Array) -> tuple[Array | Sparse, Array]:

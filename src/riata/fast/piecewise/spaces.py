@@ -71,7 +71,7 @@ class ColumnSpace(Space):
     def uneven(self) -> bool:
         """Whether some columns are so much longer than others that X X' would lose the short ones."""
         X = self.matrix
-        squares = X.power(2).sum(axis=0) if sp.issparse(X) else np.einsum("ij,ij->j", X, X)
+        squares = np.einsum("ij,ij->j", X, X) if isinstance(X, np.ndarray) else X.power(2).sum(axis=0)
         return bool(squares.any() and squares.max() > 1e7 * np.quantile(squares[squares > 0], 0.25))
 
     def lift(self, u: Array) -> Array:

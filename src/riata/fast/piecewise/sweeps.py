@@ -26,7 +26,7 @@ class Sweeps:
         stored = sp.csr_array((0, 0)) if self.by_rows else sp.csr_array(matrix)
         gram = matrix if self.by_rows else np.zeros((0, 0))
         places = stored.indices.astype(np.int32, copy=False), stored.indptr.astype(np.int64)
-        self.stored = tuple(map(frozen, (gram, stored.data, *places)))
+        self.stored = frozen(gram), frozen(stored.data), frozen(places[0]), frozen(places[1])
         diagonal = matrix.diagonal() if self.by_rows else (matrix * matrix).sum(axis=1)
         # Centred and augmented, K_ij becomes K_ij - means_i - means_j + constant.
         self.means, self.constant, self.augmentation = np.zeros(n), 0.0, 0.0
@@ -42,9 +42,9 @@ class Sweeps:
         space, rows, u, rng = self.space, self.rows, state.u.copy(), np.random.default_rng(0)
         image = space.matrix @ u if self.by_rows else space.lift(u)
         level = float(space.free[0] @ state.free + self.means @ (state.w if self.by_rows else u / -lam))
+        centring = (self.means, self.constant, self.augmentation, self.diagonal)
         spent, worst = 0.0, np.inf
         for _ in range(MOST_ROUNDS):
-            centring = (self.means, self.constant, self.augmentation, self.diagonal)
             order = rng.permutation(len(u))
             worst, level, work = _round(*self.stored, *centring, *rows[:3], lam, level, order, u, image)
             spent += work + 50_000
@@ -74,7 +74,7 @@ def _round(
     u: Array,
     image: Array,
 ) -> tuple[float, float, float]:
-    """`image` is K u, or X'u if `gram` is empty. Returns the first sweep's worst |r|, `level` and the work."""
+    """`image` is K u, or X'u if `gram` is empty. Returns the first sweep's worst |r|, `level`, the work."""
     total, mean_pull = 0.0, 0.0
     for i in range(len(u)):
         total += u[i]
