@@ -122,7 +122,7 @@ def survey(build: Callable[[], ri.Model], X: Any, calls: list[str], patience: fl
         else:
             text, seconds[name] = cell(actions[name])
             yield text
-    if "fit" in seconds and np.prod(fit.coef.shape if X is None else X.shape) <= 20_000:
+    if "fit" in seconds and (fit.coef.size <= 20_000 if X is None else X.shape[0] <= 100):
         yield f"{cell(lambda: build().fit(lam, 'clarabel'))[1] / seconds['fit']:.0f}x"
 
 
