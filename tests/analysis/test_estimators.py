@@ -10,7 +10,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import check_estimator
+from sklearn.utils.estimator_checks import check_estimator, check_sample_weight_equivalence_on_sparse_data
 
 import riata as ri
 
@@ -37,6 +37,10 @@ def survival(y):
 )
 def test_scikit_learns_own_checks(estimator):
     check_estimator(estimator, on_skip=None)
+
+
+def test_a_tuned_classifier_treats_weights_as_repeated_rows():
+    check_sample_weight_equivalence_on_sparse_data("SparseClassifier", ri.SparseClassifier())
 
 
 def test_the_regressor_is_its_model(problem, rng):

@@ -15,9 +15,13 @@ from riata.losses.base import Loss
 from riata.model import Model
 from riata.penalties.elastic_net import L1, Ridge
 from riata.results.fit import Fit
+from riata.solver import Settings
+from riata.solving.dispatch import choose, solve
 
 NAMED_PENALTIES = {"l1": L1(), "l2": Ridge()}
 HOLDING_X = ("fit_", "fits_")
+MOST_POLISHED = 20_000  # entries of X
+ROUNDING = 1e-12
 
 
 class SparseEstimator(BaseEstimator):
@@ -106,14 +110,12 @@ class SparseEstimator(BaseEstimator):
         self.columns_ = model.declaration.columns
         self._needs_offset = loss.offset is not None
         if self.lam is not None:
-            return model.fit(self.lam, tol=self.tol)
+            return _polished(model.fit(self.lam, tol=self.tol))
         if (rows := int(np.count_nonzero(loss.weights))) < 2:
             raise ValueError("lam=None cross-validates, which cannot be done with 1 sample")
         folds = min(10, rows) if self.cv is None else self.cv
         cv = model.cv(folds, None, self.measure, self.seed, self.n_jobs, tol=self.tol, progress=False)
-        fit = cv.fit(self.rule)
-        # A single fit is taken further than a point of a path; but without convexity it may be another one.
-        return model.fit(fit.lam, tol=self.tol) if model.declaration.problem.convex else fit
+        return _polished(cv.fit(self.rule))
 
     def _products(self, X: Any, offset: Any) -> Array:
         """X b: (N,), or a column for each row of `coef_`."""
@@ -123,6 +125,16 @@ class SparseEstimator(BaseEstimator):
         design = read_new_rows(self._checked(X, reset=False), self.columns_)
         checked_moments(design, self.columns_, np.full(design.shape[0], 1 / design.shape[0]))
         return design.matmul(self.coef_).T
+
+
+def _polished(fit: Fit) -> Fit:
+    """A small fit taken to rounding: scikit-learn asks that weighted and repeated rows agree to 1e-7."""
+    problem = fit.declaration.problem
+    large = len(problem.loss) * problem.size > MOST_POLISHED
+    if large or fit.solver != "fast" or not problem.convex or fit.certificate.kkt <= ROUNDING:
+        return fit
+    closer = solve(problem, choose(problem), fit.solution.lams, Settings(ROUNDING, start=fit.point))
+    return dataclasses.replace(fit, solution=closer) if closer.kkt[0] < fit.certificate.kkt else fit
 
 
 def without_data(loss: Loss) -> Loss:
