@@ -151,7 +151,7 @@ class Model(SelectionMethods):
         Args:
             lams: By default `n_lams` values, evenly spaced in logarithm from `lam_max` down.
             n_lams: The length of the default grid.
-            min_ratio: Its last value over its first: by default 0.01 if N <= p, and 0.001 otherwise.
+            min_ratio: Its last value over its first: by default 0.01 if X is wide, and 0.001 otherwise.
             solver: As for `fit`, like `tol` and `max_iter`.
             progress: Whether to show a progress bar once the work has taken two seconds.
         """

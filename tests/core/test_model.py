@@ -141,3 +141,9 @@ def test_results_pickle(small):
     model_copy, cv_copy = pickle.loads(pickle.dumps((model, cv)))
     assert model_copy.fit(cv.lam_min).coef == pytest.approx(cv_copy.fit_min.coef)
     assert cv_copy.path.at(0.123).certificate.gap < 1e-9
+
+
+def test_weights_and_repeated_rows_get_one_default_grid_on_wide_data(rng):
+    X, y = rng.standard_normal((8, 12)), rng.standard_normal(8)
+    repeated = ri.lasso(X.repeat(3, axis=0), y.repeat(3))
+    assert repeated.grid() == pytest.approx(ri.lasso(X, ri.Gaussian(y, weights=[3] * 8)).grid())
