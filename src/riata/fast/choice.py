@@ -3,24 +3,39 @@
 from riata.fast.active_set import ActiveSet
 from riata.fast.descent import Descent
 from riata.fast.groups.descent import BlockDescent
-from riata.fast.hessian import Hessian
 from riata.fast.stores import InPlaceStore, SparseStore
 from riata.fast.subproblem import Subproblem
-from riata.losses.curvature import Diagonal, Softmax
+from riata.fast.working_set import WorkingSet
 
-MOST_FACTORED = 3_000  # coordinates
-MOST_FACTORED_SPARSE = 400  # sparse columns make descent cheap, but not a factor that is often rebuilt
+MOST_FACTORED = 4_000  # coordinates
 MOST_FACTORED_IN_NEED = 8_000  # once descent has stalled
+ALWAYS_FACTORED = 300
+SWEEPS = 30  # that descent usually needs for each lam
 
 
-def choose(hessian: Hessian, stalled: bool) -> Subproblem:
-    work = hessian.work
+def choose(work: WorkingSet, stalled: bool) -> type[Subproblem]:
     if work.problem.blocks.has_groups:
-        return BlockDescent(hessian)
-    if isinstance(work.store, InPlaceStore):
-        return ActiveSet(hessian)
-    rebuilt = not work.problem.loss.quadratic and isinstance(hessian.curvature, Diagonal | Softmax)
-    most = MOST_FACTORED_SPARSE if rebuilt and isinstance(work.store, SparseStore) else MOST_FACTORED
+        return BlockDescent
+    if isinstance(work.store, InPlaceStore) or work.size <= (
+        MOST_FACTORED_IN_NEED if stalled else ALWAYS_FACTORED
+    ):
+        return ActiveSet
     return (
-        ActiveSet(hessian) if work.size <= (MOST_FACTORED_IN_NEED if stalled else most) else Descent(hessian)
+        ActiveSet
+        if work.size <= MOST_FACTORED and _factor_cost(work) < SWEEPS * _sweep_cost(work)
+        else Descent
     )
+
+
+def _factor_cost(work: WorkingSet) -> float:
+    """Roughly, in nanoseconds for each lam. A factor is rebuilt often if the curvature or a ridge term moves."""
+    steady = work.problem.loss.quadratic and not work.blocks.l2.rate.any()
+    return work.size**2 * (1.5 if steady else 2 + work.size / 400)
+
+
+def _sweep_cost(work: WorkingSet) -> float:
+    store = work.store
+    per_column = (
+        3 * store.values.nnz / len(store) if isinstance(store, SparseStore) else 0.3 * store.design.shape[0]
+    )
+    return work.size * (25 + per_column) * (1 if work.problem.loss.quadratic else 2)

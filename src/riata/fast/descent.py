@@ -2,7 +2,7 @@
 
 Row i of the curvature is diag(d_i) - v_i v_i', where v is zero except for the multinomial. Any other kind
 is replaced by the diagonal that bounds it. Coordinates are visited in random order: a cycle creeps when the
-columns share a common factor.
+columns share a common factor. Slow descents gather momentum, which is dropped whenever a sweep turns back.
 """
 
 import numpy as np
@@ -14,6 +14,9 @@ from riata.fast.subproblem import Subproblem
 from riata.losses.curvature import Softmax
 
 MOST_SWEEPS = 300
+PLAIN = 8  # sweeps, before momentum sets in
+# A coordinate's record fills one line of the cache. Its curvature is negative until it is needed.
+GRADIENT, L1, FOLDED, RIDGE, LOWER, UPPER, INVERSE_NORM, CURVATURE = range(8)
 MOST_ENTRIES = 1e9  # visited in one call
 
 
@@ -37,10 +40,23 @@ class Descent(Subproblem):
         # Descend on the columns as stored, uncentred; the intercept takes up the difference.
         if ones:
             slope += shift * slope[work.output]
-        columns = (data, rows.view(f"u{rows.itemsize}"), starts.astype(np.uint64), work.column, work.output)
-        penalty = (work.selection.table, work.blocks.gamma, work.blocks.flat, float(lams[0]))
+        places = np.column_stack([starts[work.column], starts[work.column + 1], work.output]).astype(
+            np.uint64
+        )
+        columns = (data, rows.view(f"u{rows.itemsize}"), places)
+        blocks, lam = work.blocks, lams[0]
+        parts = (
+            slope,
+            blocks.l1.at(lam),
+            blocks.folded.at(lam),
+            blocks.l2.at(lam),
+            blocks.lower,
+            blocks.upper,
+            1 / work.norms,
+        )
+        penalty = (np.column_stack([*parts, np.full(work.size, -1.0)]), blocks.gamma, blocks.flat)
         sweeps = int(np.clip(MOST_ENTRIES / (len(data) * len(d) + 1), 5, MOST_SWEEPS))
-        self.stalled = not _descend(*columns, d, v, *penalty, float(tol[0]), sweeps, coef, slope)
+        self.stalled = not _descend(*columns, d, v, *penalty, float(tol[0]), sweeps, coef)
         if ones:
             coef[:ones] += np.bincount(work.output, shift * (coef - anchor[0]))
         return coef[None]
@@ -50,77 +66,80 @@ class Descent(Subproblem):
 def _descend(
     data: Array,
     rows: Array,
-    starts: Array,
-    column: Array,
-    output: Array,
+    places: Array,
     d: Array,
     v: Array,
-    table: Array,
+    records: Array,
     gamma: float,
     flat: float,
-    lam: float,
     tol: float,
     sweeps: int,
     b: Array,
-    g: Array,
 ) -> bool:
-    """Move b, where the gradient is g, to the minimiser; return whether it got there.
+    """Move b to the minimiser, and return whether it got there.
 
-    With e the change in the linear predictor, u = d e entry by entry and s_i = v_i.e_i.
+    places[j] has the first and last place of coordinate j's column in `data`, and its output. With e the
+    change in the linear predictor, u = d e entry by entry and s_i = v_i.e_i.
     """
-    m, n = len(b), d.shape[1]
-    u, s, curvature = np.zeros(d.shape), np.zeros(n), np.full(m, -1.0)
+    m, n = len(b), np.uint64(d.shape[1])
+    u, s = np.zeros(d.shape), np.zeros(d.shape[1] if len(v) else 0)
+    old_b, old_u, old_s, age = b.copy(), u.copy(), s.copy(), 0
     order, visited, state = np.arange(m), m, np.uint64(1)
     for _ in range(sweeps):
-        worst = 0.0
+        momentum = (age - PLAIN) / (age - PLAIN + 3) if age > PLAIN else 0.0
+        _push_on(b, old_b, momentum)
+        _push_on(u.reshape(-1), old_u.reshape(-1), momentum)
+        _push_on(s, old_s, momentum)
         for turn in range(visited):
             state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-            pick = turn + np.int64(state >> np.uint64(33)) % (visited - turn)
+            pick = turn + (np.int64(state >> np.uint64(33)) * (visited - turn) >> 31)
             order[turn], order[pick] = order[pick], order[turn]
-            j = order[turn]
-            k, first, last = output[j], starts[column[j]], starts[column[j] + 1]
-            x, at, full = data[first:last], rows[first:last], last - first == n
-            slope = g[j]
+        worst, agreement = 0.0, 0.0
+        for turn in range(visited):
+            j = np.uint64(order[turn])
+            first, last, k = places[j, 0], places[j, 1], places[j, 2]
+            full, slope = last - first == n, records[j, GRADIENT]
             if len(v):
-                for t in range(len(x)):
-                    i = t if full else np.int64(at[t])
-                    slope += x[t] * (u[k, i] - v[k, i] * s[i])
+                for t in range(first, last):
+                    i = t - first if full else np.uint64(rows[t])
+                    slope += data[t] * (u[k, i] - v[k, i] * s[i])
             elif full:
                 for i in range(n):
-                    slope += x[i] * u[k, i]
+                    slope += data[first + i] * u[k, i]
             else:
-                for t in range(len(x)):
-                    slope += x[t] * u[k, at[t]]
+                for t in range(first, last):
+                    slope += data[t] * u[k, rows[t]]
 
-            level, ridge = table[4, j] + lam * table[5, j], table[2, j] + lam * table[3, j]
-            threshold = table[0, j] + lam * table[1, j]
+            threshold, level = records[j, L1], records[j, FOLDED]
             if level > 0:
                 threshold += min(max((gamma * level - abs(b[j])) / (gamma - flat), 0.0), level)
             if b[j] == 0 and abs(slope) <= threshold:
                 continue
-            if curvature[j] < 0:
+            if records[j, CURVATURE] < 0:
                 total = 1e-300
-                for t in range(len(x)):
-                    i = t if full else np.int64(at[t])
-                    total += x[t] ** 2 * (d[k, i] - (1 - 1e-12) * v[k, i] ** 2 if len(v) else d[k, i])
-                curvature[j] = total
-            target = curvature[j] * b[j] - slope
-            new = np.copysign(max(abs(target) - threshold, 0.0), target) / (curvature[j] + ridge)
-            new = min(max(new, table[6, j]), table[7, j])
+                for t in range(first, last):
+                    i = t - first if full else np.uint64(rows[t])
+                    total += data[t] ** 2 * (d[k, i] - (1 - 1e-12) * v[k, i] ** 2 if len(v) else d[k, i])
+                records[j, CURVATURE] = total
+            target, firmness = records[j, CURVATURE] * b[j] - slope, records[j, CURVATURE] + records[j, RIDGE]
+            new = np.copysign(max(abs(target) - threshold, 0.0), target) / firmness
+            new = min(max(new, records[j, LOWER]), records[j, UPPER])
             change, b[j] = new - b[j], new
-            worst = max(worst, abs(change) * (curvature[j] + ridge) / table[8, j])
+            agreement += change * firmness * (new - old_b[j])
+            worst = max(worst, abs(change) * firmness * records[j, INVERSE_NORM])
 
             if full:
                 for i in range(n):
-                    u[k, i] += change * x[i] * d[k, i]
+                    u[k, i] += change * data[first + i] * d[k, i]
             else:
-                for t in range(len(x)):
-                    u[k, at[t]] += change * x[t] * d[k, at[t]]
+                for t in range(first, last):
+                    u[k, rows[t]] += change * data[t] * d[k, rows[t]]
             if len(v):
-                for t in range(len(x)):
-                    i = t if full else np.int64(at[t])
-                    s[i] += change * x[t] * v[k, i]
+                for t in range(first, last):
+                    i = t - first if full else np.uint64(rows[t])
+                    s[i] += change * data[t] * v[k, i]
 
+        age = age + 1 if agreement > 0 and worst > tol else 0
         if worst <= tol:
             if visited == m:
                 return True
@@ -128,7 +147,13 @@ def _descend(
         elif visited == m:  # sweep the non-zeros alone until they settle
             visited = 0
             for turn in range(m):
-                if b[order[turn]] != 0:
+                if b[order[turn]] != 0 or old_b[order[turn]] != 0:
                     order[turn], order[visited] = order[visited], order[turn]
                     visited += 1
     return False
+
+
+@vector_kernel
+def _push_on(now: Array, before: Array, momentum: float) -> None:
+    for i in range(len(now)):
+        now[i], before[i] = now[i] + momentum * (now[i] - before[i]), now[i]

@@ -32,7 +32,6 @@ class Newton:
     def __init__(self, work: WorkingSet, max_iter: int | None) -> None:
         self.work, self.problem, self.max_iter = work, work.problem, max_iter
         self.subproblem: Subproblem | None = None
-        self.frozen_size = 0  # of the working set, when the subproblem was chosen
         self.span = WIDEST_SPAN
         self.waste = 0.0  # the gradients that a fresh Hessian would have saved in the last run
         self.damping = 0.0  # the share of the null model's curvature that is added where steps overshoot
@@ -46,6 +45,7 @@ class Newton:
         """The solution at each lam. `known` has points at larger lams, then maybe guesses for some."""
         work, problem = self.work, self.problem
         row = begin = int(np.searchsorted(-known.lams, -lams[0]))
+        self._review()
         if problem.loss.quadratic and (subproblem := self._for_quadratic()).lockstep:
             nearest = [min(begin, len(known.lams) - 1)] * len(lams)
             tol = targets * problem.null.unit / 2
@@ -57,7 +57,7 @@ class Newton:
         trail.coefs[:filled], trail.gradients[:filled] = known.coefs[:filled], known.gradients[:filled]
         plain = not (problem.blocks.has_folded or problem.loss.quadratic or self.max_iter)
         while row < total:
-            together = plain and (self.subproblem is None or self.subproblem.lockstep)
+            together = plain and choose(work, self.stalled).lockstep
             near = np.count_nonzero(trail.lams[row:] >= trail.lams[row] * np.exp(-self.span))
             runs = max(round((total - row) / near + 0.2), 1) if together else total - row
             end = row + (total - row) // runs
@@ -75,12 +75,16 @@ class Newton:
             row += solved
         return trail.coefs[begin:]
 
+    def _review(self) -> None:
+        """Drop the solver if another kind now suits the working set."""
+        if kept := self.subproblem:
+            self.stalled |= kept.stalled
+            if not isinstance(kept, choose(self.work, self.stalled)):
+                self.subproblem = None
+
     def _for_quadratic(self) -> Subproblem:
-        """One Hessian serves throughout, but another solver may suit a working set that has outgrown this."""
-        kept = self.subproblem
-        if kept is None or kept.stalled or self.work.size > 2 * self.frozen_size > 2000:
-            return self._freeze(self.problem.null.eta, False, 0.0)
-        return kept
+        """One Hessian serves throughout."""
+        return self.subproblem or self._freeze(self.problem.null.eta, False, 0.0)
 
     def _freeze(self, eta: Array, rough: bool, damping: float) -> Subproblem:
         loss, curvature = self.problem.loss, self.problem.loss.curvature(eta)
@@ -88,10 +92,8 @@ class Newton:
             curvature = Diagonal(
                 curvature.diagonal + damping * self.problem.null.stiffness * loss.entry_weights
             )
-        self.stalled |= self.subproblem is not None and self.subproblem.stalled
         self.subproblem = None  # frees its matrices before the new ones are made
-        self.subproblem = choose(Hessian(self.work, curvature, rough), self.stalled)
-        self.frozen_size = self.work.size
+        self.subproblem = choose(self.work, self.stalled)(Hessian(self.work, curvature, rough))
         return self.subproblem
 
     def _lockstep(self, trail: Trail, first: int, targets: Array, warm: bool) -> int:
@@ -108,8 +110,7 @@ class Newton:
         while run.live and run.turn < MOST_TURNS:
             if self.subproblem is None or saving > self.subproblem.setup:
                 middle = (guesses.coefs if coefs is None else coefs)[None, run.live // 2]
-                if not self._freeze(work.eta(middle, rough)[0], coarse, 1e-12).lockstep:
-                    break
+                self._freeze(work.eta(middle, rough)[0], coarse, 1e-12)
                 self.waste, frozen_at = 0.0, run.turn
             assert self.subproblem is not None
             coefs = self.subproblem.solve(*run.model(coefs))
@@ -165,8 +166,9 @@ class Newton:
                 break
             self.stalled |= steps > PATIENCE
             damping = max(self.damping, 1e-12 * size)
+            self._review()
             subproblem = self._for_quadratic() if loss.quadratic else self._freeze(eta, False, damping)
-            tol = np.array([max(target / 2, FORCING * size) * null.unit])
+            tol = np.array([max(target / 2, 0 if loss.quadratic else FORCING * size) * null.unit])
             new = subproblem.solve(lam, coef[None], gradient, coef[None], tol)[0]
             step = work.forward((new - coef)[None])[0]
             rounding = 32 * EPS * (abs(value) + np.abs(per_row * eta).sum())

@@ -56,7 +56,12 @@ class WorkingSet:
         if design.streamed and 4 * count > design.shape[1]:
             return InPlaceStore
         # With every column in, a quadratic loss needs one Gram matrix and nothing more of X.
-        once = self.problem.loss.quadratic and self.complete and design.shape[0] > 2 * count
+        once = (
+            self.problem.loss.quadratic
+            and self.complete
+            and design.shape[0] > 2 * count
+            and not len(self.store.index)
+        )
         return InPlaceStore if entries > (MOST_DENSIFIED if once else MOST_COPIED) else DenseStore
 
     @property

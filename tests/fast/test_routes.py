@@ -1,0 +1,104 @@
+"""Every way through the engine gives the reference's answer. Sizes pick the way, so the limits are moved."""
+
+from contextlib import ExitStack
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.special import expit, softmax
+
+import riata as ri
+from riata.testing import models
+
+WALK = {"small.MOST_ROWS": 0}
+DESCENT = WALK | {"choice.ALWAYS_FACTORED": 0, "choice.MOST_FACTORED": 0}
+ROUTES = {
+    "usual": {},
+    "walk": WALK,
+    "in place": WALK | {"working_set.MOST_COPIED": 0},
+    "float32": WALK | {"working_set.LEAST_ROUGH": 0},
+    "sketched": WALK | {"screening.LEAST_SKETCHED": 0},
+    "descent": DESCENT,
+    "sparse": {"working_set.MOST_DENSIFIED": 0},
+    "sparse descent": DESCENT | {"working_set.MOST_DENSIFIED": 0, "screening.LEAST_SKETCHED": 0},
+}
+
+
+def taking(route):
+    stack = ExitStack()
+    for name, value in ROUTES[route].items():
+        stack.enter_context(patch(f"riata.fast.{name}", value))
+    return stack
+
+
+@pytest.mark.parametrize("route", ROUTES)
+@settings(max_examples=8)
+@given(st.data())
+def test_a_fit_agrees_with_cvxpy(route, data):
+    losses, penalties = ["gaussian", "logistic", "poisson", "multinomial"], ["l1", "elastic-net", "ridge"]
+    model = data.draw(models(losses, penalties, options="all", offset=True, sparse="sparse" in route))
+    with taking(route):
+        report = model.cross_check(model.lam)
+    assert report.ok, report
+
+
+def wide(kind, rng, n=60, p=240):
+    """Correlated, partly zero columns of unequal scale, with a duplicate; a response; and its mean function."""
+    X = (rng.standard_normal((n, p)) + rng.standard_normal((n, 1))) * (rng.random((n, p)) < 0.45)
+    X[:, 1] = X[:, 0]
+    signal = (X[:, 0] - X[:, 2] + X[:, 3]) / 2
+    noisy = signal[:, None] * [1, -1, 0] + rng.standard_normal((n, 3))
+    loss, y, mean = {
+        "gaussian": (ri.Gaussian, noisy[:, 0], lambda eta: eta),
+        "multitask": (ri.Gaussian, noisy, lambda eta: eta),
+        "logistic": (ri.Binomial, (noisy[:, 0] > 0) * 1.0, expit),
+        "poisson": (ri.Poisson, rng.poisson(np.exp(signal)), np.exp),
+        "multinomial": (ri.Multinomial, noisy.argmax(axis=1), lambda eta: softmax(eta, axis=1)),
+    }[kind]
+    weights = rng.uniform(0.5, 2, n)
+    target = np.eye(3)[y] if kind == "multinomial" else y
+
+    def gradient(X, fit):
+        errors = (mean(X @ fit.coef + fit.intercept) - target).T * weights / weights.sum()
+        return (errors @ X).T, errors.sum(axis=-1)
+
+    return X * rng.uniform(0.5, 2, p), loss(y, weights=weights), gradient
+
+
+@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("kind", ["gaussian", "multitask", "logistic", "poisson", "multinomial"])
+def test_a_screened_path_meets_the_kkt_conditions_on_every_column(route, kind, rng):
+    X, loss, gradient = wide(kind, rng)
+    with taking(route):
+        path = ri.lasso(sp.csr_array(X) if "sparse" in route else X, loss).path(n_lams=30, min_ratio=0.03)
+    assert len(path) == 30 and not path[0].coef.any() and path[1].coef.any()
+    for fit in path:
+        slope, slack = gradient(X, fit)
+        excess = np.where(fit.coef != 0, abs(slope + fit.lam * np.sign(fit.coef)), abs(slope) - fit.lam)
+        assert max(excess.max(), abs(slack).max()) < 4e-6 * path.lams[0]
+
+
+@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize(
+    ("kind", "penalty", "bounds"),
+    [
+        ("gaussian", ri.ElasticNet(0.2), (-0.1, 0.2)),
+        ("gaussian", ri.SCAD(), None),
+        ("logistic", ri.L1() + ri.Ridge().fixed(0.01), (0, None)),
+        ("poisson", ri.MCP(), None),
+    ],
+)
+def test_a_path_reports_the_residual_that_the_certificate_finds(route, kind, penalty, bounds, rng):
+    X, loss, _ = wide(kind, rng)
+    model = ri.Model(
+        sp.csc_array(X) if "sparse" in route else X, loss, penalty, bounds=bounds, unpenalized=[5]
+    )
+    with taking(route):
+        path = model.path(n_lams=15, min_ratio=0.1)
+    assert list(path[0].support) in ([], [5])
+    for fit in path:
+        again = model.certify(fit.coef, fit.intercept, fit.lam)
+        assert again.ok and fit.certificate.kkt == pytest.approx(again.kkt, abs=1e-10)
