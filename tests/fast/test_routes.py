@@ -46,7 +46,7 @@ def test_a_fit_agrees_with_cvxpy(route, data):
 
 
 def wide(kind, rng, n=60, p=240):
-    """Correlated, partly zero columns of unequal scale, with a duplicate; a response; and its mean function."""
+    """Correlated, partly zero columns of unequal scale, with a duplicate; a loss; and its gradient."""
     X = (rng.standard_normal((n, p)) + rng.standard_normal((n, 1))) * (rng.random((n, p)) < 0.45)
     X[:, 1] = X[:, 0]
     signal = (X[:, 0] - X[:, 2] + X[:, 3]) / 2

@@ -28,7 +28,7 @@ def choose(work: WorkingSet, stalled: bool) -> type[Subproblem]:
 
 
 def _factor_cost(work: WorkingSet) -> float:
-    """Roughly, in nanoseconds for each lam. A factor is rebuilt often if the curvature or a ridge term moves."""
+    """Roughly, in nanoseconds a lam. A factor is rebuilt often if the curvature or a ridge term moves."""
     steady = work.problem.loss.quadratic and not work.blocks.l2.rate.any()
     return work.size**2 * (1.5 if steady else 2 + work.size / 400)
 
