@@ -4,6 +4,7 @@ import numpy as np
 
 from riata.arrays import Array
 from riata.fast.groups import deflation, newton, sweeps
+from riata.fast.groups.axes import PrincipalAxes
 from riata.fast.groups.continuation import continued
 from riata.fast.groups.forms import Form, aligned
 from riata.fast.groups.layout import COEF, FACTORS, GRAM, PULL, TABLE, Penalty
@@ -13,7 +14,6 @@ from riata.fast.subproblem import Subproblem
 
 MOST_ROUNDS = 6
 LAST_SWEEP = 1.7  # a sweep leaves a residual this many times smaller than the one that it found
-STATS = [0, 0, 0, 0]
 
 
 class BlockDescent(Subproblem):
@@ -42,12 +42,13 @@ class BlockDescent(Subproblem):
         self.penalty = Penalty(
             starts, self.levels[0], blocks.l1.at(0), blocks.l2.at(0), blocks.lower, blocks.upper
         )
+        self.axes = PrincipalAxes(form, self.penalty)
         self.mixed = blocks.l1.rate.any() or blocks.l2.rate.any()
         self.stiffness, self.nearness = np.ones((2, len(starts) - 1))
         self.table, self.reached = np.zeros((TABLE, form.size)), np.inf
         self.state, self.signs = aligned(form.outputs, form.width), aligned(1, form.width)[0]
         self.signs[:] = 1
-        self.setup = 4 + form.size / form.outputs**2 / 30 * (form.kind == GRAM)
+        self.setup = 4 + (form.size / form.outputs**2 / 30 if form.kind == GRAM else 0)
 
     def solve(self, lams: Array, anchor: Array, gradient: Array, start: Array | None, tol: Array) -> Array:
         if self.form.size != self.work.size:
@@ -91,7 +92,6 @@ class BlockDescent(Subproblem):
             if ending == SLOW or not form.exact:
                 break
         self.failures += 1
-        STATS[2] += 1
         coef[:] = newton.minimise(form, penalty, anchor, gradient, guesses, per_scale)
 
     def _descend(self, penalty: Penalty, anchor: Array, gradient: Array, coef: Array, tol: float) -> int:
@@ -117,9 +117,11 @@ class BlockDescent(Subproblem):
         inverse = deflation.begin(penalty, form.factors, form.own, stiffness, table, lag, keep, nearness)
         signs[-FACTORS:], state[:, -FACTORS:] = -keep, lag / form.unit
         most = newton.worth_in_sweeps(form, self.failures)
-        ending, count = sweeps.descend(q, penalty, nearness, stiffness, table, state, signs, tol, moved, most)
-        STATS[0] += count
-        STATS[1] += 1
+        ending, count = sweeps.descend(
+            q, penalty, self.axes.arrays, nearness, stiffness, table, state, signs, tol, moved, most
+        )
+        if count > 4:
+            self.axes.update(stiffness, keep)
         deflation.finish(penalty, form.factors, table, state[:, -FACTORS:] @ (form.unit * inverse), coef)
         if form.shift is not None:
             coef[:K] += form.shift @ coef.reshape(-1, K)

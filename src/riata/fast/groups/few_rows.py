@@ -18,7 +18,6 @@ from riata.problem import Problem
 MOST_ROWS = 100
 MOST_STEPS = 15
 MOST_FAILURES = 3
-STATS = [0, 0]
 
 
 def has_few_rows(problem: Problem) -> bool:
@@ -42,7 +41,6 @@ class FewRows(Newton):
             if (coefs := _Conditions(work).follow(lams, targets, known)) is not None:
                 return coefs
             self.failures += 1
-            STATS[1] += 1
         return super().solve(lams, targets, known)
 
 
@@ -97,7 +95,6 @@ class _Conditions:
             off = np.concatenate([balance / self.work.norms[self.free], (pull - weight) / self.norms[live]])
             if np.abs(off).max(initial=0) + np.sqrt(bent[-1] ** 2 @ (1 / loss.row_weights)) <= tol:
                 return r
-            STATS[0] += 1
 
             # With W the curvature and K = sum s_g K_g, r moves by -(I + W K)^-1 W (B'step - excess).
             K = (unknowns[free:] @ kernels.reshape(len(live), n * n)).reshape(n, n)

@@ -15,7 +15,7 @@ from riata.losses.curvature import Curvature, Diagonal, Softmax
 from riata.penalties.grouping import flat_index
 
 MOST_GRAM = 5_000  # columns
-MOST_GRAM_OF_SPARSE = 1_000  # columns, however few their entries
+SPARSE_COST = 10  # of a sparse entry in a sweep, in entries of a Gram matrix
 MOST_ROOTED = 2_000  # rows, for the square root of a curvature that is not diagonal
 LANES = 32  # rows are padded to a multiple of this, so that loops have no remainder
 
@@ -90,10 +90,12 @@ class Form:
         """The kind of form, and the outputs that each of its columns carries."""
         work, store, (n, width) = self.work, self.work.store, self.weights.shape
         whole = np.array_equal(work.column * width + work.output, flat_index(self.order, width))
-        shared = whole and isinstance(self.curvature, Diagonal) and (self.weights == self.weights[:, :1]).all()
+        shared = (
+            whole and isinstance(self.curvature, Diagonal) and (self.weights == self.weights[:, :1]).all()
+        )
         count, most = len(store) if shared else work.size, MOST_GRAM
         if isinstance(store, SparseStore) and isinstance(self.curvature, Diagonal | Softmax):
-            most = min(most, max(MOST_GRAM_OF_SPARSE, int(np.sqrt(10 * store.values.nnz))))
+            most = min(most, int(np.sqrt(SPARSE_COST * store.values.nnz))) if shared else 0
         if work.rows is not None and count > min(n, most) and (shared or (width == 1 and n <= MOST_ROOTED)):
             return ROWS, width
         if count <= most or not whole or (work.rows is None and not isinstance(store, SparseStore)):
@@ -114,8 +116,10 @@ class Form:
     def _root(self) -> Array:
         if isinstance(self.curvature, Diagonal):
             return np.sqrt(self.weights[:, 0])
-        values, vectors = np.linalg.eigh(self.curvature.apply(np.eye(len(self.weights))))
-        return vectors * np.sqrt(np.maximum(values, 0))
+        matrix = self.curvature.apply(np.eye(len(self.weights)))
+        return np.linalg.cholesky(
+            matrix + np.diag(1e-12 * self.weights[:, 0] + 1e-14 * self.weights.max() + 1e-300)
+        )
 
     def times(self, change: Array) -> Array:
         """H e, for one change e."""
@@ -127,7 +131,9 @@ class Form:
         used = len(self.weights) if self.kind == ROWS else count
         self.width = -(-(used + FACTORS) // LANES) * LANES
         if not held or len(self.buffer) < count:  # pages that are never touched cost nothing
-            self.buffer: Array = aligned(min(8 * count, work.problem.size + 1) if self.kind == ROWS else count, self.width)
+            self.buffer: Array = aligned(
+                min(8 * count, work.problem.size + 1) if self.kind == ROWS else count, self.width
+            )
             held, self.squares = 0, np.zeros(0)
         matrix = self.buffer[:count]
         body, new = matrix[:, :used], matrix[held:, :used]
@@ -157,7 +163,9 @@ class Form:
         blocks, sizes = self.work.blocks, self.diagonal.copy()
 
         def through(directions: Array) -> Array:
-            return directions.astype(np.float32) @ body if self.kind == ROWS else directions.astype(np.float32)
+            return (
+                directions.astype(np.float32) @ body if self.kind == ROWS else directions.astype(np.float32)
+            )
 
         # Columns count by their size within their group, since the penalty holds the small ones still.
         if blocks.has_groups:
@@ -177,12 +185,12 @@ class Form:
         if isinstance(work.store, SparseStore) and work.n_intercepts:
             self.shift = work.store.shift[self.order]
         z, n = stored[:, self.order], len(self.weights)
-        d, v, stiffness = self.weights, np.zeros((n, 0)), work.problem.null.stiffness
+        d, v, stiffness = self.weights, np.zeros(self.weights.shape), work.problem.null.stiffness
         if isinstance(curvature, Softmax):
             v = curvature.probabilities * np.sqrt(curvature.weights)[:, None]
-        self.diagonal = (z.power(2).T @ (d - v**2 if v.size else d)).ravel()
+        self.diagonal = (z.power(2).T @ (d - v**2)).ravel()
         data = z.data * np.repeat(np.sqrt(stiffness) / self.scale, np.diff(z.indptr))
-        values = (data, d.T / stiffness, v.T / np.sqrt(stiffness))
+        values = (data, d / stiffness, v / np.sqrt(stiffness))
         arrays = (
             z.indptr.astype(np.uint64),
             z.indices.astype(np.uint32),

@@ -10,7 +10,7 @@ FACTORS = 8  # the common factors that are deflated: the columns of A
 # The rows of a descent's table, which has a column for each coordinate. PULL is minus the gradient where the
 # state is zero, METRIC the diagonal of H as the sweeps see it, and GIVE how far b yields to a unit gradient.
 COEF, PULL, METRIC, GIVE, STEP, SCRATCH = range(6)
-TABLE = SCRATCH + 4
+TABLE = SCRATCH + 5
 
 
 class Quadratic(NamedTuple):
@@ -19,7 +19,7 @@ class Quadratic(NamedTuple):
     ROWS: H = Z'Z; row j of `matrix` is column j of Z, and the state is -Z e.
     GRAM: row j of `matrix` is that of H, and the state is -H e.
     In both, that row ends with A's, and the state with the lag (see `deflation`).
-    SPARSE: H = Z' W Z, where row i of W is diag(d_i) - v_i v_i'. The state is -W Z e.
+    SPARSE: H = Z' W Z, where row i of W is diag(d_i) - v_i v_i'. The state is -W Z e, laid out (width, K).
     Column j is held divided by scale[j], and the state by `unit`, to keep float32 in range.
     """
 
@@ -46,3 +46,10 @@ class Penalty(NamedTuple):
     l2: Array
     lower: Array
     upper: Array
+
+
+class Axes(NamedTuple):
+    """From values[places[g]] on stand block g's principal curvatures, then its axes; -1 if it has none."""
+
+    places: Array
+    values: Array

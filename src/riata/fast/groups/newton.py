@@ -20,7 +20,6 @@ from riata.penalties.group import norms_of_runs
 MOST_STEPS = 100
 LEAST_SWEEPS = 60
 FIRST_DAMPING, LEAST_DAMPING = 1e-2, 1e-10  # m, as a share of the diagonal of H
-STATS = [0]
 
 
 def worth_in_sweeps(form: Form, failures: int) -> int:
@@ -62,7 +61,6 @@ def minimise(
             v, slope = coef, slope + unsolved
             coef = _prox(penalty, metric * centre - slope, metric)
             unsolved = form.times(coef - v)
-        STATS[0] += 1
         step = coef - v - NewtonSystem(form, penalty, coef, metric).solve(coef - v, unsolved)
         bent = form.times(step)
         length = _line_search(penalty, metric, metric * centre - slope, v, step, bent, bent @ (v - coef))

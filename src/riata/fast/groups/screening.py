@@ -70,7 +70,9 @@ class GroupScreen(Screen):
 
 
 @vector_kernel
-def _longest_excess(products: Array, places: Array, starts: Array, floors: Array, weights: Array, out: Array) -> None:
+def _longest_excess(
+    products: Array, places: Array, starts: Array, floors: Array, weights: Array, out: Array
+) -> None:
     """For each group of finite weight, the largest ||(|products| - floors)_+|| over the rows; NaN is kept."""
     for row in range(len(products)):
         for g in range(len(weights)):

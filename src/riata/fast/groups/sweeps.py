@@ -10,13 +10,13 @@ from riata.compiled import leaf_kernel, vector_kernel
 from riata.fast.groups.layout import (
     COEF,
     FACTORS,
-    GRAM,
     METRIC,
     PULL,
     ROWS,
     SCRATCH,
     SPARSE,
     STEP,
+    Axes,
     Penalty,
     Quadratic,
 )
@@ -32,6 +32,8 @@ DEPTH = 6  # of Anderson's memory
 @leaf_kernel
 def gather(q: Quadratic, state: Array, first: int, out: Array) -> None:
     """Set `out` to -H e, for as many columns from `first` on as it has room for."""
+    if q.kind == SPARSE:
+        return _gather_sparse(q, state.reshape(-1, len(state)), first, out)
     (K, width), x = state.shape, q.matrix
     j, last = first, first + len(out) // K - 1
     while q.kind == ROWS and j < last:  # four columns share each load of the state
@@ -52,22 +54,21 @@ def gather(q: Quadratic, state: Array, first: int, out: Array) -> None:
             if q.kind == ROWS:
                 for i in range(width):
                     total += x[column, i] * state[k, i]
-            elif q.kind == GRAM:
+            else:
                 total, tail = state[k, column], np.uintp(width - FACTORS)
                 for f in range(FACTORS):
                     total += x[column, tail + np.uintp(f)] * state[k, tail + np.uintp(f)]
-            else:
-                for t in range(q.indptr[column], q.indptr[column + 1]):
-                    total += q.data[t] * state[k, q.indices[t]]
             out[(column - first) * K + k] = total * q.scale[column] * q.unit
 
 
 @leaf_kernel
 def scatter(q: Quadratic, state: Array, signs: Array, first: int, step: Array) -> None:
     """Bring the state up to date with a step in the columns from `first` on. `signs` is 1 but for the lag."""
+    if q.kind == SPARSE:
+        return _scatter_sparse(q, state.reshape(-1, len(state)), first, step)
     (K, width), x, per_unit = state.shape, q.matrix, 1 / q.unit
     j, last = first, first + len(step) // K - 1
-    while q.kind != SPARSE and j < last:
+    while j < last:
         j1, j2, j3 = j + 1, min(j + 2, last), min(j + 3, last)
         for k in range(K):
             s0 = np.float32(step[(j - first) * K + k] * q.scale[j] * per_unit)
@@ -81,15 +82,46 @@ def scatter(q: Quadratic, state: Array, signs: Array, first: int, step: Array) -
     for column in range(j, last + 1):
         for k in range(K):
             s0 = np.float32(step[(column - first) * K + k] * q.scale[column] * per_unit)
-            if s0 and q.kind != SPARSE:
-                for i in range(width):
-                    state[k, i] -= signs[i] * s0 * x[column, i]
-            elif s0:
-                for t in range(q.indptr[column], q.indptr[column + 1]):
-                    row = q.indices[t]
-                    state[k, row] -= s0 * q.data[t] * q.d[k, row]
-                    for other in range(len(q.v)):
-                        state[other, row] += s0 * q.data[t] * q.v[k, row] * q.v[other, row]
+            for i in range(width if s0 else 0):
+                state[k, i] -= signs[i] * s0 * x[column, i]
+
+
+@leaf_kernel
+def _gather_sparse(q: Quadratic, state: Array, first: int, out: Array) -> None:
+    K = state.shape[1]
+    for c in range(len(out) // K):
+        own, j = out[c * K : c * K + K], first + c
+        factor, total = q.scale[j] * q.unit, np.float32(0)
+        if K == 1:
+            for t in range(q.indptr[j], q.indptr[j + 1]):
+                total += q.data[t] * state[q.indices[t], 0]
+        for k in range(K):
+            own[k] = factor * total
+        if K > 1:
+            for t in range(q.indptr[j], q.indptr[j + 1]):
+                row, entry = q.indices[t], factor * q.data[t]
+                for k in range(K):
+                    own[k] += entry * state[row, k]
+
+
+@leaf_kernel
+def _scatter_sparse(q: Quadratic, state: Array, first: int, step: Array) -> None:
+    K = state.shape[1]
+    for c in range(len(step) // K):
+        own, j = step[c * K : c * K + K], first + c
+        factor, moves = q.scale[j] / q.unit, False
+        for k in range(K):
+            moves |= own[k] != 0
+        if moves and K == 1:
+            for t in range(q.indptr[j], q.indptr[j + 1]):
+                state[q.indices[t], 0] -= factor * own[0] * q.data[t] * q.d[q.indices[t], 0]
+        elif moves:
+            for t in range(q.indptr[j], q.indptr[j + 1]):
+                row, entry, shared = q.indices[t], factor * q.data[t], 0.0
+                for k in range(K):
+                    shared += q.v[row, k] * own[k]
+                for k in range(K):
+                    state[row, k] -= entry * (q.d[row, k] * own[k] - shared * q.v[row, k])
 
 
 @leaf_kernel
@@ -138,6 +170,7 @@ def prox_all(penalty: Penalty, target: Array, metric: Array, out: Array) -> None
 def descend(
     q: Quadratic,
     penalty: Penalty,
+    axes: Axes,
     nearness: Array,
     stiffness: Array,
     table: Array,
@@ -166,7 +199,7 @@ def descend(
         for g in range(len(nearness)):
             # A block that has never moved is looked at less and less often.
             if nearness[g] == np.inf or (nearness[g] > SWEPT and (count + 1) & (count + 2) == 0):
-                residual = _step(q, penalty, g, stiffness, table, state, signs, noise)
+                residual = _step(q, penalty, axes, g, stiffness, table, state, signs, noise)
                 if residual > 0:
                     nearness[g], removed = np.inf, max(removed, residual)
         floor = floor if count else max(floor, 10 * RESOLVED * removed)
@@ -203,6 +236,7 @@ def descend(
 def _step(
     q: Quadratic,
     penalty: Penalty,
+    axes: Axes,
     g: int,
     stiffness: Array,
     table: Array,
@@ -212,40 +246,48 @@ def _step(
 ) -> float:
     """A proximal step on block g. Returns the largest residual removed, over its column's scale.
 
-    The block steps as if its Hessian were stiffness[g] times its diagonal. A step above `noise` that meets
-    far more curvature is followed by another, stiffer.
+    The block steps as if its Hessian were stiffness[g] times its diagonal, along its own axes if it has them.
+    A step above `noise` that meets far more curvature is followed by another, stiffer.
     """
-    K, first, removed = len(state), np.uintp(penalty.starts[g]), 0.0
-    size, column = penalty.starts[g + 1] - penalty.starts[g], penalty.starts[g] // K
-    seen, target, metric, new = (
-        table[SCRATCH, :size],
-        table[SCRATCH + 1, :size],
-        table[SCRATCH + 2, :size],
-        table[SCRATCH + 3, :size],
+    K, first, last, place = len(state), penalty.starts[g], penalty.starts[g + 1], axes.places[g]
+    size, column, removed = last - first, first // K, 0.0
+    b, pull, step, l2 = (
+        table[COEF, first:last],
+        table[PULL, first:last],
+        table[STEP, first:last],
+        penalty.l2[first:last],
     )
-    step = table[STEP, penalty.starts[g] : penalty.starts[g + 1]]
+    seen, target = table[SCRATCH, :size], table[SCRATCH + 1, :size]
+    metric, new, now = table[SCRATCH + 2, :size], table[SCRATCH + 3, :size], table[SCRATCH + 4, :size]
+    diagonal = table[METRIC, first:last] if place < 0 else axes.values[place : place + size]
     while True:
         gather(q, state, column, seen)
         for i in range(size):
-            j = first + np.uintp(i)
-            metric[i] = stiffness[g] * table[METRIC, j]
-            target[i] = metric[i] * table[COEF, j] + table[PULL, j] + seen[i]
+            metric[i], target[i], now[i] = stiffness[g] * diagonal[i], pull[i] + seen[i], b[i]
+        if place >= 0:
+            _rotate(axes.values[place + size :], target, new, False)
+            _rotate(axes.values[place + size :], now, new, False)
+        for i in range(size):
+            target[i] += metric[i] * now[i]
         prox(penalty, g, target, metric, new)
         assumed = 0.0
         for i in range(size):
-            j = first + np.uintp(i)
-            step[i], table[COEF, j] = new[i] - table[COEF, j], new[i]
-            assumed += metric[i] * step[i] ** 2
-            target[i] = abs((metric[i] + penalty.l2[j]) * step[i])
+            assumed += metric[i] * (new[i] - now[i]) ** 2
+            target[i] = (metric[i] + l2[i]) * (new[i] - now[i])
+        if place >= 0:
+            _rotate(axes.values[place + size :], target, now, True)
+            _rotate(axes.values[place + size :], new, now, True)
+        for i in range(size):
+            step[i], b[i] = new[i] - b[i], new[i]
         if assumed == 0:
             return removed
         for c in range(size // K):
             largest = 0.0
             for k in range(K):
-                largest = max(largest, target[np.uintp(c * K + k)])
+                largest = max(largest, abs(target[np.uintp(c * K + k)]))
             removed = max(removed, largest / q.scale[column + c])
         scatter(q, state, signs, column, step)
-        if size == K or not removed > noise:
+        if size == (1 if q.kind == SPARSE else K) or not removed > noise:
             return removed
         gather(q, state, column, new)
         met = 0.0
@@ -254,6 +296,18 @@ def _step(
         if not met > 1.5 * assumed or stiffness[g] >= size:
             return removed
         stiffness[g] = min(stiffness[g] * met / assumed, size)
+
+
+@leaf_kernel
+def _rotate(axes: Array, vector: Array, scratch: Array, back: bool) -> None:
+    """Replace `vector` by its components along the axes, or turn those `back`."""
+    size = np.uintp(len(vector))
+    for i in range(size):
+        scratch[i] = 0.0
+        for j in range(size):
+            scratch[i] += axes[j * size + i if back else i * size + j] * vector[j]
+    for i in range(size):
+        vector[i] = scratch[i]
 
 
 @leaf_kernel
@@ -276,8 +330,8 @@ def _record(
     for f in range(FACTORS):
         keep = -signs[tail + f]
         for k in range(len(state)):
-            steps[slot, size + k * FACTORS + f] = state[k, tail + f] * unit * np.sqrt(1 - keep)
-            state[k, tail + f] *= keep
+            steps[slot, size + k * FACTORS + f] = state[k, tail + f] * unit * np.sqrt(1 - keep) * (keep > 0)
+            state[k, tail + f] *= keep or 1
     for other in range(min(held + 1, DEPTH)):
         total = 0.0
         for i in range(steps.shape[1]):
