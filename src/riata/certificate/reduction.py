@@ -12,7 +12,6 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import scipy.sparse as sp
 
-from riata.arrays import Array
 from riata.certificate.base import Certifier, Rows
 from riata.certificate.separable import Separable
 from riata.design.columns import Columns
@@ -63,7 +62,7 @@ class _Coefficients(Sequence[Any]):
     def __len__(self) -> int:
         return len(self.solutions)
 
-    def __getitem__(self, i: Any) -> Array:
+    def __getitem__(self, i: Any) -> Any:
         return self.solutions.point(range(len(self))[i]).coef
 
 

@@ -54,9 +54,9 @@ def begin(
     strength, explained = np.zeros((FACTORS, FACTORS)), np.zeros((K, FACTORS))
     for g in range(len(stiffness)):
         squares = 0.0
-        for i in range(np.uintp(starts[g]), np.uintp(starts[g + 1])):
-            squares += table[COEF, i] ** 2
-            table[GIVE, i] = 0.0
+        for member in range(np.uintp(starts[g]), np.uintp(starts[g + 1])):
+            squares += table[COEF, member] ** 2
+            table[GIVE, member] = 0.0
         nearness[g] = np.inf if squares or not penalty.weights[g] else 0.0
         stiffness[g], bend = max(0.95 * stiffness[g], 1.0), penalty.weights[g] / np.sqrt(squares)
         for j in range(starts[g] // K, starts[g + 1] // K if squares else 0):

@@ -46,9 +46,11 @@ class SharedHessian(Hessian):
 class Form:
     """H on a working set, by columns that each carry `outputs` coordinates.
 
-    If all outputs share their curvature, H = G kron I and only G is held. `hessian` gives products in float64,
+    If all outputs share their curvature, H = G kron I and only G is held. `hessian` gives exact products,
     and `quadratic` is what the sweeps read.
     """
+
+    diagonal: Array
 
     def __init__(self, hessian: Hessian) -> None:
         self.given, self.work, self.curvature = hessian, hessian.work, hessian.curvature
@@ -150,7 +152,7 @@ class Form:
                 self.hessian = Hessian(work, self.curvature)
             np.multiply((self.rough.matrix if rough else self.gram) / scale, 1 / scale[:, None], out=body)
             self.squares = body.diagonal().astype(float)
-        self.diagonal: Array = np.repeat(self.squares * scale**2, self.outputs)
+        self.diagonal = np.repeat(self.squares * scale**2, self.outputs)
         self.quadratic = Quadratic(self.kind, matrix, *_NOT_SPARSE, scale, self.unit)
 
         if count >= 2 * self.probed:
@@ -181,20 +183,18 @@ class Form:
         A curvature that is neither diagonal nor the multinomial's is replaced by the diagonal that bounds it.
         """
         work, curvature = self.work, self.curvature
-        stored = work.store.values if isinstance(work.store, SparseStore) else sp.csc_array(work.rows.T)
+        stored = (
+            work.store.values if isinstance(work.store, SparseStore) else sp.csc_array(work.rows).T.tocsc()
+        )
         if isinstance(work.store, SparseStore) and work.n_intercepts:
             self.shift = work.store.shift[self.order]
         z, n = stored[:, self.order], len(self.weights)
-        d, v, stiffness = self.weights, np.zeros(self.weights.shape), work.problem.null.stiffness
+        d, v, stiffness = self.weights, np.zeros_like(self.weights), work.problem.null.stiffness
         if isinstance(curvature, Softmax):
             v = curvature.probabilities * np.sqrt(curvature.weights)[:, None]
         self.diagonal = (z.power(2).T @ (d - v**2)).ravel()
         data = z.data * np.repeat(np.sqrt(stiffness) / self.scale, np.diff(z.indptr))
-        values = (data, d / stiffness, v / np.sqrt(stiffness))
-        arrays = (
-            z.indptr.astype(np.uint64),
-            z.indices.astype(np.uint32),
-            *(a.astype(np.float32, "C") for a in values),
-        )
-        self.quadratic = Quadratic(SPARSE, _NO_VALUES, *arrays, self.scale, self.unit)
+        data, d, v = (a.astype(np.float32, "C") for a in (data, d / stiffness, v / np.sqrt(stiffness)))
+        indptr, indices = z.indptr.astype(np.uint64), z.indices.astype(np.uint32)
+        self.quadratic = Quadratic(SPARSE, _NO_VALUES, indptr, indices, data, d, v, self.scale, self.unit)
         self.width = n + FACTORS

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from riata.arrays import Array
+from riata.arrays import EPS, Array
 from riata.fast.groups.forms import Form
 from riata.fast.groups.layout import SPARSE, Penalty
 from riata.fast.groups.sweeps import prox_all
@@ -46,21 +46,28 @@ def minimise(
     )
     scale, damping, centre, tries = np.repeat(form.scale, form.outputs), FIRST_DAMPING, v, 0
     best, least = centre, np.inf
-    for _ in range(MOST_STEPS):
-        metric = damping * form.diagonal
+
+    def trial(centre: Array, metric: Array) -> tuple[Array, Array, Array]:
+        """b(v), and the two parts of the residual there: H (b - v) - m (b - c)."""
         coef = _prox(penalty, metric * centre - slope, metric)
-        # The residual at b is H (b - v) - m (b - c).
-        unsolved, held_back = form.times(coef - v), metric * (coef - centre)
-        if (residual := np.abs((unsolved - held_back) / scale).max()) < least:
-            best, least = coef, residual
-        if residual <= tol:
+        return coef, form.times(coef - v), metric * (coef - centre)
+
+    def size(gradient: Array) -> float:
+        return float(np.abs(gradient / scale).max())
+
+    for _step in range(MOST_STEPS):
+        # A small m magnifies rounding in b(v), so a plain step from v may be the better answer.
+        for coef, unsolved, held_back in (trial(v, form.diagonal), trial(centre, damping * form.diagonal)):
+            if (residual := size(unsolved - held_back)) < least:
+                best, least = coef, residual
+        if least <= tol:
             break
-        if np.abs(unsolved / scale).max() <= np.abs(held_back / scale).max():
-            centre, damping, tries = coef, max(damping / (30 if tries < 3 else 4), LEAST_DAMPING), 0
-            metric = damping * form.diagonal
-            v, slope = coef, slope + unsolved
-            coef = _prox(penalty, metric * centre - slope, metric)
-            unsolved = form.times(coef - v)
+        if size(unsolved) <= size(held_back) + 100 * EPS * size(slope) / damping:
+            lowest = max(LEAST_DAMPING, 1e-13 * np.sqrt(size(slope) / tol))  # or rounding would exceed tol
+            damping, tries = max(damping / (30 if tries < 3 else 4), min(lowest, damping)), 0
+            centre, v, slope = coef, coef, slope + unsolved
+            coef, unsolved, _ = trial(centre, damping * form.diagonal)
+        metric = damping * form.diagonal
         step = coef - v - NewtonSystem(form, penalty, coef, metric).solve(coef - v, unsolved)
         bent = form.times(step)
         length = _line_search(penalty, metric, metric * centre - slope, v, step, bent, bent @ (v - coef))
@@ -84,7 +91,7 @@ def _line_search(
         return 0.0
     low, high, length = (0.0, initial), (1.0, np.inf), 1.0
     for _ in range(30):
-        slope = bent @ (v + length * step - _prox(penalty, target - length * bent, metric))
+        slope = float(bent @ (v + length * step - _prox(penalty, target - length * bent, metric)))
         if abs(slope) <= -0.2 * initial or (length == 1 and slope < 0):
             return length
         low, high = ((length, slope), high) if slope < 0 else (low, (length, slope))

@@ -3,6 +3,8 @@
 Products with H are in float32. They act on changes in b, never on b, so their error falls with the step.
 """
 
+from typing import Any
+
 import numpy as np
 
 from riata.arrays import Array
@@ -192,7 +194,8 @@ def descend(
     index = index[:size]
     coefs, states = np.empty((DEPTH + 1, size)), np.empty((DEPTH, state.size), np.float32)
     steps, products = np.empty((DEPTH, size + K * FACTORS)), np.empty((2 * DEPTH, DEPTH + 1))
-    held, least, floor = np.intp(0), np.inf, RESOLVED * moved
+    held: Any = np.intp(0)  # a literal would compile each callee twice
+    least, floor = np.inf, RESOLVED * moved
     before = length = np.inf  # the squared lengths of the last two steps
     for count in range(most):
         removed, noise = 0.0, max(tol, floor) if held == 0 or length > 0.5 * before else np.inf
@@ -265,8 +268,8 @@ def _step(
         for i in range(size):
             metric[i], target[i], now[i] = stiffness[g] * diagonal[i], pull[i] + seen[i], b[i]
         if place >= 0:
-            _rotate(axes.values[place + size :], target, new, False)
-            _rotate(axes.values[place + size :], now, new, False)
+            _rotate(axes.values[place + size :], target, new, np.False_)
+            _rotate(axes.values[place + size :], now, new, np.False_)
         for i in range(size):
             target[i] += metric[i] * now[i]
         prox(penalty, g, target, metric, new)
@@ -275,8 +278,8 @@ def _step(
             assumed += metric[i] * (new[i] - now[i]) ** 2
             target[i] = (metric[i] + l2[i]) * (new[i] - now[i])
         if place >= 0:
-            _rotate(axes.values[place + size :], target, now, True)
-            _rotate(axes.values[place + size :], new, now, True)
+            _rotate(axes.values[place + size :], target, now, np.True_)
+            _rotate(axes.values[place + size :], new, now, np.True_)
         for i in range(size):
             step[i], b[i] = new[i] - b[i], new[i]
         if assumed == 0:
@@ -299,7 +302,7 @@ def _step(
 
 
 @leaf_kernel
-def _rotate(axes: Array, vector: Array, scratch: Array, back: bool) -> None:
+def _rotate(axes: Array, vector: Array, scratch: Array, back: np.bool_) -> None:
     """Replace `vector` by its components along the axes, or turn those `back`."""
     size = np.uintp(len(vector))
     for i in range(size):
