@@ -3,11 +3,11 @@
 from functools import cached_property
 
 import numpy as np
-import scipy.sparse as sp
 
 from riata.arrays import Array, Sparse, frozen
 from riata.compiled import kernel
 from riata.design.base import Design, reaching
+from riata.design.sparse_loops import line_products, weighted_gram
 
 
 class Compressed(Design):
@@ -39,7 +39,7 @@ class Compressed(Design):
         index = np.flatnonzero(
             ~(self._l1_norms * np.abs(basis if mixing is None else mixing @ basis).max() < floors)
         )
-        kept, products = reaching((self.values[:, index].T @ basis.T).T, mixing, floors[index])
+        kept, products = reaching(line_products(self.values, basis, index), mixing, floors[index])
         return index[kept], products
 
     @cached_property
@@ -50,7 +50,7 @@ class Compressed(Design):
         chosen = self.values[:, index]
         # (X - 1c')' W (X - 1c') = X'WX - s c' - c s', with s = X'w - c sum(w) / 2
         cross = np.outer(chosen.T @ weights - centre * weights.sum() / 2, centre)
-        return (chosen.T @ (sp.diags_array(weights) @ chosen)).toarray() - cross - cross.T
+        return weighted_gram(chosen.tocsr(), weights) - cross - cross.T
 
     def moments(self, weights: Array) -> tuple[Array, Array]:
         mean, deviation = np.zeros((2, self.shape[1]))

@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from riata.arrays import Array
 from riata.design.base import Design
 from riata.design.loops import bundled_product
+from riata.design.sparse_loops import line_products, weighted_gram
 
 MOST_COPIED = 30_000_000  # entries of a dense X
 CHUNK = 1_000_000  # entries weighted at a time for a Gram matrix
@@ -55,7 +56,7 @@ class DenseStore(Store):
         held, (n, p) = len(self), self.design.shape
         super().append(columns)
         if len(self) > len(self._buffer):
-            self._buffer = np.empty((room(len(self), min(p + 1, MOST_COPIED // n)), n))
+            self._buffer = np.empty((room(max(len(self), min(n, p) // 6), min(p + 1, MOST_COPIED // n)), n))
             self._buffer[:held] = self.rows
         self.rows = self._buffer[: len(self)]
         self.rows[held:] = self.design.columns(columns).T
@@ -102,19 +103,22 @@ class SparseStore(Store):
     def append(self, columns: Array) -> None:
         super().append(columns)
         values, shift = self.design.sparse_columns(columns)
+        values.sort_indices()
         self.values = sp.hstack([self.values, values], format="csc")
         self.shift = np.concatenate([self.shift, shift])
+        self.by_row = self.values.tocsr()
 
     def forward(self, coefs: Array, rough: bool) -> Array:
-        return (self.values @ coefs.T - coefs @ self.shift).T
+        return line_products(self.by_row, coefs) - (coefs @ self.shift)[:, None]
 
     def backward(self, residuals: Array, rough: bool) -> Array:
-        return (self.values.T @ residuals.T).T - residuals.sum(axis=1, keepdims=True) * self.shift
+        return line_products(self.values, residuals) - residuals.sum(axis=1, keepdims=True) * self.shift
 
     def gram(self, weights: Array, first: int, rough: bool) -> Array:
         sums, shift = self.values.T @ weights - self.shift * weights.sum() / 2, self.shift
-        product = (self.values[:, first:].T @ (sp.diags_array(weights) @ self.values)).toarray()
-        return product - np.outer(sums[first:], shift) - np.outer(shift[first:], sums)
+        product = weighted_gram(self.by_row, weights, first)
+        product -= np.column_stack([sums, shift])[first:] @ np.array([shift, sums])
+        return product
 
 
 class InPlaceStore(Store):
