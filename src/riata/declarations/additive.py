@@ -196,6 +196,8 @@ class Additive(Declaration):
         """A kernel norm smooths as well as selects, and more data can support a much smaller lam."""
         if isinstance(self.family, Splines) or self.family.smoothness == 0:
             return super().min_ratio()
+        if len(self.problem.loss) <= len(self.names):
+            return 1e-2
         return float(np.clip(0.4 / self.components.most_values, 1e-5, 1e-3))
 
     def selected(self, solutions: Solutions) -> tuple[list[str], Array]:

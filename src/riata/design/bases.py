@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 from scipy.interpolate import BSpline, CubicSpline
-from scipy.linalg import solve_triangular
+from scipy.linalg import lapack
 
 from riata.arrays import Array
 from riata.design.kernels import Kernel, evaluate, pivoted_cholesky, semidefinite
@@ -78,7 +78,7 @@ def kernel_basis(values: Array, shares: Array, kernel: Kernel | str, sigma: floa
         gram = kernel(candidates, candidates)
     else:
         gram = semidefinite(evaluate(kernel, candidates, candidates))
-    factor, pivots = pivoted_cholesky(gram, 1e-13 if rank else 1e-12)
+    factor, pivots = pivoted_cholesky(gram, SMALLEST)
     pivots = pivots[:rank]
     if not len(pivots):
         return NOTHING
@@ -91,7 +91,7 @@ def kernel_basis(values: Array, shares: Array, kernel: Kernel | str, sigma: floa
         raw = partial(evaluate, kernel, right=candidates[pivots])
     # The features K(x, landmarks) L^-T are orthonormal in the kernel's norm.
     factor = factor[:, : len(pivots)]
-    whitening = solve_triangular(factor[pivots], np.eye(len(pivots)), lower=True, check_finite=False).T
+    whitening = lapack.dtrtri(factor[pivots], lower=True)[0].T
     features = factor if len(candidates) == len(values) else raw(values) @ whitening
     centre = shares @ features
     spread = np.sqrt(shares)[:, None] * (features - centre)

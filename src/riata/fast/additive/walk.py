@@ -12,7 +12,10 @@ import numpy as np
 from scipy.linalg import lapack
 
 from riata.arrays import EPS, Array
+from riata.design.base import Design
 from riata.design.dense import Dense
+from riata.design.scaled import Scaled
+from riata.design.sparse import Compressed
 from riata.fast.additive.norms import Bends, Norms
 from riata.losses.curvature import Curvature
 from riata.penalties.grouping import flat_index
@@ -22,7 +25,7 @@ Judge = Callable[[Point, Array, Array], float]  # `kkt`, from the gradients in c
 
 MOST_STEPS = 200  # at one lam
 MOST_TURNS = 200  # of conjugate gradients
-MOST_LEADING = 1_200  # coefficients in the preconditioner
+MOST_LEADING = 1_500  # coefficients in the preconditioner
 LEAST_DAMPING = 1e-10
 TRAIL = 4  # solutions from which the next is guessed
 
@@ -75,8 +78,8 @@ class Walk:
         if not np.array_equal(moving, self.moving):
             self.moving, self.design, self.columns = moving, design, np.arange(design.shape[1])
             used = np.flatnonzero(moving[: problem.size : problem.width])
-            if 2 * len(used) < design.shape[1] and not design.sparse:
-                self.design, self.columns = Dense(design.columns(used)), used
+            if 2 * len(used) < design.shape[1]:
+                self.design, self.columns = _part(design, used), used
 
     def _forward(self, step: Array) -> Array:
         """The change in eta from a step in the moving entries."""
@@ -114,12 +117,12 @@ class Walk:
         unsettled = np.flatnonzero((wanted > 2 * held) | (held > 2 * wanted) | (everywhere & (held > 0)))
         for g in unsettled[np.argsort(-wanted[unsettled])].tolist():
             block, stiffness = slice(*norms.bounds[g]), self.stiffness
-            columns = self.problem.design.columns(np.arange(*norms.bounds[g] // width))
-            gradient[block] = (columns.T @ self.loss.gradient(self.eta)).ravel()
+            part = _part(self.problem.design, np.arange(*norms.bounds[g] // width))
+            gradient[block] = part.rmatmul(self.loss.gradient(self.eta).T).T.ravel()
             for _ in range(60):
                 x = norms.step(g, self.x, gradient, lam, stiffness)
                 change = (x[block] - self.x[block]).reshape(-1, *self.loss.outputs)
-                if self._accept(x, self.eta + columns @ change, lam):
+                if self._accept(x, self.eta + part.matmul(change.T).T, lam):
                     break
                 stiffness *= 3
         return len(unsettled) > 0
@@ -169,9 +172,8 @@ class Walk:
         # The loss's part is renewed once the turns that a fresh one might have saved have paid for it.
         if self.waste > 3 + len(self.leading) ** 2 / (20 * len(self.columns) * width + 1):
             swamped = np.where(self.moving, bends.diagonal / own, np.inf)[:-width:width]
-            most = int(
-                min((10 * n * len(self.columns) * width) ** (1 / 3) + 30, MOST_LEADING, 2e8 / n) / width
-            )
+            cheap = (10 * n * len(self.columns) * width) ** (1 / 3) + 30  # to factorise
+            most = int(min(cheap, MOST_LEADING, 5e7 / n) / width)
             chosen = np.sort(np.argsort(swamped)[: min(most, np.count_nonzero(swamped < np.inf))])
             self.gram = curvature.gram(np.column_stack([self.problem.design.columns(chosen), np.ones(n)]))
             self.leading, self.waste = flat_index(np.append(chosen, p), width), 0.0
@@ -188,3 +190,11 @@ class Walk:
             return result
 
         return precondition
+
+
+def _part(design: Design, index: Array) -> Design:
+    """A copy of those columns."""
+    if not design.sparse:
+        return Dense(design.columns(index))
+    stored, shift = design.sparse_columns(index)
+    return Scaled(Compressed(stored), shift, np.ones(len(index)))

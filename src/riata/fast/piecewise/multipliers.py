@@ -15,7 +15,7 @@ from riata.compiled import vector_kernel
 from riata.fast.piecewise.spaces import Space
 
 MOST_STEPS = 60  # of Newton's method for one anchor
-GROWTH = 10.0
+GROWTH = 4.0
 MOST_STIFFNESS = 1e9
 
 
@@ -46,8 +46,9 @@ def minimise(
         size = min(float(abs(u).sum()), 1.0) or 1.0  # on separable data u and the objective shrink with lam
         stiff = stiffness * size * widths
         side, u = _sides(anchor, stiff, excess, rows.below, rows.above)
-        settled = False
+        settled, steps = False, 0
         for _ in range(MOST_STEPS):
+            steps += 1
             curved = np.flatnonzero(side == 0)
             step, free_step = space.newton(u, w, lam, curved, stiff)
             flat = ~space.free[curved].any(axis=0)  # free columns that meet no curvature go by the gradient
@@ -68,7 +69,8 @@ def minimise(
                 break
         if settled and np.max(abs(u - anchor) / stiff) <= tol * rows.reach * np.clip(10 * size, 1e-4, 1):
             break
-        stiffness = min(stiffness * GROWTH, MOST_STIFFNESS) if settled else stiffness
+        if settled:  # a leap is safe only once rows have stopped changing sides
+            stiffness = min(stiffness * (GROWTH if steps > 1 else 100.0), MOST_STIFFNESS)
     return State(w, free, u)
 
 

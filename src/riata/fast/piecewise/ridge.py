@@ -17,6 +17,7 @@ from riata.penalties.kernel import kernel_norm
 from riata.problem import Point, Problem
 from riata.solver import Settings, Solutions, Solver
 
+WARM = 100.0  # the stiffness to start with, from the solution at a nearby lam
 MOST_GRAM = 5_000  # rows of a wide X that is replaced by X X'
 
 
@@ -95,7 +96,7 @@ class Machine:
                 self.state = swept
             if converged and (outcome := self._judged(self._point(lam)))[1] <= tol:
                 return outcome
-        stiffness, most = 100.0 if near else 1.0, self.settings.max_iter
+        stiffness, most = WARM if near else 1.0, self.settings.max_iter
         for _ in range(1 if most else 3):
             self.state = minimise(
                 self.space, self.rows, strength, self.state, stiffness, tol / 1e3, most or 30

@@ -90,7 +90,8 @@ class ColumnSpace(Space):
             step = -solve_definite(hessian, np.concatenate([gradient, u @ self.free]))
             return step[:p], step[p:]
         if len(rows) <= MOST_DIRECT:
-            solve = _direct(self._products(rows), lam, stiffness[rows])
+            quick = isinstance(band, np.ndarray) and len(rows) * band.size < 1e8
+            solve = _direct(band @ band.T if quick else self._products(rows), lam, stiffness[rows])
         else:
             solve = partial(_iterative, band, lam, stiffness[rows])
         change, free_step = self._eliminate(solve, u, band @ gradient / -lam, rows)
