@@ -132,7 +132,7 @@ class Machine:
 def _centred(gram: Array, intercept: bool) -> tuple[Array, Array]:
     """A kernel matrix that is nearly constant, centred; and the change in the intercept for each c_i."""
     means = gram.mean(axis=0)
-    if not intercept or gram.diagonal().mean() > (1 + 1e-4) * means.mean():
+    if not intercept or gram.diagonal().mean() > 1.1 * means.mean():
         return gram, np.zeros(len(gram))
     centred = gram - means - (means - means.mean())[:, None]
     centred.flat[:: len(gram) + 1] += 2 * EPS * means.mean() * np.sqrt(len(gram))  # outweighs its rounding
