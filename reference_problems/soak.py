@@ -107,14 +107,16 @@ def wrong(model: Example, fit: ri.Fit) -> str | None:
 
 def way_downhill(model: Example, fit: ri.Fit) -> str | None:
     """At a stationary point no small step lowers the objective in proportion to its length."""
-    problem, point, step = model.declaration.problem, fit.point, 1e-5
+    problem, point = model.declaration.problem, fit.point
+    step = min(1e-5, 1e-3 * fit.lam * problem.norms.min())  # SCAD and MCP bend within a few lam of zero
     if any(term.is_constraint for term in problem.coupled):
         return None
     axes = np.eye(problem.size) / problem.flat_norms
     for way in [*axes, point.coef / (np.abs(point.coef * problem.flat_norms).max() or 1.0)]:
         for sign in (step, -step):
             coef = np.clip(point.coef + sign * way, problem.blocks.lower, problem.blocks.upper)
-            slope = (fit.objective - problem.objective(replace(point, coef=coef))) / step
+            fall = fit.objective - problem.objective(replace(point, coef=coef))
+            slope = (fall - 1e-12 * (1 + abs(fit.objective))) / step  # less what rounding may give
             if slope > 1e-3 * max(objective_scale(model), 1.0):
                 return f"the objective falls from it with slope {slope:.1e}"
     return None
