@@ -25,6 +25,8 @@ FEWEST_LAMS = 8  # a batch is not shortened below this
 
 def margin(problem: Problem) -> float:
     """Under SCAD and MCP, gradients jump."""
+    if problem.blocks.has_groups:  # a straight line already overstates the norm of a gradient that turns
+        return 1.0
     return FOLDED_MARGIN if problem.blocks.has_folded else MARGIN
 
 

@@ -13,7 +13,6 @@ from riata.fast.hessian import Hessian
 from riata.fast.subproblem import Subproblem
 
 MOST_ROUNDS = 6
-LAST_SWEEP = 1.7  # a sweep leaves a residual this many times smaller than the one that it found
 
 
 class BlockDescent(Subproblem):
@@ -81,7 +80,7 @@ class BlockDescent(Subproblem):
         penalty = Penalty(starts, self.levels[0] + lam * self.levels[1], l1, l2, lower, upper)
         guesses, per_scale = (anchor, coef.copy(), coef), float(tol / null.stiffness**0.5)
         for _ in range(MOST_ROUNDS):
-            ending = self._descend(penalty, anchor, gradient, coef, per_scale * (1 if wary else LAST_SWEEP))
+            ending = self._descend(penalty, anchor, gradient, coef, per_scale)
             if ending == COARSE or (ending == SOLVED and (wary or not form.exact)):
                 anchor, gradient = coef.copy(), gradient + form.times(coef - anchor)
                 residual = self.work.selection.residuals(np.array([lam]), anchor[None], gradient[None])[1][0]

@@ -10,7 +10,7 @@ from riata.fast.coordinates import Coordinates
 from riata.fast.screening import Screen
 from riata.fast.working_set import WorkingSet
 
-FEWEST_GROUPS = 60  # a batch may always bring in this many
+FEWEST_GROUPS = 50  # a batch may always bring in this many
 MOST_FEWEST = 1_000  # unless that is more coefficients than this
 TIGHTER = 0.2  # on the radius of a sketch: groups crowd nearer their thresholds than columns do
 

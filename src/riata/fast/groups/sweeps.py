@@ -25,7 +25,6 @@ from riata.fast.groups.layout import (
 
 SOLVED, MISSED, COARSE, SLOW = range(4)  # how a descent ends
 SWEPT = 0.97  # a zero block whose gradient is this near its threshold takes part in the sweeps
-WATCHED = 0.85  # or is checked after them
 RESOLVED = 1e-6  # the share of a change in the gradient that float32 resolves
 DUST = 0.3  # of the tolerance: a group that moves no gradient by more is zero, as at lam_max
 DEPTH = 6  # of Anderson's memory
@@ -187,10 +186,15 @@ def descend(
     `moved` is the change in the gradient that float32 has already carried. Returns how it ended.
     """
     starts, K, size = penalty.starts, len(state), 0
-    index = np.empty(table.shape[1], np.uintp)
+    # A zero block is left alone while the residuals removed add up to less than its `room` to the threshold.
+    index, room, spent = np.empty(table.shape[1], np.uintp), np.empty((1, len(nearness)))[0], 0.0
     for g in range(len(nearness)):
         for i in range(starts[g], starts[g + 1] if nearness[g] > SWEPT else 0):
             index[size], size = i, size + 1
+        squares = 0.0
+        for j in range(starts[g] // K, starts[g + 1] // K):
+            squares += K * q.scale[j] ** 2
+        room[g] = (1 - nearness[g]) * penalty.weights[g] / np.sqrt(squares)
     index = index[:size]
     coefs, states = np.empty((DEPTH + 1, size)), np.empty((DEPTH, state.size), np.float32)
     steps, products = np.empty((DEPTH, size + K * FACTORS)), np.empty((2 * DEPTH, DEPTH + 1))
@@ -201,11 +205,13 @@ def descend(
         removed, noise = 0.0, max(tol, floor) if held == 0 or length > 0.5 * before else np.inf
         for g in range(len(nearness)):
             # A block that has never moved is looked at less and less often.
-            if nearness[g] == np.inf or (nearness[g] > SWEPT and (count + 1) & (count + 2) == 0):
+            if nearness[g] == np.inf or (
+                nearness[g] > SWEPT and room[g] <= spent and (count + 1) & (count + 2) == 0
+            ):
                 residual = _step(q, penalty, axes, g, stiffness, table, state, signs, noise)
                 if residual > 0:
                     nearness[g], removed = np.inf, max(removed, residual)
-        floor = floor if count else max(floor, 10 * RESOLVED * removed)
+        spent, floor = spent + removed, floor if count else max(floor, 10 * RESOLVED * removed)
         if removed <= max(tol, floor):
             break
         if count == most - 1:
@@ -225,7 +231,7 @@ def descend(
                     break
             for i in range(starts[g], starts[g + 1] if effect < DUST * tol else 0):
                 table[COEF, i] = 0.0
-        elif WATCHED < nearness[g] < np.inf:
+        elif nearness[g] < np.inf and room[g] <= 2 * spent:
             seen, squares = table[SCRATCH, : starts[g + 1] - starts[g]], 0.0
             gather(q, state, starts[g] // K, seen)
             for i in range(starts[g], starts[g + 1]):
