@@ -122,3 +122,22 @@ def test_a_ridge_path_is_certified_on_columns_of_very_unequal_scale(rng):
 def test_wide_logistic_ridge_agrees_with_cvxpy(rng):
     X = rng.standard_normal((15, 50))
     assert ri.ridge(X, ri.Binomial(X[:, 0] > 0), unpenalized=[1]).cross_check(0.05).ok
+
+
+def test_many_responses_are_solved_one_by_one_to_the_same_certificate(rng):
+    X = rng.standard_normal((30, 220))
+    y = np.column_stack([X[:, 0] + rng.standard_normal(30), 1e-3 * X[:, 1], np.full(30, 7.0)])
+    loss = ri.Gaussian(y, offset=rng.standard_normal((30, 3)) * [1, 0, 0])
+    model = ri.elastic_net(X, loss, unpenalized=[3], bounds=(-0.5, None))
+    path = model.path(n_lams=8)
+    assert set(np.flatnonzero(path[0].coef.any(axis=1))) == {3}
+    for fit in path:
+        again = model.certify(fit.coef, fit.intercept, fit.lam)
+        assert again.ok and fit.certificate.kkt == pytest.approx(again.kkt, abs=1e-10)
+
+
+def test_unpenalised_multinomial_rows_have_mean_zero(rng):
+    X, y = rng.standard_normal((90, 3)), rng.choice(3, 90, p=[0.6, 0.3, 0.1])
+    path = ri.lasso(X, ri.Multinomial(y), unpenalized=[0]).path([0.01, 0])
+    np.testing.assert_allclose([path[0].coef[0].sum(), *path[1].coef.sum(axis=1)], 0, atol=1e-12)
+    assert abs(path[0].coef[1:].sum(axis=1)).max() > 1e-3

@@ -7,6 +7,7 @@ import numpy as np
 from riata.arrays import Array
 from riata.fast.ridge import is_ridge, ridge_path
 from riata.fast.small import is_small, small_path
+from riata.fast.tasks import splits, task_by_task
 from riata.fast.walk import walk
 from riata.problem import Point, Problem
 from riata.solver import Settings, Solutions, Solver
@@ -32,6 +33,8 @@ class WorkingSetSolver(Solver):
     def path(self, problem: Problem, lams: Array, settings: Settings) -> Solutions:
         if is_ridge(problem, lams):
             return ridge_path(problem, lams, settings)
+        if splits(problem):
+            return task_by_task(problem, lams, settings, self.path)
         if is_small(problem, lams, settings) and (quick := small_path(problem, lams, settings)):
             return quick
         if len(lams) > 1 and settings.start is None and not _null_is_known(problem):

@@ -76,6 +76,8 @@ class _Walk:
             targets = self.targets[batch]
             reach = self.widest if self.work.complete else min(max(USUAL_BATCH, 3 * count // 2), self.widest)
             coefs = self.newton.solve(lams[batch], 0.9 * targets, known)
+            if self.problem.loss.symmetric:
+                self.work.centre_free_rows(lams[batch], coefs)
             inside, outside = self._check(lams[batch], coefs, known, lams[: batch.stop + reach][-1])
 
             complete = outside <= (EXACT * targets if self.problem.loss.quadratic else targets)
@@ -177,8 +179,6 @@ class _Walk:
         kkt = np.concatenate([kkt for _, _, kkt in self.pieces])
         intercepts = np.zeros((len(kkt), problem.width))
         intercepts[:, :ones] = np.concatenate([coefs[:, :ones] for _, coefs, _ in self.pieces])
-        if problem.loss.symmetric:
-            intercepts -= intercepts.mean(axis=1, keepdims=True)
         return Solutions(
             self.lams[self.asked][: len(kkt)],
             compressed(ordered, problem.size),

@@ -89,6 +89,18 @@ class WorkingSet:
         place = self.output * len(self.store) + self.column
         return product.reshape(len(residuals), -1).take(place, axis=1).astype(float, copy=False)
 
+    def centre_free_rows(self, lams: Array, coefs: Array) -> None:
+        """Give mean zero to each row of K coefficients that no penalty touches at its lam.
+
+        Under a symmetric loss, nothing else settles that mean.
+        """
+        blocks, width = self.blocks, self.problem.width
+        unheld = ~(blocks.bounded | (blocks.l1.fixed + blocks.l2.fixed + blocks.folded.fixed > 0))
+        unheld[blocks.members] &= blocks.group.fixed[blocks.group_of] == 0
+        for lam, coef in zip(lams, coefs, strict=True):
+            whole = np.bincount(self.column, blocks.free if lam else unheld) == width
+            coef -= (whole * np.bincount(self.column, coef) / width)[self.column]
+
     def gram(self, weights: Array) -> Array:
         """The weighted Gram matrix of the store's columns."""
         return self.store.gram(weights, 0, False)
