@@ -18,12 +18,12 @@ SOURCE = Path(ri.__file__).parent
 # A module imports only from its own part and from the layers before its own.
 LAYERS = [
     ["arrays", "errors", "compiled", "progress"],
-    ["checks", "cones"],
+    ["checks", "cones", "differences"],
     ["design"],
     ["losses", "penalties"],
     ["null"],
     ["problem"],
-    ["solver", "units"],
+    ["solver", "units", "exact", "signals", "kernel_machine", "linear_program"],
     ["conic"],
     ["certificate"],
     ["fast", "reference"],

@@ -45,6 +45,8 @@ class Model(SelectionMethods):
         constraints: A function from the cvxpy coefficient variable to a list of cvxpy constraints.
     """
 
+    _fit_type: type[Fit] = Fit
+
     def __init__(
         self,
         X: Any,
@@ -71,9 +73,10 @@ class Model(SelectionMethods):
         )
 
     @classmethod
-    def of(cls, declaration: Declaration) -> Self:
+    def of(cls, declaration: Declaration, fit_type: type[Fit] | None = None) -> Self:
         """The model of any declaration: how the signal, kernel and additive factories build theirs."""
         model = object.__new__(cls)
+        declaration.fit_type = fit_type or cls._fit_type
         vars(model)["declaration"] = declaration
         return model
 

@@ -18,9 +18,9 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator, lsmr
 
 from riata.arrays import EPS, Array
+from riata.kernel_machine import kernel_norm
 from riata.linear_program import DualProgram
 from riata.losses.piecewise import PiecewiseLinear
-from riata.penalties.kernel import kernel_norm
 from riata.problem import Point, Problem
 
 NEAR = (1e-10, 1e-8, 2e-7, 9e-7, 1e-5, 1e-3, 1e-1)  # of the reach: what may count as on a kink, in turn

@@ -6,8 +6,8 @@ from riata.arrays import Array
 from riata.certificate.base import Certifier, Limit, Rows
 from riata.certificate.gap import duality_gap
 from riata.certificate.kinks import Candidate, Kinks
+from riata.kernel_machine import kernel_norm
 from riata.losses.piecewise import PiecewiseLinear
-from riata.penalties.kernel import kernel_norm
 from riata.problem import Point, Problem
 
 

@@ -23,7 +23,6 @@ from riata.penalties.group import GroupNorms
 from riata.penalties.grouping import flat_index
 from riata.penalties.term import Term
 from riata.problem import Point, Problem
-from riata.results.additive import AdditiveFit
 from riata.solver import Solutions
 
 MOST_EXACT_ROWS = 3_000  # above this a kernel's basis has low rank
@@ -82,8 +81,6 @@ class Additive(Declaration):
     A basis is orthonormal in the norm that is penalised, so SpAM and COSSO are group lassos. With both
     penalties it is orthonormal on the data. `standardize` has no effect: no basis depends on a column's unit.
     """
-
-    fit_type = AdditiveFit
 
     def __init__(self, X: Any, loss: Any, family: Splines | Kernels, **options: Any) -> None:
         for key in ("bounds", "constraints"):

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -23,7 +23,7 @@ class Declaration(ABC):
     penalty: Penalty
     columns: Columns  # of the caller's coefficients
     shape: tuple[int, ...]  # of the caller's coefficients
-    fit_type: ClassVar[Any] = None  # a subclass of Fit with this family's own views
+    fit_type: Any = None  # a subclass of Fit with this family's own views, which Model.of sets
 
     @abstractmethod
     def reweighted(self, multiples: Array) -> Self:

@@ -19,7 +19,6 @@ from riata.penalties.elastic_net import AbsoluteSum
 from riata.penalties.fused import Steps
 from riata.penalties.term import Strength, Term
 from riata.problem import Point
-from riata.results.signal import SignalFit
 from riata.signals.base import SignalProblem
 from riata.signals.steps import StepProblem
 from riata.solver import Solutions
@@ -86,7 +85,6 @@ class Signal(Declaration):
 
     problem: SignalProblem
     loss: SquaredSum
-    fit_type = SignalFit
     sparsity = 0.0
     intercept = False
 

@@ -16,6 +16,7 @@ from riata.declarations.additive import Additive, Kernels, Splines
 from riata.design.bases import MOST_CANDIDATES
 from riata.design.kernels import Kernel
 from riata.model import Model
+from riata.results.additive import AdditiveFit
 
 BASES = {
     "natural": "natural",
@@ -37,7 +38,7 @@ def spam(X: Any, y: Any, df: int = 5, basis: str = "natural", **options: Any) ->
             of degree `df`. Beyond the data's range each f_j goes on along its tangent.
     """
     family = Splines(BASES[checks.choice(basis, "basis", BASES)], checks.count(df, "df", 1, MOST_DF))
-    return Model.of(Additive(X, y, family, **options))
+    return Model.of(Additive(X, y, family, **options), AdditiveFit)
 
 
 def cosso(
@@ -58,7 +59,7 @@ def cosso(
         rank: The most basis functions of each variable. By default there is no limit up to 3,000 rows, and
             above that it is 40.
     """
-    return Model.of(Additive(X, y, _kernels(kernel, sigma, rank, None), **options))
+    return Model.of(Additive(X, y, _kernels(kernel, sigma, rank, None), **options), AdditiveFit)
 
 
 def additive(
@@ -73,7 +74,7 @@ def additive(
 ) -> Model:
     """loss + lam sum_j (||f_j||_N + smoothness ||f_j||_H): both penalties, with the keywords of `cosso`."""
     family = _kernels(kernel, sigma, rank, checks.number(smoothness, "smoothness"))
-    return Model.of(Additive(X, y, family, **options))
+    return Model.of(Additive(X, y, family, **options), AdditiveFit)
 
 
 def _kernels(kernel: Any, sigma: Any, rank: Any, smoothness: float | None) -> Kernels:

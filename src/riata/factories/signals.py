@@ -26,6 +26,7 @@ from riata.penalties.elastic_net import L1
 from riata.penalties.fused import Fused, Steps, read_costs, read_edges
 from riata.penalties.signal import Written
 from riata.penalties.term import Strength
+from riata.results.signal import SignalFit
 from riata.signals.steps import StepProblem
 
 MOST_DEGREE = 3
@@ -33,6 +34,8 @@ MOST_DEGREE = 3
 
 class SignalModel(Model):
     """The `Model` of a signal. Its fits are `SignalFit`s."""
+
+    _fit_type = SignalFit
 
     def merge_lams(self) -> Array:
         """The whole path, in O(N log N): for each pair of neighbouring points, the lam at which they fuse.

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from riata.arrays import Array
+from riata.kernel_machine import kernel_norm
 from riata.losses.hinge import Hinge
-from riata.penalties.kernel import kernel_norm
 
 
 class MarginViews:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from riata.arrays import Array
-from riata.penalties.kernel import kernel_norm
+from riata.kernel_machine import kernel_norm
 from riata.problem import Problem
 from riata.units import units_of
 
