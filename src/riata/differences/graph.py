@@ -58,7 +58,10 @@ class Graph:
 def fuse_graph(
     graph: Graph, y: Array, weights: ArrayLike, costs: ArrayLike, start: Array | None = None
 ) -> tuple[Array, Array]:
-    """The minimiser, with exact ties, and its flow. Weights may be zero. `start` is a guess at the flow."""
+    """The minimiser, with exact ties, and its flow. Weights may be zero.
+
+    `start` is a guess at the flow, which is saturated just where steps are expected.
+    """
     w = np.array(np.broadcast_to(weights, graph.n), float)
     anchor = y[w.argmax()]
     mean = anchor + w @ (y - anchor) / w.sum()
@@ -67,27 +70,61 @@ def fuse_graph(
     # No edge need carry more than all the excess there is; a larger cost would only cost digits.
     c = np.minimum(np.broadcast_to(costs, len(graph.tails)), 2 * w @ np.abs(centred))
     flow = np.zeros(len(c)) if start is None else np.clip(start, -c, c)
-    if graph.lattice and c.any():
+    if start is None and graph.lattice and c.any():
         graph.lattice.improve(centred, w, c, flow)
-    fitted, excess, spare = y.copy(), np.zeros(graph.n), np.zeros(2 * len(c))
-    held, released = np.zeros(len(c), np.int8), np.zeros(len(c), bool)
-    _hold(graph.tails, graph.heads, w, c, flow, excess, spare, held, released)
-    settled, work = np.zeros(graph.n, bool), np.zeros((4, graph.n + 1), np.uint32)
-    rounding = 16 * EPS * np.abs(y).max()
-    while not settled.all():
-        node = 0
-        while node < graph.n:
-            node = _settle(*graph.arcs, y, w, excess, spare, held, fitted, settled, work, node)
+    state, rounding = Routing(graph, y, w, c, flow), 16 * EPS * np.abs(y).max()
+    fitted = state.fitted
+    while not state.settled.all():
+        state.settle(recurse=True)
         steps = graph.differences(fitted)
-        steps *= held
-        wrong = np.flatnonzero((steps <= rounding) & (held != 0))
-        _release(*graph.arcs, graph.heads, wrong, c, spare, held, released, settled, work[0])
+        steps *= state.held
+        state.release(wrong := np.flatnonzero((steps <= rounding) & (state.held != 0)))
     if steps[wrong].any():  # a cut between equal levels, which rounding has set apart
         labels = graph.components(np.abs(graph.differences(fitted)) <= rounding)
         levels = np.empty(graph.n)
         levels[labels] = fitted
         fitted = levels[labels]
-    return fitted, held * c + (spare[1::2] - spare[::2]) / 2
+    return fitted, state.flow()
+
+
+def least_scale(graph: Graph, supply: Array, costs: Array) -> float:
+    """The least multiple of `costs` that can carry `supply`, which is balanced over each connected set.
+
+    Dinkelbach's method: route all that can be, widen the edges until the cut would pass the rest, and go on
+    from the same flow.
+    """
+    cut, stranded = graph.differences(supply > 0) != 0, supply
+    scale, flow, ones = 0.0, np.zeros(len(costs)), np.ones(graph.n)
+    while width := costs[cut].sum():
+        scale = (scale + stranded[stranded > 0].sum() / width) * (1 + 16 * EPS)
+        state = Routing(graph, np.array(supply), ones, scale * costs, flow)
+        state.settle(recurse=False)
+        cut, stranded, flow = state.held != 0, state.excess, state.flow()
+    return float(scale)
+
+
+class Routing:
+    """A flow, with its saturated edges held, and the excess w (y - fitted) - D'u that it leaves at each node."""
+
+    def __init__(self, graph: Graph, y: Array, w: Array, c: Array, flow: Array) -> None:
+        self.graph, self.y, self.w, self.c, self.fitted = graph, y, w, c, y.copy()
+        self.excess, self.spare = np.zeros(graph.n), np.empty(2 * len(c))
+        self.held, self.released = np.empty(len(c), np.int8), np.empty(len(c), bool)
+        self.settled, self.work = np.zeros(graph.n, bool), np.zeros((4, graph.n + 1), np.uint32)
+        _hold(graph.tails, graph.heads, w, c, flow, self.excess, self.spare, self.held, self.released)
+
+    def settle(self, recurse: bool) -> None:
+        """Level or cut each unsettled region; and, to `recurse`, each side of every cut in its turn."""
+        node, arrays = 0, (self.y, self.w, self.excess, self.spare, self.held, self.fitted, self.settled)
+        while node < self.graph.n:
+            node = _settle(*self.graph.arcs, *arrays, self.work, node, recurse)
+
+    def release(self, wrong: Array) -> None:
+        arrays = self.c, self.spare, self.held, self.released, self.settled
+        _release(*self.graph.arcs, self.graph.heads, wrong, *arrays, self.work[0])
+
+    def flow(self) -> Array:
+        return self.held * self.c + (self.spare[1::2] - self.spare[::2]) / 2
 
 
 @kernel
@@ -154,6 +191,7 @@ def _settle(
     settled: Array,
     work: Array,
     seed: int,
+    recurse: bool,
 ) -> int:
     """Level or cut the region of each unsettled node from `seed` on. Returns the node to resume from."""
     members, parents, label, queue = work[0], work[1], work[2], work[3]  # labels are 0 between regions
@@ -199,7 +237,7 @@ def _settle(
                 if spare[arc ^ 1] > 0 and label[far[slot]] < size:
                     held[arc >> 1], spare[arc ^ 1] = -1 if arc & 1 else 1, 0.0
         for j in range(size):
-            label[members[j]], settled[members[j]] = 0, not cut
+            label[members[j]], settled[members[j]] = 0, not (cut and recurse)
     return seed
 
 

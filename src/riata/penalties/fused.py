@@ -194,8 +194,7 @@ class Steps(Term):
         if (shifts[weights > 0] == (shift := shifts.max())).all():
             fitted, flow = self.fuse(y, w, strength, flow)
             return (fitted - shift, fitted + shift, flow) if shift else (fitted, fitted, flow)
-        low, flow = self.fuse(y - shifts, w, strength, flow)
-        return low, self.fuse(y + shifts, w, strength, flow)[0], None
+        return self.fuse(y - shifts, w, strength, flow)[0], self.fuse(y + shifts, w, strength, flow)[0], None
 
     def denoise(self, y: Array, w: Array, strength: float, l1: Any = 0.0) -> Array:
         """argmin of sum w (y - t)^2 / 2 + strength * h(t) + sum l1 |t|, with exact ties and zeros."""

@@ -7,6 +7,7 @@ Dinkelbach's method finds it: the prox at the best ratio so far has a better set
 import numpy as np
 
 from riata.arrays import Array
+from riata.differences.graph import least_scale
 from riata.penalties.blocks import Level
 from riata.penalties.fused import Steps
 from riata.penalties.term import Strength
@@ -16,7 +17,9 @@ MARGIN = 1 + 1e-12  # so that rounding leaves no step at the lam returned
 
 def least_lam(term: Steps, strength: Strength, l1: Level, pull: Array, metric: Array) -> float:
     """`pull` must be balanced over each connected set of coefficients that has no l1 term."""
-    if not (term.network or l1.present.any() or strength.fixed):
+    if not (l1.present.any() or strength.fixed):
+        if term.network:
+            return least_scale(term.network, pull, strength.rate * term.costs) * MARGIN
         return chain_lam(term, strength.rate, pull)
     target, lam = np.divide(pull, metric, out=np.zeros(term.n), where=metric > 0), 0.0
     while True:

@@ -20,6 +20,7 @@ from riata.problem import Point
 from riata.signals.base import NO_INTERCEPT, SignalProblem
 
 IN_THE_FIT = "implied"  # the witness on a chain: partial sums of the residuals
+NEAR = 0.45  # on a network, a fit starts from the one before if its lam is at least this share of that one's
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,12 +64,12 @@ class StepProblem(SignalProblem):
         return least_lam(term, term.strength, Level(zeros, zeros + self.sparsity), pull, w)
 
     def solve(self, lams: Array, max_iter: int | None = None) -> Iterator[tuple[Point, float]]:
-        term, w, flow = self.term, self.loss.weights, None
+        term, w, point = self.term, self.loss.weights, None
         centre = self.loss.centre if self.intercept else 0.0
         y = self.loss.y - centre if self.intercept else self.loss.y
-        for lam, before in zip(lams, [0.0, *lams], strict=False):
+        for lam in lams:
             strength, l1 = term.strength.at(lam), lam * self.sparsity
-            guess = None if flow is None else flow * (lam / before)
+            guess = self._guess(point, lam) if point and term.network and lam > NEAR * point.lam else None
             low, high, flow = term.brackets(y, w, strength, l1, guess)
             shift = self._shift(y, low, high) if self.intercept and np.any(l1) else 0.0
             coef = nearest_zero(low - shift, high - shift) if shift else nearest_zero(low, high)
@@ -79,6 +80,11 @@ class StepProblem(SignalProblem):
                 flow = term.duals(coef, w * (coef + shift - y), w, strength, l1)
             point = Point(float(lam), coef, intercept, flow if term.network else IN_THE_FIT)
             yield point, self.check(point)
+
+    def _guess(self, before: Point, lam: float) -> Array:
+        """The flow of the fit before, cut down to fit, and short of saturation wherever that had no step."""
+        most = self.term.strength.at(lam) * self.term.costs * (1 - 1e-9 * (self.term.steps(before.coef) == 0))
+        return np.clip(before.witness, -most, most)
 
     def _shift(self, y: Array, low: Array, high: Array) -> float:
         """The intercept at which the residuals sum to zero. Both brackets just move with it."""
