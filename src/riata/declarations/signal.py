@@ -50,7 +50,7 @@ def read_signal(y: Any, weights: Any, image: bool = False) -> tuple[SquaredSum, 
         if missing.all():
             raise ValueError("y has no observed values: all are missing (NaN)")
         w = np.where(missing, 0.0, w)
-    if w.strides != (0,):
+    if w.strides != (0,) and not w.all():
         if not w.any():
             raise ValueError("weights are all zero where y is observed")
         values[w == 0] = values[np.argmax(w)]

@@ -108,12 +108,16 @@ def _check(y: Array, w: Array, c: Array, rise: float, fall: float, l1: Array, fi
 
 
 @kernel
+def _is_tie(step: float, dual: float, size: float) -> bool:
+    """Whether a step is mere rounding, or goes against the dual."""
+    return (step * dual < 0) | (abs(step) <= 2 * EPS * size)
+
+
+@kernel
 def _emit(fitted: Array, start: int, stop: int, level: float, dual: float, size: float) -> None:
-    """Write a segment. A step that is mere rounding, or that goes against the dual, is a tie."""
-    if start > 0:
-        step = level - fitted[start - 1]
-        if (step * dual < 0) | (abs(step) <= 2 * EPS * (abs(level) + size)):
-            level = fitted[start - 1]
+    """Write a segment."""
+    if start > 0 and _is_tie(level - fitted[uintp(start - 1)], dual, abs(level) + size):
+        level = fitted[uintp(start - 1)]
     if start + 8 <= len(fitted):  # later segments overwrite the excess, and a short one needs no loop
         for i in range(8):
             fitted[uintp(start + i)] = level
@@ -131,8 +135,19 @@ def _scan(y: Array, w: Array, c: Array, rise: float, fall: float, fitted: Array)
     """
     n = len(y)
     w_step, c_step = int(len(w) > 1), int(len(c) > 1)
-    start, dual, work = 0, 0.0, 0
+    start, dual, work, usual = 0, 0.0, 0, 1.0
     while start < n and work <= 8 * start + 3 * n:
+        while usual < 1.0 and 0 < start < n - 2:  # most segments are one point, which the next point shows
+            cost, beyond = c[uintp(start * c_step)], c[uintp((start + 1) * c_step)]
+            here, after = y[uintp(start)], y[uintp(start + 1)]
+            rises = after > here
+            bound, back = rises * rise - (not rises) * fall, rises * fall - (not rises) * rise
+            level = here + (bound * cost - dual) / w[uintp(start * w_step)]
+            ahead = after - (bound * cost + back * beyond) / w[uintp((start + 1) * w_step)]
+            step = level - fitted[uintp(start - 1)]
+            if ((ahead - level) * (after - here) <= 0) | _is_tie(step, dual, abs(level) + abs(here)):
+                break
+            fitted[uintp(start)], start, dual, usual = level, start + 1, bound * cost, usual - 0.01 * usual
         anchor = y[start]  # sums are taken about it, so that a large mean costs no digits
         total, mass = -dual, 0.0
         lowest, highest = -np.inf, np.inf
@@ -158,6 +173,7 @@ def _scan(y: Array, w: Array, c: Array, rise: float, fall: float, fitted: Array)
         if k == n - 1 and lowest <= low <= highest:
             end = k
         _emit(fitted, start, end + 1, anchor + level, dual, abs(anchor))
+        usual += 0.01 * (3 * min(end - start, 3) - usual)
         start, dual = end + 1, bound * c[min(end, len(c) - 1)]
     return start, dual
 
@@ -173,39 +189,40 @@ def _pull_taut(
     """
     n = len(y)
     w_step, c_step = int(len(w) > 1), int(len(c) > 1)
-    sums, masses, ends = np.empty((2, n)), np.empty((2, n)), np.empty((2, n), np.intp)
-    first, last = np.zeros(2, np.intp), np.full(2, -1, np.intp)
+    size = 3 * (n + 1)  # a block takes three places, and the lower wall's come after the upper's
+    hulls, first, stop = np.empty(2 * size), np.array([0, size]), np.array([0, size])
     anchor, above, below = y[start], dual, -dual
     for k in range(start, n):
-        weight = w[k * w_step]
-        cost = c[k * c_step] if k < n - 1 else 0.0
-        value = weight * (y[k] - anchor)
+        weight = w[uintp(k * w_step)]
+        cost = c[uintp(k * c_step)] if k < n - 1 else 0.0
+        value = weight * (y[uintp(k)] - anchor)
         for wall in range(2):
             total = value + (rise * cost - above) if wall == 0 else (fall * cost - below) - value
-            mass, top = weight, last[wall]
-            while top >= first[wall] and sums[wall, top] * mass >= total * masses[wall, top]:
-                total += sums[wall, top]
-                mass += masses[wall, top]
-                top -= 1
-            last[wall] = top = top + 1
-            sums[wall, top], masses[wall, top], ends[wall, top] = total, mass, k
+            mass, bottom, top = weight, first[wall], stop[wall]
+            while top > bottom and hulls[uintp(top - 3)] * mass >= total * hulls[uintp(top - 2)]:
+                total, mass, top = total + hulls[uintp(top - 3)], mass + hulls[uintp(top - 2)], top - 3
+            if bottom - wall * size > top - bottom + BATCH:  # move back, to stay in the cache
+                for i in range(top - bottom):
+                    hulls[uintp(wall * size + i)] = hulls[uintp(bottom + i)]
+                first[wall], top = wall * size, wall * size + top - bottom
+            hulls[uintp(top)], hulls[uintp(top + 1)], hulls[uintp(top + 2)] = total, mass, k
+            stop[wall] = top + 3
         above, below = rise * cost, fall * cost
-        while ends[0, first[0]] != ends[1, first[1]]:
-            wall = int(ends[1, first[1]] < ends[0, first[0]])
+        while hulls[uintp(first[0] + 2)] != hulls[uintp(first[1] + 2)]:
+            wall = int(hulls[uintp(first[1] + 2)] < hulls[uintp(first[0] + 2)])
             short, long = first[wall], first[1 - wall]
-            total, mass, end = sums[wall, short], masses[wall, short], ends[wall, short]
-            if cost > 0 and total * masses[1 - wall, long] + sums[1 - wall, long] * mass >= 0:
+            total, mass, end = hulls[uintp(short)], hulls[uintp(short + 1)], int(hulls[uintp(short + 2)])
+            if cost > 0 and total * hulls[uintp(long + 1)] + hulls[uintp(long)] * mass >= 0:
                 break
             _emit(fitted, start, end + 1, anchor + (1 - 2 * wall) * total / mass, dual, abs(anchor))
-            start, dual = end + 1, (-fall if wall else rise) * c[end * c_step]
-            sums[1 - wall, long] += total
-            masses[1 - wall, long] -= mass
-            first[wall] += 1
-    while start < n:  # the walls meet at the end, so what is left of either hull is the string
-        top = first[0]
-        _emit(fitted, start, ends[0, top] + 1, anchor + sums[0, top] / masses[0, top], dual, abs(anchor))
-        start, dual = ends[0, top] + 1, 0.0
-        first[0] += 1
+            start, dual = end + 1, (-fall if wall else rise) * c[uintp(end * c_step)]
+            hulls[uintp(long)] += total
+            hulls[uintp(long + 1)] -= mass
+            first[wall] += 3
+    # The walls meet at the end, so what is left of either hull is the string.
+    for top in range(first[0], stop[0], 3):
+        _emit(fitted, start, int(hulls[top + 2]) + 1, anchor + hulls[top] / hulls[top + 1], dual, abs(anchor))
+        start, dual = int(hulls[top + 2]) + 1, 0.0
 
 
 @kernel

@@ -189,11 +189,14 @@ class Steps(Term):
         Where t > 0 that term is linear, and only lowers y by l1 / w; where t < 0 it raises it. If l1 / w is
         one number, both fits are shifts of one: this is the soft-threshold shortcut, and it holds only then.
         """
+        if not packed(l1).any():
+            fitted, flow = self.fuse(y, w, strength, flow)
+            return fitted, fitted, flow
         weights, thresholds = np.broadcast_arrays(packed(w), packed(l1))
         shifts = np.divide(thresholds, weights, out=np.zeros(len(weights)), where=weights > 0)
         if (shifts[weights > 0] == (shift := shifts.max())).all():
             fitted, flow = self.fuse(y, w, strength, flow)
-            return (fitted - shift, fitted + shift, flow) if shift else (fitted, fitted, flow)
+            return fitted - shift, fitted + shift, flow
         return self.fuse(y - shifts, w, strength, flow)[0], self.fuse(y + shifts, w, strength, flow)[0], None
 
     def denoise(self, y: Array, w: Array, strength: float, l1: Any = 0.0) -> Array:

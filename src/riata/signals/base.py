@@ -31,7 +31,8 @@ class SignalProblem(Problem, ABC):
         cls, loss: SquaredSum, terms: list[Term], columns: Columns, intercept: bool = False, **more: Any
     ) -> Self:
         weights = packed(loss.weights)
-        norms = np.broadcast_to(np.sqrt(np.where(weights > 0, weights, weights.mean())), len(loss))
+        norms = np.sqrt(weights if weights.all() else np.where(weights > 0, weights, weights.mean()))
+        norms = np.broadcast_to(norms, len(loss))
         return cls(Identity(len(loss)), loss, tuple(terms), intercept, norms, columns, **more)
 
     @abstractmethod
@@ -55,7 +56,9 @@ class SignalProblem(Problem, ABC):
 
     def unit_of(self, residual: Array, magnitude: float) -> float:
         """The largest |w r| / norm, but not so small that the rounding of values of `magnitude` shows."""
-        unit = float(np.abs(np.sqrt(packed(self.loss.weights)) * residual).max())
+        scaled, weighty = packed(self.norms) * residual, packed(self.loss.weights) > 0
+        scaled *= weighty
+        unit = float(max(scaled.max(), -scaled.min()))
         rounding = magnitude * float(packed(self.norms).max())
         return unit if unit > 100 * EPS * rounding else rounding or 1.0
 
