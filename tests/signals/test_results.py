@@ -181,3 +181,58 @@ def test_plots_draw_the_fit(rng):
     assert_allclose(fit.plot().lines[1].get_ydata(), fit.coef)
     fit = ri.smooth_distribution(abs(y)).fit(1e-3)
     assert_allclose(fit.plot().patches[1].get_data().values, fit.coef)
+
+
+@pytest.mark.parametrize("degree", [1, 2, 3])
+def test_runs_of_any_length_and_units_are_fitted_as_if_alone(degree, rng):
+    lengths, scales = [degree + 1, 4200, 30, 30, degree + 2, 70], [1, 1, 1e4, 1e-3, 1, 1]
+    xs = [np.cumsum(0.1 + rng.random(n)) * unit for n, unit in zip(lengths, scales[::-1], strict=True)]
+    ys = [s * (np.sin(9 * x / x[-1]) + rng.standard_normal(len(x))) for x, s in zip(xs, scales, strict=True)]
+    model = ri.trend_filter(np.concatenate(ys), np.concatenate(xs), degree, by=np.repeat(range(6), lengths))
+    fit = model.fit(20.0)
+    for run, (x, y) in enumerate(zip(xs, ys, strict=True)):
+        points = np.append(x, [-x[1], x.mean(), x[-1] + x[1]])
+        alone = ri.trend_filter(y, x, degree).fit(20.0).predict(points)
+        assert fit.predict(points, by=run) == pytest.approx(alone, abs=1e-7 * scales[run])
+    assert model.cv(2, lams=[200.0, 20.0]).path.ok  # the folds leave some runs too short for the degree
+
+
+SIGNALS = {
+    "chain": lambda y: ri.fused_signal(y, sparsity=0.1, intercept=True),
+    "image": lambda y: ri.total_variation(np.where(np.arange(200) == 45, np.nan, y).reshape(10, 20)),
+    "trend": lambda y: ri.trend_filter(y, degree=3, by=np.arange(200) // 100),
+    "nearly isotonic": ri.nearly_isotonic,
+    "distribution": lambda y: ri.smooth_distribution(abs(y)),
+}
+
+
+@pytest.mark.parametrize("case", SIGNALS)
+def test_certify_passes_a_close_answer_and_does_not_trust_the_solver(case, rng, monkeypatch):
+    y = TRUTH + rng.standard_normal(200)
+    model, other = SIGNALS[case](y), SIGNALS[case](y + 1e-3 * rng.standard_normal(200))
+    fit = model.fit(lam := 0.1 * model.lam_max)
+    close = fit.coef + 1e-9 * np.abs(fit.coef).max() * rng.uniform(-1, 1, fit.coef.shape)
+    assert model.certify(close, fit.intercept, lam).ok
+
+    problem = model.declaration.problem
+    for faulty in (other.fit(lam), model.fit(1.01 * lam)):  # a solver that gives these, and claims success
+        answer = replace(faulty.point, lam=lam), 0.0
+        with monkeypatch.context() as patch:
+            patch.setattr(type(problem), "solve", lambda *_, answer=answer: iter([answer]))
+            assert not model.certify(faulty.coef, faulty.intercept, lam).ok
+
+
+def test_one_wrong_missing_pixel_in_a_large_image_is_seen(rng):
+    image = rng.standard_normal((150, 150))
+    image[7, 7] = np.nan
+    model = ri.total_variation(image)
+    coef = model.fit(0.01).coef.copy()
+    coef[7, 7] = max(coef[6, 7], coef[8, 7], coef[7, 6], coef[7, 8])
+    assert model.certify(coef, 0, 0.01).kkt > 1e-3
+
+
+def test_a_distribution_has_one_normaliser(rng):
+    model = ri.smooth_distribution(rng.random(20))
+    problem, point = model.declaration.problem, model.fit(0.5 * model.lam_max).point
+    observed = problem.loss.y
+    assert residual(problem, replace(point, coef=observed, witness=observed / problem.loss.reference)) > 0.01

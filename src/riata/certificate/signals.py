@@ -19,7 +19,7 @@ from riata.problem import Point, Problem
 from riata.signals.base import SignalProblem
 from riata.signals.distribution import DistributionProblem
 from riata.signals.steps import StepProblem
-from riata.signals.trend import TrendProblem
+from riata.signals.trend import TrendProblem, staged
 
 
 class SignalCertifier(Certifier):
@@ -31,8 +31,8 @@ class SignalCertifier(Certifier):
     def kkt(self, problem: Any, point: Point) -> float:
         if point.witness is not None:
             return problem.check(point)
-        exact, own = problem.exact(point.lam)
-        return max(own, self.distance(problem, point, exact))
+        exact = problem.exact(point.lam)[0]
+        return float(np.maximum(problem.check(exact), self.distance(problem, point, exact)))
 
     def distance(self, problem: Any, point: Point, exact: Point) -> float:
         """The stationarity residual that the exact fit's duals leave at `point`."""
@@ -51,14 +51,22 @@ class StepCertifier(SignalCertifier):
     def distance(self, problem: StepProblem, point: Point, exact: Point) -> float:
         """The intercept, and the value at a point of zero weight, need not be unique: each must be a best."""
         term, w, coef = problem.term, problem.loss.weights, point.coef
-        errors = np.sqrt(w) * (coef + point.intercept - exact.coef - exact.intercept)
-        worst = float(np.abs(errors).max())
-        if problem.intercept or not w.all():
-            costs = term.strength.at(point.lam) * term.costs.sum() + point.lam * np.sum(problem.sparsity)
-            if costs:  # the mean error in the coefficients that would account for the excess penalty
-                excess = problem.penalty(point) - problem.penalty(exact)
-                worst = max(worst, problem.norms.max() * excess / (2 * costs))
-        return worst / problem.unit
+        worst = np.abs(np.sqrt(w) * (coef + point.intercept - exact.coef - exact.intercept)).max()
+        strength, errors = term.strength.at(point.lam), np.zeros(1)
+        # Each error is the mean one, in the coefficients concerned, that would account for an excess penalty.
+        if problem.intercept and (costs := point.lam * np.sum(problem.sparsity)):
+            errors[0] = np.sum(point.lam * problem.sparsity * (np.abs(coef) - np.abs(exact.coef))) / (
+                2 * costs
+            )
+        if strength and not w.all():  # each connected set of weightless points is judged on its own
+            tails, heads = term.graph.tails, term.graph.heads
+            labels = term.graph.components((w[tails] == 0) & (w[heads] == 0))
+            sets = labels[np.where(w[tails] == 0, tails, heads)]
+            excess = term.costs * (np.abs(term.steps(coef)) - np.abs(term.steps(exact.coef)))
+            costs = np.bincount(sets, term.costs)
+            errors = np.append(errors, np.bincount(sets, excess)[costs > 0] / (2 * costs[costs > 0]))
+        worst = max(worst, problem.norms.max() * errors.max())
+        return float(worst / problem.unit)
 
     def gap(self, problem: StepProblem, point: Point) -> float:  # type: ignore[override]
         term, w, coef, exact = problem.term, problem.loss.weights, point.coef, problem.witnessed(point)
@@ -94,7 +102,7 @@ class TrendCertifier(SignalCertifier):
     kind = TrendProblem
 
     def distance(self, problem: TrendProblem, point: Point, exact: Point) -> float:
-        return super().distance(problem, point, exact) * problem.unit / problem.null_unit(problem.filters())
+        return super().distance(problem, point, exact) * problem.unit / problem.null_unit(problem.filter())
 
     def gap(self, problem: TrendProblem, point: Point) -> float:  # type: ignore[override]
         jumps, duals, pulls, _ = self._staged(problem, point)
@@ -109,7 +117,7 @@ class TrendCertifier(SignalCertifier):
         jumps, duals, pulls, places = self._staged(problem, point)
         lam, reach = point.lam, problem.term.degree + 1
         left = (
-            np.abs(problem.gradient(point)[0] + pulls) / problem.norms / problem.null_unit(problem.filters())
+            np.abs(problem.gradient(point)[0] + pulls) / problem.norms / problem.null_unit(problem.filter())
         )
         subgradient = np.where(jumps == 0, np.clip(duals / lam, -1, 1) if lam else 0.0, np.sign(jumps))
         violation = np.abs(duals - lam * subgradient) / lam if lam else np.zeros(len(jumps))
@@ -119,16 +127,16 @@ class TrendCertifier(SignalCertifier):
 
     def _staged(self, problem: TrendProblem, point: Point) -> tuple[Array, Array, Array, Array]:
         """D t, u, D'u and the last point of each row of D. The first is the witness's, if that is the fit."""
-        exact, first = problem.witnessed(point), problem.term.degree + 1
-        trends = problem.trends(problem.filters(), exact)
-        places = np.concatenate([np.arange(run.start + first, run.stop) for run in problem.term.runs])
-        duals = np.concatenate([trend.duals[-1] for trend in trends])[places]
-        pulls = np.concatenate([-np.diff(trend.duals[0], append=0.0) for trend in trends])
+        exact, solver = problem.witnessed(point), problem.filter()
+        places, stages = (
+            np.flatnonzero(solver.fitter.places > problem.term.degree),
+            staged(solver, exact).duals,
+        )
+        duals, pulls = stages[-1, places], -np.diff(stages[0], append=0.0)
         if np.abs(point.coef - exact.coef).max() > 1e3 * EPS * np.abs(exact.coef).max():
             return problem.term.operator @ point.coef, duals, pulls, places
         jumps = np.zeros(problem.size)
-        for run, spline in zip(problem.term.runs, exact.witness, strict=True):
-            jumps[run.start + spline.knots] = spline.jumps
+        jumps[exact.witness.knots] = exact.witness.jumps
         return jumps[places], duals, pulls, places
 
 

@@ -15,7 +15,7 @@ from riata.penalties.base import Penalty
 from riata.penalties.fused import Steps
 from riata.penalties.signal import Bends
 from riata.problem import Point
-from riata.signals.base import SignalProblem, members_of
+from riata.signals.base import SignalProblem
 from riata.signals.trend import TrendProblem
 from riata.solver import Solutions
 
@@ -150,13 +150,9 @@ class Trend(Series):
         )
 
     def at(self, solutions: Solutions, x: Array, runs: Array) -> Array:
-        values, members = np.empty((len(solutions), len(x))), members_of(runs, len(self.points.bounds) - 1)
-        fitted = [members[run] for run in np.flatnonzero(np.diff(self.points.bounds))]
-        for i, row in enumerate(values):
-            for spline, places in zip(
-                self.problem.witnessed(solutions.point(i)).witness, fitted, strict=True
-            ):
-                row[places] = spline(x[places])
+        places = np.maximum(np.cumsum(np.diff(self.points.bounds) > 0) - 1, 0)[runs]  # among runs with data
+        splines = (self.problem.witnessed(solutions.point(i)).witness for i in range(len(solutions)))
+        values = np.array([spline(x, places) for spline in splines])
         return self._fill_empty_runs(values, solutions, runs)
 
     def pieces(self, point: Point) -> Array:
@@ -166,8 +162,7 @@ class Trend(Series):
 
     def changes(self, point: Point) -> Array:
         """The middle one of the points whose difference is not zero."""
-        pairs = zip(self.problem.term.runs, self.problem.witnessed(point).witness, strict=True)
-        return np.concatenate([run.start + spline.knots for run, spline in pairs]) - (self.degree + 1) // 2
+        return self.problem.witnessed(point).witness.knots - (self.degree + 1) // 2
 
     def dimension(self, point: Point) -> int:
-        return len(self.changes(point)) + (self.degree + 1) * len(self.problem.term.runs)
+        return len(self.changes(point)) + (self.degree + 1) * (len(self.problem.term.bounds) - 1)

@@ -104,7 +104,7 @@ def least_scale(graph: Graph, supply: Array, costs: Array) -> float:
 
 
 class Routing:
-    """A flow, with its saturated edges held, and the excess w (y - fitted) - D'u that it leaves at each node."""
+    """A flow, with its saturated edges held, and the excess w (y - fitted) - D'u that it leaves."""
 
     def __init__(self, graph: Graph, y: Array, w: Array, c: Array, flow: Array) -> None:
         self.graph, self.y, self.w, self.c, self.fitted = graph, y, w, c, y.copy()

@@ -8,6 +8,9 @@ A discrete spline of degree k has z_k constant but for a jump at each knot p. It
 summing back up the stages: those of z_k are indicators, and those of z_(m-1) are differences of the
 normalised running sums of those of z_m. They are local and sum to one, so the fit is a well-conditioned
 banded solve, and the stages and jumps come from its coefficients, never from differencing t.
+
+Independent runs stand end to end. A knot at each of a run's first k + 1 points frees it from the run before:
+no B-spline then reaches into both, and what stage m holds at the run's first m points means nothing.
 """
 
 from dataclasses import dataclass
@@ -19,29 +22,37 @@ from riata.arrays import Array
 from riata.compiled import kernel, vector_kernel
 
 
-def spacings(x: Array, degree: int) -> Array:
-    """Row m is h_m, zero before position m. Row 0 is all ones."""
+def places_in(runs: Array) -> Array:
+    """Each point's position within its own run. Run j is points runs[j]:runs[j + 1]."""
+    return np.arange(runs[-1]) - np.repeat(runs[:-1], np.diff(runs))
+
+
+def spacings(x: Array, places: Array, degree: int) -> Array:
+    """Row m is h_m: zero before position m, and 1 where it would span two runs. Row 0 is all ones."""
     h = np.zeros((degree + 1, len(x)))
     h[0] = 1.0
     for m in range(1, degree + 1):
-        h[m, m:] = (x[m:] - x[:-m]) / m
+        h[m, m:] = np.where(places[m:] >= m, (x[m:] - x[:-m]) / m, 1.0)
     return h
 
 
 @dataclass(frozen=True)
 class Spline:
-    """A discrete spline. Row j of `pieces` holds z_0..z_k at the last point before knot j (or at the end)."""
+    """A discrete spline in each run. Row j of `pieces` holds z_0..z_k at `lasts[j]`, the end of piece j."""
 
     x: Array
+    runs: Array
     knots: Array
     jumps: Array
+    lasts: Array
     pieces: Array
 
-    def __call__(self, points: Array) -> Array:
-        """Newton's form of the piece that holds each point; the outer pieces run on beyond the data."""
-        piece = np.searchsorted(self.x[self.knots - 1], points)
-        last = np.append(self.knots, len(self.x))[piece] - 1
-        values = self.pieces[piece, -1]
+    def __call__(self, points: Array, run: Array) -> Array:
+        """Newton's form of the piece that holds each point; a run's outer pieces run on beyond its data."""
+        owners = np.searchsorted(self.runs, self.lasts, "right") - 1
+        piece = np.searchsorted(owners + 1j * self.x[self.lasts], run + 1j * points)  # by run, then by x
+        piece = np.minimum(piece, np.searchsorted(owners, run, "right") - 1)
+        last, values = self.lasts[piece], self.pieces[piece, -1]
         for m in range(self.pieces.shape[1] - 1, 0, -1):
             values = self.pieces[piece, m - 1] + values * (points - self.x[last - m + 1]) / m
         return values
@@ -50,8 +61,9 @@ class Spline:
 class SplineFitter:
     """Minimises 1/2 sum w (y - t)^2 + sum_j pulls_j * jump_j over splines t. It keeps the last fit."""
 
-    def __init__(self, h: Array, y: Array, w: Array) -> None:
-        self.h, self.y, self.w, self.degree = h, y, w, len(h) - 1
+    def __init__(self, x: Array, runs: Array, y: Array, w: Array, degree: int) -> None:
+        self.runs, self.places, self.y, self.w, self.degree = runs, places_in(runs), y, w, degree
+        self.h = spacings(x, self.places, degree)
         self.basis = np.ones(((self.degree + 1) * (self.degree + 2) // 2, len(y)))
 
     def fit(self, knots: Array, pulls: Array) -> Array:
@@ -79,13 +91,13 @@ class SplineFitter:
         """
         k, above = self.degree, residual
         for m in range(k):
-            _sum_backwards(self.h[m], above, np.array([0, len(above)]), np.zeros(2), out[m])
+            _sum_backwards(self.h[m], above, self.runs, np.zeros(len(self.runs)), out[m])
             means = _means(self.h[m + 1], out[m], k - m - 1, self.bounds, self.basis, self.areas[m + 1])
             _add_spline(self.targets[m + 1] - means, k - m - 1, self.bounds, self.basis, out[m])
             above = out[m]
         _sum_backwards(self.h[k], above, self.bounds, self.pulls, out[k])
-        for m in range(k + 1):
-            out[m, : m + 1] = 0.0
+        for m in range(k + 1):  # a run with fewer points than this has no dual at all
+            out[m:, np.minimum(self.runs[:-1] + m, self.runs[1:] - 1)] = 0.0
 
 
 @kernel

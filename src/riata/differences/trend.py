@@ -4,6 +4,7 @@
 
 Fit the discrete spline with the current knots and signs; drop the knots whose jumps take the wrong sign; add
 the points where the dual u most exceeds lam; repeat. The answer is exact when there is nothing to add.
+All runs are solved together: the knots that part them have the sign 0, cost nothing and are never dropped.
 """
 
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ import numpy as np
 
 from riata.arrays import EPS, Array
 from riata.compiled import kernel
-from riata.differences.splines import Spline, SplineFitter, spacings
+from riata.differences.splines import Spline, SplineFitter
 
 MAX_ROUNDS = 500
 SLACK = 1e-11  # |u| may exceed lam by this share: the rounding of u
@@ -33,9 +34,11 @@ class Trend:
 class TrendFilter:
     """Solves at one lam after another, each from the last one's knots. x increases, and w is positive."""
 
-    def __init__(self, x: Array, y: Array, w: Array, degree: int) -> None:
-        self.x, self.knots, self.signs = x, np.empty(0, np.intp), np.empty(0)
-        self.fitter = SplineFitter(spacings(x, degree), np.array(y), np.array(w))
+    def __init__(self, x: Array, runs: Array, y: Array, w: Array, degree: int) -> None:
+        self.x, self.runs, self.lengths = x, runs, np.diff(runs)
+        self.fitter = SplineFitter(x, runs, np.array(y), np.array(w), degree)
+        self.joints = np.flatnonzero(self.fitter.places <= degree)[degree + 1 :]
+        self.knots, self.signs = self.joints, np.zeros(len(self.joints))
         self.duals = np.empty((degree + 1, len(x)))
         # The penalty does not see the least-squares polynomial, so it is set aside, and costs no digits.
         self.polynomial = np.zeros((degree + 1, len(x)))
@@ -44,20 +47,25 @@ class TrendFilter:
             for m in range(degree + 1):
                 self.polynomial[m] += self.fitter.stage(m)
             self.fitter.y = y - self.polynomial[0]
-        self.magnitude = float(np.abs(y).max())
-        if np.abs(self.fitter.y).max() <= 16 * EPS * self.magnitude:  # y is a polynomial
-            self.fitter.y[:] = 0.0
+        self.magnitudes, left = (np.maximum.reduceat(np.abs(v), runs[:-1]) for v in (y, self.fitter.y))
+        self.fitter.y[np.repeat(left <= 16 * EPS * self.magnitudes, self.lengths)] = 0.0  # y is a polynomial
         self.fitter.fit(self.knots, self.signs)
         self._find_duals()
         self.lam_max = float(np.abs(self.duals[-1]).max())
 
     @cached_property
+    def bins(self) -> Array:
+        """The first point of each bin. A short run keeps all of its points."""
+        short = np.repeat(self.lengths < BIN**2, self.lengths)
+        return np.flatnonzero(short | (self.fitter.places % BIN == 0))
+
+    @cached_property
     def coarse(self) -> "TrendFilter":
-        """The same problem on the means of runs of points, whose knots are a good first guess."""
-        starts, w = np.arange(0, len(self.x), BIN), self.fitter.w
-        mass = np.add.reduceat(w, starts)
-        x, y = (np.add.reduceat(w * values, starts) / mass for values in (self.x - self.x[0], self.fitter.y))
-        return TrendFilter(x, y, mass, self.fitter.degree)
+        """The same problem on the means of the bins, whose knots are a good first guess."""
+        w, x = self.fitter.w, self.x - np.repeat(self.x[self.runs[:-1]], self.lengths)
+        mass = np.add.reduceat(w, self.bins)
+        x, y = (np.add.reduceat(w * values, self.bins) / mass for values in (x, self.fitter.y))
+        return TrendFilter(x, np.searchsorted(self.bins, self.runs), y, mass, self.fitter.degree)
 
     def solve(self, lam: float, rounds: int | None = None) -> Trend:
         """The fit at `lam`, or the best that so many rounds reach."""
@@ -65,36 +73,47 @@ class TrendFilter:
 
     def restricted(self, lam: float, knots: Array, signs: Array) -> Trend:
         """The fit with just these knots, as if their jumps had these signs."""
-        self.knots, self.signs = knots, signs
-        jumps = self.fitter.fit(knots, lam * signs)
+        self._set_knots(knots, signs)
+        jumps = self.fitter.fit(self.knots, lam * self.signs)
         self._find_duals()
         return self._trend(jumps)
 
+    def _set_knots(self, knots: Array, signs: Array) -> None:
+        self.knots, firsts = np.unique(np.append(self.joints, knots), return_index=True)
+        self.signs = np.append(np.zeros(len(self.joints)), signs)[firsts]
+
     def _trend(self, jumps: Array) -> Trend:
-        stages = self.polynomial.copy()
+        stages, places = self.polynomial.copy(), self.fitter.places
         for m, stage in enumerate(stages):
             stage += self.fitter.stage(m)
-        spline = Spline(self.x, self.knots, jumps, stages[:, self.fitter.bounds[1:] - 1].T)
+        real = places[self.knots] >= len(stages)
+        lasts = np.sort(np.append(self.knots[real], self.runs[1:])) - 1
+        pieces = stages[:, lasts].T * (places[lasts, None] >= np.arange(len(stages)))
+        spline = Spline(self.x, self.runs, self.knots[real], jumps[real], lasts, pieces)
         return Trend(spline, stages, self.duals.copy())
 
     def _find_knots(self, lam: float, rounds: int) -> Array:
         """Move the knots to their optimum. Returns the jumps."""
         n, degree = len(self.x), self.fitter.degree
         if lam == 0:
-            self.knots = np.arange(degree + 1, n)
-            jumps = self.fitter.fit(self.knots, np.zeros(len(self.knots)))
-            noise = 2 ** (degree + 3) * EPS * self.magnitude / self.fitter.h[1:, degree + 1 :].prod(axis=0)
-            self.knots, self.signs = self.knots[abs(jumps) > noise], np.sign(jumps[abs(jumps) > noise])
+            knots = np.arange(degree + 1, n)
+            jumps = self.fitter.fit(knots, np.zeros(len(knots)))
+            noise = np.repeat(self.magnitudes, self.lengths) * 2 ** (degree + 3) * EPS
+            real = abs(jumps) > noise[knots] / self.fitter.h[1:, knots].prod(axis=0)
+            self._set_knots(knots[real], np.sign(jumps[real]))
             rounds = 1
         elif lam >= self.lam_max:
-            self.knots, self.signs, rounds = self.knots[:0], self.signs[:0], 1
-        elif n >= BIN * MIN_BINS and len(self.knots) < n / BIN**3:
+            self.knots, self.signs, rounds = self.joints, np.zeros(len(self.joints)), 1
+        elif self.lengths.max() >= BIN * MIN_BINS and len(self.knots) - len(self.joints) < n / BIN**3:
             self.coarse._find_knots(lam, rounds)
-            self.knots, self.signs = self.coarse.knots * BIN - (BIN - 1) * degree // 2, self.coarse.signs
+            real = self.coarse.signs != 0
+            knots = self.coarse.knots[real]
+            middles = (self.bins[knots] + self.bins[knots - degree] + degree + 1) // 2
+            self._set_knots(middles, self.coarse.signs[real])
         jumps, reach, best, seen = np.zeros(len(self.knots)), 2, np.inf, set()
         for left in reversed(range(rounds)):
             jumps = self._drop(lam, jumps, reach)
-            objective = self._find_duals() + lam * np.abs(jumps).sum()
+            objective = self._find_duals() + lam * np.abs(jumps * self.signs).sum()
             found = _violations(self.duals[-1], self.fitter.bounds, lam * (1 + SLACK))
             state = hash((self.knots.tobytes(), self.signs.tobytes(), reach))
             if not (left and len(found)) or (state in seen and reach >= len(self.knots)):
@@ -133,25 +152,26 @@ class TrendFilter:
 
 @kernel
 def _step_towards(jumps: Array, target: Array, signs: Array, reach: int) -> Array:
-    """Move each jump until the first within `reach` of it is zero. Returns False for those first ones."""
+    """Move each jump until the first within `reach` in its run is zero. Returns False for those first."""
     count = len(jumps)
     share, keep = np.ones(count), np.ones(count, np.bool_)
     for j in range(count):
-        if target[j] * signs[j] <= 0:
+        if signs[j] and target[j] * signs[j] <= 0:
             share[j], keep[j] = abs(jumps[j]) / (abs(jumps[j]) + abs(target[j]) + 1e-300), False
     window, first, last = np.empty(count, np.intp), 0, 0  # of increasing shares, for a running minimum
-    reach = min(reach, count)
-    for j in range(-reach, count):
-        if j + reach < count:
-            while last > first and share[window[last - 1]] >= share[j + reach]:
+    ahead = 0
+    for j in range(count):
+        if not signs[j]:
+            ahead, first = j + 1, last
+            continue
+        while ahead < count and ahead <= j + reach and signs[ahead]:
+            while last > first and share[window[last - 1]] >= share[ahead]:
                 last -= 1
-            window[last] = j + reach
-            last += 1
-        if j >= 0:
-            first += window[first] < j - reach
-            step = share[window[first]]
-            keep[j] |= share[j] > step
-            jumps[j] += step * (target[j] - jumps[j])
+            window[last], last, ahead = ahead, last + 1, ahead + 1
+        first += window[first] < j - reach
+        step = share[window[first]]
+        keep[j] |= share[j] > step
+        jumps[j] += step * (target[j] - jumps[j])
     return keep
 
 

@@ -117,16 +117,13 @@ def _exact_fits(problem: SignalProblem, raw: Point, spread: float) -> Iterator[P
     if not isinstance(problem, TrendProblem):
         yield from (on_face(problem, raw, np.full(problem.size, margin * spread)) for margin in MARGINS)
         return
-    term, filters = problem.term, problem.filters()
-    ends = np.cumsum(np.maximum(np.diff(term.bounds) - term.degree - 1, 0))[:-1]
+    term, solver = problem.term, problem.filter()
+    places = np.flatnonzero(solver.fitter.places > term.degree)
     relative = term.operator @ raw.coef / (spread * abs(term.operator).sum(axis=1))
     for margin in (1e-15, 1e-13, *MARGINS):
-        signs = np.split(np.sign(relative) * (np.abs(relative) > margin), ends)
-        trends = [
-            each.restricted(raw.lam, np.flatnonzero(own) + term.degree + 1, own[own != 0])
-            for each, own in zip(filters, signs, strict=True)
-        ]
-        yield problem.assembled(filters, trends, raw.lam)[0]
+        bends = np.abs(relative) > margin
+        trend = solver.restricted(raw.lam, places[bends], np.sign(relative[bends]))
+        yield problem.assembled(solver, trend, raw.lam)[0]
     yield raw
 
 

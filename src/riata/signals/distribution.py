@@ -54,7 +54,9 @@ class DistributionProblem(SignalProblem):
             yield point, self.check(point)
 
     def check(self, point: Point) -> float:
-        stationary = np.clip(point.witness * self.loss.reference, *self.box(point.lam))
+        scale = np.empty(self.runs.max() + 1)
+        scale[self.runs] = point.witness  # one c for each run, whatever the witness says
+        stationary = np.clip(scale[self.runs] * self.loss.reference, *self.box(point.lam))
         total = np.abs(np.bincount(self.runs, point.coef) - 1).max()
         return float(max(np.abs(point.coef - stationary).max() / self.unit, total))
 

@@ -7,11 +7,12 @@ to within a share of its own size. `differences.splines` defines the stages.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from riata.arrays import Array
-from riata.differences.splines import Spline
 from riata.differences.trend import Trend, TrendFilter
 from riata.null import LEAST_UNIT
 from riata.penalties.signal import Bends
@@ -21,94 +22,99 @@ from riata.signals.base import NO_INTERCEPT, SignalProblem
 
 @dataclass(frozen=True, eq=False)
 class TrendProblem(SignalProblem):
-    """Its term is a `Bends`. The witness is a `Spline` for each run: the knots and their jumps."""
+    """Its term is a `Bends`. The witness is a `Spline`: the knots and their jumps."""
 
     @property
     def term(self) -> Bends:
         assert isinstance(self.terms[0], Bends)
         return self.terms[0]
 
-    def filters(self) -> list[TrendFilter]:
-        """A new solver for each run. One left too short by a fold has its degree lowered."""
-        x, y, w = self.term.x, self.loss.y, self.loss.weights
-        degrees = np.minimum(self.term.degree, np.diff(self.term.bounds) - 1)
-        return [
-            TrendFilter(x[run], y[run], w[run], k) for run, k in zip(self.term.runs, degrees, strict=True)
-        ]
+    def filter(self) -> TrendFilter:
+        """A new solver. If a fold has left too few points, the degree is lowered."""
+        term = self.term
+        return TrendFilter(
+            term.x, term.bounds, self.loss.y, self.loss.weights, min(term.degree, self.size - 1)
+        )
 
     def lam_max(self) -> float:
-        return max(each.lam_max for each in self.filters())
+        return self.filter().lam_max
 
     def solve(self, lams: Array, max_iter: int | None = None) -> Iterator[tuple[Point, float]]:
-        filters = self.filters()
+        solver = self.filter()
         for lam in lams:
-            yield self.assembled(filters, [each.solve(lam, max_iter) for each in filters], float(lam))
+            yield self.assembled(solver, solver.solve(lam, max_iter), float(lam))
 
-    def assembled(self, filters: list[TrendFilter], trends: list[Trend], lam: float) -> tuple[Point, float]:
-        """The point that the runs' fits make up, and its KKT residual."""
-        coef = np.concatenate([trend.stages[0] for trend in trends]) if lam else self.loss.y.copy()
-        point = Point(lam, coef, NO_INTERCEPT, tuple(trend.spline for trend in trends))
-        return point, self._residual(point, filters, trends)
-
-    def trends(self, filters: list[TrendFilter], point: Point) -> list[Trend]:
-        """The stages of the fit and of its dual that the witness stands for."""
-        splines: tuple[Spline, ...] = point.witness
-        pairs = zip(filters, splines, strict=True)
-        return [each.restricted(point.lam, spline.knots, np.sign(spline.jumps)) for each, spline in pairs]
+    def assembled(self, solver: TrendFilter, trend: Trend, lam: float) -> tuple[Point, float]:
+        """The point of a fit, and its KKT residual."""
+        point = Point(lam, (trend.stages[0] if lam else self.loss.y).copy(), NO_INTERCEPT, trend.spline)
+        return point, self._residual(point, solver, trend)
 
     def check(self, point: Point) -> float:
-        filters = self.filters()
-        return self._residual(point, filters, self.trends(filters, point))
+        solver = self.filter()
+        return self._residual(point, solver, staged(solver, point))
 
     def penalty(self, point: Point) -> float:
         if point.witness is None:
             return super().penalty(point)
-        return point.lam * float(sum(np.abs(spline.jumps).sum() for spline in point.witness))
+        return point.lam * float(np.abs(point.witness.jumps).sum())
 
     def floor(self, point: Point) -> float:
-        return super().floor(point) * self.unit / self.null_unit(self.filters())
+        return super().floor(point) * self.unit / self.null_unit(self.filter())
 
-    def null_unit(self, filters: list[TrendFilter]) -> float:
-        """The largest scaled gradient at the least-squares polynomial, which is the null model."""
-        residual = np.concatenate([each.fitter.y for each in filters])
-        return max(float(np.abs(self.norms * residual).max()), LEAST_UNIT * self.unit)
+    def null_unit(self, solver: TrendFilter) -> float:
+        """The largest scaled gradient at the least-squares polynomial, but no more than at a constant."""
+        return float(np.clip(np.abs(self.norms * solver.fitter.y).max(), LEAST_UNIT * self.unit, self.unit))
 
-    def _residual(self, point: Point, filters: list[TrendFilter], trends: list[Trend]) -> float:
-        y, w, unit = self.loss.y, self.loss.weights, self.null_unit(filters)
-        parts = zip(self.term.runs, filters, trends, strict=True)
-        worst = [
-            violation
-            for run, each, trend in parts
-            for violation in _violations(
-                each.fitter.h, y[run], w[run], point.coef[run], trend, point.lam, unit
+    @cached_property
+    def batches(self) -> list[Any]:
+        """For each length of run, an index that gives those runs as the rows of a matrix."""
+        starts, lengths = self.term.bounds[:-1], np.diff(self.term.bounds)
+        if len(starts) == 1:
+            return [np.s_[None, :]]
+        return [(starts[lengths == n, None] + np.arange(n),) for n in np.unique(lengths)]
+
+    def _residual(self, point: Point, solver: TrendFilter, trend: Trend) -> float:
+        """Of the solver's work only the witness is read; all else comes from the data."""
+        jumps, unit, worst = np.zeros(self.size), self.null_unit(solver), []
+        jumps[trend.spline.knots] = trend.spline.jumps
+        for runs in self.batches:
+            x, y, w, coef, own = (
+                v[runs] for v in (self.term.x, self.loss.y, self.loss.weights, point.coef, jumps)
             )
-        ]
+            z, v = (each[: x.shape[1]][(slice(None), *runs)] for each in (trend.stages, trend.duals))
+            worst += [np.max(each) for each in _violations(x, y, w, coef, own, z, v, point.lam, unit)]
         return float(np.nan_to_num(np.max(worst), nan=np.inf, posinf=np.inf))
 
 
+def staged(solver: TrendFilter, point: Point) -> Trend:
+    """The stages of the fit and of its dual that the witness of `point` stands for."""
+    return solver.restricted(point.lam, point.witness.knots, np.sign(point.witness.jumps))
+
+
 def _violations(
-    h: Array, y: Array, w: Array, coef: Array, trend: Trend, lam: float, unit: float
-) -> Iterator[float]:
-    """Each condition's violation, relative to its stage's size, or to the least size that could matter."""
-    z, v, spline, k = trend.stages, trend.duals, trend.spline, len(h) - 1
-    norms = np.sqrt(w)
-    yield _largest((w * (coef - y) - np.diff(v[0], append=0.0)) / norms) / unit  # stationarity
-    least_v, least_z = unit * norms.max(), unit / norms.max()
+    x: Array, y: Array, w: Array, coef: Array, jumps: Array, z: Array, v: Array, lam: float, unit: float
+) -> Iterator[Array]:
+    """Each condition's violation in each run, relative to its stage's size or the least that could matter."""
+    norms, k = np.sqrt(w), len(z) - 1
+    # Row m of the duals starts after position m, and is taken as zero up to there.
+    yield _largest((w * (coef - y) - np.diff(v[0, :, 1:], prepend=0.0, append=0.0)) / norms) / unit
+    least_v, least_z = unit * _largest(norms), unit / _largest(norms)
     for m in range(1, k + 1):
-        least_v *= h[m, m:].mean()
-        sums = np.cumsum((h[m] * v[m - 1])[: m - 1 : -1])[::-1]
-        yield _largest(sums - v[m, m:]) / max(_largest(v[m]), least_v)
-        values = coef if m == 1 else z[m - 1, m - 1 :]
-        drift = values[1:] - values[0] - np.cumsum(h[m, m:] * z[m, m:])
-        yield _largest(drift) / max(_largest(values - values[0] * (m == 1)), least_z)
-        least_z /= h[m].sum()
-    jumps = np.diff(z[k, k:])
-    jumps[spline.knots - k - 1] -= spline.jumps
-    yield _largest(jumps) / max(_largest(z[k, k:]), least_z)
-    size = max(_largest(v[k]), least_v)
-    yield (_largest(v[k]) - lam) / size  # dual feasibility
-    yield _largest(v[k, spline.knots] - lam * np.sign(spline.jumps)) / size  # complementarity
+        h, duals = (x[:, m:] - x[:, :-m]) / m, v[m, :, m + 1 :]
+        least_v = least_v * h.mean(axis=1)
+        sums = np.cumsum((h * v[m - 1, :, m:])[:, ::-1], axis=1)[:, ::-1]
+        sums[:, 1:] -= duals
+        yield _largest(sums) / np.maximum(_largest(duals), least_v)
+        values = coef if m == 1 else z[m - 1, :, m - 1 :]
+        drift = values[:, 1:] - values[:, :1] - np.cumsum(h * z[m, :, m:], axis=1)
+        yield _largest(drift) / np.maximum(_largest(values - values[:, :1] * (m == 1)), least_z)
+        least_z = least_z / h.sum(axis=1)
+    top, u, jumps = z[k, :, k:] if k else coef, v[k, :, k + 1 :], jumps[:, k + 1 :]
+    yield _largest(np.diff(top) - jumps) / np.maximum(_largest(top), least_z)
+    size = np.maximum(_largest(u), least_v)
+    yield (_largest(u) - lam) / size  # dual feasibility
+    yield _largest((u - lam * np.sign(jumps)) * (jumps != 0)) / size  # complementarity
 
 
-def _largest(values: Array) -> float:
-    return float(np.abs(values).max(initial=0.0))
+def _largest(values: Array) -> Array:
+    return np.abs(values).max(axis=1, initial=0.0)
