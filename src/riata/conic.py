@@ -1,6 +1,8 @@
 """A Problem as an equilibrated cone program: what the reference solves, and the general certificate asks."""
 
+from threading import Lock
 from typing import Any, Literal
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import scipy.sparse as sp
@@ -17,6 +19,8 @@ from riata.units import units_of
 
 MOST_ENTRIES = 30_000_000  # stored in X, times the number of outputs
 MOST_VARIABLES = 3_000_000  # rows and columns, times the number of outputs
+
+LossForm = Literal["exact", "model", "none"]
 
 
 def too_large(design: Design, width: int) -> str | None:
@@ -67,7 +71,7 @@ class Conic:
     less `origin`. With "none" there is no X at all. Concave terms are left to a cost on "size" >= |coef|.
     """
 
-    def __init__(self, problem: Problem, loss: Literal["exact", "model", "none"]) -> None:
+    def __init__(self, problem: Problem, loss: LossForm) -> None:
         import cvxpy as cp
 
         if loss != "none":
@@ -110,6 +114,19 @@ class Conic:
         if self.has_intercept:
             intercept = intercept + self.program.value(answer, "shift").reshape(intercept.shape)
         return Point(float(lam), self.program.value(answer, "coef"), np.asarray(intercept))
+
+
+_COMPILED: WeakKeyDictionary[Problem, dict[LossForm, Conic]] = WeakKeyDictionary()
+_COMPILING = Lock()
+
+
+def compiled(problem: Problem, loss: LossForm) -> Conic:
+    """The problem's `Conic`, which is kept for as long as the problem is."""
+    with _COMPILING:
+        known = _COMPILED.setdefault(problem, {})
+        if loss not in known or known[loss].program.outdated:
+            known[loss] = Conic(problem, loss)
+        return known[loss]
 
 
 def _product(problem: Problem, coef: Expression) -> tuple[Expression, list[Any]]:

@@ -36,3 +36,14 @@ def on_face(problem: Problem, point: Point, tiny: Array) -> Point:
     value = np.clip(value, least, most)
     nearest = targets[np.argmin(abs(targets - value), axis=0), np.arange(count)]
     return replace(point, coef=np.where(abs(nearest - value) <= near, nearest, value)[piece])
+
+
+def between(start: Point, end: Point, share: float) -> Point:
+    """The point that share of the way from `start` to `end`, with every value that they have in common."""
+    if share == 1:
+        return end
+    return Point(
+        start.lam + share * (end.lam - start.lam),
+        start.coef + share * (end.coef - start.coef),
+        start.intercept + share * (end.intercept - start.intercept),
+    )

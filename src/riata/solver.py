@@ -35,6 +35,7 @@ class Solutions:
     kkt: Array
     witnesses: Sequence[Any] | None = None
     stopped: str | None = None  # why there are fewer lams than were asked for
+    solvers: Sequence[str] | None = None  # who finished each lam, if the solver may hand one over
 
     @classmethod
     def of(cls, points: Sequence[Point], kkt: Sequence[float]) -> "Solutions":
@@ -76,6 +77,7 @@ class Solutions:
             intercepts=self.intercepts[index],
             kkt=self.kkt[index],
             witnesses=None if self.witnesses is None else [self.witnesses[i] for i in index],
+            solvers=None if self.solvers is None else [self.solvers[i] for i in index],
         )
 
 
@@ -83,6 +85,10 @@ class Solver(ABC):
     """A way of solving some problems. It holds no state, so threads may share it."""
 
     name = "fast"  # what `Fit.solver` reports
+
+    def alone(self) -> "Solver":
+        """This solver, never handing a lam over to another."""
+        return self
 
     @abstractmethod
     def refuses(self, problem: Problem) -> str | None:

@@ -53,8 +53,8 @@ def _measured(problem: Problem) -> Units:
     reach = float(steps[np.argmax(gains / np.sqrt(steps))])
     slopes = np.array([_gains(loss, eta, here, reach * axis) for axis in axes]) / reach
     steepest = np.max(abs(problem.design.rmatmul(slopes)) / problem.norms)
-    noise = abs(slopes).sum(axis=1).max() / np.sqrt(len(loss))
-    return Units(intercept, reach, float(max(steepest, noise)))
+    least = abs(slopes).sum(axis=1).max() / 100  # in case no column happens to explain anything
+    return Units(intercept, reach, float(max(steepest, least)))
 
 
 def _gains(loss: Loss, eta: Array, here: Array, step: Array) -> Array:

@@ -2,6 +2,7 @@ import cvxpy as cp
 import numpy as np
 import pytest
 
+import riata as ri
 from riata.cones.faces import face
 from riata.cones.program import Program, solve
 
@@ -51,3 +52,12 @@ def test_power_cones_are_solved_without_a_polish():
     x = cp.Variable(3, name="x")
     program = Program([x[0] + x[1]], [cp.PowCone3D(x[0], x[1], x[2], 0.5), x[2] == 1], {x: 1.0}, 1.0)
     np.testing.assert_allclose(program.value(solve(program.form([1])), "x"), 1, atol=1e-4)
+
+
+def test_scs_prints_nothing(capfd):
+    rng = np.random.default_rng(0)
+    model = ri.lasso(rng.standard_normal((20, 4)), ri.Poisson(rng.poisson(3, 20)))
+    with pytest.warns(ri.ConvergenceWarning):
+        for limit in range(1, 6):
+            model.fit(0.1, solver="scs", max_iter=limit)
+    assert capfd.readouterr().out == ""

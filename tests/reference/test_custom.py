@@ -6,6 +6,7 @@ import pytest
 from reference.written import Length, data, l1, l1_by_epigraph, soft
 
 import riata as ri
+from riata.testing import Recipe
 
 X, Y = data()
 X = X * [1, 10, 0.1, 1, 5, 1]
@@ -169,3 +170,29 @@ def test_separation_under_a_custom_loss_is_reported(rng):
     assert fit(rng.random(30) > 0.5).certificate.ok
     with pytest.raises(ri.UnboundedError, match="column 0"):
         fit(X[:, 0] > 0)
+
+
+def test_a_parameter_counts_at_its_present_value():
+    X, y = data()
+    weight = cp.Parameter(nonneg=True, value=1.0)
+    model = ri.Model(X, y, ri.CustomPenalty(lambda b: weight * cp.norm1(b)))
+    for weight.value in (1.0, 3.0):
+        np.testing.assert_allclose(
+            model.fit(0.05).coef, ri.lasso(X, y).fit(0.05 * weight.value).coef, atol=1e-8
+        )
+
+
+def test_penalties_can_be_summed():
+    assert repr(sum([ri.L1(), ri.Ridge()])) == repr(ri.L1() + ri.Ridge())
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        {"loss": "custom", "n": 57, "p": 5, "option": "standardize", "seed": 360},
+        {"loss": "quantile", "n": 53, "p": 3, "design": "dummies", "offset": True, "seed": 947},
+    ],
+)
+def test_lam_max_is_least_where_its_bounds_only_creep(recipe):
+    model = Recipe(penalty="elastic-net", weights="integer", **recipe).build()
+    assert not model.fit(model.lam_max).coef.any() and model.fit(0.999 * model.lam_max).coef.any()

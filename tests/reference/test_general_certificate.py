@@ -79,3 +79,26 @@ def test_explain_lists_bounds_beside_a_custom_penalty():
     fit = ri.Model(X, Y, ri.CustomPenalty(cp.norm2), bounds=(0, None)).fit(0.05)
     held = [limit.multiplier > 1e-9 for limit in fit.explain().limits]
     np.testing.assert_array_equal(held, fit.coef == 0)
+
+
+@pytest.mark.parametrize("name", [name for name in MODELS if name != "numpy"])
+def test_the_gap_is_the_excess_over_the_least_objective(name):
+    model = MODELS[name]
+    problem = model.problem(0.05)
+    least, fit = problem.solve(solver="CLARABEL"), model.fit(0.05)
+    wrong = model.certify(0.9 * fit.coef, fit.intercept, 0.05)
+    assert 0 <= fit.certificate.gap < 1e-10
+    assert wrong.gap == pytest.approx(wrong.problem.objective(wrong.point) - least, abs=1e-7)
+
+
+def test_an_infeasible_point_has_no_finite_gap():
+    assert MODELS["constrained"].certify(np.ones(6), 0.0, 0.05).gap == np.inf
+
+
+def test_explain_separates_a_constraint_from_the_penalty():
+    fit = ri.lasso(X, Y, constraints=lambda b: [cp.sum(b) == 0]).fit(0.1)
+    table, active = fit.explain(), fit.coef != 0
+    gradient = X.T @ (fit.predict(X) - Y) / len(Y)
+    np.testing.assert_allclose(table["gradient"], gradient + table.limits[0].multiplier, atol=1e-10)
+    np.testing.assert_allclose(table["threshold"], 0.1)
+    np.testing.assert_allclose(table["subgradient"][active], np.sign(fit.coef[active]))

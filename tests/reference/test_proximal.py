@@ -87,7 +87,18 @@ def test_a_prox_that_would_move_unpenalised_columns_is_not_used():
 
 def test_a_lam_that_the_prox_cannot_finish_goes_to_the_reference(monkeypatch):
     monkeypatch.setattr("riata.fast.proximal.ROUNDS_WITH_BACKSTOP", 0)
-    assert ri.Model(*data(), CASES["l1"][0]).fit(0.1).certificate.ok
+    model = ri.Model(*data(), CASES["l1"][0])
+    for fit in (model.fit(0.1), model.fit(bound=1.0), model.path([0.05, 0.1])[1]):
+        assert fit.certificate.ok and fit.solver == "clarabel"
+    assert [fit.solver for fit in model.path([0.1, 100.0])] == ["clarabel", "fast"]
+
+
+def test_the_fast_solver_hands_nothing_over(monkeypatch):
+    monkeypatch.setattr("riata.fast.proximal.MOST_ROUNDS", 0)
+    monkeypatch.setattr("riata.fast.proximal.ROUNDS_WITH_BACKSTOP", 0)
+    with pytest.warns(ri.ConvergenceWarning):
+        fit = ri.Model(*data(), CASES["l1"][0]).fit(0.1, solver="fast")
+    assert fit.solver == "fast" and not fit.certificate.ok
 
 
 def test_a_default_path_stops_once_it_interpolates():

@@ -1,17 +1,23 @@
 """The certificate of any problem: how far one proximal step moves the point."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from riata.arrays import EPS, Array
 from riata.certificate.base import Certifier, Limit, Rows
-from riata.certificate.step import compiled, proximal_step, written_in_cvxpy
+from riata.certificate.step import proximal_step, step_program, written_in_cvxpy
 from riata.cones.expressions import substituted
+from riata.cones.program import EXACT, solve
+from riata.conic import compiled
 from riata.penalties.bounds import Box
+from riata.penalties.custom import Constraints
 from riata.problem import Point, Problem
 from riata.units import units_of
+
+MOST_FOR_GAP = 250_000  # entries of X, times the number of outputs; the gap costs a cone program with X in it
 
 
 class General(Certifier):
@@ -24,21 +30,26 @@ class General(Certifier):
         return proximal_step(problem, point).kkt
 
     def rows(self, problem: Problem, point: Point) -> Rows:
-        """A row per coefficient, in which threshold * subgradient is the push of all the terms together."""
+        """A row per coefficient, in which threshold * subgradient is the push of the penalties together.
+
+        The gradient includes each of the user's constraints, times its multiplier.
+        """
         step = proximal_step(problem, point)
-        push = step.curvature * (point.coef - step.end.coef) - step.gradient
+        gradient = step.gradient + _push_of_constraints(problem, point)
+        push = step.curvature * (point.coef - step.end.coef) - gradient
+        push[abs(push) <= 1e-12 * units_of(problem).gradient * problem.flat_norms] = 0.0
         at_zero = problem.blocks.threshold(point.coef, point.lam) * (point.coef == 0)
         threshold = np.maximum(abs(push), at_zero)
         subgradient = np.divide(push, threshold, out=np.zeros_like(push), where=threshold > 0)
         names = _names(problem)
-        return Rows("coefficient", names, point.coef, step.gradient, threshold, subgradient, step.violations)
+        return Rows("coefficient", names, point.coef, gradient, threshold, subgradient, step.violations)
 
     def limits(self, problem: Problem, point: Point) -> list[Limit]:
         if not any(term.is_constraint for term in problem.terms):
             return []
         if (answer := proximal_step(problem, point).answer) is None:
             return super().limits(problem, point)
-        conic, limits = compiled(problem), []
+        conic, limits = step_program(problem), []
         solution = conic.program.unpacked(answer)
         values = solution.primal_vars | {conic.coef.id: point.coef}
         for term, rules in zip(problem.terms, conic.constraints, strict=True):
@@ -48,12 +59,41 @@ class General(Certifier):
                     limits += _limits(rule, names, values, solution.dual_vars[rule.id], conic)
         return limits
 
+    def gap(self, problem: Problem, point: Point) -> float | None:
+        """Against the dual of the cone program, at a dual point that is seen to be feasible to rounding."""
+        written = problem.convex and not problem.loss.not_dcp and written_in_cvxpy(problem)
+        if not written or len(problem.loss) * problem.size > MOST_FOR_GAP:
+            return None
+        conic = compiled(problem, "exact")
+        form = conic.form(point.lam)
+        if not (answer := solve(form)).error <= EXACT:
+            return None
+        if any(limit.violated for limit in self.limits(problem, point)):
+            return np.inf
+        # The program's primal value, x'Px / 2 + q'x, less its dual value, -x'Px / 2 - b'z.
+        own = float(answer.x @ (form.P @ answer.x + form.q) + form.b @ answer.z) * conic.units.cost
+        with np.errstate(all="ignore"):
+            gap = problem.objective(point) - problem.objective(conic.point(answer, point.lam)) + abs(own)
+        return max(gap, 0.0) if gap > -np.inf else None
+
     def floor(self, problem: Problem, point: Point) -> float:
         offset = 0.0 if problem.loss.offset is None else np.abs(problem.loss.offset).max()
         magnitude = problem.flat_norms @ np.abs(point.coef) + np.abs(point.intercept).max() + offset
         # A prox takes one step size for all columns, which magnifies rounding in the smallest.
         spread = 1.0 if written_in_cvxpy(problem) else problem.norms.max() / problem.norms.min()
         return float(4 * EPS * spread**2 * magnitude / units_of(problem).reach)
+
+
+def _push_of_constraints(problem: Problem, point: Point) -> Array:
+    """Put on a copy of the coefficients, the constraints push with the multiplier of coef == copy."""
+    terms = tuple(replace(t, on_copy=True) if isinstance(t, Constraints) else t for t in problem.terms)
+    copied, push = replace(problem, terms=terms), np.zeros(problem.size)
+    places = [i for i, term in enumerate(terms) if isinstance(term, Constraints)]
+    if places and (answer := proximal_step(copied, point).answer):
+        conic = step_program(copied)
+        duals = conic.program.unpacked(answer).dual_vars
+        push += sum(duals[conic.constraints[i][0].id] for i in places)
+    return push
 
 
 def _names(problem: Problem) -> list[str]:

@@ -18,12 +18,12 @@ from riata.penalties.folded import Folded
 from riata.problem import Point, Problem
 from riata.units import Units, units_of
 
-Path = Callable[[Problem, Array], Iterable[tuple[Point, float]]]
+Path = Callable[[Problem, Array], Iterable[Point]]
 AT_REST = 1e-10  # a change, in the problem's own units, that counts as none
 
 
 def search_lam_max(problem: Problem, path: Path) -> float | None:
-    """`path(problem, lams)` yields the solution and its KKT residual at each lam in turn."""
+    """`path(problem, lams)` yields the solution at each lam in turn."""
     if not any(term.strength.rate for term in problem.terms):
         return None
     if not all(term.convex for term in problem.terms):  # they start as the lasso does
@@ -36,28 +36,40 @@ def search_lam_max(problem: Problem, path: Path) -> float | None:
     null = _null_model(problem, units, path(problem, guess * 30.0 ** np.arange(1, 11)))
     if null is None:
         return None
+    return _least_lam(problem, units, null, 1e-6 * guess)
 
+
+def _least_lam(problem: Problem, units: Units, null: Point, first: float) -> float:
+    """Close in from `first` and `null.lam`, keeping low <= lam_max <= high."""
     least, value = problem.bounded_size(null.coef), problem.objective(replace(null, lam=0.0))
     noise = max(AT_REST, 10 * proximal_step(problem, null).violations.max())  # the null model's own error
-    lam = first = 1e-6 * guess
+    lam, low, high, before = first, first, null.lam, (0.0, 0.0)
     for _ in range(100):
         step = proximal_step(problem, replace(null, lam=lam))
-        rise = problem.bounded_size(step.end.coef) - least
-        if step.violations.max() <= noise or not rise > 0:
-            # A hair above, so that zeros are exact there; at lam_max itself a linear program has a tie.
-            return 0.0 if lam == first else lam * (1 + (1e-9 if problem.loss.smooth else 1e-7))
-        bound = lam + step.curvature @ (step.end.coef - null.coef) ** 2 / rise
-        if not problem.loss.smooth:
-            fall = value - problem.objective(replace(step.end, lam=0.0))
-            bound = max(bound, (fall - AT_REST * (abs(value) + units.cost)) / rise)
-        lam = min(float(bound), null.lam)
-    return None
+        moved, rise = float(step.violations.max()), problem.bounded_size(step.end.coef) - least
+        if moved <= noise or not rise > 0:
+            high, lam = lam, low
+        else:
+            bound = lam + step.curvature @ (step.end.coef - null.coef) ** 2 / rise
+            ahead = 0.0
+            if not problem.loss.smooth:
+                fall = value - problem.objective(replace(step.end, lam=0.0))
+                bound = max(bound, (fall - AT_REST * (abs(value) + units.cost)) / rise)
+                if moved < before[1]:  # the bounds may only creep: try just short of the secant's root
+                    ahead = lam + 0.99 * (lam - before[0]) * moved / (before[1] - moved)
+            before, low = (lam, moved), min(float(bound), high)
+            middle = (low + high) / 2
+            lam = max(low, min(ahead, middle)) if low > lam else middle
+        if high <= low * (1 + 1e-12):
+            break
+    # A hair above, so that zeros are exact there; at lam_max itself a linear program has a tie.
+    return 0.0 if high == first else high * (1 + (1e-9 if problem.loss.smooth else 1e-7))
 
 
-def _null_model(problem: Problem, units: Units, solutions: Iterable[tuple[Point, float]]) -> Point | None:
+def _null_model(problem: Problem, units: Units, solutions: Iterable[Point]) -> Point | None:
     """Where the penalty stops dead, as lam grows. Under a ridge it only slows down."""
     last, size = None, np.inf
-    for point, _ in solutions:
+    for point in solutions:
         fall = size - (size := problem.bounded_size(point.coef))
         if (
             last is not None

@@ -8,9 +8,7 @@ The step is a cone program, unless a penalty has been written in NumPy alone.
 """
 
 from dataclasses import replace
-from threading import Lock
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import scipy.sparse as sp
@@ -18,14 +16,11 @@ import scipy.sparse as sp
 from riata.arrays import EPS, Array
 from riata.cones.form import Answer
 from riata.cones.program import solve
-from riata.conic import Conic
+from riata.conic import Conic, compiled
 from riata.penalties.prox import Prox, why_no_prox
 from riata.penalties.user import UserTerm
 from riata.problem import Point, Problem
 from riata.units import units_of
-
-_COMPILED: WeakKeyDictionary[Problem, Conic] = WeakKeyDictionary()
-_COMPILING = Lock()
 
 
 class Step(NamedTuple):
@@ -41,11 +36,8 @@ class Step(NamedTuple):
         return float(np.nan_to_num(np.max([self.violations.max(), self.rest]), nan=np.inf, posinf=np.inf))
 
 
-def compiled(problem: Problem) -> Conic:
-    with _COMPILING:
-        if problem not in _COMPILED:
-            _COMPILED[problem] = Conic(problem, "none" if problem.loss.smooth else "exact")
-        return _COMPILED[problem]
+def step_program(problem: Problem) -> Conic:
+    return compiled(problem, "none" if problem.loss.smooth else "exact")
 
 
 def written_in_cvxpy(problem: Problem) -> bool:
@@ -68,7 +60,7 @@ def proximal_step(problem: Problem, point: Point) -> Step:
 
 
 def _by_cone_program(problem: Problem, step: Step) -> Step:
-    conic, (point, _, rest, gradient, curvature, _) = compiled(problem), step
+    conic, (point, _, rest, gradient, curvature, _) = step_program(problem), step
     units = conic.units
     costs = {"coef": (sp.diags_array(curvature), gradient - curvature * point.coef)}
     if conic.has_intercept:

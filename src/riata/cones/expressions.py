@@ -87,7 +87,7 @@ def check_convex(written: Written, label: str) -> None:
     for leaf in (*problem.parameters(), *problem.constants()):
         if leaf.value is None:
             raise ValueError(f"{label} has a cvxpy Parameter with no value: {leaf.name()}")
-        if np.isnan(leaf.value.sum()):
+        if np.isnan(np.sum(leaf.value)):
             raise ValueError(f"{label} has a missing value (NaN) among its constants")
 
 

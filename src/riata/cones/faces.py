@@ -25,12 +25,19 @@ def face(cones: Any, v: Array) -> Face:
     sizes = [flat, sum(cones.soc), *(n * (n + 1) // 2 for n in cones.psd)]
     linear, second_order, *semidefinite, exponential = np.split(v, np.cumsum(sizes))
     binds = (linear > 0) | (np.arange(flat) < cones.zero)
-    parts = [(sp.eye_array(flat, format="csr"), binds.astype(float))]
+    parts = [
+        (
+            sp.csr_array((np.ones(flat), np.arange(flat), np.arange(flat + 1)), (flat, flat)),
+            binds.astype(float),
+        )
+    ]
     if cones.soc:
         parts.append(_second_order(second_order, np.array(cones.soc)))
     parts += map(_semidefinite, semidefinite, cones.psd)
     if cones.exp:
         parts.append(_exponential(exponential.reshape(-1, 3)))
+    if len(parts) == 1:
+        return parts[0]
     rotations, slopes = zip(*parts, strict=True)
     return sp.block_diag(rotations, format="csr"), np.concatenate(slopes)
 

@@ -8,12 +8,11 @@ An interior-point answer, good to about 1e-5 with curved cones, reaches rounding
 from dataclasses import replace
 
 import numpy as np
-import scipy.sparse as sp
 from scipy.sparse.linalg import splu
 
 from riata.arrays import Array
 from riata.cones.faces import Face, face, has_faces
-from riata.cones.form import Answer, Form
+from riata.cones.form import Answer, Form, assembled
 
 ROUNDING = 1e-14
 DAMPING = 1e-11  # makes the Newton system quasi-definite, and so solvable where the solution is not unique
@@ -23,10 +22,11 @@ PATIENCE = 4  # steps without a new best
 def polish(form: Form, answer: Answer, steps: int = 25) -> Answer:
     """The best answer met on the way, with its error."""
     magnitudes = replace(form, P=abs(form.P), q=abs(form.q), A=abs(form.A), b=abs(form.b))
+    transposed, transposed_magnitudes = form.A.T, magnitudes.A.T
 
     def judged(x: Array, s: Array, z: Array) -> tuple[Answer, Array, Array]:
-        dual, primal = form.P @ x + form.q + form.A.T @ z, form.A @ x + s - form.b
-        dual_size = 1 + magnitudes.P @ abs(x) + magnitudes.q + magnitudes.A.T @ abs(z)
+        dual, primal = form.P @ x + form.q + transposed @ z, form.A @ x + s - form.b
+        dual_size = 1 + magnitudes.P @ abs(x) + magnitudes.q + transposed_magnitudes @ abs(z)
         primal_size = 1 + magnitudes.A @ abs(x) + magnitudes.b
         error = np.max(np.r_[abs(dual) / dual_size, abs(primal) / primal_size])
         return Answer(x, s, z, float(error)), dual, primal
@@ -39,8 +39,8 @@ def polish(form: Form, answer: Answer, steps: int = 25) -> Answer:
         if not abs(np.r_[x, v]).max() < 1e100:
             break
         rotation, slopes = at = face(form.cones, v)
-        turned = rotation @ v
-        now, dual, primal = judged(x, rotation.T @ ((slopes - 1) * turned), rotation.T @ (slopes * turned))
+        turned, back = rotation @ v, rotation.T
+        now, dual, primal = judged(x, back @ ((slopes - 1) * turned), back @ (slopes * turned))
         since = 0 if now.error < best.error / 2 else since + 1
         best = now if now.error < best.error else best
         if best.error <= ROUNDING or since >= (1 if best.error < 100 * ROUNDING else PATIENCE) or not left:
@@ -57,16 +57,23 @@ def _newton_step(form: Form, at: Face, dual: Array, primal: Array) -> tuple[Arra
     """Solve P dx + A' t dv = -dual and A dx + (t - 1) dv = -primal, in the face's own axes."""
     rotation, slopes = at
     n, held = len(dual), np.flatnonzero(slopes > 1e-16)
-    rows, t = rotation[held] @ form.A, slopes[held]
-    system = sp.block_array([[form.P, rows.T], [rows, sp.diags_array(1 - 1 / t)]], format="csc")
-    damping = sp.diags_array(np.r_[np.full(n, DAMPING), np.full(len(held), -DAMPING)])
+    P, rows, t = form.P.tocoo(), (rotation[held] @ form.A).tocoo(), slopes[held]
+    # [[P, rows'], [rows, diag(1 - 1 / t)]], with the damping on its diagonal
+    damping, diagonal = np.repeat([DAMPING, -DAMPING], [n, len(held)]), np.arange(n + len(held))
+    pieces = [
+        (P.data, P.row, P.col),
+        (rows.data, rows.row + n, rows.col),
+        (rows.data, rows.col, rows.row + n),
+        (np.r_[np.zeros(n), 1 - 1 / t] + damping, diagonal, diagonal),
+    ]
+    system = assembled(pieces, len(diagonal))
     # The symmetric ordering fills in far less, but is slow to find where X is dense.
     sparse = {"permc_spec": "MMD_AT_PLUS_A", "diag_pivot_thresh": 1e-3}
-    factor = splu(sp.csc_array(system + damping), **(sparse if system.nnz < 20 * system.shape[0] else {}))
-    target = -np.r_[dual, rotation[held] @ primal]
+    factor = splu(system, **(sparse if system.nnz < 20 * system.shape[0] else {}))
+    target = -np.r_[dual, (rotation @ primal)[held]]
     step = factor.solve(target)
     for _ in range(3):
-        step += factor.solve(target - system @ step)
+        step += factor.solve(target - system @ step + damping * step)
     # dv = dz - ds, and ds is whatever restores A x + s = b.
     dv = rotation @ (form.A @ step[:n] + primal)
     dv[held] = step[n:] / t

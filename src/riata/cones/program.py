@@ -9,9 +9,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from riata.arrays import Array, Expression, Sparse
-from riata.cones.form import Answer, Form
+from riata.cones.form import Answer, Form, assembled
 from riata.cones.polish import polish
-from riata.cones.scaling import natural_sizes, rebalanced
+from riata.cones.scaling import natural_sizes, rebalanced, scaled
 from riata.cones.solvers import ATTEMPTS
 
 EXACT = 1e-11  # an answer with a smaller error needs no second attempt
@@ -37,13 +37,15 @@ class Program:
         total = sum(weight * part for weight, part in zip(weights, objectives, strict=True))
         # Each scaled variable must be in the problem, even if nothing depends on it.
         problem = cp.Problem(cp.Minimize(total + sum(0 * cp.sum(v) for v in scales)), constraints)
-        fixed_data = len(problem.parameters()) > len(weights)  # the caller's own Parameters need not be DPP
+        # The caller's own Parameters need not be DPP, so their values are compiled in.
+        ours = {weight.id for weight in weights}
+        self._given = [(each, _values(each)) for each in problem.parameters() if each.id not in ours]
         parts = []
         for chosen in weights:
             for weight in weights:
                 weight.value = float(weight is chosen)
             data, self._chain, self._inverse = problem.get_problem_data(
-                cp.CLARABEL, ignore_dpp=fixed_data, solver_opts={}
+                cp.CLARABEL, ignore_dpp=bool(self._given), solver_opts={}
             )
             parts.append((data.get("P", sp.csc_array((len(data["c"]),) * 2)), data["c"]))
 
@@ -52,23 +54,32 @@ class Program:
         known = np.zeros(len(data["c"]))
         for variable, scale in scales.items():
             known[self._places[variable.name()]] = scale
-        self._scale, self._row_size = natural_sizes(data["A"], data["b"], data["dims"], known)
-        self._cost, columns = cost, sp.diags_array(self._scale)
-        A = (sp.diags_array(1 / self._row_size) @ data["A"] @ columns).tocsc()
-        self._parts = [(columns @ P @ columns / cost, self._scale * q / cost) for P, q in parts]
+        A = sp.csc_array(data["A"], copy=True)
+        A.eliminate_zeros()
+        self._scale, self._row_size = scale, rows = natural_sizes(A, data["b"], data["dims"], known)
+        self._cost, A = cost, scaled(A, 1 / rows, scale)
+        # Each objective's quadratic part as entries, so that a weighted sum of them is assembled at once.
+        self._quadratic = [scaled(sp.csc_array(P), scale, scale / cost).tocoo() for P, _ in parts]
+        self._linear = np.array([scale * q / cost for _, q in parts])
         self._form = Form(None, known, A, data["b"] / self._row_size, data["dims"])
+
+    @property
+    def outdated(self) -> bool:
+        """Whether one of the caller's Parameters has changed since."""
+        return any((_values(parameter) != values).nnz for parameter, values in self._given)
 
     def form(self, weights: Sequence[float], **costs: tuple[Sparse, Array]) -> Form:
         """The problem at those weights, plus v'Hv / 2 + g'v for each `costs[v] = (H, g)`."""
-        P = sum(weight * part[0] for weight, part in zip(weights, self._parts, strict=True))
-        q = np.asarray(weights) @ np.array([part[1] for part in self._parts])
+        pieces = [(weight * P.data, P.row, P.col) for weight, P in zip(weights, self._quadratic, strict=True)]
+        q = np.asarray(weights) @ self._linear
         for name, (hessian, slope) in costs.items():
-            place, entries = self._places[name], sp.coo_array(hessian)
+            place, entries = self._places[name], hessian.tocoo()
             rows, columns = entries.row + place.start, entries.col + place.start
-            values = entries.data * self._scale[rows] * self._scale[columns] / self._cost
-            P = P + sp.coo_array((values, (rows, columns)), shape=(len(q), len(q)))
+            pieces.append(
+                (entries.data * self._scale[rows] * self._scale[columns] / self._cost, rows, columns)
+            )
             q[place] += slope * self._scale[place] / self._cost
-        return replace(self._form, P=sp.csc_array(P), q=q)
+        return replace(self._form, P=assembled(pieces, len(q)), q=q)
 
     def value(self, answer: Answer, name: str) -> Array:
         place = self._places[name]
@@ -79,6 +90,11 @@ class Program:
         x, z = answer.x * self._scale, answer.z * self._cost / self._row_size
         result = SimpleNamespace(status="Solved", x=x, z=z, obj_val=0.0, solve_time=0.0, iterations=0)
         return self._chain.invert(result, self._inverse)
+
+
+def _values(parameter: Any) -> Sparse:
+    value = parameter.value
+    return sp.csr_array(value if sp.issparse(value) else np.reshape(value, (1, -1)), copy=True)
 
 
 def answers(form: Form, solver: str = "clarabel", max_iter: int | None = None) -> Iterator[Answer]:

@@ -47,9 +47,14 @@ def rebalanced(form: Form) -> tuple[Form, Scaling]:
     push = _largest(cone[row], value * cost[column], len(cone))
     rows = np.maximum(push / np.maximum(push * _largest(cone, abs(form.b), len(cone)), 1.0), 1.0)[cone]
     variables = np.maximum(_largest(column, value * rows[row], len(form.q)), 1.0)
-    back = sp.diags_array(1 / variables)
-    P, A = sp.csc_array(back @ form.P @ back), sp.csc_array(sp.diags_array(rows) @ form.A @ back)
+    P, A = scaled(form.P, 1 / variables, 1 / variables), scaled(form.A, rows, 1 / variables)
     return Form(P, form.q / variables, A, form.b * rows, form.cones), Scaling(variables, rows)
+
+
+def scaled(matrix: Sparse, rows: Array, columns: Array) -> Sparse:
+    """diag(rows) @ matrix @ diag(columns), for a matrix in CSC."""
+    values = matrix.data * rows[matrix.indices] * np.repeat(columns, np.diff(matrix.indptr))
+    return sp.csc_array((values, matrix.indices, matrix.indptr), shape=matrix.shape, copy=True)
 
 
 def _cone_of_rows(cones: Any) -> Array:
@@ -65,8 +70,8 @@ def _cone_of_rows(cones: Any) -> Array:
 
 
 def _entries(A: Sparse) -> tuple[Array, Array, Array]:
-    row, column, value = sp.find(A)
-    return row, column, abs(value)
+    column, stored = np.repeat(np.arange(A.shape[1]), np.diff(A.indptr)), A.data != 0
+    return A.indices[stored], column[stored], abs(A.data[stored])
 
 
 def _largest(labels: Array, values: Array, count: int) -> Array:

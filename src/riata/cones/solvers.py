@@ -1,18 +1,21 @@
 """Clarabel and SCS on the standard form. Each call is given all its options, and shares nothing."""
 
+import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import redirect_stdout
 from functools import partial
-from threading import Event
+from threading import Event, Lock, get_ident
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
+from riata.arrays import Sparse
 from riata.cones.form import Answer, Form
 
 Attempt = Callable[[Form, int | None], Answer]
 QUICK = 50_000  # entries of A; a smaller problem is solved before anyone reaches for Ctrl-C
+_MUTING = Lock()
 
 
 def _clarabel(form: Form, max_iter: int | None, tol: float, **options: Any) -> Answer:
@@ -25,12 +28,20 @@ def _clarabel(form: Form, max_iter: int | None, tol: float, **options: Any) -> A
     if not form.cones.psd:  # the other factorisation is ten times slower on a dense X with fused columns
         options["direct_solve_method"] = "qdldl"
     options |= {"min_terminate_step_length": 1e-6, "max_iter": max_iter or 200, "max_threads": 1}
-    data = (sp.triu(form.P, format="csc"), form.q, form.A, form.b, dims_to_solver_cones(form.cones))
+    data = (_upper(form.P), form.q, form.A, form.b, dims_to_solver_cones(form.cones))
     solver = clarabel.DefaultSolver(*data, CLARABEL.parse_solver_opts(False, options))
     result = solver.solve() if form.A.nnz < QUICK else _interruptible(solver)
     status = str(result.status).removeprefix("Almost")
     verdict = {"PrimalInfeasible": "infeasible", "DualInfeasible": "unbounded"}.get(status)
     return Answer(np.array(result.x), np.array(result.s), np.array(result.z), verdict=verdict)
+
+
+def _upper(P: Sparse) -> Sparse:
+    """The upper triangle; quicker than SciPy's, which counts on small problems."""
+    upper = P.copy()
+    upper.data[P.indices > np.repeat(np.arange(P.shape[1]), np.diff(P.indptr))] = 0
+    upper.eliminate_zeros()
+    return upper
 
 
 def _interruptible(solver: Any) -> Any:
@@ -42,6 +53,19 @@ def _interruptible(solver: Any) -> Any:
             return pool.submit(solver.solve).result()
         finally:
             abandoned.set()
+
+
+class _Muted:
+    """Standard output, less what the thread that made this writes."""
+
+    def __init__(self) -> None:
+        self.stream, self.thread = sys.stdout, get_ident()
+
+    def write(self, text: str) -> int:
+        return len(text) if get_ident() == self.thread else self.stream.write(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.stream, name)
 
 
 def _scs(form: Form, max_iter: int | None, tol: float, steps: int) -> Answer:
@@ -56,10 +80,11 @@ def _scs(form: Form, max_iter: int | None, tol: float, steps: int) -> Answer:
         i, j = np.triu_indices(n)
         order[start : start + len(i)] = start + j * (j + 1) // 2 + i
         start += len(i)
-    data = {"P": sp.triu(form.P, format="csc"), "c": form.q, "A": form.A[order].tocsc(), "b": form.b[order]}
+    data = {"P": _upper(form.P), "c": form.q, "A": form.A[order].tocsc(), "b": form.b[order]}
     sizes = {"z": cones.zero, "l": cones.nonneg, "q": cones.soc, "s": cones.psd, "ep": cones.exp}
     options = {"eps_abs": tol, "eps_rel": tol, "eps_infeas": 1e-9, "max_iters": max_iter or steps}
-    result = scs.solve(data, {**sizes, "p": cones.p3d}, verbose=False, **options)
+    with _MUTING, redirect_stdout(_Muted()):  # SCS prints some warnings even when it is not verbose
+        result = scs.solve(data, {**sizes, "p": cones.p3d}, verbose=False, **options)
     status, back = result["info"]["status_val"], np.argsort(order)
     if status == scs.SIGINT:
         raise KeyboardInterrupt

@@ -29,8 +29,11 @@ MARGIN = 1e-2  # a path aims this far below `tol`, and a single fit twice as man
 class ProximalSolver(Solver):
     """`backstop` finishes any lam that is too ill-conditioned for a prox, if cvxpy can write the problem."""
 
-    def __init__(self, backstop: Solver) -> None:
+    def __init__(self, backstop: Solver | None = None) -> None:
         self.backstop = backstop
+
+    def alone(self) -> Solver:
+        return ProximalSolver()
 
     def refuses(self, problem: Problem) -> str | None:
         if not problem.loss.smooth:
@@ -42,13 +45,17 @@ class ProximalSolver(Solver):
         return None
 
     def lam_max(self, problem: Problem) -> float | None:
-        return search_lam_max(problem, lambda convex, lams: self._points(convex, lams, Settings(), 1e-12))
+        def path(convex: Problem, lams: Array) -> Iterator[Point]:
+            return (point for point, _, _ in self._points(convex, lams, Settings(), 1e-12))
+
+        return search_lam_max(problem, path)
 
     def path(self, problem: Problem, lams: Array, settings: Settings) -> Solutions:
-        points, kkt, disputed, stopped = [], [], False, None
+        points, kkt, solvers, disputed, stopped = [], [], [], False, None
         target = settings.tol * MARGIN ** (1 + (len(lams) == 1))
-        for point, own in self._points(problem, lams, settings, target):
+        for point, own, solver in self._points(problem, lams, settings, target):
             points.append(point)
+            solvers.append(solver)
             kkt.append(residual(problem, point))
             disputed |= own <= target and kkt[-1] > max(100 * settings.tol, 1e-5)
             settings.advance(1)
@@ -64,20 +71,17 @@ class ProximalSolver(Solver):
                 ConvergenceWarning,
                 stacklevel=4,
             )
-        return replace(Solutions.of(points, kkt), stopped=stopped)
+        return replace(Solutions.of(points, kkt), stopped=stopped, solvers=solvers)
 
     def _points(
         self, problem: Problem, lams: Array, settings: Settings, target: float
-    ) -> Iterator[tuple[Point, float]]:
-        """Each solution, with the solver's own residual. Each starts on the line through the last two."""
+    ) -> Iterator[tuple[Point, float, str]]:
+        """Each solution, the descent's own residual, and who finished it. Starts extrapolate the last two."""
         descent, null = Descent(problem), problem.null
         tiny = 1e-13 * null.unit / null.stiffness / problem.flat_norms
-        backed = (
-            not settings.max_iter
-            and written_in_cvxpy(problem)
-            and not too_large(problem.design, problem.width)
-        )
-        rounds = settings.max_iter or (ROUNDS_WITH_BACKSTOP if backed else MOST_ROUNDS)
+        writable = written_in_cvxpy(problem) and not too_large(problem.design, problem.width)
+        backstop = self.backstop if writable and not settings.max_iter else None
+        rounds = settings.max_iter or (ROUNDS_WITH_BACKSTOP if backstop else MOST_ROUNDS)
         last, before = settings.start or Point(np.inf, null.coef, null.intercept), None
         for lam in map(float, lams):
             start = replace(last, lam=lam)
@@ -89,10 +93,12 @@ class ProximalSolver(Solver):
                 coef = last.coef + share * (last.coef - before.coef)
                 start = Point(lam, coef, last.intercept + share * (last.intercept - before.intercept))
             point, error = descent.solve(start, target, rounds)
-            if backed and error > settings.tol:
-                point = self.backstop.path(problem, np.array([lam]), Settings(settings.tol)).point(0)
+            name = self.name
+            if backstop and error > settings.tol:
+                point = backstop.path(problem, np.array([lam]), Settings(settings.tol)).point(0)
+                name = backstop.name
             before, last = last, on_face(problem, point, tiny)
-            yield last, error
+            yield last, error, name
 
 
 def _saturated(problem: Problem, point: Point) -> bool:

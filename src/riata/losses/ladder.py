@@ -9,7 +9,9 @@ from riata.arrays import Array
 
 def ladder(loss: Any) -> Array:
     """The changes in eta that are worth a try."""
-    return (float(np.std(loss.y)) or float(abs(loss.y).max()) or 1.0) * 8.0 ** np.arange(-10, 11)
+    y = loss.y.reshape(len(loss), -1)
+    spread = np.sqrt(loss.row_weights @ (y - loss.row_weights @ y) ** 2).max() * bool(np.ptp(y, axis=0).any())
+    return (float(spread) or float(abs(loss.y).max()) or 1.0) * 8.0 ** np.arange(-10, 11)
 
 
 def best_intercept(loss: Any, eta: Array) -> Array:

@@ -63,6 +63,9 @@ class Penalty:
     def __add__(self, other: "Penalty") -> "Penalty":
         return Sum((*self.parts(), *other.parts())) if isinstance(other, Penalty) else NotImplemented
 
+    def __radd__(self, other: int) -> "Penalty":
+        return self if isinstance(other, int) and other == 0 else NotImplemented  # where sum() starts
+
     def __mul__(self, multiple: float) -> "Penalty":
         c = checks.number(multiple, "the multiple of a penalty")
         return Sum(tuple((Strength(c * fixed, c * rate), part) for (fixed, rate), part in self.parts()))

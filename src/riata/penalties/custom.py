@@ -1,7 +1,7 @@
 """Penalties and constraints that users write in cvxpy."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -65,6 +65,7 @@ class Constraints(Term):
     fn: Callable[[Any], Any]
     shape: tuple[int, ...]
     scale: Array
+    on_copy: bool = False  # whether to constrain a new variable, whose equality with b comes first
     is_constraint = True
 
     def size(self, coef: Array) -> float:
@@ -73,6 +74,9 @@ class Constraints(Term):
     def expr(self, coef: Expression) -> Written:
         import cvxpy as cp
 
+        if self.on_copy:
+            copy = cp.Variable(coef.shape)
+            return 0.0, [coef == copy, *replace(self, on_copy=False).expr(copy)[1]]
         if np.any(self.scale != 1):
             coef = cp.multiply(1 / self.scale, coef)
         shaped = cp.reshape(coef, self.shape, order="C") if len(self.shape) > 1 else coef

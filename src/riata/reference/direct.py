@@ -7,7 +7,7 @@ import numpy as np
 from riata.certificate import residual
 from riata.cones.form import Answer
 from riata.cones.program import EXACT, solve
-from riata.conic import Conic
+from riata.conic import Conic, compiled
 from riata.errors import InfeasibleError, UnboundedError
 from riata.exact import on_face
 from riata.problem import Point, Problem
@@ -38,7 +38,7 @@ def refuse(problem: Problem, answer: Answer, lam: float) -> NoReturn:
             f"the problem is unbounded at lam={lam:g}: the objective falls without limit along a direction "
             "that no penalty or constraint holds back"
         )
-    if solve(Conic(problem, "none").form(0.0)).verdict == "infeasible":
+    if solve(compiled(problem, "none").form(0.0)).verdict == "infeasible":
         raise InfeasibleError(
             "the problem is infeasible: no coefficients satisfy all the constraints and bounds together"
         )

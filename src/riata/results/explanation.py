@@ -11,7 +11,10 @@ import numpy as np
 from riata.arrays import Array
 from riata.certificate import Certificate, certifier_for
 from riata.certificate.base import Limit, Rows
+from riata.certificate.general import General
 from riata.declarations.base import Declaration
+from riata.penalties.custom import Constraints
+from riata.penalties.elastic_net import AbsoluteSum
 from riata.results import display
 from riata.results.objective import as_text
 
@@ -41,12 +44,14 @@ class Explanation:
     Attributes:
         certificate: The verdict that the table explains.
         limits: The slack and multiplier of the bound form, of each bound and of each constraint.
+        bound: The bound on the penalty, if the fit is of the bound form.
     """
 
     declaration: Declaration
     certificate: Certificate
     rows: Rows
     limits: list[Limit]
+    bound: float | None = None
     columns = COLUMNS
 
     @property
@@ -88,7 +93,7 @@ class Explanation:
         return [
             Condition(
                 "stationarity",
-                f"{g} + t s = 0 for each {rows.kind}, with gradient g, threshold t and s a subgradient of |{b}|",
+                f"{g} + t s = 0 for each {rows.kind}, with {self._legend(b)}",
                 f"the largest scaled violation is {self.certificate.kkt:.1e}, against tol = {tol:g}{worst}",
                 self.certificate.ok,
             ),
@@ -101,7 +106,8 @@ class Explanation:
             Condition(
                 "dual feasibility",
                 f"|s| <= 1, so |{g}| <= t unless a bound takes up the rest",
-                f"among the {inside.sum()} at zero, the largest |g| / t is {nearest:.4g}; {beyond.sum()} violate it",
+                f"among the {inside.sum()} at zero, the largest |g| / t is {nearest:.4g}; "
+                f"{beyond.sum()} violate it",
                 not beyond.any(),
             ),
             Condition(
@@ -114,6 +120,15 @@ class Explanation:
             ),
         ]
 
+    def _legend(self, b: str) -> str:
+        problem, gradient = self.certificate.problem, "gradient g"
+        if isinstance(certifier_for(problem), General):
+            if any(isinstance(term, Constraints) for term in problem.terms):
+                gradient += " (of the loss, plus each constraint times its multiplier)"
+            if not all(isinstance(term, Constraints | AbsoluteSum) for term in problem.terms):
+                return f"{gradient} and t s the entry, of size t, of a subgradient of the whole penalty"
+        return f"{gradient}, threshold t and s a subgradient of |{b}|"
+
     def plot(self, ax: Any = None) -> Any:
         """Draw each gradient against its threshold, and return the Matplotlib axes."""
         from riata.plot.kkt import plot_kkt
@@ -125,7 +140,8 @@ class Explanation:
         return display.as_frame({column: self[column] for column in COLUMNS}, self.declaration, backend)
 
     def __repr__(self) -> str:
-        lines = [f"{as_text(self.declaration)}, at lam = {self.certificate.point.lam:.6g}", ""]
+        why = "" if self.bound is None else f", the multiplier of penalty <= {self.bound:g}"
+        lines = [f"{as_text(self.declaration)}, at lam = {self.certificate.point.lam:.6g}{why}", ""]
         for number, condition in enumerate(self.conditions, 1):
             verdict = "holds" if condition.holds else "FAILS"
             lines += [
@@ -160,4 +176,4 @@ def explain(declaration: Declaration, certificate: Certificate, bound: float | N
     if bound is not None:
         slack = bound - problem.bounded_size(point.coef)
         limits = [Limit(f"penalty <= {bound:g}", slack, point.lam, slack < -certificate.tol * bound), *limits]
-    return Explanation(declaration, certificate, certifier.rows(problem, point), limits)
+    return Explanation(declaration, certificate, certifier.rows(problem, point), limits, bound)

@@ -38,6 +38,7 @@ class Fit(GroupViews, LossViews, MarginViews, EdgeViews):
 
     @staticmethod
     def of(declaration: Declaration, solution: Solutions, solver: str, tol: float, **more: Any) -> "Fit":
+        solver = solution.solvers[0] if solution.solvers else solver
         return (declaration.fit_type or Fit)(declaration, solution, solver, tol, **more)
 
     @property

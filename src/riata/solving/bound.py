@@ -5,7 +5,6 @@ exactly; that is right too where the penalty jumps, as for a linear program, sin
 solve the same problem.
 """
 
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +12,7 @@ from scipy.optimize import brentq
 
 from riata.certificate import residual
 from riata.errors import InfeasibleError, UnboundedError
+from riata.exact import between
 from riata.losses.piecewise import PiecewiseLinear
 from riata.problem import Point, Problem
 from riata.solver import Settings, Solutions, Solver
@@ -27,65 +27,104 @@ def solve_bound(
 ) -> Solutions:
     if not all(term.convex for term in problem.terms):
         raise ValueError("bound= needs a convex penalty; SCAD and MCP take lam")
-    seen: dict[float, tuple[Point, float]] = {}
-    tight = replace(settings, tol=settings.tol / 100)
-
-    def excess(lam: float) -> float:
-        if lam not in seen:
-            start = seen[min(seen, key=lambda other: abs(other - lam))][0] if seen else None
-            point = solve(problem, solver, np.array([lam]), replace(tight, start=start)).point(0)
-            seen[lam] = point, problem.bounded_size(point.coef) - bound
-        return seen[lam][1]
-
-    def finish(point: Point) -> Solutions:
-        return Solutions.of([point], [residual(problem, point)])
-
-    lam = top = float(default_lams(problem, lam_max, 1, None, 1.0)[0])
-    while excess(lam) > 0:
-        if lam_max is not None or lam > top * 10.0**DECADES:
-            return _at_least_penalty(finish(seen[lam][0]), excess(lam), bound, seen[lam][0], problem)
-        lam *= 10
-    if excess(lam) == 0 and lam_max:
-        return finish(seen[lam][0])
-    while excess(lam) <= 0:
-        if lam < top * 10.0**-DECADES or _settled(problem, seen[lam][0], tight.tol):
-            # On separable data lam = 0 has no fit, and the loss is already zero to within the tolerance.
-            with suppress(UnboundedError):
-                if not isinstance(problem.loss, PiecewiseLinear) and excess(0.0) <= 0:
-                    return finish(seen[0.0][0])
-            return finish(Point(0.0, seen[lam][0].coef, seen[lam][0].intercept))
-        lam /= 4
-
-    above = min(other for other in seen if other > lam and excess(other) <= 0)
-    brentq(excess, lam, above, xtol=1e-300, rtol=1e-10, maxiter=200, disp=False)
-    low, over = seen[max(other for other in seen if excess(other) > 0)]
-    high, under = seen[min(other for other in seen if other > low.lam and excess(other) <= 0)]
-    share = -under / (over - under)
-    if min(over, -under) <= 1e-12 * bound:
-        return finish(high if -under <= over else low)
-    mixed = Point(
-        high.lam + share * (low.lam - high.lam),
-        high.coef + share * (low.coef - high.coef),
-        high.intercept + share * (low.intercept - high.intercept),
-    )
-    nearest = high if share < 0.5 else low
-    if min(over, -under) <= 1e-8 * bound:
-        return finish(nearest if nearest is high else replace(mixed, witness=low.witness))
-    return finish(mixed)
+    if not any(term.strength.rate for term in problem.terms):
+        raise ValueError("bound= limits the penalty that lam multiplies, and this model has none")
+    search = Search(problem, solver, bound, replace(settings, tol=settings.tol / 100))
+    point = search.run(lam_max)
+    solvers = search.solutions[search.nearest(point.lam)].solvers
+    return replace(Solutions.of([point], [residual(problem, point)]), solvers=solvers)
 
 
-def _settled(problem: Problem, point: Point, tol: float) -> bool:
-    """Whether the point already solves the unpenalised problem."""
-    quick = isinstance(problem.loss, PiecewiseLinear) or (problem.loss.smooth and not problem.coupled)
-    return quick and residual(problem, Point(0.0, point.coef, point.intercept)) <= tol
+class Search:
+    """The solutions tried so far, by lam, each with its penalty's excess over the bound."""
 
+    def __init__(self, problem: Problem, solver: Solver, bound: float, settings: Settings) -> None:
+        self.problem, self.solver, self.bound, self.settings = problem, solver, bound, settings
+        self.solutions: dict[float, Solutions] = {}
+        self.excesses: dict[float, float] = {}
 
-def _at_least_penalty(
-    solutions: Solutions, excess: float, bound: float, point: Point, problem: Problem
-) -> Solutions:
-    """The null model, if it misses the bound only by rounding."""
-    if excess > 1e-9 * max(bound, float(np.abs(point.coef).sum()), 1e-3):
-        raise InfeasibleError(
-            f"bound={bound:g} is infeasible: the penalty cannot go below {bound + excess:g}"
-        )
-    return solutions
+    def nearest(self, lam: float) -> float:
+        return min(self.solutions, key=lambda other: abs(other - lam))
+
+    def point(self, lam: float) -> Point:
+        return self.solutions[lam].point(0)
+
+    def excess(self, lam: float) -> float:
+        if lam not in self.solutions:
+            start = self.point(self.nearest(lam)) if self.solutions else None
+            settings = replace(self.settings, start=start)
+            self.solutions[lam] = solve(self.problem, self.solver, np.array([lam]), settings)
+            self.excesses[lam] = self.problem.bounded_size(self.point(lam).coef) - self.bound
+        return self.excesses[lam]
+
+    def run(self, lam_max: float | None) -> Point:
+        lam = top = float(default_lams(self.problem, lam_max, 1, None, 1.0)[0])
+        while self.excess(lam) > 0:
+            if lam_max is not None or lam > top * 10.0**DECADES:
+                return self._at_least_penalty(lam)
+            lam *= 10
+        if self.excess(lam) == 0 and lam_max:
+            return self.point(lam)
+        while self.excess(lam) <= 0:
+            if lam < top * 10.0**-DECADES or self._solves(replace(self.point(lam), lam=0.0, witness=None)):
+                return self._at_least_loss(lam)
+            lam /= 4
+        brentq(self.excess, lam, self._within_above(lam), xtol=1e-300, rtol=1e-10, maxiter=200, disp=False)
+        return self._mixed()
+
+    def _within_above(self, lam: float) -> float:
+        return min(other for other, excess in self.excesses.items() if other > lam and excess <= 0)
+
+    def _mixed(self) -> Point:
+        """Between the two closest solutions on either side of the bound."""
+        low = self.point(max(lam for lam, excess in self.excesses.items() if excess > 0))
+        high = self.point(self._within_above(low.lam))
+        over, under = self.excess(low.lam), -self.excess(high.lam)
+        # An end that all but meets the bound keeps its exact zeros and ties, and its witness.
+        if under <= min(over, 1e-8 * self.bound):
+            return high
+        if over <= 1e-12 * self.bound:
+            return low
+        mixed = between(high, low, under / (over + under))
+        return replace(mixed, witness=low.witness) if over <= 1e-8 * self.bound else mixed
+
+    def _solves(self, point: Point) -> bool:
+        """Whether the point is a solution, where that is quick to tell."""
+        problem = self.problem
+        quick = isinstance(problem.loss, PiecewiseLinear) or (problem.loss.smooth and not problem.coupled)
+        return quick and residual(problem, point) <= self.settings.tol
+
+    def _at_least_penalty(self, lam: float) -> Point:
+        """The null model, if it misses the bound only by rounding."""
+        point, excess = self.point(lam), self.excess(lam)
+        if excess > 1e-9 * max(self.bound, float(np.abs(point.coef).sum()), 1e-3):
+            raise InfeasibleError(
+                f"bound={self.bound:g} is infeasible: the penalty cannot go below {self.bound + excess:g}"
+            )
+        return point
+
+    def _at_least_loss(self, lam: float) -> Point:
+        """The solution at `lam` is within the bound, and as good as unpenalised."""
+        point = self.point(lam)
+        try:
+            if not isinstance(self.problem.loss, PiecewiseLinear) and self.excess(0.0) <= 0:
+                return self.point(0.0)
+        except UnboundedError:
+            if (far := self._stretched(point)) and self._solves(far):
+                return far
+        return replace(point, lam=0.0, witness=None)
+
+    def _stretched(self, point: Point) -> Point | None:
+        """On separable data the loss falls for ever, so every bound is tight, with a tiny multiplier."""
+        problem = self.problem
+
+        def excess(times: float) -> float:
+            return problem.bounded_size(times * point.coef) - self.bound
+
+        most = 2 * self.bound / (problem.bounded_size(point.coef) or np.inf)
+        if not (problem.loss.smooth and excess(1) <= 0 < excess(most)):
+            return None
+        times = brentq(excess, 1, most)
+        far = Point(point.lam, times * point.coef, times * point.intercept)
+        slope, before = (abs(problem.gradient(at)[0]).max() for at in (far, point))
+        return replace(far, lam=float(point.lam * slope / before)) if slope < before else None

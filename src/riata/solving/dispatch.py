@@ -24,10 +24,14 @@ def choose(problem: Problem, name: str = "auto") -> Solver:
     reasons = []
     for solver in registry.FAST:
         if (reason := solver.refuses(problem)) is None:
-            return solver
+            return solver.alone() if name == "fast" else solver
         reasons.append(reason)
     if name == "fast":
-        raise ValueError("this model has no fast path: " + "; ".join(dict.fromkeys(reasons)))
+        general, *special = dict.fromkeys(reversed(reasons))  # the last solver asks the least of a model
+        raise ValueError(
+            f"this model has no fast path: {general}. Use solver='auto'.\n"
+            f"The specialised solvers do not apply either: {'; '.join(special)}"
+        )
     return reference_solver(problem, "clarabel")
 
 

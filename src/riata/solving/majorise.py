@@ -4,15 +4,14 @@ Each step replaces a smooth loss by its quadratic model (sequential QP), and SCA
 penalty that touches it (local linear approximation). It solves that, and backtracks on the true objective.
 """
 
-from dataclasses import replace
-
 import numpy as np
 import scipy.sparse as sp
 
 from riata.arrays import EPS, Array, Sparse
 from riata.cones.form import Answer, Form
 from riata.cones.program import EXACT, follow, solve
-from riata.conic import Conic
+from riata.conic import compiled
+from riata.exact import between
 from riata.losses.curvature import Diagonal
 from riata.problem import Point, Problem
 from riata.reference.direct import Judged, certified, refuse
@@ -27,7 +26,7 @@ class Majoriser:
 
     def __init__(self, problem: Problem, solver: str) -> None:
         self.problem, self.solver = problem, solver
-        self.conic = Conic(problem, "model" if problem.loss.smooth else "exact")
+        self.conic = compiled(problem, "model" if problem.loss.smooth else "exact")
         self.concave = [term for term in problem.terms if not term.convex]
         self.last: Answer | None = None
 
@@ -51,7 +50,7 @@ class Majoriser:
             rounding = 64 * EPS * (abs(value) + conic.units.cost)
             target = conic.point(answer, lam)
             for share in 0.5 ** np.arange(40):
-                trial = _between(point, target, share)
+                trial = between(point, target, share)
                 if (reached := self._objective(trial)) <= value + rounding:
                     break
             else:
@@ -118,10 +117,3 @@ class Majoriser:
         )
         bend = np.divide(further - slope, 1e-6 * size, out=0 * size, where=bent & (self._signs(point) != 0))
         return {"size": (sp.diags_array(bend), slope - bend * size)}
-
-
-def _between(start: Point, end: Point, share: float) -> Point:
-    if share == 1:
-        return end
-    coef = start.coef + share * (end.coef - start.coef)
-    return replace(end, coef=coef, intercept=start.intercept + share * (end.intercept - start.intercept))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from riata.arrays import Array
 from riata.certificate.lam_max import search_lam_max
 from riata.cones.program import answers
-from riata.conic import Conic
+from riata.conic import compiled
 from riata.problem import Point, Problem
 from riata.reference.direct import Judged, certified, refuse
 from riata.signals.base import SignalProblem
@@ -36,7 +36,9 @@ class Reference(Solver):
                 and (blocks.upper >= 0).all()
             ):
                 return blocks.lam_max(null.coef, null.gradient)
-        return search_lam_max(problem, lambda convex, lams: self.points(convex, lams, Settings()))
+        return search_lam_max(
+            problem, lambda convex, lams: (each.point for each in self.points(convex, lams, Settings()))
+        )
 
     def path(self, problem: Problem, lams: Array, settings: Settings) -> Solutions:
         found = []
@@ -52,7 +54,7 @@ class Reference(Solver):
         return self._in_sequence(problem, lams, settings)
 
     def _direct(self, problem: Problem, lams: Array, settings: Settings) -> Iterator[Judged]:
-        conic, tol = Conic(problem, "exact"), MARGIN * settings.tol
+        conic, tol = compiled(problem, "exact"), MARGIN * settings.tol
         # Where exponential cones stall, quadratic models of the loss finish the job.
         can_refit = problem.loss.smooth and not problem.loss.quadratic and not settings.max_iter
         majoriser = None

@@ -1,0 +1,32 @@
+import cvxpy as cp
+import numpy as np
+import pytest
+from reference.written import data
+
+import riata as ri
+from riata.conic import Conic
+
+X, Y = data()
+
+
+@pytest.mark.parametrize("bound", [5.0, 60.0, 2000.0])
+def test_every_bound_is_tight_on_separable_data(bound):
+    fit = ri.lasso(X, ri.Binomial(X[:, 0] > 0)).fit(bound=bound)
+    assert fit.certificate.ok and abs(fit.coef).sum() == pytest.approx(bound)
+
+
+def test_the_search_compiles_the_problem_once(monkeypatch):
+    built = []
+    monkeypatch.setattr("riata.conic.Conic", lambda problem, loss: built.append(loss) or Conic(problem, loss))
+    fit = ri.Model(X, Y, ri.CustomPenalty(cp.norm_inf)).fit(bound=0.3)
+    assert abs(fit.coef).max() == pytest.approx(0.3) and sorted(built) == ["exact", "none"]
+
+
+def test_a_bound_needs_a_penalty_that_lam_multiplies():
+    with pytest.raises(ValueError, match="has none"):
+        ri.Model(X, Y, ri.L1().fixed(0.1)).fit(bound=1.0)
+
+
+def test_a_bound_below_what_the_constraints_allow_is_infeasible():
+    with pytest.raises(ri.InfeasibleError, match="cannot go below 1"):
+        ri.lasso(X, Y, constraints=lambda b: [np.ones(6) @ b == 1]).fit(bound=0.5)
