@@ -148,3 +148,19 @@ def test_gap_bounds_the_excess_objective(penalty, loss):
     excess = other.objective - 0.3 * lam * problem.bounded_size(other.point.coef) - best.objective
     assert model.certify(other.coef, other.intercept, lam).gap >= excess > 1e-5
     assert best.certificate.gap < 1e-7
+
+
+@pytest.mark.parametrize("penalty", ["group", "sparse group", "latent"])
+@pytest.mark.parametrize("loss", ["gaussian", "logistic"])
+def test_screening_a_large_problem_misses_no_group(penalty, loss):
+    model = build(penalty, loss, "common factor", shape=(150, 3000))
+    path = model.path(n_lams=40, min_ratio=0.2)
+    for i in range(0, 40, 3):
+        assert model.certify(path[i].coef, path[i].intercept, path[i].lam).ok
+
+
+def test_correlated_groups_need_no_more_than_sweeps(rng, monkeypatch):
+    X = rng.standard_normal((120, 200)) + 5 * np.repeat(rng.standard_normal((120, 20)), 10, axis=1)
+    y = X[:, :40] @ rng.standard_normal(40) + 10 * rng.standard_normal(120)
+    monkeypatch.setattr(newton, "minimise", None)
+    assert ri.group_lasso(X, y, np.arange(200) // 10).path(n_lams=30)[29].certificate.ok

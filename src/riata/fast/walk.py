@@ -60,7 +60,8 @@ class _Walk:
         """Whether it would cost more than it saves."""
         problem = self.problem
         n, p = problem.design.shape
-        if problem.loss.quadratic and p <= min(n, 6 * len(self.lams) + 100, 1500) and problem.size <= 3000:
+        entering = (12 if problem.blocks.has_groups else 6) * len(self.lams) + 100
+        if problem.loss.quadratic and p <= min(n, entering, 1500) and problem.size <= 3000:
             return True  # the whole Gram matrix takes the place of every pass over X
         blocks = problem.blocks
         selects = top * self.lams[0] > 0 or blocks.has_groups or (blocks.l1.fixed + blocks.folded.fixed).any()
