@@ -13,6 +13,7 @@ from riata.fast.hessian import Hessian
 from riata.fast.subproblem import Subproblem
 
 MOST_ROUNDS = 6
+MOST_ENTRIES = 5e9  # visited before a return to Python, where Ctrl-C is seen
 
 
 class BlockDescent(Subproblem):
@@ -47,6 +48,8 @@ class BlockDescent(Subproblem):
         self.table, self.reached = np.zeros((TABLE, form.size)), np.inf
         self.state, self.signs = aligned(form.outputs, form.width), aligned(1, form.width)[0]
         self.signs[:] = 1
+        entries = (form.quadratic.matrix.size + 10 * form.quadratic.data.size) * form.outputs
+        self.burst = max(20, int(MOST_ENTRIES / (entries + 1)))
         self.setup = 4 + (form.size / form.outputs**2 / 30 if form.kind == GRAM else 0)
 
     def solve(self, lams: Array, anchor: Array, gradient: Array, start: Array | None, tol: Array) -> Array:
@@ -79,8 +82,14 @@ class BlockDescent(Subproblem):
             l1, l2 = blocks.l1.at(lam), blocks.l2.at(lam)
         penalty = Penalty(starts, self.levels[0] + lam * self.levels[1], l1, l2, lower, upper)
         guesses, per_scale = (anchor, coef.copy(), coef), float(tol / null.stiffness**0.5)
+        most = newton.worth_in_sweeps(form, self.failures)
         for _ in range(MOST_ROUNDS):
-            ending = self._descend(penalty, anchor, gradient, coef, per_scale)
+            for made in range(0, most, self.burst):
+                ending = self._descend(
+                    penalty, anchor, gradient, coef, per_scale, min(most - made, self.burst)
+                )
+                if ending != SLOW:
+                    break
             if ending == COARSE or (ending == SOLVED and (wary or not form.exact)):
                 anchor, gradient = coef.copy(), gradient + form.times(coef - anchor)
                 residual = self.work.selection.residuals(np.array([lam]), anchor[None], gradient[None])[1][0]
@@ -93,8 +102,10 @@ class BlockDescent(Subproblem):
         self.failures += 1
         coef[:] = newton.minimise(form, penalty, anchor, gradient, guesses, per_scale)
 
-    def _descend(self, penalty: Penalty, anchor: Array, gradient: Array, coef: Array, tol: float) -> int:
-        """Move `coef` by sweeps, and say how they ended."""
+    def _descend(
+        self, penalty: Penalty, anchor: Array, gradient: Array, coef: Array, tol: float, most: int
+    ) -> int:
+        """Move `coef` by at most `most` sweeps, and say how they ended."""
         form, table, state, signs, K = self.form, self.table, self.state, self.signs, self.form.outputs
         q, pull, change, moved = form.quadratic, table[PULL], coef - anchor, 0.0
         table[COEF] = coef
@@ -115,7 +126,6 @@ class BlockDescent(Subproblem):
         stiffness, nearness = self.stiffness, self.nearness
         inverse = deflation.begin(penalty, form.factors, form.own, stiffness, table, lag, keep, nearness)
         signs[-FACTORS:], state[:, -FACTORS:] = -keep, lag / form.unit
-        most = newton.worth_in_sweeps(form, self.failures)
         ending, count = sweeps.descend(
             q, penalty, self.axes.arrays, nearness, stiffness, table, state, signs, tol, moved, most
         )
