@@ -22,6 +22,7 @@ ROUTES = {
     "float32": WALK | {"working_set.LEAST_ROUGH": 0},
     "sketched": WALK | {"screening.LEAST_SKETCHED": 0},
     "descent": DESCENT,
+    "float32 descent": DESCENT | {"working_set.LEAST_ROUGH": 0},
     "sparse": {"working_set.MOST_DENSIFIED": 0},
     "sparse descent": DESCENT | {"working_set.MOST_DENSIFIED": 0, "screening.LEAST_SKETCHED": 0},
 }

@@ -16,15 +16,14 @@ SWEEPS = 30  # that descent usually needs for each lam
 def choose(work: WorkingSet, stalled: bool) -> type[Subproblem]:
     if work.problem.blocks.has_groups:
         return BlockDescent
-    if isinstance(work.store, InPlaceStore) or work.size <= (
-        MOST_FACTORED_IN_NEED if stalled else ALWAYS_FACTORED
-    ):
+    least = MOST_FACTORED_IN_NEED if stalled else ALWAYS_FACTORED
+    if isinstance(work.store, InPlaceStore) or work.size <= least:
         return ActiveSet
-    return (
-        ActiveSet
-        if work.size <= MOST_FACTORED and _factor_cost(work) < SWEEPS * _sweep_cost(work)
-        else Descent
-    )
+    if work.size > MOST_FACTORED:
+        return Descent
+    # On dense columns descent is slowest when there are about as many as rows.
+    slow = work.rows is not None and len(work.store) < 2.5 * work.problem.design.shape[0]
+    return ActiveSet if slow or _factor_cost(work) < SWEEPS * _sweep_cost(work) else Descent
 
 
 def _factor_cost(work: WorkingSet) -> float:
@@ -39,6 +38,6 @@ def _factor_cost(work: WorkingSet) -> float:
 def _sweep_cost(work: WorkingSet) -> float:
     store = work.store
     per_column = (
-        3 * store.values.nnz / len(store) if isinstance(store, SparseStore) else 0.3 * store.design.shape[0]
+        3 * store.values.nnz / len(store) if isinstance(store, SparseStore) else 0.2 * store.design.shape[0]
     )
     return work.size * (25 + per_column) * (1 if work.problem.loss.quadratic else 2)

@@ -9,7 +9,7 @@ import numpy as np
 
 from riata.arrays import Array
 from riata.compiled import vector_kernel
-from riata.fast.stores import SparseStore
+from riata.fast.stores import DenseStore, SparseStore
 from riata.fast.subproblem import Subproblem
 from riata.losses.curvature import Softmax
 
@@ -24,42 +24,35 @@ class Descent(Subproblem):
     lockstep = False
 
     def solve(self, lams: Array, anchor: Array, gradient: Array, start: Array | None, tol: Array) -> Array:
-        work, curvature, store = self.work, self.hessian.curvature, self.work.store
-        n, ones = work.problem.design.shape[0], work.n_intercepts
-        d, v = np.array(curvature.diagonal.reshape(n, -1).T, order="C"), np.zeros((0, n))
+        work, curvature, blocks, lam = self.work, self.hessian.curvature, self.work.blocks, lams[0]
+        n, ones, coef = work.problem.design.shape[0], work.n_intercepts, anchor[0].copy()
+        v = np.zeros((0, n))
         if isinstance(curvature, Softmax):
             v = np.array(curvature.probabilities.T * np.sqrt(curvature.weights), order="C")
-        coef, slope = anchor[0].copy(), gradient[0].copy()
-        if isinstance(store, SparseStore):
-            data, rows, starts = store.values.data, store.values.indices, store.values.indptr
-            shift = store.shift[work.column]
-        else:
-            assert work.rows is not None
-            data, rows, starts = work.rows.ravel(), np.zeros(0, np.int32), n * np.arange(len(store) + 1)
-            shift = np.zeros(work.size)
+        # Only changes of the gradient are summed, so float32 loses nothing that the next step cannot mend.
+        data, rows, starts, shift = self._columns(work.allows_rough and not len(v))
+        d = np.array(curvature.diagonal.reshape(n, -1).T, data.dtype, order="C")
+        places = np.column_stack([starts[work.column], starts[work.column + 1], work.output])
         # Descend on the columns as stored, uncentred; the intercept takes up the difference.
-        if ones:
-            slope += shift * slope[work.output]
-        places = np.column_stack([starts[work.column], starts[work.column + 1], work.output]).astype(
-            np.uint64
-        )
-        columns = (data, rows.view(f"u{rows.itemsize}"), places)
-        blocks, lam = work.blocks, lams[0]
-        parts = (
-            slope,
-            blocks.l1.at(lam),
-            blocks.folded.at(lam),
-            blocks.l2.at(lam),
-            blocks.lower,
-            blocks.upper,
-            1 / work.norms,
-        )
-        penalty = (np.column_stack([*parts, np.full(work.size, -1.0)]), blocks.gamma, blocks.flat)
+        slope = gradient[0] + shift * gradient[0, work.output] if ones else gradient[0]
+        levels = (level.at(lam) for level in (blocks.l1, blocks.folded, blocks.l2))
+        records = np.column_stack([slope, *levels, blocks.lower, blocks.upper, 1 / work.norms, -work.norms])
         sweeps = int(np.clip(MOST_ENTRIES / (len(data) * len(d) + 1), 5, MOST_SWEEPS))
-        self.stalled = not _descend(*columns, d, v, *penalty, float(tol[0]), sweeps, coef)
+        model = (data, rows, places.astype(np.uint64), d, v, records, blocks.gamma, blocks.flat)
+        self.stalled = not _descend(*model, float(tol[0]), sweeps, coef)
         if ones:
             coef[:ones] += np.bincount(work.output, shift * (coef - anchor[0]))
         return coef[None]
+
+    def _columns(self, rough: bool) -> tuple[Array, Array, Array, Array]:
+        """The three arrays of CSC, where a full column needs no row numbers; and each coordinate's shift."""
+        work, store = self.work, self.work.store
+        if isinstance(store, SparseStore):
+            data, rows, starts = store.values.data, store.values.indices, store.values.indptr
+            return data, rows.view(f"u{rows.itemsize}"), starts, store.shift[work.column]
+        assert isinstance(store, DenseStore)
+        starts = store.design.shape[0] * np.arange(len(store) + 1)
+        return store.values(rough).ravel(), np.zeros(0, np.uint32), starts, np.zeros(work.size)
 
 
 @vector_kernel
@@ -82,7 +75,7 @@ def _descend(
     change in the linear predictor, u = d e entry by entry and s_i = v_i.e_i.
     """
     m, n = len(b), np.uint64(d.shape[1])
-    u, s = np.zeros(d.shape), np.zeros(d.shape[1] if len(v) else 0)
+    u, s = np.zeros(d.shape, d.dtype), np.zeros(d.shape[1] if len(v) else 0)
     old_b, old_u, old_s, age = b.copy(), u.copy(), s.copy(), 0
     order, visited, state = np.arange(m), m, np.uint64(1)
     for _ in range(sweeps):
@@ -104,8 +97,10 @@ def _descend(
                     i = t - first if full else np.uint64(rows[t])
                     slope += data[t] * (u[k, i] - v[k, i] * s[i])
             elif full:
+                dot = d.dtype.type(0)
                 for i in range(n):
-                    slope += data[first + i] * u[k, i]
+                    dot += data[first + i] * u[k, i]
+                slope += dot
             else:
                 for t in range(first, last):
                     slope += data[t] * u[k, rows[t]]
@@ -117,9 +112,13 @@ def _descend(
                 continue
             if records[j, CURVATURE] < 0:
                 total = 1e-300
-                for t in range(first, last):
-                    i = t - first if full else np.uint64(rows[t])
-                    total += data[t] ** 2 * (d[k, i] - (1 - 1e-12) * v[k, i] ** 2 if len(v) else d[k, i])
+                if full and not len(v):
+                    for i in range(n):
+                        total += data[first + i] * data[first + i] * d[k, i]
+                else:
+                    for t in range(first, last):
+                        i = t - first if full else np.uint64(rows[t])
+                        total += data[t] ** 2 * (d[k, i] - (1 - 1e-12) * v[k, i] ** 2 if len(v) else d[k, i])
                 records[j, CURVATURE] = total
             target, firmness = records[j, CURVATURE] * b[j] - slope, records[j, CURVATURE] + records[j, RIDGE]
             new = np.copysign(max(abs(target) - threshold, 0.0), target) / firmness
@@ -129,8 +128,9 @@ def _descend(
             worst = max(worst, abs(change) * firmness * records[j, INVERSE_NORM])
 
             if full:
+                step = d.dtype.type(change)
                 for i in range(n):
-                    u[k, i] += change * data[first + i] * d[k, i]
+                    u[k, i] += step * data[first + i] * d[k, i]
             else:
                 for t in range(first, last):
                     u[k, rows[t]] += change * data[t] * d[k, rows[t]]

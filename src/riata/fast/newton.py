@@ -153,7 +153,7 @@ class Newton:
         before = trail.coefs[max(row - 1, 0)]
         guess = np.where(trail.coefs[row] * before < 0, 0.0, trail.coefs[row])
         starts = np.clip([before, guess], blocks.lower, blocks.upper)
-        etas = work.eta(starts)
+        etas = [work.eta(start[None])[0] for start in starts]
         values = [objective(*start) for start in zip(starts, etas, strict=True)]
         better = int(values[1] < values[0])
         coef, eta, value = starts[better], etas[better], values[better]
@@ -179,7 +179,7 @@ class Newton:
                     coef, eta, value = trial, moved, lower
                     break
             whole = halvings == 0
-            raised = min(max(4 * self.damping, 1e-3 * size) / 0.7**halvings, 1e6)
+            raised = min(max(4 * self.damping, 1e-3 * size) / 0.7 ** min(halvings, 15), 1e6)
             self.damping = self.damping / 10 if whole else raised
         trail.coefs[row], trail.gradients[row] = coef, gradient[0]
         self.span = max(self.span, WIDEST_SPAN / 8)
