@@ -32,7 +32,7 @@ def sketch(residuals: Array, weights: Array, most_radius: float) -> Sketch | Non
     squares, vectors = np.linalg.eigh(gram)
     missed = np.cumsum(vectors**2 * squares, axis=1).max(axis=0)  # by leaving out the smallest so many
     needed = max(len(gram) - int(np.count_nonzero(missed <= most_radius**2)), 1)
-    rank = min(needed + -needed % BUNDLE, np.count_nonzero(squares > 1e-11 * squares[-1]))
+    rank = min(needed + -needed % BUNDLE, int(np.count_nonzero(squares > 1e-11 * squares[-1])))
     if not 0 < rank <= max(len(gram) * 2 // 3, 2 * BUNDLE):
         return None
     basis = (vectors[:, -rank:] / np.sqrt(squares[-rank:])).T @ residuals
