@@ -44,7 +44,7 @@ def start_up() -> Iterator[Row]:
 
 def path_memory() -> Iterator[Row]:
     task = WORKLOADS["lasso-wide"].make()
-    (call := lambda: ri.lasso(task.X, task.y).path())()
+    (call := lambda: ri.lasso(task.X, task.y).path(progress=False))()
     yield Row(
         "Extra memory of a 500 x 20,000 path, over X's", measured(call)[2] * 1e6 / task.X.nbytes, "x", 1
     )
@@ -115,7 +115,7 @@ def cosso() -> Iterator[Row]:
 
     X = pd.read_csv(Path(os.environ["RIATA_DATA"], "ozone.csv"))
     y = X.pop("upo3")
-    yield Row("`cosso(...).cv()` on the ozone data", warm(lambda: ri.cosso(X, y).cv()), " s", 3)
+    yield Row("`cosso(...).cv()` on the ozone data", warm(lambda: ri.cosso(X, y).cv(progress=False)), " s", 3)
 
 
 def signal_scaling() -> Iterator[Row]:

@@ -48,7 +48,7 @@ def likelihood(kind: str, rows: Rows, y: Array) -> tuple[Array | Sparse, Loss]:
         # The spelling logistic(-s eta), which is logistic(eta) - eta where s = 1. Turn those rows back.
         signs = _signs(X)
         X, offset, y = sp.diags_array(signs) @ X, signs * offset, (1 - signs) / 2
-    options = {"weights": rows.weights, "offset": offset if offset.any() else None}
+    options: dict[str, Any] = {"weights": rows.weights, "offset": offset if offset.any() else None}
     if kind == "logistic" and set(np.unique(y)) == {0, 1}:
         return X, Binomial(y, **options)
     if kind == "exp" and y.min() >= 0 < y.max():

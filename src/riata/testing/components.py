@@ -32,7 +32,7 @@ def check_loss(loss: Loss, *, seed: int = 0) -> None:
         etas = [eta for eta in _predictors(loss, rng) if np.isfinite(loss.value(eta))]
     _require(bool(etas), f"{loss!r}: its value is not finite at any predictor that was tried")
     for eta in etas:
-        value, direction = loss.value(eta), rng.standard_normal(eta.shape)
+        value, direction = loss.value(eta), rng.standard_normal(eta.size).reshape(eta.shape)
         if loss.not_dcp is None:
             _close(f"{loss!r}: its value", value, "its cvxpy form", _least(loss.expr, eta), 1e-6)
         _close(

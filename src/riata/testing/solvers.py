@@ -47,7 +47,7 @@ def check_solver(
 
     Args:
         solver: `solver(X, y, lam)` or `solver(model, lam)`. It returns `(coef, intercept)`, a `Fit`, or a
-            fitted scikit-learn estimator. If it has a parameter `weights` or `sample_weight`, it is given them.
+            fitted scikit-learn estimator. A parameter `weights` or `sample_weight` is given the row weights.
         models: The problems that it solves, from `models(...)`. By default the lasso,
             ||y - b0 - X b||^2 / (2 N) + lam ||b||_1, weighted only if the solver takes weights.
         tol: The excess allowed in the objective, as a fraction of the loss at the null model.
