@@ -30,3 +30,9 @@ def test_a_bound_needs_a_penalty_that_lam_multiplies():
 def test_a_bound_below_what_the_constraints_allow_is_infeasible():
     with pytest.raises(ri.InfeasibleError, match="cannot go below 1"):
         ri.lasso(X, Y, constraints=lambda b: [np.ones(6) @ b == 1]).fit(bound=0.5)
+
+
+def test_a_slack_bound_gives_the_unpenalised_fit():
+    fit = ri.Model(X, Y, ri.CustomPenalty(cp.norm_inf)).fit(bound=100.0)
+    assert fit.lam == 0 and fit.certificate.ok
+    np.testing.assert_allclose(fit.coef, np.linalg.lstsq(X - X.mean(axis=0), Y)[0], atol=1e-9)

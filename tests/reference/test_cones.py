@@ -1,8 +1,10 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import cvxpy as cp
 import numpy as np
 import pytest
+import scs
 
-import riata as ri
 from riata.cones.faces import face
 from riata.cones.program import Program, solve
 
@@ -54,10 +56,16 @@ def test_power_cones_are_solved_without_a_polish():
     np.testing.assert_allclose(program.value(solve(program.form([1])), "x"), 1, atol=1e-4)
 
 
-def test_scs_prints_nothing(capfd):
-    rng = np.random.default_rng(0)
-    model = ri.lasso(rng.standard_normal((20, 4)), ri.Poisson(rng.poisson(3, 20)))
-    with pytest.warns(ri.ConvergenceWarning):
-        for limit in range(1, 6):
-            model.fit(0.1, solver="scs", max_iter=limit)
-    assert capfd.readouterr().out == ""
+def test_scs_prints_nothing_and_other_threads_may(capsys, monkeypatch):
+    real = scs.solve
+
+    def noisy(*data, **options):
+        print("WARNING - large complementary slackness residual")  # SCS writes through sys.stdout too
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(print, "mine").result()
+        return real(*data, **options)
+
+    monkeypatch.setattr(scs, "solve", noisy)
+    x = cp.Variable(6, name="x")
+    solve(Program([cp.sum_squares(x - V) + cp.norm1(x)], [], {x: 1.0}, 1.0).form([1.0]), "scs")
+    assert capsys.readouterr().out == "mine\n"

@@ -196,3 +196,8 @@ def test_penalties_can_be_summed():
 def test_lam_max_is_least_where_its_bounds_only_creep(recipe):
     model = Recipe(penalty="elastic-net", weights="integer", **recipe).build()
     assert not model.fit(model.lam_max).coef.any() and model.fit(0.999 * model.lam_max).coef.any()
+
+
+def test_a_penalty_with_no_least_value_has_a_path_but_no_lam_max():
+    model = ri.Model(*data(), ri.CustomPenalty(cp.log_sum_exp))
+    assert model.lam_max is None and model.path(n_lams=3).ok

@@ -102,3 +102,10 @@ def test_explain_separates_a_constraint_from_the_penalty():
     np.testing.assert_allclose(table["gradient"], gradient + table.limits[0].multiplier, atol=1e-10)
     np.testing.assert_allclose(table["threshold"], 0.1)
     np.testing.assert_allclose(table["subgradient"][active], np.sign(fit.coef[active]))
+
+
+def test_explain_points_at_a_wrong_intercept():
+    model = MODELS["linear"]
+    fit = model.fit(0.05)
+    assert "intercept" not in fit.explain().conditions[0].evidence
+    assert "intercept" in model.explain(fit.coef, fit.intercept + 0.1, 0.05).conditions[0].evidence

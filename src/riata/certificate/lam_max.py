@@ -13,6 +13,7 @@ import numpy as np
 
 from riata.arrays import Array
 from riata.certificate.step import proximal_step
+from riata.errors import UnboundedError
 from riata.penalties.elastic_net import AbsoluteSum
 from riata.penalties.folded import Folded
 from riata.problem import Point, Problem
@@ -33,7 +34,10 @@ def search_lam_max(problem: Problem, path: Path) -> float | None:
         problem = replace(problem, terms=tuple(terms))
     units = units_of(problem)
     guess = _guess(problem, units)
-    null = _null_model(problem, units, path(problem, guess * 30.0 ** np.arange(1, 11)))
+    try:
+        null = _null_model(problem, units, path(problem, guess * 30.0 ** np.arange(1, 11)))
+    except UnboundedError:  # a penalty with no least value, such as log_sum_exp, outruns the loss
+        return None
     if null is None:
         return None
     return _least_lam(problem, units, null, 1e-6 * guess)

@@ -39,7 +39,8 @@ class Explanation:
     """A table with a row per coefficient, group or edge, indexed by column: `table["gradient"]`.
 
     The columns are `name`, `coef`, `gradient`, `threshold`, `subgradient` and `violation`. At a solution,
-    gradient + threshold * subgradient = 0 in every row. Values are on the scale that the penalty saw.
+    gradient + threshold * subgradient = 0 in every row that no bound holds; a group's row has the norms of
+    those vectors, so there gradient = threshold * subgradient. Values are on the scale that the penalty saw.
 
     Attributes:
         certificate: The verdict that the table explains.
@@ -78,13 +79,15 @@ class Explanation:
         """Stationarity, primal feasibility, dual feasibility and complementary slackness, with numbers."""
         rows, limits, tol = self.rows, self.limits, self.certificate.tol
         b, g = SYMBOLS.get(rows.kind, ("b", "g"))
-        wrong, active = ~(rows.violation <= tol), rows.coef != 0
+        wrong, active = self._wrong, rows.coef != 0
         # A violated row has its gradient beyond its threshold, or is non-zero with it short or reversed.
         beyond = wrong & (abs(rows.gradient) > rows.threshold)
         loose = wrong & active & ~beyond
         infeasible = [limit for limit in limits if limit.violated]
 
         worst = f", worst at {rows.name[int(np.argmax(rows.violation))]}" if wrong.any() else ""
+        if not (self.certificate.ok or wrong.any() or infeasible) and self.certificate.problem.intercept:
+            worst = "; no row is to blame, so look to the intercept, whose gradient must be 0"
         inside = ~active & (rows.threshold > 0)
         nearest = np.max(abs(rows.gradient[inside]) / rows.threshold[inside], initial=0.0)
         slackness = np.abs(rows.coef * (rows.threshold - abs(rows.gradient))).max(initial=0.0)
@@ -120,6 +123,11 @@ class Explanation:
             ),
         ]
 
+    @property
+    def _wrong(self) -> Array:
+        """The rows to blame, if the certificate fails."""
+        return ~(self.rows.violation <= self.certificate.tol) & (not self.certificate.ok)
+
     def _legend(self, b: str) -> str:
         problem, gradient = self.certificate.problem, "gradient g"
         if isinstance(certifier_for(problem), General):
@@ -154,8 +162,7 @@ class Explanation:
             f"{each.name}: slack {each.slack:.4g}, multiplier {each.multiplier:.4g}" for each in tightest
         ]
 
-        wrong = ~(self.rows.violation <= self.certificate.tol)
-        ranked = np.lexsort((-abs(self.rows.gradient), -abs(self.rows.coef), ~wrong))
+        ranked = np.lexsort((-abs(self.rows.gradient), -abs(self.rows.coef), ~self._wrong))
         shown = np.sort(ranked[:MOST_ROWS])
         width = max([4, *(len(self.rows.name[i]) for i in shown)])
         lines += ["", f"{'name':{width}}" + "".join(f"{column:>13}" for column in COLUMNS[1:])]

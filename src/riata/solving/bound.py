@@ -42,6 +42,7 @@ class Search:
         self.problem, self.solver, self.bound, self.settings = problem, solver, bound, settings
         self.solutions: dict[float, Solutions] = {}
         self.excesses: dict[float, float] = {}
+        self.runs_away = False  # whether lam = 0 has been found to have no finite fit
 
     def nearest(self, lam: float) -> float:
         return min(self.solutions, key=lambda other: abs(other - lam))
@@ -68,6 +69,8 @@ class Search:
         while self.excess(lam) <= 0:
             if lam < top * 10.0**-DECADES or self._solves(replace(self.point(lam), lam=0.0, witness=None)):
                 return self._at_least_loss(lam)
+            if self._looks_slack(lam) and self._unpenalised_is_within():
+                return self.point(0.0)
             lam /= 4
         brentq(self.excess, lam, self._within_above(lam), xtol=1e-300, rtol=1e-10, maxiter=200, disp=False)
         return self._mixed()
@@ -94,6 +97,20 @@ class Search:
         quick = isinstance(problem.loss, PiecewiseLinear) or (problem.loss.smooth and not problem.coupled)
         return quick and residual(problem, point) <= self.settings.tol
 
+    def _looks_slack(self, lam: float) -> bool:
+        """Whether the penalty, on the way down to `lam`, is levelling off well short of the bound."""
+        first, second, third = (self.excesses.get(lam * times, np.nan) for times in (16, 4, 1))
+        return third - second <= min((second - first) / 2, -third / 10)
+
+    def _unpenalised_is_within(self) -> bool:
+        if self.runs_away or isinstance(self.problem.loss, PiecewiseLinear):  # lam = 0 may be a hard margin
+            return False
+        try:
+            return self.excess(0.0) <= 0
+        except UnboundedError:
+            self.runs_away = True
+            return False
+
     def _at_least_penalty(self, lam: float) -> Point:
         """The null model, if it misses the bound only by rounding."""
         point, excess = self.point(lam), self.excess(lam)
@@ -105,14 +122,11 @@ class Search:
 
     def _at_least_loss(self, lam: float) -> Point:
         """The solution at `lam` is within the bound, and as good as unpenalised."""
-        point = self.point(lam)
-        try:
-            if not isinstance(self.problem.loss, PiecewiseLinear) and self.excess(0.0) <= 0:
-                return self.point(0.0)
-        except UnboundedError:
-            if (far := self._stretched(point)) and self._solves(far):
-                return far
-        return replace(point, lam=0.0, witness=None)
+        if self._unpenalised_is_within():
+            return self.point(0.0)
+        if self.runs_away and (far := self._stretched(self.point(lam))) and self._solves(far):
+            return far
+        return replace(self.point(lam), lam=0.0, witness=None)
 
     def _stretched(self, point: Point) -> Point | None:
         """On separable data the loss falls for ever, so every bound is tight, with a tiny multiplier."""
