@@ -32,9 +32,14 @@ def _span(problem: Problem) -> tuple[float, float]:
         n, p = problem.design.shape
         return 1e3 * halving.max() * max(1.0, p / n), 1e-4 * halving.min()
     # Otherwise weigh the two on a change in the coefficients that moves the linear predictor by `reach`.
-    step = np.random.default_rng(0).standard_normal(problem.size) * reach / problem.flat_norms
-    step /= np.sqrt(problem.size)
-    growing = [term for term in problem.terms if term.strength.rate]
-    cost = sum(term.value(step, 1.0) - term.value(0 * step, 1.0) for term in growing)
-    balance = stiffness * reach**2 / cost if 0 < cost < np.inf else 1.0
-    return 1e2 * balance, 1e-4 * balance
+    direction = np.random.default_rng(0).standard_normal(problem.size) * reach / np.sqrt(problem.size)
+
+    def balance(step: Array) -> float:
+        cost = sum(
+            term.value(step, 1.0) - term.value(0 * step, 1.0) for term in problem.terms if term.strength.rate
+        )
+        return stiffness * reach**2 / cost if 0 < cost < np.inf else 1.0
+
+    # The largest column is the last to be held down, and the smallest the last to be let go.
+    norms = problem.flat_norms
+    return 1e2 * balance(direction / norms.max()), 1e-4 * balance(direction / norms)
