@@ -23,8 +23,9 @@ def test_the_search_compiles_the_problem_once(monkeypatch):
 
 
 def test_a_bound_needs_a_penalty_that_lam_multiplies():
-    with pytest.raises(ValueError, match="has none"):
-        ri.Model(X, Y, ri.L1().fixed(0.1)).fit(bound=1.0)
+    for model in (ri.Model(X, Y, ri.L1().fixed(0.1)), ri.smooth_distribution([0.2, 0.8], [0.5, 0.5])):
+        with pytest.raises(ValueError, match="has none"):
+            model.fit(bound=1.0)
 
 
 def test_a_bound_below_what_the_constraints_allow_is_infeasible():

@@ -14,6 +14,7 @@ from riata.certificate import residual
 from riata.errors import InfeasibleError, UnboundedError
 from riata.exact import between
 from riata.losses.piecewise import PiecewiseLinear
+from riata.penalties.signal import Radius
 from riata.problem import Point, Problem
 from riata.solver import Settings, Solutions, Solver
 from riata.solving.dispatch import solve
@@ -27,7 +28,7 @@ def solve_bound(
 ) -> Solutions:
     if not all(term.convex for term in problem.terms):
         raise ValueError("bound= needs a convex penalty; SCAD and MCP take lam")
-    if not any(term.strength.rate for term in problem.terms):
+    if not any(term.strength.rate and not isinstance(term, Radius) for term in problem.terms):
         raise ValueError("bound= limits the penalty that lam multiplies, and this model has none")
     search = Search(problem, solver, bound, replace(settings, tol=settings.tol / 100))
     point = search.run(lam_max)
