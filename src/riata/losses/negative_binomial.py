@@ -1,18 +1,18 @@
 """Over-dispersed counts."""
 
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import digamma, gammaln, xlog1py, xlogy
+from scipy.special import gammaln, xlog1py, xlogy
 
 from riata import checks
-from riata.arrays import Array, Expression
+from riata.arrays import Array, Expression, frozen
 from riata.losses.base import clipped
 from riata.losses.elementary import exp, logistic_density, softplus
+from riata.losses.estimates import best_thetas
 from riata.losses.profiled import Profiled
 
-LEAST_THETA, GREATEST_THETA = 1e-10, 1e10  # of an estimate; the greatest means no over-dispersion
 STIRLING_FROM = 100.0  # beyond this theta, differences of log-gammas cancel and Stirling's series is exact
 
 
@@ -48,9 +48,8 @@ class NegativeBinomial(Profiled):
 
     def row_loss(self, eta: Array) -> Array:
         theta = self.parameter_at(eta)
-        loss = (self.y + theta) * softplus(
-            eta - np.log(theta), np.ones(len(self)), np.zeros(len(self))
-        ) - self.y * eta
+        spread = softplus(eta - np.log(theta), np.ones(len(self)), np.zeros(len(self)))
+        loss = (self.y + theta) * spread - self.y * eta
         if self.estimated:
             counts, place, _ = self._distinct
             loss -= _log_rising(counts, theta)[..., place]
@@ -70,29 +69,10 @@ class NegativeBinomial(Profiled):
         counts, place = np.unique(self.y, return_inverse=True)
         return counts, place, np.bincount(place, self.row_weights)
 
-    def estimate(self, eta: Array) -> float:
-        from scipy.optimize import brentq
-
-        mean, (counts, _, masses) = exp(np.minimum(eta, 300.0)), self._distinct
-        weighted_excess = self.row_weights * (mean - self.y)
-
-        @cache
-        def score(log_theta: float) -> float:
-            theta = np.exp(log_theta)
-            ratio = mean / theta
-            fitted = weighted_excess @ (1 / (1 + ratio)) - theta * (self.row_weights @ np.log1p(ratio))
-            return fitted + theta * (masses @ _digamma_rise(counts, theta))
-
-        # Walk uphill from the moment estimate, in growing steps, until the score changes sign.
-        limits = np.log([LEAST_THETA, GREATEST_THETA])
-        excess = self.row_weights @ ((self.y - mean) ** 2 - self.y)
-        near = np.clip(np.log(self.row_weights @ mean**2 / excess), *limits) if excess > 0 else limits[1]
-        step = np.copysign(0.5, score(near))
-        while (far := np.clip(near + step, *limits)) != near:
-            if score(far) * step <= 0:
-                return float(np.exp(brentq(score, near, far, xtol=1e-12)))
-            near, step = far, 2 * step
-        return GREATEST_THETA if step > 0 else LEAST_THETA
+    def estimate(self, etas: Array) -> Array:
+        counts, _, masses = self._distinct
+        means = exp(np.clip(etas, -300.0, 300.0))
+        return best_thetas(means, frozen(self.y), self.row_weights, counts, masses)
 
     @property
     def not_dcp(self) -> str | None:
@@ -131,14 +111,3 @@ def _log_rising(y: Array, theta: Any) -> Array:
 
     series = (y + theta - 0.5) * np.log1p(y / theta) - y + remainder(y + theta) - remainder(theta)
     return np.where(theta > STIRLING_FROM, series, gammaln(y + theta) - gammaln(theta) - y * np.log(theta))
-
-
-def _digamma_rise(y: Array, theta: float) -> Array:
-    """digamma(y + theta) - digamma(theta)."""
-    if theta <= STIRLING_FROM:
-        return digamma(y + theta) - digamma(theta)
-
-    def remainder(x: Any) -> Array:
-        return (1 / 2 + (1 / 12 - (1 / 120 - 1 / 252 / x**2) / x**2) / x) / x
-
-    return np.log1p(y / theta) + remainder(theta) - remainder(y + theta)

@@ -17,21 +17,26 @@ class Profiled(Counts, ABC):
     parameter: float | None = None  # None while it is to be estimated
 
     @abstractmethod
-    def estimate(self, eta: Array) -> float:
-        """The parameter that minimises the loss at one eta."""
+    def estimate(self, etas: Array) -> Array:
+        """The parameter that minimises the loss at each row of a matrix of finite etas."""
 
     def parameter_at(self, eta: Array) -> Any:
         """The parameter to use with each eta of a batch, shaped to broadcast against it."""
         if self.parameter is not None:
             return self.parameter
         if eta.ndim > 1:
-            return np.array([self.parameter_at(each) for each in eta]).reshape(*eta.shape[:-1], 1)
+            return self._estimates(eta.reshape(-1, len(self))).reshape(*eta.shape[:-1], 1)
         seen, parameter = self._latest[0]
         if not np.array_equal(seen, eta):
-            with np.errstate(all="ignore"):
-                parameter = self.estimate(eta) if np.isfinite(eta).all() else np.nan
+            parameter = self._estimates(eta[None])[0]
             self._latest[0] = (eta.copy(), parameter)
         return parameter
+
+    def _estimates(self, etas: Array) -> Array:
+        finite = np.isfinite(etas)
+        if finite.all():
+            return self.estimate(etas)
+        return np.where(finite.all(axis=1), self.estimate(np.where(finite, etas, 0.0)), np.nan)
 
     @cached_property
     def _latest(self) -> list[tuple[Array, float]]:

@@ -3,10 +3,11 @@
 from functools import cached_property
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import gammaln, logit
 
 from riata.arrays import Array
 from riata.losses.elementary import exp
+from riata.losses.estimates import best_zero_probabilities
 from riata.losses.profiled import Profiled
 
 
@@ -36,45 +37,35 @@ class ZeroInflatedPoisson(Profiled):
     def _log_factorials(self) -> Array:
         return gammaln(self.y + 1)
 
-    def _zero_logs(self, eta: Array) -> tuple[Array, Array]:
-        """For the rows with y = 0: the log chance of a Poisson zero, and of any zero."""
-        pi = self.parameter_at(eta)
-        with np.errstate(divide="ignore"):
-            sampled = np.log1p(-pi) - exp(np.minimum(eta[..., self._zeros], 700.0))
-            return sampled, np.logaddexp(np.log(pi), sampled)
+    def _zero_means(self, eta: Array) -> Array:
+        return exp(np.minimum(eta[..., self._zeros], 700.0))
+
+    def _sampled(self, eta: Array) -> tuple[Array, Array]:
+        """For the rows with y = 0: mu, and the chance that the zero is a Poisson one."""
+        mean = self._zero_means(eta)
+        return mean, 1 / (1 + exp(mean + logit(self.parameter_at(eta))))
 
     def row_loss(self, eta: Array) -> Array:
-        loss = exp(eta) - self.y * eta + self._log_factorials - np.log1p(-self.parameter_at(eta))
-        loss[..., self._zeros] = -self._zero_logs(eta)[1]
+        pi = self.parameter_at(eta)
+        loss = exp(eta) - self.y * eta + self._log_factorials - np.log1p(-pi)
+        with np.errstate(divide="ignore"):
+            loss[..., self._zeros] = -np.logaddexp(np.log(pi), np.log1p(-pi) - self._zero_means(eta))
         return loss
 
     def row_gradient(self, eta: Array) -> Array:
-        gradient, (sampled, zero) = exp(eta) - self.y, self._zero_logs(eta)
-        gradient[..., self._zeros] = exp(eta[..., self._zeros] + (sampled - zero))
+        gradient, (mean, share) = exp(eta) - self.y, self._sampled(eta)
+        gradient[..., self._zeros] = share * mean
         return gradient
 
     def row_curvature(self, eta: Array) -> Array:
         # The observed curvature at this pi, or 0 where that is negative.
-        curvature, (sampled, zero) = exp(np.minimum(eta, 700.0)), self._zero_logs(eta)
-        share, mean = np.exp(sampled - zero), curvature[..., self._zeros]
+        curvature, (mean, share) = exp(np.minimum(eta, 700.0)), self._sampled(eta)
         curvature[..., self._zeros] = share * mean * np.maximum(1 - mean * (1 - share), 0)
         return curvature
 
-    def estimate(self, eta: Array) -> float:
-        # pi solves 1 / sum_zeros (w / P(zero)) = 1. That is concave and increasing in pi, so Newton's steps
-        # rise to the root from any start below it.
-        mean, weights = exp(eta[self._zeros]), self.row_weights[self._zeros]
-        chance, rest = exp(-mean), -np.expm1(-mean)
-        pi = np.max((weights - chance) / rest, initial=0.0)
-        for _ in range(100):
-            zero = chance + pi * rest
-            total = np.sum(weights / zero)
-            if not total > 1 + 1e-15:
-                break
-            last, pi = pi, pi + total * (total - 1) / np.sum(weights / zero * rest / zero)
-            if pi - last <= 1e-10 * pi:
-                break
-        return float(pi)
+    def estimate(self, etas: Array) -> Array:
+        exponents = -self._zero_means(etas)
+        return best_zero_probabilities(exp(exponents), -np.expm1(exponents), self.row_weights[self._zeros])
 
     def initial_intercept(self) -> Array:
         # The mean of the positive counts is nearer than that of all, which may be mostly extra zeros.
