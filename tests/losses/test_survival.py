@@ -33,13 +33,27 @@ def test_the_tie_rules_differ_only_where_events_tie(tied):
         assert (efron == breslow) == same
 
 
-def test_efron_is_continuous_in_the_weights(tied):
+@pytest.mark.parametrize("scale", [1e-3, 1, 1e3])
+def test_under_fractional_weights_each_row_is_one_tied_event(tied, rng, scale):
     X, time, event = tied
-    for weight in (1, 2, 5, 1e9):
-        values = [
-            ri.Cox(time, event, weights=np.full(40, weight * c)).value(X[:, 0]) for c in (1 - 1e-9, 1 + 1e-9)
-        ]
-        assert values[0] == pytest.approx(values[1], abs=1e-6)
+    weights, eta = rng.uniform(0.2, 5, 40), X[:, 0]
+    risk, total = weights * np.exp(eta), -(weights * event) @ eta
+    for moment in np.unique(time[event]):
+        dead = event & (time == moment)
+        sums = risk[time >= moment].sum() - np.arange(dead.sum()) / dead.sum() * risk[dead].sum()
+        total += weights[dead].sum() * np.log(scale * sums).mean()
+    assert ri.Cox(time, event, weights=scale * weights).value(eta) == pytest.approx(total / weights.sum())
+    untied = (ri.Cox(np.arange(40), event, ties=t, weights=scale * weights) for t in ("efron", "breslow"))
+    assert next(untied).value(eta) == next(untied).value(eta)
+
+
+def test_a_resample_repeats_rows_of_fractional_weight(tied, rng):
+    X, time, event = tied
+    weights, counts = rng.uniform(0.2, 5, 40), rng.integers(1, 4, 40)
+    rows = np.repeat(np.arange(40), counts)
+    resampled = ri.lasso(X, ri.Cox(time, event, weights=weights)).declaration.reweighted(counts).loss
+    repeated = ri.Cox(time[rows], event[rows], weights=weights[rows])
+    assert resampled.value(X[:, 0]) == pytest.approx(repeated.value(X[rows, 0]))
 
 
 def test_splitting_a_row_in_time_changes_nothing(tied):

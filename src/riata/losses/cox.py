@@ -24,16 +24,17 @@ class Cox(Loss):
         event: 1 or True for an event, 0 or False for censoring. A row censored at an event time is at risk.
         start: When each row entered; it is at risk in (start, time].
         strata: A label for each row. Each stratum has its own baseline hazard.
-        ties: "efron" or "breslow". Under Efron's rule an event of weight w counts as max(w, 1) tied events,
-            so that integer weights are repeated rows; the size of the weights then matters, not only ratios.
+        ties: "efron" or "breslow". Under Efron's rule, weights that are all whole numbers are repeated rows,
+            whose events tie. Under other weights each row is one event, and only their ratios matter.
     """
 
-    per_row = ("y", "event", "start", "strata")
+    per_row = ("y", "event", "start", "strata", "single")
     measures = ("deviance", "concordance")
     has_intercept = False
     runaway = "the partial likelihood is monotone (separation of the events from the others at risk)"
     stratum_labels: Array | None
     strata: Array | None  # each row's place among the labels
+    single: Array  # the weight of one subject of each row; a resample multiplies only `weights`
 
     def __init__(
         self,
@@ -51,6 +52,7 @@ class Cox(Loss):
         given = {"time": time, "event": event, "start": start, "strata": strata, "y": None}
         self.row_indexes |= {name: checks.row_index(value) for name, value in given.items()}
         n = len(self)
+        self.single = self.weights if (self.weights % 1).any() else frozen(np.ones(n))
         self.event = _read_events(event, n)
         self.start = None if start is None else checks.vector(start, "start", n)
         if self.start is not None and (self.start >= self.y).any():
@@ -80,7 +82,10 @@ class Cox(Loss):
 
     @cached_property
     def risk_sets(self) -> RiskSets:
-        return RiskSets(self.y, self.event, self.weights, self.start, self.strata, self.ties)
+        copies = None
+        if self.ties == "efron":
+            copies = np.maximum(np.rint(self.weights / np.where(self.single > 0, self.single, 1.0)), 1.0)
+        return RiskSets(self.y, self.event, self.weights, self.start, self.strata, copies)
 
     @cached_property
     def _death_weights(self) -> Array:
@@ -105,7 +110,8 @@ class Cox(Loss):
         return float(terms.counts @ np.log(terms.shares * self.risk_sets.deaths[terms.times]))
 
     def escapes(self) -> Array:
-        return -len(self) * self.replaced(weights=np.ones(len(self))).gradient(np.zeros(len(self)))
+        ones = np.ones(len(self))
+        return -len(self) * self.replaced(weights=ones, single=ones).gradient(np.zeros(len(self)))
 
     def tightest_rules(self, change: Array) -> Sparse:
         # An event must keep up with the highest row of its risk set.

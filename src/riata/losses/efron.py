@@ -3,9 +3,6 @@
 Of m tied deaths, the first sees the risk set with all of the tied rows, and the j-th from last sees it with
 the share j / m of them. So the loss averages log(C + s E) over s = 1/m, ..., m/m, where E sums exp(eta) over
 the tied rows and C over the rest of the risk set.
-
-A fractional m = M + f has the shares (f + j) / m for j = 1, ..., M, and the share f / m with weight f. This
-is continuous in m.
 """
 
 import numpy as np
@@ -17,18 +14,17 @@ SINGLY = 32  # the shares below this j are taken one by one
 
 
 def efron_terms(deaths: Array) -> tuple[Array, Array, Array]:
-    """For each m >= 1, O(log m) shares with weights that sum to 1: (which m, share, weight)."""
-    whole, fraction = np.floor(deaths), deaths % 1
-    tie, j = np.nonzero(np.arange(SINGLY) <= whole[:, None])
-    terms: list[tuple[Array, Array, Array]] = [(tie, j, np.where(j > 0, 1.0, fraction[tie]))]
+    """For each whole m >= 1, O(log m) shares with weights that sum to 1: (which m, share, weight)."""
+    tie, j = np.nonzero(np.arange(1, SINGLY) <= deaths[:, None])
+    terms: list[tuple[Array, Array, Array]] = [(tie, j + 1, np.ones(len(j)))]
     low = float(SINGLY)
-    while len(tie := np.flatnonzero(whole >= low)):
-        nodes, weights = _gauss_rule(np.minimum(whole[tie] + 1 - low, low))
+    while len(tie := np.flatnonzero(deaths >= low)):
+        nodes, weights = _gauss_rule(np.minimum(deaths[tie] + 1 - low, low))
         terms.append((np.repeat(tie, NODES), low + nodes.ravel(), weights.ravel()))
         low *= 2
     tie, j, weight = (np.concatenate(part) for part in zip(*terms, strict=True))
     tie, j, weight = tie[weight > 0], j[weight > 0], weight[weight > 0]
-    return tie, (j + fraction[tie]) / deaths[tie], weight / deaths[tie]
+    return tie, j / deaths[tie], weight / deaths[tie]
 
 
 def _gauss_rule(lengths: Array) -> tuple[Array, Array]:

@@ -28,6 +28,7 @@ class RiskSets:
     Attributes:
         times, strata, deaths: Each event time, its stratum, and the weight of the rows that die then.
         first, last: Row i is at risk at the event times first[i] to last[i]: those in (start, time].
+        copies: How many tied deaths each row stands for under Efron's rule; None means Breslow's.
     """
 
     def __init__(
@@ -37,9 +38,9 @@ class RiskSets:
         weights: Array,
         start: Array | None = None,
         strata: Array | None = None,
-        ties: str = "breslow",
+        copies: Array | None = None,
     ) -> None:
-        self.weights, self.ties, self.n = weights, ties, len(time)
+        self.weights, self.copies, self.n = weights, copies, len(time)
         self.event = event & (weights > 0)
         # A moment is the rank of a time, from 1; each stratum has its own range of moments.
         clock, moment = np.unique(time, return_inverse=True)
@@ -80,9 +81,8 @@ class RiskSets:
     @cached_property
     def _graph(self) -> tuple[NestedSums, Terms]:
         n, weights = self.n, self.weights
-        # A row of weight w stands for max(w, 1) tied deaths, so integer weights are repeated rows.
-        deaths = self.over_deaths(np.maximum(weights, 1.0))
-        is_tied = deaths > (1 if self.ties == "efron" else np.inf)
+        deaths = np.ones(len(self.times)) if self.copies is None else self.over_deaths(self.copies)
+        is_tied = deaths > 1
         tied, alone = np.flatnonzero(is_tied), np.flatnonzero(~is_tied)
         apart = np.flatnonzero(self.event)[is_tied[self.last[self.event]]]
 
