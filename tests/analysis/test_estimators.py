@@ -122,3 +122,15 @@ def test_a_pickle_leaves_the_training_data_out(estimator, response, rng):
     saved = pickle.dumps(fitted)
     assert len(saved) < X.nbytes / 10
     np.testing.assert_array_equal(pickle.loads(saved).predict(X), fitted.predict(X))
+
+
+def test_an_unpickled_cox_estimator_draws_survival_curves(small, rng):
+    X, time, event, strata = small[0], rng.exponential(size=20), np.arange(20) % 4 > 0, list("ab") * 10
+    fit = ri.lasso(X, ri.Cox(time, event, strata=strata), standardize=True).fit(0.05)
+    cox = pickle.loads(pickle.dumps(ri.SparseCox(lam=0.05).fit(X, (time, event), strata=strata)))
+    np.testing.assert_allclose(cox.survival(X, [0.3, 1], strata), fit.survival(X, [0.3, 1], strata), 1e-6)
+
+
+def test_events_are_never_taken_for_weights(small):
+    with pytest.raises(TypeError, match="positional"):
+        ri.SparseCox(lam=0.05).fit(small[0], np.arange(20.0), np.arange(20) % 2)

@@ -45,14 +45,8 @@ class SparseEstimator(BaseEstimator):
     ) -> None:
         self.penalty, self.lam, self.standardize = penalty, lam, standardize
         self.unpenalized, self.categorical = unpenalized, categorical
-        self.cv, self.measure, self.rule, self.seed, self.n_jobs, self.tol = (
-            cv,
-            measure,
-            rule,
-            seed,
-            n_jobs,
-            tol,
-        )
+        self.cv, self.measure, self.rule = cv, measure, rule
+        self.seed, self.n_jobs, self.tol = seed, n_jobs, tol
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The parameters, with the penalty's own as `penalty__l1_ratio` and the like."""

@@ -14,9 +14,9 @@ from riata.losses.cox import Cox
 class SparseCox(SparseEstimator):
     """A penalised Cox model, as a scikit-learn estimator. Most parameters are `SparseRegressor`'s.
 
-    y has two columns, the time and the event (1, or 0 if censored), as an array, a frame or a structured
-    array like scikit-survival's. If only the first column is all 0 and 1, it is the event. A y of one column
-    is times, with none censored.
+    y is the time and the event (1, or 0 if censored): a pair of arrays, or two columns of an array, a frame
+    or a structured array like scikit-survival's. If only the first is all 0 and 1, it is the event. A y of
+    one column is times, with none censored.
 
     Args:
         ties: "efron" or "breslow".
@@ -26,7 +26,7 @@ class SparseCox(SparseEstimator):
         baseline_hazard_: The event times and the cumulative hazard of a row with X = 0.
         lam_: The lam given or chosen.
         kkt_: The KKT residual of the fit.
-        fit_: The `Fit`, with `survival(X, times)`. It refers to the training data, so a pickle leaves it out.
+        fit_: The `Fit`, with its certificate. It refers to the training data, so a pickle leaves it out.
     """
 
     def __init__(
@@ -54,17 +54,21 @@ class SparseCox(SparseEstimator):
         self,
         X: Any,
         y: Any,
+        *,
         sample_weight: Any = None,
         offset: Any = None,
         start: Any = None,
         strata: Any = None,
     ) -> Self:
         """Fit the model. `offset`, `start` and `strata` are as for `Cox`."""
+        # Keywords only, or fit(X, time, event) would take the events for weights.
         X = self._training_data(X, y)
         loss = Cox(*_time_and_event(y), start, strata, self.ties, weights=sample_weight, offset=offset)
-        loss.row_indexes["y"] = checks.row_index(y)
+        for name, part in zip(("time", "event"), y, strict=True) if _is_pair(y) else [("y", y)]:
+            loss.row_indexes[name] = checks.row_index(part)
         self.fit_ = fit = self._fit(X, loss, intercept=False)
         self.coef_, self.lam_, self.kkt_ = fit.coef, fit.lam, fit.certificate.kkt
+        self._hazards = fit._hazards
         with np.errstate(over="ignore"):  # X = 0 may be far from the data
             self.baseline_hazard_ = fit.baseline_hazard()
         self._loss = without_data(loss)
@@ -74,10 +78,16 @@ class SparseCox(SparseEstimator):
         """The risk score of each row: its log relative hazard."""
         return with_offset(self._products(X, offset), self._loss, offset)
 
+    def survival(self, X: Any, times: Any, strata: Any = None, offset: Any = None) -> Array:
+        """The chance that each row of X outlives each time: rows by times."""
+        eta = self.predict(X, offset)
+        return self._hazards.survival(eta, times, strata)
+
     def score(
         self,
         X: Any,
         y: Any,
+        *,
         sample_weight: Any = None,
         offset: Any = None,
         start: Any = None,
@@ -89,8 +99,14 @@ class SparseCox(SparseEstimator):
         return float(loss.score("concordance", risk))
 
 
+def _is_pair(y: Any) -> bool:
+    return isinstance(y, tuple) and len(y) == 2 and np.ndim(y[0]) == 1
+
+
 def _time_and_event(y: Any) -> tuple[Array, Array]:
-    if is_frame(y):
+    if _is_pair(y):
+        y = np.column_stack([time := checks.vector(y[0], "time"), checks.vector(y[1], "event", len(time))])
+    elif is_frame(y):
         table = as_table(y)
         y = table.numbers(np.arange(table.shape[1]))
     values = checks.finite(checks.floats(y, "y"), "y")

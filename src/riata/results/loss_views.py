@@ -1,21 +1,13 @@
 """What a fit shows that depends on its loss."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from riata import checks
 from riata.arrays import Array
 from riata.losses.cox import Cox
-from riata.losses.labels import read_labels
-
-
-class BaselineHazard(NamedTuple):
-    """H0 at each distinct event time. It is a step function, and 0 before the first."""
-
-    times: Array
-    cumulative_hazard: Array
+from riata.results.hazards import BaselineHazard, Hazards
 
 
 class LossViews:
@@ -46,9 +38,8 @@ class LossViews:
 
     def baseline_hazard(self) -> BaselineHazard | dict[Any, BaselineHazard]:
         """Breslow's cumulative hazard H0 of a Cox fit, for a row with X = 0; with strata, one by label."""
-        labels = self._cox("baseline_hazard").stratum_labels
-        hazards = {code: BaselineHazard(t, np.exp(logs)) for code, (t, logs) in self._log_hazards.items()}
-        return hazards[0] if labels is None else {labels.tolist()[code]: hazards[code] for code in hazards}
+        self._cox("baseline_hazard")
+        return self._hazards.baseline()
 
     def survival(self, X: Any, times: Any, strata: Any = None, offset: Any = None) -> Array:
         """The chance exp(-H0(t) exp(eta)) that each row of X outlives each time: rows by times.
@@ -56,28 +47,8 @@ class LossViews:
         Args:
             strata: The stratum of each row, or one for all, if the model has strata.
         """
-        labels = self._cox("survival").stratum_labels
-        times = checks.vector(np.atleast_1d(times), "times")
-        eta = self.declaration.link(self.solution, X, offset)[0]
-        if (strata is None) != (labels is None):
-            fault = (
-                "is needed: the model was fitted with"
-                if strata is None
-                else "was given, but the model has no"
-            )
-            raise ValueError(f"strata {fault} strata")
-        fitted = {0 if labels is None else labels.tolist()[code]: code for code in self._log_hazards}
-        if np.ndim(strata) == 0:
-            strata = [0 if strata is None else strata] * len(eta)
-        given, codes = read_labels(strata, "strata", len(eta))
-        curves = np.empty((len(given), len(times)))
-        for curve, label in zip(curves, given.tolist(), strict=True):
-            if label not in fitted:
-                raise ValueError(f"strata has the label {label!r}, which the model was not fitted on")
-            steps, logs = self._log_hazards[fitted[label]]
-            curve[:] = np.append(-np.inf, logs)[np.searchsorted(steps, times, "right")]
-        with np.errstate(over="ignore"):
-            return np.exp(-np.exp(curves[codes] + eta[:, None]))
+        self._cox("survival")
+        return self._hazards.survival(self.declaration.link(self.solution, X, offset)[0], times, strata)
 
     def concordance(self, X: Any = None, time: Any = None, event: Any = None, **more: Any) -> float:
         """Harrell's C of a Cox fit: on the rows of X with their `time` and `event`, or on the training rows.
@@ -113,14 +84,5 @@ class LossViews:
         return self.declaration.link_at_rows(self.solution, np.arange(len(self.declaration.loss)))[0]
 
     @cached_property
-    def _log_hazards(self) -> dict[int, tuple[Array, Array]]:
-        """The event times and log H0 of each stratum. H0 can overflow if X = 0 is far from the data."""
-        loss = self.declaration.loss.replaced(ties="breslow")
-        sets = loss.risk_sets
-        steps = np.log(sets.deaths) - sets.sums.logs(self._training_link, sets.terms.nodes)
-        codes = np.zeros(1, np.intp) if loss.strata is None else np.unique(loss.strata[loss.weights > 0])
-        parts = map(slice, np.searchsorted(sets.strata, codes), np.searchsorted(sets.strata, codes, "right"))
-        return {
-            code: (sets.times[part].copy(), np.logaddexp.accumulate(steps[part]))
-            for code, part in zip(codes.tolist(), parts, strict=True)
-        }
+    def _hazards(self) -> Hazards:
+        return Hazards.of(self.declaration.loss, self._training_link)
