@@ -9,6 +9,7 @@ from bisect import bisect_left
 from dataclasses import replace
 
 import numpy as np
+from scipy.linalg import lapack
 
 from riata.arrays import Array
 from riata.errors import UnboundedError
@@ -81,21 +82,26 @@ def _plainly_finite(problem: Problem, point: Point, directions: Directions) -> b
         return False
     # A coefficient that the loss presses firmly against its bound is not about to leave it.
     held = directions.at_bound.ravel() & (abs(gradient) > 1e-4 * null.unit)
-    moving = np.flatnonzero((directions.rises | directions.falls).ravel() & ~held)
-    curvatures, axes = np.linalg.eigh(hessian[np.ix_(moving, moving)] / null.stiffness)
-
-    weak = curvatures < (LOW if directions.terms else COLLAPSED)
-    if weak.any():  # that is harmless only if it is so at eta = 0 too, as for dependent columns
+    moves = (directions.rises | directions.falls).ravel() & ~held
+    moving = np.flatnonzero(moves)
+    if loss.symmetric:  # moving all classes alike changes nothing, so stiffen that direction
+        alike = np.full((problem.width, problem.width), null.stiffness / problem.width)
+        hessian += np.kron(np.diag(moves.reshape(-1, problem.width).all(axis=1)), alike)
+    hessian, least = hessian[np.ix_(moving, moving)] / null.stiffness, LOW if directions.terms else COLLAPSED
+    if lapack.dpotrf(hessian - least * np.eye(len(moving)))[1] == 0:  # no curvature is weak
+        newton = np.linalg.solve(hessian, gradient[moving])
+    else:  # that is harmless only if it is so at eta = 0 too, as for dependent columns
+        curvatures, axes = np.linalg.eigh(hessian)
+        weak = curvatures < least
         level = loss.curvature(np.zeros(eta.shape))
         at_zero = _hessian(problem, directions, level)[np.ix_(moving, moving)]
         usual = np.sum(axes[:, weak] * (at_zero @ axes[:, weak]), axis=0) / level.diagonal.sum(axis=0).mean()
         if (usual > 100 * abs(curvatures[weak]) + 1e-12).any():
             return False
-    if directions.terms:
-        return True
+        newton = axes[:, ~weak] @ (gradient[moving] @ axes[:, ~weak] / curvatures[~weak])
     step = np.zeros(len(gradient))
-    step[moving] = axes[:, ~weak] @ (gradient[moving] @ axes[:, ~weak] / curvatures[~weak]) / null.stiffness
-    return bool(abs(directions.eta(step)).max() < SHORT_STEP)
+    step[moving] = newton / null.stiffness
+    return bool(directions.terms or abs(directions.eta(step)).max() < SHORT_STEP)
 
 
 def _hessian(problem: Problem, directions: Directions, curvature: Curvature) -> Array:
