@@ -143,8 +143,9 @@ class Cauchit(Link):
         return -1 / (radius * np.arctan2(1.0, -eta)) / radius
 
     def success_curvature(self, eta: Array) -> Array:
-        # The loss is concave in one tail, so Fisher's weight F'^2 / (F (1 - F)) stands in.
-        return self.success_slope(eta) * self.success_slope(-eta)
+        # The observed curvature, or 0 in the tail where the loss is concave.
+        slope, radius = self.success_slope(eta), np.hypot(1.0, eta)
+        return np.maximum(slope * (slope - 2 * eta / radius / radius), 0.0)
 
 
 def capped_exp(eta: Array) -> Array:
