@@ -5,7 +5,7 @@ import time
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.model_selection import KFold, ShuffleSplit
+from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit
 
 import riata as ri
 from riata.results.cross_validation import choose_lams
@@ -136,3 +136,8 @@ def test_prevalidated_cox_scores_ignore_the_origin_of_the_columns(small):
     scores = ri.lasso(X, loss).prevalidate(**options)
     np.testing.assert_allclose(ri.lasso(X + 50, loss).prevalidate(**options), scores, atol=1e-6)
     assert np.corrcoef(scores, y)[0, 1] > 0.5
+
+
+def test_a_splitter_that_needs_groups_is_told_how_to_get_them(small):
+    with pytest.raises(ValueError, match=r"GroupKFold cannot split.*splitter.split"):
+        ri.lasso(*small).cv(GroupKFold(2))

@@ -91,3 +91,30 @@ def test_with_an_even_number_of_classes_only_the_probabilities_are_unique(rng):
     ends = [fast.coef - np.sort(fast.coef)[:, [middle]] for middle in (1, 2)]
     assert abs(ends[0] - ends[1]).max() > 0.01
     assert all(model.certify(coef, fast.intercept, 0.005).ok for coef in ends)
+
+
+def test_proportions_with_weights_are_counts_with_trials(small, rng):
+    trials = rng.integers(1, 6, 20)
+    successes = rng.binomial(trials, 0.4)
+    counted = ri.lasso(small[0], ri.Binomial(successes, trials)).path([0.02])
+    shared = ri.lasso(small[0], ri.Binomial(successes / trials, weights=trials)).path([0.02])
+    assert_allclose(shared[0].coef, counted[0].coef)
+    assert_allclose(shared.deviance_explained, counted.deviance_explained)
+
+
+def test_a_matrix_of_indicators_is_a_label_for_each_row(small):
+    labels = np.array(list("abc"))[np.arange(20) % 3]
+    fit, indicators = ri.lasso(small[0], ri.Multinomial(labels)).fit(0.02), pd.get_dummies(labels)
+    for y in (indicators, pl.DataFrame(indicators.to_dict("list"))):
+        same = ri.lasso(small[0], ri.Multinomial(y)).fit(0.02)
+        assert_array_equal(same.coef, fit.coef)
+        assert_array_equal(same.classes, fit.classes)
+    with pytest.raises(ValueError, match="single 1"):
+        ri.Multinomial(2 * indicators)
+
+
+def test_one_offset_serves_all_rows(small):
+    X, y = small[0], small[1] > 0
+    plain, shifted = (ri.lasso(X, ri.Binomial(y, offset=offset)).fit(0.05) for offset in (None, 2))
+    assert shifted.intercept == pytest.approx(plain.intercept - 2)
+    assert_allclose(shifted.predict(X, offset=2), plain.predict(X))

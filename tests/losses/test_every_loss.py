@@ -210,3 +210,16 @@ def test_a_fold_is_scored_with_the_parameter_of_its_training_rows(rng, kind):
 def test_bad_input_names_its_cause(build, message):
     with pytest.raises(ValueError, match=message):
         ri.lasso(np.eye(3), build())
+
+
+def test_a_loss_needs_no_curvature_of_its_own(rng):
+    class Plain(ri.Loss):
+        def row_loss(self, eta):
+            return np.exp(eta) - self.y * eta
+
+        def row_gradient(self, eta):
+            return np.exp(eta) - self.y
+
+    X, y = counts(rng)
+    plain, poisson = (ri.lasso(X, kind(y)).fit(0.05, "fast") for kind in (Plain, ri.Poisson))
+    assert_allclose(plain.coef, poisson.coef, atol=1e-7)

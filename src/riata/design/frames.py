@@ -36,11 +36,8 @@ def code_table(table: Table, categorical: Any) -> tuple[Array | Sparse, Columns]
 
 def code_new_table(table: Table, columns: Columns) -> Array | Sparse:
     """The matrix of new rows. Columns are matched by name if both sides have names, else by position."""
-    plain, positions, kinds = (
-        Columns(columns.n_variables, columns.labels),
-        _match(table, columns),
-        table.kinds(),
-    )
+    plain = Columns(columns.n_variables, columns.labels)
+    positions, kinds = _match(table, columns), table.kinds()
     levels, places = columns.levels or {}, {}
     for variable, position in enumerate(positions.tolist()):
         if variable in levels:

@@ -1,6 +1,7 @@
 """What every loss provides."""
 
 import copy
+import numbers
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -17,16 +18,16 @@ from riata.losses.newton import minimise_along
 class Loss:
     """A weighted mean of per-row losses of the linear predictor eta = b0 + X b + offset.
 
-    To add a smooth loss, subclass this and write `row_loss`, `row_gradient` and `row_curvature` in NumPy,
-    entry by entry against `self.y`; it then takes the fast path under every penalty. Add `row_expr` for its
-    cvxpy form, and `mean` if it has a link.
+    To add a smooth loss, subclass this and write `row_loss` and `row_gradient` in NumPy, entry by entry
+    against `self.y`; it then takes the fast path under every penalty. Add `row_curvature` for speed,
+    `row_expr` for its cvxpy form, and `mean` if it has a link.
 
     Every method takes eta with shape (N,), or (N, K) for K outputs, behind any leading batch axes.
 
     Args:
         y: The response.
         weights: Non-negative row weights. Only their ratios matter; a zero weight deletes the row.
-        offset: A fixed part of the linear predictor.
+        offset: A fixed part of the linear predictor, for each row or for all.
     """
 
     formula = "mean loss(eta, y)"
@@ -61,6 +62,8 @@ class Loss:
         return checks.vector(y, "y")
 
     def read_offset(self, offset: Any, n: int) -> Array:
+        if isinstance(offset, numbers.Real):
+            offset = np.full((n, *self.outputs), offset)
         if not self.outputs:
             return checks.vector(offset, "offset", n)
         values = checks.finite(checks.floats(offset, "offset"), "offset")
@@ -108,8 +111,9 @@ class Loss:
         raise NotImplementedError(f"{type(self).__name__} must define row_gradient")
 
     def row_curvature(self, eta: Array) -> Array:
-        """The second derivative; where that may be negative, a non-negative stand-in."""
-        raise NotImplementedError(f"{type(self).__name__} must define row_curvature")
+        """The second derivative, or a stand-in where that is negative. By default, from differences."""
+        step = 1e-5 * (1 + abs(eta))
+        return np.maximum((self.row_gradient(eta + step) - self.row_gradient(eta - step)) / (2 * step), 0.0)
 
     def row_expr(self, eta: Expression) -> Expression:
         """`row_loss` in cvxpy."""

@@ -22,7 +22,7 @@ class Binomial(Loss):
 
     Args:
         y: Any two labels, of which the later in sorted order is the success; or, with `trials`, the number
-            of successes in each row.
+            of successes in each row; or, with `weights` for the trials, their proportion.
         trials: The number of trials, for each row or for all. A row counts once for each of its trials.
         link: "logit", "probit", "cloglog" or "cauchit". The cauchit loss is not convex.
     """
@@ -35,7 +35,7 @@ class Binomial(Loss):
         self, y: Any, trials: Any = None, link: str = "logit", *, weights: Any = None, offset: Any = None
     ) -> None:
         self.link = checks.choice(link, "link", LINKS)
-        self.counted = trials is not None
+        self.counted, self.proportions = trials is not None, weights is not None and _are_proportions(y)
         super().__init__(y, weights=weights, offset=offset)
         if self.counted:
             self.row_indexes["trials"] = checks.row_index(trials)
@@ -58,13 +58,16 @@ class Binomial(Loss):
         if self.counted:
             self.classes = frozen(np.arange(2))
             return _whole_numbers(y, "y (the counts of successes)")
+        if self.proportions:
+            self.classes = frozen(np.arange(2))
+            return checks.vector(y, "y")
         self.classes, codes = read_labels(y, "y")
         if len(self.classes) == 1:
             raise single_class(self.classes.tolist()[0], len(codes))
         if len(self.classes) > 2:
             raise ValueError(
                 f"y has {len(self.classes)} distinct labels, but Binomial needs two classes: "
-                "use Multinomial for more, or pass trials if y counts successes"
+                "use Multinomial for more; pass trials if y counts successes, or weights if it is their share"
             )
         return frozen(codes.astype(float))
 
@@ -130,7 +133,7 @@ class Binomial(Loss):
         return np.inf if chance is None else -self._entropy(chance)
 
     def saturated(self) -> float:
-        return self._entropy(self.y) if self.counted else 0.0
+        return self._entropy(self.y) if self.counted or self.proportions else 0.0
 
     def _entropy(self, chance: Array) -> float:
         return float(self.row_weights @ (entr(chance) + entr(1 - chance)))
@@ -162,6 +165,11 @@ class Binomial(Loss):
         if measure in ("class", "misclassification"):
             return np.abs(self.y - self._succeeds(eta)) @ self.row_weights
         return super().score(measure, eta)
+
+
+def _are_proportions(y: Any) -> bool:
+    values = np.asarray(y)
+    return values.dtype.kind == "f" and bool(((values >= 0) & (values <= 1)).all() and (values % 1).any())
 
 
 def _read_trials(trials: Any, successes: Array) -> Array:

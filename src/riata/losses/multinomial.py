@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import entr
 
+from riata import checks
 from riata.arrays import Array, Expression, Sparse, frozen
 from riata.losses.base import Loss, clipped
 from riata.losses.curvature import Softmax
@@ -21,6 +22,7 @@ class Multinomial(Loss):
 
     Args:
         y: A label for each row. Column k of the coefficients belongs to the k-th label in sorted order.
+            Or a matrix or frame with a column for each class, and a single 1 in each row.
     """
 
     formula = "mean [logsumexp_k eta_k - eta_y]"
@@ -31,7 +33,8 @@ class Multinomial(Loss):
     classes: Array
 
     def read_response(self, y: Any) -> Array:
-        self.classes, codes = read_labels(y, "y")
+        wide = len(shape := np.shape(y)) == 2 and shape[1] > 1
+        self.classes, codes = _read_indicators(y) if wide else read_labels(y, "y")
         if len(self.classes) == 1:
             raise single_class(self.classes.tolist()[0], len(codes))
         if len(self.classes) * len(codes) > MOST_ENTRIES:
@@ -92,10 +95,8 @@ class Multinomial(Loss):
 
     def tightest_rules(self, change: Array) -> Sparse:
         # A row's own class must keep up with the best of the others.
-        rival, first = (
-            np.where(self.y == 1, -np.inf, change).argmax(axis=1),
-            np.arange(len(self)) * len(self.classes),
-        )
+        rival = np.where(self.y == 1, -np.inf, change).argmax(axis=1)
+        first = np.arange(len(self)) * len(self.classes)
         entries = sp.eye_array(self.y.size, format="csr")
         return entries[first + self.fold_strata] - entries[first + rival]
 
@@ -113,6 +114,17 @@ class Multinomial(Loss):
         if measure in ("class", "misclassification"):
             return (eta.argmax(axis=-1) != self.fold_strata) @ self.row_weights
         return super().score(measure, eta)
+
+
+def _read_indicators(y: Any) -> tuple[Array, Array]:
+    values = checks.floats(y, "y")
+    codes, places = values.argmax(axis=1), np.arange(values.shape[1])
+    if (odd := (values != (codes[:, None] == places)).any(axis=1)).any():
+        raise ValueError(
+            f"y, as a matrix, needs a single 1 among zeros in each row, but row {np.argmax(odd)} differs; "
+            "give counts as a row for each class, with weights"
+        )
+    return frozen(np.array(getattr(y, "columns", places))), codes
 
 
 def _below_largest(eta: Array) -> Array:

@@ -29,7 +29,13 @@ def make_splits(declaration: Declaration, folds: Any, seed: int | None) -> list[
         folds = declaration.fold_labels(count, checked_seed(seed))
     elif hasattr(folds, "split") and not isinstance(folds, str):
         strata = loss.fold_strata
-        folds = folds.split(np.zeros((n, 1)), loss.y if strata is None else strata)
+        try:
+            folds = list(folds.split(np.zeros((n, 1)), loss.y if strata is None else strata))
+        except ValueError as error:
+            raise ValueError(
+                f"folds: {type(folds).__name__} cannot split these rows: {error} "
+                "If it needs groups or classes of its own, pass folds=splitter.split(X, y, groups)"
+            ) from None
     elif isinstance(folds, str) or not isinstance(folds, Iterable):
         raise TypeError(f"folds must be a count, a label per row or a scikit-learn splitter, not {folds!r}")
     if not hasattr(folds, "shape"):
