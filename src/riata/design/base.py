@@ -47,6 +47,10 @@ class Design(ABC):
     def matrix(self) -> Array | Sparse:
         """The whole matrix in memory, for cvxpy. Sparse stays sparse."""
 
+    def copy_columns(self, index: Array, out: Array) -> None:
+        """Write those columns into the rows of a C-ordered `out`."""
+        out[:] = self.columns(index).T
+
     def sparse_columns(self, index: Array) -> tuple[Sparse, Array]:
         """A new CSC array S and a shift s, such that X[:, index] = S - 1 s'."""
         return sp.csc_array(self.columns(index)), np.zeros(len(index))
@@ -65,10 +69,10 @@ class Design(ABC):
 
 def reaching(products: Array, mixing: Array | None, floors: Array) -> tuple[Array, Array]:
     """The index and values of the columns of mixing @ products that are not wholly below their floors."""
-    mixed, found = (
-        np.ascontiguousarray(products if mixing is None else mixing @ products),
-        np.zeros(len(floors), bool),
-    )
-    mark_reaching(mixed, floors, found)
-    index = found.nonzero()[0]
-    return index, mixed.take(index, axis=1)
+    if mixing is not None:  # the triangle inequality spares most columns their mixing
+        near = (~(np.abs(mixing).max(axis=0) @ np.abs(products) < floors)).nonzero()[0]
+        index, mixed = reaching(mixing @ products.take(near, axis=1), None, floors[near])
+        return near[index], mixed
+    found = np.zeros(len(floors), bool)
+    mark_reaching(np.ascontiguousarray(products), floors, found)
+    return (index := found.nonzero()[0]), products.take(index, axis=1)

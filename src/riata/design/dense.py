@@ -46,12 +46,15 @@ class Dense(Design):
         return product[: len(residuals)]
 
     def columns(self, index: Array) -> Array:
-        if not self.values.flags.c_contiguous or self.values.size <= SMALL:
-            return (self.values.T[index] if self.rows is None else self.values.T[np.ix_(index, self.rows)]).T
-        rows = np.arange(self.shape[0]) if self.rows is None else self.rows
-        chosen = np.empty((len(index), len(rows)))
-        loops.gather_columns(self.values, rows.astype(np.uintp), np.array(index, np.uintp), chosen)
+        self.copy_columns(index, chosen := np.empty((len(index), self.shape[0])))
         return chosen.T
+
+    def copy_columns(self, index: Array, out: Array) -> None:
+        if self.values.flags.c_contiguous and self.values.size > SMALL:
+            rows = np.arange(self.shape[0]) if self.rows is None else self.rows
+            loops.gather_columns(self.values, rows.astype(np.uintp), np.array(index, np.uintp), out)
+        else:
+            out[:] = self.values.T[index] if self.rows is None else self.values.T[np.ix_(index, self.rows)]
 
     def gram(self, weights: Array, index: Array, centre: Array) -> Array:
         total, step = np.zeros((len(index), len(index))), max(2048, CHUNK // max(1, len(index)))

@@ -6,7 +6,7 @@ Each kernel takes a C-ordered `x`; a matrix in Fortran order goes to the twin th
 import numpy as np
 
 from riata.arrays import Array
-from riata.compiled import vector_kernel
+from riata.compiled import kernel, vector_kernel
 
 BUNDLE = 4  # vectors that share one reading of x
 
@@ -56,15 +56,16 @@ def dot_rows(x: Array, r: Array, out: Array) -> None:
             out[k, far], out[k + 1, far], out[k + 2, far], out[k + 3, far] = e, f, g, h
 
 
-@vector_kernel
+@kernel
 def gather_columns(x: Array, rows: Array, columns: Array, out: Array) -> None:
-    """out = x[rows][:, columns]', in strips that keep the lines being written in the cache."""
-    for first in range(0, len(columns), 256):
-        strip, part = columns[first : first + 256], out[first : first + 256]
-        for i in range(len(rows)):
-            row = rows[i]
-            for j in range(len(strip)):
-                part[j, i] = x[row, strip[j]]
+    """out = x[rows][:, columns]'."""
+    last = len(rows) - 1
+    for i in range(0, len(rows), 4):
+        i1, i2, i3 = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+        a, b, c, d = rows[i], rows[i1], rows[i2], rows[i3]
+        for j in range(len(columns)):
+            k = columns[j]
+            out[j, i], out[j, i1], out[j, i2], out[j, i3] = x[a, k], x[b, k], x[c, k], x[d, k]
 
 
 @vector_kernel

@@ -44,10 +44,14 @@ class Scaled(Design):
         return product
 
     def columns(self, index: Array) -> Array:
-        chosen = self.raw.columns(index)
-        chosen -= self.centre[index]
-        chosen *= self.factor[index]
-        return chosen
+        self.copy_columns(index, chosen := np.empty((len(index), self.shape[0])))
+        return chosen.T
+
+    def copy_columns(self, index: Array, out: Array) -> None:
+        self.raw.copy_columns(index, out)
+        out -= self.centre[index, None]
+        if ((factor := self.factor[index, None]) != 1).any():
+            out *= factor
 
     def sparse_columns(self, index: Array) -> tuple[Sparse, Array]:
         values, shift = self.raw.sparse_columns(index)

@@ -170,15 +170,21 @@ class Newton:
             subproblem = self._for_quadratic() if loss.quadratic else self._freeze(eta, False, damping)
             tol = np.array([max(target / 2, 0 if loss.quadratic else FORCING * size) * null.unit])
             new = subproblem.solve(lam, coef[None], gradient, coef[None], tol)[0]
-            step = work.forward((new - coef)[None])[0]
+            step = work.forward((move := new - coef)[None])[0]
             rounding = 32 * EPS * (abs(value) + np.abs(per_row * eta).sum())
             for halvings in range(60):
-                trial = coef + 0.5**halvings * (new - coef) if halvings else new
+                trial = coef + 0.5**halvings * move if halvings else new
                 if (lower := objective(trial, moved := eta + 0.5**halvings * step)) <= value + rounding:
                     idle *= lower >= value - rounding
                     coef, eta, value = trial, moved, lower
                     break
             whole = halvings == 0
+            # The curvature of a non-convex loss is a stand-in, and may be far too large: try longer steps.
+            for _ in range(10 if whole and steps > 2 and not loss.convex else 0):
+                trial = np.clip(np.where((coef + move) * coef > 0, coef + move, 0.0), blocks.lower, blocks.upper)
+                if not (lower := objective(trial, moved := work.eta(trial[None])[0])) < value - rounding:
+                    break
+                coef, eta, value, move = trial, moved, lower, 2 * move
             raised = min(max(4 * self.damping, 1e-3 * size) / 0.7 ** min(halvings, 15), 1e6)
             self.damping = self.damping / 10 if whole else raised
         trail.coefs[row], trail.gradients[row] = coef, gradient[0]

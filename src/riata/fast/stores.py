@@ -59,7 +59,7 @@ class DenseStore(Store):
             self._buffer = np.empty((room(max(len(self), min(n, p) // 6), min(p + 1, MOST_COPIED // n)), n))
             self._buffer[:held] = self.rows
         self.rows = self._buffer[: len(self)]
-        self.rows[held:] = self.design.columns(columns).T
+        self.design.copy_columns(columns, self.rows[held:])
 
     def values(self, rough: bool) -> Array:
         if not rough:

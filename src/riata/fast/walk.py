@@ -19,7 +19,7 @@ from riata.fast.working_set import WorkingSet
 from riata.problem import Point, Problem
 from riata.solver import Settings, Solutions
 
-USUAL_BATCH, WIDEST_BATCH = 12, 32  # lams
+USUAL_BATCH, WIDEST_BATCH = 12, 40  # lams
 MOST_BATCHED = 8_000_000  # entries of the linear predictors, or of the gradients, of a batch
 JOINING_SHARE = 0.4  # a batch may bring in this share of the non-zeros, or the screen's `fewest`
 STALE = 1.4  # a working set is pruned at this multiple of what is needed
@@ -75,7 +75,8 @@ class _Walk:
             count, known = self._prepare(lams[done : done + reach], passed)
             batch, grew = slice(done, done + count), self.work is not held or self.work.size > size
             targets = self.targets[batch]
-            reach = self.widest if self.work.complete else min(max(USUAL_BATCH, 3 * count // 2), self.widest)
+            quiet = self.work.size - size < self.screen.fewest // 2  # so the next batch may be much longer
+            reach = min(max(USUAL_BATCH, 3 * count if quiet else 3 * count // 2), self.widest)
             coefs = self.newton.solve(lams[batch], 0.9 * targets, known)
             if self.problem.loss.symmetric:
                 self.work.centre_free_rows(lams[batch], coefs)
