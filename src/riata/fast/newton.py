@@ -181,7 +181,9 @@ class Newton:
             whole = halvings == 0
             # The curvature of a non-convex loss is a stand-in, and may be far too large: try longer steps.
             for _ in range(10 if whole and steps > 2 and not loss.convex else 0):
-                trial = np.clip(np.where((coef + move) * coef > 0, coef + move, 0.0), blocks.lower, blocks.upper)
+                trial = np.clip(
+                    np.where((coef + move) * coef > 0, coef + move, 0.0), blocks.lower, blocks.upper
+                )
                 if not (lower := objective(trial, moved := work.eta(trial[None])[0])) < value - rounding:
                     break
                 coef, eta, value, move = trial, moved, lower, 2 * move

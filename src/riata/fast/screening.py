@@ -52,11 +52,14 @@ class Suspects:
 
         Violators at the rows from `solved` on come first.
         """
-        count = len(lams)
-        counts = np.array([min(count, max(count * thirds // 3, FEWEST_LAMS)) for thirds in (3, 2, 1)])
-        for count, score in zip(counts, self.scores(lams[counts - 1]), strict=True):  # noqa: B007
-            if np.count_nonzero(score) <= 2 * most:
-                break
+        counts = np.array([max(len(lams) * thirds // 3, FEWEST_LAMS) for thirds in (3, 2, 1)])
+        counts[counts > len(lams) - FEWEST_LAMS // 2] = len(lams)  # leave no stub of a batch
+        scores = self.scores(lams[counts - 1])
+        likely = np.count_nonzero(scores, axis=1)
+        choice = min(int(np.count_nonzero(likely > 2 * most)), 2)
+        count, score = counts[choice], scores[choice]
+        if choice and 2 * likely[choice] < most:  # there is room for the best of the next horizon
+            score, most = scores[choice - 1], most // 2
         if solved < len(self.lams):
             found = np.abs(self.residuals[solved:]).max(axis=0)
             score = np.where(found > 0, found + score.max(initial=0.0), score)

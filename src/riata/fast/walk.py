@@ -23,7 +23,7 @@ USUAL_BATCH, WIDEST_BATCH = 12, 40  # lams
 MOST_BATCHED = 8_000_000  # entries of the linear predictors, or of the gradients, of a batch
 JOINING_SHARE = 0.4  # a batch may bring in this share of the non-zeros, or the screen's `fewest`
 STALE = 1.4  # a working set is pruned at this multiple of what is needed
-CROWDED = 0.85  # with this share of the working set non-zero, three times as many may join
+CROWDED = 0.9  # when the non-zeros grow by this share of those that joined, three times as many may join
 MOST_TRIES = 3  # of a lam that fails its check though nothing is missing from the working set
 SATURATED = 0.999  # of the null deviance
 
@@ -51,6 +51,7 @@ class _Walk:
         coefs = np.concatenate([start.coef, start.intercept.ravel()])[None, work.selection.index]
         self.trail = Trail(np.array([start.lam]), coefs, gradient[None, work.selection.index])
         self.suspects: Suspects | None = None
+        self.last_join = 0, 0  # the non-zeros before the last batch, and how many joined for it
         if not work.complete:
             ahead = self.lams[: self.widest][-1]
             self.suspects = self.screen.at_start(work, start.lam, gradient[: problem.size], ahead)
@@ -72,7 +73,8 @@ class _Walk:
         done, passed, tries, reach, stopped = self._keep_start(), 1, 0, self.widest, None
         while done < len(lams) and not stopped:
             held, size = self.work, self.work.size
-            count, known = self._prepare(lams[done : done + reach], passed)
+            end = done + reach
+            count, known = self._prepare(lams[done : end if end + reach // 4 < len(lams) else None], passed)
             batch, grew = slice(done, done + count), self.work is not held or self.work.size > size
             targets = self.targets[batch]
             quiet = self.work.size - size < self.screen.fewest // 2  # so the next batch may be much longer
@@ -126,9 +128,11 @@ class _Walk:
 
         active = np.count_nonzero(trail.coefs[-1])
         most = max(self.screen.fewest, int(JOINING_SHARE * active))
-        if active > CROWDED * max(work.size, self.screen.fewest / 2):
+        before, joined = self.last_join
+        if active - before > CROWDED * max(joined, self.screen.fewest / 2):
             most *= 3
         count, new = self.suspects.joining(passed, lams, most)
+        self.last_join = active, len(new)
         if work.size + len(new) > 0.85 * self.problem.size:
             rest = np.ones(self.problem.size, bool)
             rest[work.index] = False
