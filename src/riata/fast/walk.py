@@ -126,7 +126,7 @@ class _Walk:
         if self.suspects is None:
             return len(lams), known
 
-        active = np.count_nonzero(trail.coefs[-1])
+        active = int(np.count_nonzero(trail.coefs[-1]))
         most = max(self.screen.fewest, int(JOINING_SHARE * active))
         before, joined = self.last_join
         if active - before > CROWDED * max(joined, self.screen.fewest / 2):
