@@ -101,7 +101,7 @@ def test_fast_path_matches_reference(case):
 @pytest.mark.parametrize("case", [case for case in CASES if case != "isotonic"])
 def test_lam_max_is_the_least_lam_of_the_null_model_and_paths_match_fits(case):
     model = CASES[case](Draw(5))
-    path = model.path(model.lam_max * np.array([3, 1, 0.99, 0.2, 0.05]))
+    path = model.path(model.lam_max * np.array([3, 1, 0.99, 0.06, 0.05]))
     assert path.ok
     penalties = [fit.declaration.problem.bounded_size(fit.point.coef) for fit in path]
     if case == "distribution":

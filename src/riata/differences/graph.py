@@ -201,10 +201,11 @@ def _settle(
             seed += 1
             continue
         members[0], label[seed], size, j = seed, 1, 1, 0
-        anchor, total, mass, magnitude = fitted[seed], 0.0, 0.0, 0.0
+        anchor, total, lost, mass, magnitude = fitted[seed], 0.0, 0.0, 0.0, 0.0
         while j < size:
             node = members[j]
-            total += excess[node] + w[node] * (fitted[node] - anchor)
+            own = excess[node] + w[node] * (fitted[node] - anchor) + lost
+            total, lost = total + own, own - (total + own - total)  # Kahan's sum: one node bears its error
             mass += w[node]
             magnitude += w[node] * abs(y[node] - anchor) + abs(excess[node])
             for slot in range(first[node], first[node + 1]):

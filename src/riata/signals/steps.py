@@ -20,7 +20,7 @@ from riata.problem import Point
 from riata.signals.base import NO_INTERCEPT, SignalProblem
 
 IN_THE_FIT = "implied"  # the witness on a chain: partial sums of the residuals
-NEAR = 0.45  # on a network, a fit starts from the one before if its lam is at least this share of that one's
+NEAR = 0.75  # on a network, a fit starts from the one before if its lam is at least this share of that one's
 
 
 @dataclass(frozen=True, eq=False)
