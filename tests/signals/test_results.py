@@ -236,3 +236,26 @@ def test_a_distribution_has_one_normaliser(rng):
     problem, point = model.declaration.problem, model.fit(0.5 * model.lam_max).point
     observed = problem.loss.y
     assert residual(problem, replace(point, coef=observed, witness=observed / problem.loss.reference)) > 0.01
+
+
+def test_a_distribution_explains_its_constraints():
+    model = ri.smooth_distribution([0.7, 0.2, 0.1])
+    assert "range of y[0]" in str(model.explain([0.4, 0.3, 0.3], 0, 0.1))
+    assert "total of distribution" in str(model.explain([0.7, 0.25, 0.15], 0, 0.1))
+
+
+@pytest.mark.parametrize("sparsity", [0, 0.2])
+def test_a_fine_path_on_a_graph_with_many_missing_nodes(sparsity, rng):
+    y = np.where(rng.random(200) < 0.5, np.nan, TRUTH + rng.standard_normal(200))
+    edges = [(i, i + step) for step in (1, 10) for i in range(200 - step)]
+    model = ri.fused_signal(y, edges, sparsity, weights=rng.integers(1, 3, 200))
+    path = model.path(model.lam_max * np.geomspace(1, 0.01, 30), tol=1e-9)
+    assert path.ok
+    assert path[20].objective == pytest.approx(model.fit(path.lams[20]).objective, rel=1e-10)
+
+
+def test_a_wide_fused_lasso_converges_under_the_cauchit_link(rng):
+    X = rng.standard_normal((100, 300))
+    labels = X[:, 10:30].sum(axis=1) / 4 + rng.standard_cauchy(100) > 0
+    model = ri.fused_lasso(X, ri.Binomial(labels, link="cauchit"), sparsity=0.5)
+    assert model.fit(0.1 * model.lam_max, tol=1e-9).certificate.ok

@@ -166,6 +166,17 @@ class DistributionCertifier(SignalCertifier):
         violation = np.abs(point.coef - exact.coef) / problem.unit
         return Rows("coefficient", problem.columns.names, coefs, gradient, threshold, subgradient, violation)
 
+    def limits(self, problem: DistributionProblem, point: Point) -> list[Limit]:  # type: ignore[override]
+        exact, (lower, upper) = problem.witnessed(point), problem.box(point.lam)
+        scales = np.bincount(problem.runs, exact.witness) / np.bincount(problem.runs)
+        names = [f"range of {name}" for name in problem.columns.names]
+        names += [f"total of distribution {run}" for run in range(len(scales))]
+        inside = np.minimum(point.coef - lower, upper - point.coef)
+        slacks = np.append(inside, -np.abs(np.bincount(problem.runs, point.coef) - 1))
+        pulls = np.append(np.abs(self._coefs(problem, exact)), 1 + np.log(np.maximum(scales, 1e-300)))
+        columns = zip(names, slacks.tolist(), pulls.tolist(), strict=True)
+        return [Limit(name, slack, pull, slack < -1e-9) for name, slack, pull in columns]
+
     def _coefs(self, problem: DistributionProblem, exact: Point) -> Array:
         """a = log(q / (c u)). At lam = 0 an empty cell's is minus infinity, and a large number stands in."""
         smooth = np.maximum(exact.witness, 1e-300) * problem.loss.reference

@@ -60,7 +60,7 @@ def fuse_graph(
 ) -> tuple[Array, Array]:
     """The minimiser, with exact ties, and its flow. Weights may be zero.
 
-    `start` is a guess at the flow, which is saturated just where steps are expected.
+    `start` is a guess at the flow, saturated just where steps are expected, and balanced at weightless nodes.
     """
     w = np.array(np.broadcast_to(weights, graph.n), float)
     anchor = y[w.argmax()]
@@ -72,7 +72,9 @@ def fuse_graph(
     flow = np.zeros(len(c)) if start is None else np.clip(start, -c, c)
     if start is None and graph.lattice and c.any():
         graph.lattice.improve(centred, w, c, flow)
-    state, rounding = Routing(graph, y, w, c, flow), 16 * EPS * np.abs(y).max()
+    # A weightless node could not absorb a held flow that is not known to balance.
+    released = (w == 0)[graph.tails] | (w == 0)[graph.heads] if start is None and not w.all() else False
+    state, rounding = Routing(graph, y, w, c, flow, released), 16 * EPS * np.abs(y).max()
     fitted = state.fitted
     while not state.settled.all():
         state.settle(recurse=True)
@@ -97,7 +99,7 @@ def least_scale(graph: Graph, supply: Array, costs: Array) -> float:
     scale, flow, ones = 0.0, np.zeros(len(costs)), np.ones(graph.n)
     while width := costs[cut].sum():
         scale = (scale + stranded[stranded > 0].sum() / width) * (1 + 16 * EPS)
-        state = Routing(graph, np.array(supply), ones, scale * costs, flow)
+        state = Routing(graph, np.array(supply), ones, scale * costs, flow, False)
         state.settle(recurse=False)
         cut, stranded, flow = state.held != 0, state.excess, state.flow()
     return float(scale)
@@ -106,12 +108,12 @@ def least_scale(graph: Graph, supply: Array, costs: Array) -> float:
 class Routing:
     """A flow, with its saturated edges held, and the excess w (y - fitted) - D'u that it leaves."""
 
-    def __init__(self, graph: Graph, y: Array, w: Array, c: Array, flow: Array) -> None:
+    def __init__(self, graph: Graph, y: Array, w: Array, c: Array, flow: Array, released: ArrayLike) -> None:
         self.graph, self.y, self.w, self.c, self.fitted = graph, y, w, c, y.copy()
         self.excess, self.spare = np.zeros(graph.n), np.empty(2 * len(c))
-        self.held, self.released = np.empty(len(c), np.int8), np.empty(len(c), bool)
+        self.held, self.released = np.empty(len(c), np.int8), np.full(len(c), released)
         self.settled, self.work = np.zeros(graph.n, bool), np.zeros((4, graph.n + 1), np.uint32)
-        _hold(graph.tails, graph.heads, w, c, flow, self.excess, self.spare, self.held, self.released)
+        _hold(graph.tails, graph.heads, c, flow, self.excess, self.spare, self.held, self.released)
 
     def settle(self, recurse: bool) -> None:
         """Level or cut each unsettled region; and, to `recurse`, each side of every cut in its turn."""
@@ -155,7 +157,6 @@ def _list_arcs(n: int, tails: Array, heads: Array) -> tuple[Array, Array, Array]
 def _hold(
     tails: Array,
     heads: Array,
-    w: Array,
     c: Array,
     flow: Array,
     excess: Array,
@@ -163,15 +164,11 @@ def _hold(
     held: Array,
     released: Array,
 ) -> None:
-    """Load a flow. `spare` is what each arc can still carry; a held edge carries `held * c`, and has none.
-
-    A weightless node could not absorb a held flow, so its edges start released.
-    """
+    """Load a flow. `spare` is what each arc can still carry; a held edge carries `held * c`, and has none."""
     for e in range(len(c)):
         tail, head, u = np.uintp(tails[e]), np.uintp(heads[e]), flow[e]
         excess[head] -= u
         excess[tail] += u
-        released[e] = (w[tail] == 0) | (w[head] == 0)
         hold = (abs(u) == c[e]) & (not released[e])
         held[e] = hold * (int(u > 0) - int(u < 0))
         spare[2 * e], spare[2 * e + 1] = (c[e] - u) * (not hold), (c[e] + u) * (not hold)

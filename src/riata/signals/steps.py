@@ -83,8 +83,15 @@ class StepProblem(SignalProblem):
 
     def _guess(self, before: Point, lam: float) -> Array:
         """The flow of the fit before, cut down to fit, and short of saturation wherever that had no step."""
-        most = self.term.strength.at(lam) * self.term.costs * (1 - 1e-9 * (self.term.steps(before.coef) == 0))
-        return np.clip(before.witness, -most, most)
+        term, flow, weightless = self.term, before.witness, self.loss.weights == 0
+        if weightless.any():  # their flows all shrink alike, and so stay balanced
+            flow = (
+                np.where(weightless[term.graph.tails] | weightless[term.graph.heads], lam / before.lam, 1)
+                * flow
+            )
+        most, steps = term.strength.at(lam) * term.costs, term.steps(before.coef)
+        inside = most * (1 - 1e-12)
+        return np.where(steps == 0, np.clip(flow, -inside, inside), np.copysign(most, steps))
 
     def _shift(self, y: Array, low: Array, high: Array) -> float:
         """The intercept at which the residuals sum to zero. Both brackets just move with it."""
