@@ -39,7 +39,7 @@ def riata(task: Task, tol: float, threads: int) -> Calls:
     def call() -> Any:
         model = riata_model(task)
         if task.folds is not None:
-            return [model.cv(task.folds, task.lams, solver="fast", progress=False).fit_min]
+            return model.cv(task.folds, task.lams, solver="fast", progress=False).path
         if task.X is None:
             return [model.fit(None if task.model == "isotonic" else task.lams[0], "fast")]
         return model.path(task.lams, solver="fast", progress=False)
