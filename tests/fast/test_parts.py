@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
+import scipy.linalg  # noqa: F401  (so that both BLAS libraries are loaded from the start)
 import scipy.sparse as sp
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import riata as ri
 from riata.design.dense import Dense
@@ -81,3 +83,14 @@ def test_a_hessian_grown_in_pieces_is_the_curvature_in_those_coordinates(rng, mo
     expected = Curvature.gram(curvature, columns)
     np.testing.assert_allclose(hessian.matrix, expected[np.ix_(order, order)], atol=1e-12)
     np.testing.assert_allclose(curvature.gram(columns), expected, atol=1e-12)
+
+
+def test_a_gram_matrix_is_the_same_on_threads_and_leaves_blas_as_it_was(rng, monkeypatch):
+    monkeypatch.setattr("riata.design.threads.LEAST_SHARED", 0)
+    monkeypatch.setattr("riata.design.dense.CHUNK", 0)
+    X, weights = rng.standard_normal((9000, 5)), rng.random(9000)
+    with threadpool_limits(2):
+        before = threadpool_info()
+        gram = Dense(X).gram(weights, np.arange(5), np.zeros(5))
+        assert threadpool_info() == before
+    np.testing.assert_allclose(gram, X.T * weights @ X, atol=1e-9)

@@ -5,6 +5,7 @@ import numpy as np
 from riata.arrays import Array, Sparse, frozen
 from riata.design import loops
 from riata.design.base import Design
+from riata.design.threads import summed
 
 SMALL = 250_000  # entries: a matrix up to this size is copied rather than viewed
 CHUNK = 500_000  # entries centred at a time for a Gram matrix
@@ -57,16 +58,19 @@ class Dense(Design):
             out[:] = self.values.T[index] if self.rows is None else self.values.T[np.ix_(index, self.rows)]
 
     def gram(self, weights: Array, index: Array, centre: Array) -> Array:
-        total, step = np.zeros((len(index), len(index))), max(2048, CHUNK // max(1, len(index)))
+        n, step = self.shape[0], max(2048, CHUNK // max(1, len(index)))
         every = np.array_equal(index, np.arange(self.shape[1]))
         even = bool((weights == weights[0]).all())
-        for start in range(0, self.shape[0], step):
+
+        def product(start: int) -> Array:
             part = slice(start, start + step)
             rows = part if self.rows is None else self.rows[part]
             block = self.values[rows] - centre if every else self._part(rows).columns(index) - centre
             if not even:
                 block *= np.sqrt(weights[part])[:, None]
-            total += block.T @ block
+            return block.T @ block
+
+        total = summed(product, range(0, n, step), n * len(index) ** 2)
         return total * weights[0] if even else total
 
     def _part(self, rows: Array | slice) -> "Dense":

@@ -12,6 +12,7 @@ from riata.arrays import Array
 from riata.design.base import Design
 from riata.design.loops import bundled_product
 from riata.design.sparse_loops import line_products, weighted_gram
+from riata.design.threads import summed
 
 MOST_COPIED = 30_000_000  # entries of a dense X
 CHUNK = 1_000_000  # entries weighted at a time for a Gram matrix
@@ -85,11 +86,12 @@ class DenseStore(Store):
         if 2 * first > len(rows):
             return (rows[first:] * weights.astype(rows.dtype)) @ rows.T
         root, step = np.sqrt(weights).astype(rows.dtype), max(CHUNK // len(rows), 2 * len(rows))
-        blocks = (rows[:, i : i + step] * root[i : i + step] for i in range(0, len(root), step))
-        total = (block := next(blocks)) @ block.T
-        for block in blocks:
-            total += block @ block.T
-        return total[first:]
+
+        def product(start: int) -> Array:
+            block = rows[:, start : start + step] * root[start : start + step]
+            return block @ block.T
+
+        return summed(product, range(0, len(root), step), rows.size * len(rows))[first:]
 
 
 class SparseStore(Store):
