@@ -18,7 +18,7 @@ def main() -> None:
     from sklearn.datasets import load_diabetes
 
     X, y = load_diabetes(return_X_y=True, scaled=False)
-    model = lasso(np.rec.fromarrays(X.T, names=NAMES), y, standardize=True)
+    model = lasso(np.rec.fromarrays(X.T, dtype=[(name, float) for name in NAMES]), y, standardize=True)
     cv = model.cv(folds=10)
     print("Diabetes data (Efron, Hastie, Johnstone and Tibshirani, 2004), as bundled with scikit-learn.")
     print(f"lam_max = {model.lam_max:.5f}\n{cv}\n\nThe fit by the one-standard-error rule:")

@@ -129,7 +129,7 @@ def linear_predictor(
     if outputs:
         (width,), (n, p) = outputs, design.shape
         if sp.issparse(coefs):
-            entries = coefs.tocoo()
+            entries = sp.coo_array(coefs)
             place = (entries.row * width + entries.col % width, entries.col // width)
             by_output = sp.csr_array((entries.data, place), shape=(coefs.shape[0] * width, p))
         else:

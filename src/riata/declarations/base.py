@@ -91,5 +91,5 @@ class Declaration(ABC):
         n, p = self.problem.design.shape
         if p < n <= 20 * p:  # a repeated row counts once, as it would if it were given as a weight
             marks = np.sort(self.problem.design.matmul(np.cos(np.arange(p)) / self.problem.norms))
-            n = 1 + np.count_nonzero(np.diff(marks) > 1e-12 * np.ptp(marks))
+            n = 1 + int(np.count_nonzero(np.diff(marks) > 1e-12 * np.ptp(marks)))
         return 1e-2 if n <= p else 1e-3
