@@ -8,6 +8,7 @@ from scipy.special import chdtrc, ndtri
 
 from riata import checks
 from riata.arrays import Array
+from riata.design.alignment import check_aligned
 from riata.losses.cox import Cox
 from riata.losses.labels import read_labels
 
@@ -131,16 +132,8 @@ def logrank(
 
 
 def _groups(data: Cox, by: Any) -> tuple[Array, Array]:
-    given = {name: index for name, index in data.row_indexes.items() if index is not None}
-    if (index := checks.row_index(by)) is not None:
-        given["by"] = index
-    groups = read_labels(by, "by", len(data))
-    for name, index in given.items():
-        if not index.equals(given[first := next(iter(given))]):
-            raise ValueError(
-                f"the index of {name} disagrees with that of {first}; align them, or pass arrays"
-            )
-    return groups
+    check_aligned(data.row_indexes | {"by": checks.row_index(by)})
+    return read_labels(by, "by", len(data))
 
 
 def _curve(data: Cox) -> KaplanMeier:

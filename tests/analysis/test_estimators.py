@@ -134,3 +134,10 @@ def test_an_unpickled_cox_estimator_draws_survival_curves(small, rng):
 def test_events_are_never_taken_for_weights(small):
     with pytest.raises(TypeError, match="positional"):
         ri.SparseCox(lam=0.05).fit(small[0], np.arange(20.0), np.arange(20) % 2)
+
+
+def test_an_offset_to_predict_must_share_the_index_of_its_rows(small):
+    X, offset = pd.DataFrame(small[0]), pd.Series(np.arange(20.0))
+    regressor = ri.SparseRegressor(lam=0.1).fit(X, small[1], offset=offset)
+    with pytest.raises(ValueError, match="index of offset"):
+        regressor.predict(X, offset[::-1])

@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from riata import checks
 from riata.arrays import Array
+from riata.design.alignment import check_aligned
 from riata.design.read import checked_moments, is_dask, read_new_rows
 from riata.design.tables import is_frame
 from riata.losses.base import Loss
@@ -116,6 +117,7 @@ class SparseEstimator(BaseEstimator):
         check_is_fitted(self)
         if offset is None and self._needs_offset:
             raise ValueError("offset is needed: the model was fitted with one")
+        check_aligned({"X": checks.row_index(X), "offset": checks.row_index(offset)})
         design = read_new_rows(self._checked(X, reset=False), self.columns_)
         checked_moments(design, self.columns_, np.full(design.shape[0], 1 / design.shape[0]))
         return design.matmul(self.coef_).T

@@ -5,7 +5,7 @@ from itertools import combinations
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import log_expit, softmax
+from scipy.special import log_expit, log_softmax
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
@@ -93,10 +93,15 @@ class SparseClassifier(ClassifierMixin, SparseEstimator):
     @available_if(lambda self: self.multi_class != "ovo")
     def predict_proba(self, X: Any, offset: Any = None) -> Array:
         """The chance of each class. Under "ovr" the binary models' chances are scaled to sum to 1."""
+        return np.exp(self.predict_log_proba(X, offset))
+
+    @available_if(lambda self: self.multi_class != "ovo")
+    def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
+        """The log of `predict_proba`, accurate where that rounds to 0."""
         eta = self.decision_function(X, offset)
         if self._scheme == "binary":
             eta = np.column_stack([np.zeros_like(eta), eta])
-        return softmax(log_expit(eta) if self._scheme == "ovr" else eta, axis=1)
+        return log_softmax(log_expit(eta) if self._scheme == "ovr" else eta, axis=1)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """The accuracy of the predictions."""

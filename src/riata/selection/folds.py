@@ -9,6 +9,7 @@ import numpy as np
 from riata import checks
 from riata.arrays import Array
 from riata.declarations.base import Declaration
+from riata.design.alignment import check_aligned
 from riata.losses.base import Loss
 from riata.losses.labels import read_labels
 
@@ -21,7 +22,7 @@ def make_splits(declaration: Declaration, folds: Any, seed: int | None) -> list[
     """From a count, a label per row, a scikit-learn splitter or its splits; checked before any fitting."""
     loss = declaration.loss
     n = len(loss)
-    _check_index(folds, loss)
+    check_aligned(loss.row_indexes | {"folds": checks.row_index(folds)})
     if isinstance(folds, numbers.Real):
         rows = int(np.count_nonzero(loss.weights))
         if (count := checks.count(folds, "folds", 2)) > rows:
@@ -77,13 +78,6 @@ def halves(loss: Loss, rng: np.random.Generator) -> tuple[Array, Array]:
 def _strata(loss: Loss) -> list[Array]:
     live, strata = np.flatnonzero(loss.weights), loss.fold_strata
     return [live] if strata is None else [live[strata[live] == each] for each in np.unique(strata[live])]
-
-
-def _check_index(folds: Any, loss: Loss) -> None:
-    if (index := checks.row_index(folds)) is not None:
-        for name, other in loss.row_indexes.items():
-            if other is not None and not index.equals(other):
-                raise ValueError(f"the index of folds disagrees with the index of {name}; align them")
 
 
 def _checked_split(train: Any, test: Any, n: int) -> Split:
