@@ -1,24 +1,19 @@
 """Running independent fits side by side."""
 
-import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Any
 
 from riata import checks
 from riata.declarations.base import Declaration
+from riata.design.threads import one_blas_thread
 from riata.progress import progress_bar
 from riata.solver import Settings, Solver
 
 LEAST_THREADED = 500_000  # entries of X; below this the solvers hold the GIL for most of their time
 MOST_THREADED = 100_000_000  # entries of an X outside memory: each job copies columns of its own
-
-_lock = threading.Lock()
-_holders = 0
-_limit: Any = None
 
 
 @dataclass(frozen=True)
@@ -94,28 +89,3 @@ class _Stop:
 def _with_one_blas_thread(task: Callable[..., Any], job: Any, settings: Settings) -> Any:
     with one_blas_thread():
         return task(job, settings)
-
-
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """The limit is the whole process's, so the first caller in sets it and the last one out lifts it."""
-    global _holders, _limit
-    with _lock:
-        if _holders == 0:
-            _limit = _controller().limit(limits=1, user_api="blas")
-        _holders += 1
-    try:
-        yield
-    finally:
-        with _lock:
-            _holders -= 1
-            if _holders == 0:
-                _limit.restore_original_limits()
-
-
-@cache
-def _controller() -> Any:
-    import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that it is found)
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()
