@@ -3,7 +3,7 @@
 import cvxpy as cp
 import numpy as np
 import pytest
-from hypothesis import find, settings
+from hypothesis import Phase, find, settings
 from scipy.special import expit
 from sklearn.linear_model import Lasso
 
@@ -77,7 +77,9 @@ def test_malformed_and_infeasible_answers():
     ids=["wide", "zero weights", "duplicated", "ill-conditioned"],
 )
 def test_models_include_awkward_ones(has):
-    assert isinstance(find(models(), has, settings=settings(max_examples=300, phases=["generate"])), ri.Model)
+    assert isinstance(
+        find(models(), has, settings=settings(max_examples=300, phases=[Phase.generate])), ri.Model
+    )
 
 
 class Softplus(ri.Loss):

@@ -21,7 +21,8 @@ for name, model in (("logistic", ri.ridge(X, ri.Binomial(s))), ("hinge", ri.svm(
     report(f"{name} reaches the margin {margins[-1]:.4f}", path[-1])
     axes[0].semilogx(lams, margins, label=name)
 axes[0].axhline(hard.margin, color="black", ls=":", label="hard margin")
-axes[0].set(xlabel=r"$\lambda$", ylabel="distance to the nearest point", xinverted=True)
+axes[0].set(xlabel=r"$\lambda$", ylabel="distance to the nearest point")
+axes[0].invert_xaxis()
 axes[0].legend()
 
 X, y = make_moons(200, noise=0.22, random_state=0)

@@ -19,5 +19,5 @@ for ax, degree, lam, shape in zip(
     if degree == 1:
         print("  on trading days", *np.asarray(fit.knots, dtype=int))
     fit.plot(ax).set(xlabel="trading day", ylabel=f"log {index}")
-    ax.set_title(f"Degree {degree}", loc="left")
+    ax.set_title(f"Degree {degree}")
 save(figure)

@@ -20,6 +20,6 @@ print(f"From lam = {model.lam_max:.3f} up, the two are the same fit")
 figure, axes = panels(3)
 for ax, title, fit in zip(axes, ("Isotonic", "Nearly isotonic"), (rising, cv.fit_min), strict=False):
     fit.plot(ax).set(xlabel="year", ylabel="temperature anomaly (°C)")
-    ax.set_title(title, loc="left")
+    ax.set_title(title)
 cv.plot(axes[2])
 save(figure)

@@ -1,4 +1,5 @@
 import _thread
+import signal
 import threading
 import time
 
@@ -102,7 +103,10 @@ def test_threads_change_nothing(small):
     )
 
 
-def test_ctrl_c_stops_the_threads_too():
+def test_ctrl_c_stops_the_threads_too(request):
+    # A process started in the background inherits an ignored SIGINT.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
     started, finished = threading.Barrier(2), threading.Semaphore(0)
 
     def endless(job, settings):

@@ -1,6 +1,7 @@
 """Data as users hold it, and data that must be refused."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 
@@ -120,7 +121,7 @@ BAD = {
     "X has no rows": lambda X, y: ri.lasso(X[:0], y[:0]),
     "X has no columns": lambda X, y: ri.lasso(X[:, :0], y),
     "X must .* real numbers": lambda X, y: ri.lasso(X + 1j, y),
-    "y must .* real numbers": lambda X, y: ri.lasso(X, ["a"] * 20),
+    "y .*Binomial.* must .* real numbers": lambda X, y: ri.lasso(X, ["a"] * 20),
     "weights must not be negative": lambda X, y: ri.Gaussian(y, weights=-(y**2)),
     "weights are all zero": lambda X, y: ri.Gaussian(y, weights=0 * y),
     "offset has length 3": lambda X, y: ri.Gaussian(y, offset=y[:3]),
@@ -152,3 +153,10 @@ BAD = {
 def test_bad_input_is_named(small, message):
     with pytest.raises(ValueError, match=message):
         BAD[message](*small)
+
+
+def test_an_offset_to_predict_with_must_share_the_index_of_x(small):
+    X, offset = pd.DataFrame(small[0]), pd.Series(small[1])
+    fit = ri.lasso(X, ri.Gaussian(small[1], offset=offset)).fit(0.1)
+    with pytest.raises(ValueError, match="index of offset"):
+        fit.predict(X, offset=offset[::-1])

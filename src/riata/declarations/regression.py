@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from riata import checks
 from riata.arrays import Array, Sparse
 from riata.declarations.base import Declaration
+from riata.design.alignment import check_aligned
 from riata.design.base import Design
 from riata.design.read import checked_moments, read_design, read_new_rows
 from riata.design.scaled import Scaled
@@ -118,6 +119,7 @@ class Regression(Declaration):
 
     def new_rows(self, X: Any, offset: Any) -> tuple[Design, Array | None]:
         """Rows to predict and their offset, checked."""
+        check_aligned({"X": checks.row_index(X), "offset": checks.row_index(offset)})
         design = read_new_rows(X, self.columns)
         checked_moments(design, self.columns, np.full(design.shape[0], 1 / design.shape[0]))
         if offset is None and self.loss.offset is not None:
@@ -154,7 +156,4 @@ class Regression(Declaration):
 def _check_rows_agree(X: Any, design: Design, loss: Loss) -> None:
     if design.shape[0] != len(loss):
         raise ValueError(f"X has {design.shape[0]} rows, but y has {len(loss)}")
-    index = checks.row_index(X)
-    for name, other in loss.row_indexes.items():
-        if index is not None and other is not None and not index.equals(other):
-            raise ValueError(f"the index of {name} disagrees with the index of X; align them, or pass arrays")
+    check_aligned({"X": checks.row_index(X)} | loss.row_indexes)
