@@ -1,4 +1,4 @@
-"""Ozone and the weather: three sparse additive models."""
+"""Ozone and the weather: three sparse additive models, with three columns of noise added."""
 
 import numpy as np
 from common import from_r, full_size, panels, report, save
@@ -10,6 +10,8 @@ if (table := full_size("ozone.csv")) is not None:
 else:
     table = from_r("datasets", "airquality").dropna()
     X, y = table.drop(columns="Ozone"), np.log(table["Ozone"])
+noise = np.random.default_rng(0).random((3, len(y)))
+X = X.assign(noise1=noise[0], noise2=noise[1], noise3=noise[2])
 
 models = {"SpAM": ri.spam(X, y), "COSSO": ri.cosso(X, y), "both penalties": ri.additive(X, y)}
 figure, axes = panels(3, rows=-(-X.shape[1] // 3), height=2.6, sharey=True)
