@@ -80,7 +80,10 @@ def test_a_kernel_calls_only_kernels_of_its_own_file():
 
 
 def test_every_public_name_imports_and_is_documented():
-    assert all(getattr(ri, name).__doc__ for name in ri.__all__)
+    reference = (Path(__file__).parents[1] / "docs" / "reference.md").read_text()
+    assert [
+        name for name in ri.__all__ if not (getattr(ri, name).__doc__ and f".{name}\n" in reference)
+    ] == []
 
 
 def test_a_second_process_compiles_nothing_and_loads_no_heavy_library():
