@@ -9,3 +9,4 @@ from riata.recognition import registration as _registration
 
 _registration.register()
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__.remove("testing")  # it needs Hypothesis, which `from riata import *` must not

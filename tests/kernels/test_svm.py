@@ -183,3 +183,10 @@ def test_a_kernel_too_large_for_memory_is_refused():
 
 def test_only_the_hinge_has_a_margin(small):
     assert not hasattr(ri.lasso(*small).fit(0.1), "margin")
+
+
+def test_a_polynomial_kernel_on_tiny_columns_is_nearly_linear(small):
+    X, y = small
+    fit = ri.svm(1e-6 * X, y > 0, kernel="polynomial", degree=3).fit(3e-14)
+    linear = ri.svm(X, y > 0).fit(0.01)
+    assert fit.predict(1e-6 * X, kind="link") == pytest.approx(linear.predict(X, kind="link"), abs=1e-6)

@@ -80,7 +80,11 @@ class KernelMachine(Declaration):
         """Set the kernel, and `gram` on the `covered` rows, unless a fold leaves them as they were."""
         inputs = self.inputs
         deviation = inputs.X.moments(self.loss.row_weights)[1] / inputs.scale
-        kernel = make_kernel(float(deviation @ deviation))
+        kernel = make_kernel(variance := float(deviation @ deviation))
+        if isinstance(kernel, Polynomial) and inputs.intercept and kernel.gamma * variance < 1e-3 * kernel.c:
+            kernel = replace(
+                kernel, constant=False
+            )  # the same fit, with the digits that the constant would take
         if kernel == self.kernel and not inputs.standardize:
             return
         self.kernel, self.scale = kernel, inputs.scale

@@ -20,21 +20,26 @@ INDEFINITE = 1e-6  # of the largest row sum: a negative eigenvalue beyond what f
 
 @dataclass(frozen=True)
 class Polynomial:
-    """(gamma x'z + c)^degree."""
+    """(gamma x'z + c)^degree; if not `constant`, less c^degree, without the cancellation of subtracting it."""
 
     degree: int
     c: float
     gamma: float
+    constant: bool = True
 
     def __call__(self, left: Array | Sparse, right: Array | Sparse) -> Array:
-        base = self.gamma * inner_products(left, right) + self.c
-        power = base.copy()
-        for _ in range(self.degree - 1):  # far quicker than pow
+        product = self.gamma * inner_products(left, right)
+        base = product + self.c
+        power = (base if self.constant else product).copy()
+        for k in range(1, self.degree):  # far quicker than pow
             power *= base
+            if not self.constant:
+                power += self.c**k * product
         return power
 
     def __str__(self) -> str:
-        return "({}x'z + {:g})^{}".format(f"{self.gamma:g} " * (self.gamma != 1), self.c, self.degree)
+        formula = "({}x'z + {:g})^{}".format(f"{self.gamma:g} " * (self.gamma != 1), self.c, self.degree)
+        return formula if self.constant else f"{formula}, less its constant term, which the intercept absorbs"
 
 
 @dataclass(frozen=True)
