@@ -139,7 +139,8 @@ def test_cross_validation_finds_the_ring(rings):
 def test_a_nearly_constant_kernel_is_solved_as_far_as_rounding_allows(rings):
     X, y = rings
     with pytest.warns(ri.ConvergenceWarning):
-        assert ri.svm(1e-6 * X, y, kernel="poly").fit(1e-13).certificate.status == "precision-limited"
+        fit = ri.svm((1e-12 * X @ X.T + 1) ** 3, y, kernel="precomputed").fit(1e-13)
+    assert fit.certificate.status == "precision-limited"
 
 
 def test_distances_survive_a_far_origin_and_tiles(rng, monkeypatch):

@@ -82,9 +82,7 @@ class KernelMachine(Declaration):
         deviation = inputs.X.moments(self.loss.row_weights)[1] / inputs.scale
         kernel = make_kernel(variance := float(deviation @ deviation))
         if isinstance(kernel, Polynomial) and inputs.intercept and kernel.gamma * variance < 1e-3 * kernel.c:
-            kernel = replace(
-                kernel, constant=False
-            )  # the same fit, with the digits that the constant would take
+            kernel = replace(kernel, constant=False)  # the same fit, with more digits
         if kernel == self.kernel and not inputs.standardize:
             return
         self.kernel, self.scale = kernel, inputs.scale

@@ -20,7 +20,7 @@ INDEFINITE = 1e-6  # of the largest row sum: a negative eigenvalue beyond what f
 
 @dataclass(frozen=True)
 class Polynomial:
-    """(gamma x'z + c)^degree; if not `constant`, less c^degree, without the cancellation of subtracting it."""
+    """(gamma x'z + c)^degree; if not `constant`, less c^degree, with no cancellation."""
 
     degree: int
     c: float
