@@ -86,7 +86,8 @@ def test_a_hessian_grown_in_pieces_is_the_curvature_in_those_coordinates(rng, mo
 
 
 def test_a_gram_matrix_is_the_same_on_threads_and_leaves_blas_as_it_was(rng, monkeypatch):
-    monkeypatch.setattr("riata.design.threads.LEAST_SHARED", 0)
+    monkeypatch.setattr("riata.design.threads.LARGE", 0)
+    monkeypatch.setattr("riata.design.threads.LEAST_PIECE", 1)
     monkeypatch.setattr("riata.design.dense.CHUNK", 0)
     X, weights = rng.standard_normal((9000, 5)), rng.random(9000)
     with threadpool_limits(2):

@@ -15,6 +15,7 @@ class Design(ABC):
     shape: tuple[int, int]
     sparse = False  # True if `sparse_columns` is the cheap way to read it
     streamed = False  # True if it is not in memory, and so should never be copied whole
+    threaded = False  # True if its products use `own_threads`, and so do not need those of BLAS
 
     @abstractmethod
     def matmul(self, coefs: Array | Sparse) -> Array:

@@ -1,14 +1,19 @@
 """A float64 matrix in either memory order, in memory or mapped from a file, read in place."""
 
+from functools import reduce
+from operator import iadd
+
 import numpy as np
 
 from riata.arrays import Array, Sparse, frozen
 from riata.design import loops
 from riata.design.base import Design
-from riata.design.threads import summed
+from riata.design.threads import in_pieces, own_threads, summed
 
 SMALL = 250_000  # entries: a matrix up to this size is copied rather than viewed
 CHUNK = 500_000  # entries centred at a time for a Gram matrix
+LEAST_SHARED = 2_000_000  # entries that repay starting threads for one pass
+GATHERED = 50  # multiplications that take as long as fetching one scattered entry
 
 
 class Dense(Design):
@@ -17,6 +22,7 @@ class Dense(Design):
     def __init__(self, values: Array, rows: Array | None = None, mapped: bool = False) -> None:
         self.values, self.rows, self.streamed = frozen(values), rows, mapped
         self.shape = (len(values) if rows is None else len(rows), values.shape[1])
+        self.threaded = not mapped and values.size > SMALL
 
     def matmul(self, coefs: Array | Sparse) -> Array:
         if not isinstance(coefs, np.ndarray):
@@ -25,7 +31,7 @@ class Dense(Design):
                 return coefs[:, used].toarray() @ self.columns(used).T
             coefs = coefs.toarray()
         if self.rows is None:
-            return coefs @ self.values.T
+            return loops.shared_product(coefs, self.values.T)
         step = max(1, CHUNK // self.shape[1])
         pieces = [coefs @ self.values[self.rows[i : i + step]].T for i in range(0, len(self.rows), step)]
         return np.concatenate(pieces, axis=-1)
@@ -33,18 +39,25 @@ class Dense(Design):
     def rmatmul(self, residuals: Array) -> Array:
         residuals, (n, p) = self._on_all_rows(residuals), self.values.shape
         if residuals.ndim != 2 or n * p <= SMALL:
-            return residuals @ self.values
+            return loops.shared_product(residuals, self.values)
         if not 1 < len(residuals) <= 2 * loops.BUNDLE:
             return loops.bundled_product(residuals, self.values)
         # For so few vectors, BLAS spends longer rearranging X than multiplying by it.
-        padded = np.zeros((len(residuals) + -len(residuals) % loops.BUNDLE, n + -n % 4))
-        padded[: len(residuals), :n] = residuals
-        product = np.zeros((len(padded), p))
-        if self.values.flags.c_contiguous:
-            loops.combine_rows(self.values, padded, product)
-        else:
-            loops.dot_rows(self.values.T, padded, product)
-        return product[: len(residuals)]
+        count = len(residuals) + -len(residuals) % loops.BUNDLE
+
+        def product(x: Array, vectors: Array) -> Array:
+            padded, out = np.zeros((count, len(x) + -len(x) % 4)), np.zeros((count, x.shape[1]))
+            padded[: len(vectors), : len(x)] = vectors
+            if self.values.flags.c_contiguous:
+                loops.combine_rows(x, padded, out)
+            else:
+                loops.dot_rows(x.T, padded, out)
+            return out[: len(vectors)]
+
+        x, work = self.values, count * n * p
+        if x.flags.c_contiguous:
+            return reduce(iadd, in_pieces(lambda rows: product(x[rows], residuals[:, rows]), n, work))
+        return np.hstack(in_pieces(lambda columns: product(x[:, columns], residuals), p, work))
 
     def columns(self, index: Array) -> Array:
         self.copy_columns(index, chosen := np.empty((len(index), self.shape[0])))
@@ -52,8 +65,13 @@ class Dense(Design):
 
     def copy_columns(self, index: Array, out: Array) -> None:
         if self.values.flags.c_contiguous and self.values.size > SMALL:
-            rows = np.arange(self.shape[0]) if self.rows is None else self.rows
-            loops.gather_columns(self.values, rows.astype(np.uintp), np.array(index, np.uintp), out)
+            rows = (np.arange(self.shape[0]) if self.rows is None else self.rows).astype(np.uintp)
+            columns = np.array(index, np.uintp)
+            in_pieces(
+                lambda piece: loops.gather_columns(self.values, rows, columns, piece.start, piece.stop, out),
+                len(rows),
+                GATHERED * out.size,
+            )
         else:
             out[:] = self.values.T[index] if self.rows is None else self.values.T[np.ix_(index, self.rows)]
 
@@ -62,15 +80,14 @@ class Dense(Design):
         every = np.array_equal(index, np.arange(self.shape[1]))
         even = bool((weights == weights[0]).all())
 
-        def product(start: int) -> Array:
-            part = slice(start, start + step)
+        def product(part: slice) -> Array:
             rows = part if self.rows is None else self.rows[part]
             block = self.values[rows] - centre if every else self._part(rows).columns(index) - centre
             if not even:
                 block *= np.sqrt(weights[part])[:, None]
             return block.T @ block
 
-        total = summed(product, range(0, n, step), n * len(index) ** 2)
+        total = summed(product, n, step, len(index) ** 2)
         return total * weights[0] if even else total
 
     def _part(self, rows: Array | slice) -> "Dense":
@@ -80,12 +97,23 @@ class Dense(Design):
         # Measured from the heaviest row, sums of squares do not cancel and a constant gives exact zeros.
         weights = frozen(self._on_all_rows(weights))
         origin = frozen(self.values[np.argmax(weights)].copy())
-        first, second = np.zeros((2, self.shape[1]))
-        if self.values.flags.c_contiguous:
-            loops.sums_by_row(self.values, weights, origin, first, second)
-        else:
-            loops.sums_by_column(self.values.T, weights, origin, first, second)
-        with np.errstate(invalid="ignore", over="ignore"):
+        x, work = self.values, 2 * loops.BUNDLE * self.values.size
+
+        def of_rows(rows: slice) -> Array:
+            sums = np.zeros((2, len(origin)))
+            loops.sums_by_row(x[rows], weights[rows], origin, *sums)
+            return sums
+
+        def of_columns(columns: slice) -> Array:
+            sums = np.zeros((2, len(origin[columns])))
+            loops.sums_by_column(x.T[columns], weights, origin[columns], *sums)
+            return sums
+
+        with np.errstate(invalid="ignore", over="ignore"), own_threads(x.size > LEAST_SHARED):
+            if x.flags.c_contiguous:
+                first, second = reduce(iadd, in_pieces(of_rows, len(x), work))
+            else:
+                first, second = np.hstack(in_pieces(of_columns, len(origin), work))
             return origin + first, np.sqrt(np.maximum(second - first**2, 0))
 
     def take(self, rows: Array) -> "Dense":

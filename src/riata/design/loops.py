@@ -7,6 +7,7 @@ import numpy as np
 
 from riata.arrays import Array
 from riata.compiled import kernel, vector_kernel
+from riata.design.threads import LEAST_PIECE, in_pieces
 
 BUNDLE = 4  # vectors that share one reading of x
 
@@ -15,10 +16,19 @@ def bundled_product(vectors: Array, x: Array) -> Array:
     """vectors @ x in the type of x. BLAS takes half as long again over an incomplete bundle, so fill it."""
     count = len(vectors)
     if count == 1 or count % BUNDLE == 0 or x.size < 50_000:
-        return vectors.astype(x.dtype, copy=False) @ x
+        return shared_product(vectors.astype(x.dtype, copy=False), x)
     padded = np.empty((count + -count % BUNDLE, len(x)), x.dtype)
     padded[:count], padded[count:] = vectors, 0
-    return (padded @ x)[:count]
+    return shared_product(padded, x)[:count]
+
+
+def shared_product(vectors: Array, x: Array) -> Array:
+    """vectors @ x, with the columns of x shared among our threads."""
+    if (work := x.size * (BUNDLE + vectors.size // max(len(x), 1))) < 2 * LEAST_PIECE:
+        return vectors @ x
+    out = np.empty((*vectors.shape[:-1], x.shape[1]), np.result_type(vectors, x))
+    in_pieces(lambda piece: np.matmul(vectors, x[:, piece], out=out[..., piece]), x.shape[1], work)
+    return out
 
 
 @vector_kernel
@@ -57,10 +67,10 @@ def dot_rows(x: Array, r: Array, out: Array) -> None:
 
 
 @kernel
-def gather_columns(x: Array, rows: Array, columns: Array, out: Array) -> None:
-    """out = x[rows][:, columns]'."""
-    last = len(rows) - 1
-    for i in range(0, len(rows), 4):
+def gather_columns(x: Array, rows: Array, columns: Array, start: int, stop: int, out: Array) -> None:
+    """out = x[rows][:, columns]', for rows[start:stop]."""
+    last = stop - 1
+    for i in range(start, stop, 4):
         i1, i2, i3 = min(i + 1, last), min(i + 2, last), min(i + 3, last)
         a, b, c, d = rows[i], rows[i1], rows[i2], rows[i3]
         for j in range(len(columns)):

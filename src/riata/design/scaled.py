@@ -17,6 +17,7 @@ class Scaled(Design):
     def __init__(self, raw: Design, centre: Array, factor: Array) -> None:
         self.raw, self.centre, self.factor = raw, centre, factor
         self.shape, self.sparse, self.streamed = raw.shape, raw.sparse, raw.streamed
+        self.threaded = raw.threaded
 
     @classmethod
     def centred(cls, raw: Design, mean: Array, deviation: Array, scale: Array) -> "Scaled":

@@ -1,55 +1,132 @@
-"""Sharing the cores between BLAS and threads of our own."""
+"""Sharing the cores between BLAS and threads of our own.
+
+BLAS shares out thin products poorly, and its idle threads spin on the cores that our kernels would use. So
+within `own_threads` it is held to one thread, and we use as many as it was allowed.
+"""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache, reduce
+from itertools import pairwise
 from operator import iadd
-from typing import Any
+from typing import Any, TypeVar
+
+import numpy as np
 
 from riata.arrays import Array
 
-LEAST_SHARED = 1e9  # multiplications
-MOST_THREADS = 16  # each holds a block and its product
+LEAST_PIECE = 3e6  # multiplications, or their worth in time: less does not repay waking a thread
+LARGE = 1e9  # multiplications, beside which it costs nothing to start or stop threads
+MOST_THREADS = 16  # each may hold a block and its product
+ALIGNED = 16  # pieces begin at multiples of this
 
+Result = TypeVar("Result")
+
+
+class _Team(threading.local):
+    """The helpers of the calling thread, which `count` includes."""
+
+    pool: ThreadPoolExecutor | None = None
+    count = 1
+
+
+_team = _Team()
 _lock = threading.Lock()
 _holders = 0
 _limit: Any = None
 
 
-def summed(product: Callable[[int], Array], parts: Sequence[int], work: float) -> Array:
-    """The sum of the parts' products, in order. BLAS shares out a tall Gram matrix poorly, so threads do."""
-    allowed = [] if work < LEAST_SHARED else _controller().select(user_api="blas").info()
-    count = min(
-        min((library["num_threads"] for library in allowed), default=1), len(parts) // 2, MOST_THREADS
-    )
+def in_pieces(task: Callable[[slice], Result], length: int, work: float) -> list[Result]:
+    """`task` on consecutive slices of range(length): side by side within `own_threads`, else on the whole."""
+    pool, count = _team.pool, min(_team.count, int(work / LEAST_PIECE), length // ALIGNED)
+    if pool is None or count < 2:
+        return [task(slice(0, length))]
+    starts = [length * i // count // ALIGNED * ALIGNED for i in range(count)]
+    first, *rest = (slice(*ends) for ends in pairwise([*starts, length]))
+    errors = np.geterr()
+
+    def helped(piece: slice) -> Result:
+        with np.errstate(**errors):
+            return task(piece)
+
+    waiting = [(piece, pool.submit(helped, piece)) for piece in rest]
+    # On a busy machine a helper may not have begun: take its piece back rather than wait.
+    return [task(first), *(task(piece) if future.cancel() else future.result() for piece, future in waiting)]
+
+
+def summed(product: Callable[[slice], Array], length: int, step: int, entries: int) -> Array:
+    """The sum of the products, each of so many `entries`, of slices of range(length) at most `step` long."""
+
+    def total(piece: slice) -> Array:
+        starts = range(piece.start, piece.stop, step)
+        return reduce(iadd, (product(slice(start, min(start + step, piece.stop))) for start in starts))
+
+    work = length * entries
+    with own_threads(work >= LARGE):
+        if length >= _team.count * entries**0.5:
+            return reduce(iadd, in_pieces(total, length, work))
+    with blas_threads() if work >= LARGE else nullcontext():  # a total for each thread would be too large
+        return total(slice(0, length))
+
+
+@contextmanager
+def own_threads(wanted: bool = True) -> Iterator[None]:
+    """Let `in_pieces` use the cores that BLAS is allowed. No thread outlives the block."""
+    allowed = _blas().info() if wanted and _team.pool is None else []
+    # Some solvers bring a serial BLAS of their own, so the least count says nothing.
+    count = min(max((library["num_threads"] for library in allowed), default=1), MOST_THREADS)
     if count < 2:
-        return reduce(iadd, map(product, parts))
-    with one_blas_thread(), ThreadPoolExecutor(count) as pool:
-        return reduce(iadd, pool.map(product, parts))
+        yield
+        return
+    with one_blas_thread(), ThreadPoolExecutor(count - 1) as pool:
+        try:
+            _team.pool, _team.count = pool, count
+            yield
+        finally:
+            _team.pool, _team.count = None, 1
+
+
+@contextmanager
+def blas_threads() -> Iterator[None]:
+    """Within `own_threads`, give the cores back to BLAS for a while."""
+    pool, count = _team.pool, _team.count
+    if pool is None:
+        yield
+        return
+    _hold(-1)
+    try:
+        _team.pool, _team.count = None, 1
+        yield
+    finally:
+        _team.pool, _team.count = pool, count
+        _hold(1)
 
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
+    _hold(1)
+    try:
+        yield
+    finally:
+        _hold(-1)
+
+
+def _hold(change: int) -> None:
     """The limit is the whole process's, so the first caller in sets it and the last one out lifts it."""
     global _holders, _limit
     with _lock:
         if _holders == 0:
-            _limit = _controller().limit(limits=1, user_api="blas")
-        _holders += 1
-    try:
-        yield
-    finally:
-        with _lock:
-            _holders -= 1
-            if _holders == 0:
-                _limit.restore_original_limits()
+            _limit = _blas().limit(limits=1)
+        _holders += change
+        if _holders == 0:
+            _limit.restore_original_limits()
 
 
 @cache
-def _controller() -> Any:
+def _blas() -> Any:
     import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that it is found)
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController()
+    return ThreadpoolController().select(user_api="blas")

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from riata.arrays import Array
+from riata.design.threads import own_threads
 from riata.fast.ridge import is_ridge, ridge_path
 from riata.fast.small import is_small, small_path
 from riata.fast.tasks import splits, task_by_task
@@ -26,9 +27,10 @@ class WorkingSetSolver(Solver):
         return None
 
     def lam_max(self, problem: Problem) -> float | None:
-        if _null_is_known(problem):
-            return problem.blocks.lam_max(problem.null.coef, problem.null.gradient)
-        return _solve_for_null(problem)[0]
+        with own_threads(_suits_threads(problem)):
+            if _null_is_known(problem):
+                return problem.blocks.lam_max(problem.null.coef, problem.null.gradient)
+            return _solve_for_null(problem)[0]
 
     def path(self, problem: Problem, lams: Array, settings: Settings) -> Solutions:
         if is_ridge(problem, lams):
@@ -37,10 +39,16 @@ class WorkingSetSolver(Solver):
             return task_by_task(problem, lams, settings, self.path)
         if is_small(problem, lams, settings) and (quick := small_path(problem, lams, settings)):
             return quick
-        if len(lams) > 1 and settings.start is None and not _null_is_known(problem):
-            top, null = _solve_for_null(problem)  # so that the path begins with its exact zeros
-            settings = replace(settings, start=replace(null, lam=max(top, lams[0]))) if top else settings
-        return walk(problem, lams, settings)
+        with own_threads(_suits_threads(problem)):
+            if len(lams) > 1 and settings.start is None and not _null_is_known(problem):
+                top, null = _solve_for_null(problem)  # so that the path begins with its exact zeros
+                settings = replace(settings, start=replace(null, lam=max(top, lams[0]))) if top else settings
+            return walk(problem, lams, settings)
+
+
+def _suits_threads(problem: Problem) -> bool:
+    """With several outputs, products are wide enough for BLAS to share out well."""
+    return problem.design.threaded and problem.width == 1
 
 
 def _null_is_known(problem: Problem) -> bool:

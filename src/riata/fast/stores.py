@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 from riata.arrays import Array
 from riata.design.base import Design
-from riata.design.loops import bundled_product
+from riata.design.loops import bundled_product, shared_product
 from riata.design.sparse_loops import line_products, weighted_gram
 from riata.design.threads import summed
 
@@ -80,18 +80,23 @@ class DenseStore(Store):
 
     def gram(self, weights: Array, first: int, rough: bool) -> Array:
         rows = self.values(rough)
-        if (weights == weights[0]).all():  # no weighted copy is needed
-            new = rows[first:]
-            return np.concatenate([new @ rows[:first].T, new @ new.T], axis=1) * rows.dtype.type(weights[0])
-        if 2 * first > len(rows):
-            return (rows[first:] * weights.astype(rows.dtype)) @ rows.T
-        root, step = np.sqrt(weights).astype(rows.dtype), max(CHUNK // len(rows), 2 * len(rows))
+        new, (size, n) = rows[first:], rows.shape
 
-        def product(start: int) -> Array:
-            block = rows[:, start : start + step] * root[start : start + step]
+        def unweighted(part: slice) -> Array:
+            block = new[:, part]
+            return np.concatenate([block @ rows[:first, part].T, block @ block.T], axis=1)
+
+        if (weights == weights[0]).all():  # no weighted copy is needed
+            return summed(unweighted, n, n, len(new) * size) * rows.dtype.type(weights[0])
+        if 2 * first > size:
+            return shared_product(new * weights.astype(rows.dtype), rows.T)
+        root = np.sqrt(weights).astype(rows.dtype)
+
+        def weighted(part: slice) -> Array:
+            block = rows[:, part] * root[part]
             return block @ block.T
 
-        return summed(product, range(0, len(root), step), rows.size * len(rows))[first:]
+        return summed(weighted, n, max(CHUNK // size, 2 * size), size**2)[first:]
 
 
 class SparseStore(Store):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from riata.arrays import Array
+from riata.design.threads import blas_threads
 from riata.fast.groups import deflation, newton, sweeps
 from riata.fast.groups.axes import PrincipalAxes
 from riata.fast.groups.continuation import continued
@@ -100,7 +101,8 @@ class BlockDescent(Subproblem):
             if ending == SLOW or not form.exact:
                 break
         self.failures += 1
-        coef[:] = newton.minimise(form, penalty, anchor, gradient, guesses, per_scale)
+        with blas_threads():
+            coef[:] = newton.minimise(form, penalty, anchor, gradient, guesses, per_scale)
 
     def _descend(
         self, penalty: Penalty, anchor: Array, gradient: Array, coef: Array, tol: float, most: int

@@ -24,8 +24,8 @@ _NOT_SPARSE = (np.zeros(0, np.uint64), _NO_INDEX, _NO_VALUES.ravel(), _NO_VALUES
 
 
 def aligned(rows: int, width: int) -> Array:
-    """Zeros in float32, starting on a cache line so that no vector load straddles two."""
-    room = np.zeros(rows * width + 16, np.float32)
+    """An empty float32 array, starting on a cache line so that no vector load straddles two."""
+    room = np.empty(rows * width + 16, np.float32)
     return room[-room.ctypes.data % 64 // 4 :][: rows * width].reshape(rows, width)
 
 
@@ -139,6 +139,7 @@ class Form:
             held, self.squares = 0, np.zeros(0)
         matrix = self.buffer[:count]
         body, new = matrix[:, :used], matrix[held:, :used]
+        matrix[held:, used:] = 0
         if self.kind == ROWS:
             for first in range(held, count, step := 1 + 30_000 // used):  # in pieces that stay in cache
                 part = slice(first, min(first + step, count))
