@@ -43,21 +43,14 @@ class Dense(Design):
         if not 1 < len(residuals) <= 2 * loops.BUNDLE:
             return loops.bundled_product(residuals, self.values)
         # For so few vectors, BLAS spends longer rearranging X than multiplying by it.
-        count = len(residuals) + -len(residuals) % loops.BUNDLE
-
-        def product(x: Array, vectors: Array) -> Array:
-            padded, out = np.zeros((count, len(x) + -len(x) % 4)), np.zeros((count, x.shape[1]))
-            padded[: len(vectors), : len(x)] = vectors
-            if self.values.flags.c_contiguous:
-                loops.combine_rows(x, padded, out)
-            else:
-                loops.dot_rows(x.T, padded, out)
-            return out[: len(vectors)]
-
-        x, work = self.values, count * n * p
+        padded = np.zeros((len(residuals) + -len(residuals) % loops.BUNDLE, n + -n % 4))
+        padded[: len(residuals), :n] = residuals
+        x, work = self.values, len(padded) * n * p
         if x.flags.c_contiguous:
-            return reduce(iadd, in_pieces(lambda rows: product(x[rows], residuals[:, rows]), n, work))
-        return np.hstack(in_pieces(lambda columns: product(x[:, columns], residuals), p, work))
+            pieces = in_pieces(lambda rows: loops.combine_rows(x, padded, rows.start, rows.stop), n, work)
+            return reduce(iadd, pieces)[: len(residuals)]
+        pieces = in_pieces(lambda columns: loops.dot_rows(x.T[columns], padded), p, work)
+        return np.hstack(pieces)[: len(residuals)]
 
     def columns(self, index: Array) -> Array:
         self.copy_columns(index, chosen := np.empty((len(index), self.shape[0])))

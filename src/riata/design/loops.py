@@ -32,10 +32,13 @@ def shared_product(vectors: Array, x: Array) -> Array:
 
 
 @vector_kernel
-def combine_rows(x: Array, r: Array, out: Array) -> None:
-    """out += r x, for whole bundles of rows of r, whose columns are padded with zeros to a multiple of 4."""
-    last = len(x) - 1
-    for i in range(0, len(x), 4):
+def combine_rows(x: Array, r: Array, start: int, stop: int) -> Array:
+    """r[:, start:stop] x[start:stop], for whole bundles of rows of r.
+
+    Rows of x go four at a time: `start` is a multiple of 4, and so is `stop` unless r is zero from there on.
+    """
+    out, last = np.zeros((len(r), x.shape[1])), stop - 1
+    for i in range(start, stop, 4):
         i1, i2, i3 = min(i + 1, last), min(i + 2, last), min(i + 3, last)
         for k in range(0, len(r), BUNDLE):
             a = (r[k, i], r[k, i + 1], r[k, i + 2], r[k, i + 3])
@@ -48,12 +51,13 @@ def combine_rows(x: Array, r: Array, out: Array) -> None:
                 out[k + 1, j] += b[0] * s + b[1] * t + b[2] * u + b[3] * v
                 out[k + 2, j] += c[0] * s + c[1] * t + c[2] * u + c[3] * v
                 out[k + 3, j] += d[0] * s + d[1] * t + d[2] * u + d[3] * v
+    return out
 
 
 @vector_kernel
-def dot_rows(x: Array, r: Array, out: Array) -> None:
-    """out = r x', for whole bundles of rows of r."""
-    half = (len(x) + 1) // 2
+def dot_rows(x: Array, r: Array) -> Array:
+    """r x', for whole bundles of rows of r."""
+    out, half = np.empty((len(r), len(x))), (len(x) + 1) // 2
     for j in range(half):
         far = min(j + half, len(x) - 1)
         for k in range(0, len(r), BUNDLE):
@@ -64,6 +68,7 @@ def dot_rows(x: Array, r: Array, out: Array) -> None:
                 e, f, g, h = e + t * r[k, i], f + t * r[k + 1, i], g + t * r[k + 2, i], h + t * r[k + 3, i]
             out[k, j], out[k + 1, j], out[k + 2, j], out[k + 3, j] = a, b, c, d
             out[k, far], out[k + 1, far], out[k + 2, far], out[k + 3, far] = e, f, g, h
+    return out
 
 
 @kernel
