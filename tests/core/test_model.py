@@ -147,3 +147,19 @@ def test_weights_and_repeated_rows_get_one_default_grid_on_wide_data(rng):
     X, y = rng.standard_normal((8, 12)), rng.standard_normal(8)
     repeated = ri.lasso(X.repeat(3, axis=0), y.repeat(3))
     assert repeated.grid() == pytest.approx(ri.lasso(X, ri.Gaussian(y, weights=[3] * 8)).grid())
+
+
+def test_a_constraint_is_met_under_a_heavy_penalty_on_badly_scaled_columns():
+    recipe = ri.testing.Recipe(
+        loss="probit",
+        penalty="ridge",
+        n=25,
+        p=17,
+        design="badly-scaled",
+        weights="uneven",
+        option="zero-sum",
+        offset=True,
+        seed=9377,
+    )
+    model = recipe.build()
+    assert model.fit(model.lam).certificate.ok

@@ -41,12 +41,16 @@ class Scaling(NamedTuple):
 
 
 def rebalanced(form: Form) -> tuple[Form, Scaling]:
-    """Magnify what a heavy penalty keeps small: its epigraph variables, their cones, and what is in those."""
+    """Magnify what a heavy penalty keeps small: its own variables, their cones, and what is in those."""
     cone, (row, column, value) = _cone_of_rows(form.cones), _entries(form.A)
-    cost = np.where(form.P.diagonal() == 0, form.q, 0.0)
+    cost = np.where(form.P.diagonal() == 0, form.q, np.sqrt(abs(form.P.diagonal())))
     push = _largest(cone[row], value * cost[column], len(cone))
     rows = np.maximum(push / np.maximum(push * _largest(cone, abs(form.b), len(cone)), 1.0), 1.0)[cone]
     variables = np.maximum(_largest(column, value * rows[row], len(form.q)), 1.0)
+    # An equality among magnified variables has shrunk with them, and must be met just as closely.
+    size = np.maximum(_largest(row, value / variables[column], len(rows)), abs(form.b))
+    shrunk = (np.arange(len(rows)) < form.cones.zero) & (size > 0) & (size * rows < 1)
+    rows[shrunk] = 1 / size[shrunk]
     P, A = scaled(form.P, 1 / variables, 1 / variables), scaled(form.A, rows, 1 / variables)
     return Form(P, form.q / variables, A, form.b * rows, form.cones), Scaling(variables, rows)
 
