@@ -1,11 +1,13 @@
 """The meanings that a Model promises."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import riata as ri
+from riata.fast.path import WorkingSetSolver
 
 SOLVERS = ["fast", "clarabel", "scs"]
 
@@ -163,3 +165,20 @@ def test_a_constraint_is_met_under_a_heavy_penalty_on_badly_scaled_columns():
     )
     model = recipe.build()
     assert model.fit(model.lam).certificate.ok
+
+
+def test_the_reference_finishes_a_lam_that_the_fast_path_misses(small, monkeypatch):
+    model, walk = ri.lasso(*small), WorkingSetSolver.path
+    expected = model.fit(0.1).coef
+
+    def spoiled(*arguments):
+        found = walk(*arguments)
+        kept = found.lams > 0.2
+        return replace(found, coefs=found.coefs.toarray() * kept[:, None], kkt=np.where(kept, found.kkt, 1.0))
+
+    monkeypatch.setattr(WorkingSetSolver, "path", spoiled)
+    path = model.path([0.5, 0.1])
+    assert [fit.solver for fit in path] == ["fast", "clarabel"]
+    assert path[1].coef == pytest.approx(expected)
+    with pytest.warns(ri.ConvergenceWarning):
+        assert model.fit(0.1, "fast").solver == "fast"

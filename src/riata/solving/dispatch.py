@@ -15,6 +15,7 @@ from riata.solving import registry
 from riata.solving.hard_margin import has_hard_margin, path_to_hard_margin
 from riata.solving.intercept import with_middle_intercepts
 from riata.solving.reference import reference_solver
+from riata.solving.second_try import SecondTry
 from riata.solving.separation import check_finite, finite_solutions
 
 
@@ -24,7 +25,7 @@ def choose(problem: Problem, name: str = "auto") -> Solver:
     reasons = []
     for solver in registry.FAST:
         if (reason := solver.refuses(problem)) is None:
-            return solver.alone() if name == "fast" else solver
+            return solver.alone() if name == "fast" else SecondTry(solver)
         reasons.append(reason)
     if name == "fast":
         general, *special = dict.fromkeys(reversed(reasons))  # the last solver asks the least of a model
