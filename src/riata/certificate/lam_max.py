@@ -43,7 +43,7 @@ def search_lam_max(problem: Problem, path: Path) -> float | None:
     return _least_lam(problem, units, null, 1e-6 * guess)
 
 
-def _least_lam(problem: Problem, units: Units, null: Point, first: float) -> float:
+def _least_lam(problem: Problem, units: Units, null: Point, first: float) -> float | None:
     """Close in from `first` and `null.lam`, keeping low <= lam_max <= high."""
     least, value = problem.bounded_size(null.coef), problem.objective(replace(null, lam=0.0))
     noise = max(AT_REST, 10 * proximal_step(problem, null).violations.max())  # the null model's own error
@@ -66,6 +66,8 @@ def _least_lam(problem: Problem, units: Units, null: Point, first: float) -> flo
             lam = max(low, min(ahead, middle)) if low > lam else middle
         if high <= low * (1 + 1e-12):
             break
+    if problem.loss.smooth and high >= (1 - 1e-6) * null.lam:  # small values were only rounded to zero
+        return None
     # A hair above, so that zeros are exact there; at lam_max itself a linear program has a tie.
     return 0.0 if high == first else high * (1 + (1e-9 if problem.loss.smooth else 1e-7))
 
