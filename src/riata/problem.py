@@ -62,6 +62,11 @@ class Problem:
         return np.repeat(self.norms, self.width)
 
     @property
+    def flat_names(self) -> list[str]:
+        names, outputs = self.columns.names, self.loss.output_names
+        return [f"{name}[{output}]" for name in names for output in outputs] if outputs else names
+
+    @property
     def blocks(self) -> Blocks:
         """The terms that merge into one block-separable penalty."""
         return self._split[0]

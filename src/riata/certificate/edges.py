@@ -32,8 +32,7 @@ def edge_rows(problem: Problem, term: Steps, point: Point, gradient: Array, metr
     subgradient = np.divide(allowed, threshold, out=np.sign(steps), where=threshold > 0)
     subgradient = np.where(steps == 0, subgradient, np.sign(steps))
 
-    names, outputs = problem.columns.names, problem.loss.output_names
-    names = [f"{name}[{output}]" for name in names for output in outputs] if outputs else names
+    names = problem.flat_names
     shown = np.flatnonzero(term.costs)
     labels = [f"{names[j]} - {names[i]}" for i, j in zip(graph.tails[shown], graph.heads[shown], strict=True)]
     table = steps, -asked, threshold, subgradient, violation / problem.null.unit

@@ -41,7 +41,7 @@ class General(Certifier):
         at_zero = problem.blocks.threshold(point.coef, point.lam) * (point.coef == 0)
         threshold = np.maximum(abs(push), at_zero)
         subgradient = np.divide(push, threshold, out=np.zeros_like(push), where=threshold > 0)
-        names = _names(problem)
+        names = problem.flat_names
         return Rows("coefficient", names, point.coef, gradient, threshold, subgradient, step.violations)
 
     def limits(self, problem: Problem, point: Point) -> list[Limit]:
@@ -96,13 +96,8 @@ def _push_of_constraints(problem: Problem, point: Point) -> Array:
     return push
 
 
-def _names(problem: Problem) -> list[str]:
-    names, outputs = problem.columns.names, problem.loss.output_names
-    return [f"{name}[{output}]" for name in names for output in outputs] if outputs else names
-
-
 def _bound_names(problem: Problem, box: Box) -> Iterator[list[str]]:
-    names = _names(problem)
+    names = problem.flat_names
     for side, bounds in (("lower", box.lower), ("upper", box.upper)):
         if np.isfinite(bounds).any():
             yield [f"{side} bound on {names[j]}" for j in np.flatnonzero(np.isfinite(bounds))]

@@ -97,8 +97,7 @@ def separable_rows(problem: Problem, point: Point, gradient: Array) -> Rows:
     threshold = blocks.threshold(coef, point.lam)
     needed = np.divide(-gradient, threshold, out=np.zeros_like(coef), where=threshold > 0)
     subgradient = np.where(coef != 0, np.sign(coef), np.clip(needed, -1, 1))
-    names, outputs = problem.columns.names, problem.loss.output_names
-    names = [f"{name}[{output}]" for name in names for output in outputs] if outputs else names
+    names = problem.flat_names
     rows = Rows("coefficient", names, coef, gradient, threshold, subgradient, violation)
     return by_group(problem, point, rows) if blocks.has_groups else rows
 
