@@ -4,7 +4,7 @@ import pytest
 from reference.written import data
 
 import riata as ri
-from riata.conic import Conic
+from riata.forms.conic import Conic
 
 X, Y = data()
 
@@ -17,7 +17,9 @@ def test_every_bound_is_tight_on_separable_data(bound):
 
 def test_the_search_compiles_the_problem_once(monkeypatch):
     built = []
-    monkeypatch.setattr("riata.conic.Conic", lambda problem, loss: built.append(loss) or Conic(problem, loss))
+    monkeypatch.setattr(
+        "riata.forms.conic.Conic", lambda problem, loss: built.append(loss) or Conic(problem, loss)
+    )
     fit = ri.Model(X, Y, ri.CustomPenalty(cp.norm_inf)).fit(bound=0.3)
     assert abs(fit.coef).max() == pytest.approx(0.3) and sorted(built) == ["exact", "none"]
 

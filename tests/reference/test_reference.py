@@ -7,7 +7,7 @@ from reference.written import data
 import riata as ri
 from riata.cones import solvers
 from riata.cones.form import Answer
-from riata.conic import Conic
+from riata.forms.conic import Conic
 from riata.solving.reference import Reference
 from riata.testing import Recipe
 
@@ -204,7 +204,7 @@ def test_an_unbounded_problem_is_named():
 
 
 def test_an_enormous_problem_is_refused(monkeypatch, small):
-    monkeypatch.setattr("riata.conic.MOST_ENTRIES", 79)
+    monkeypatch.setattr("riata.forms.conic.MOST_ENTRIES", 79)
     model = ri.lasso(*small)
     for call in (model.problem, lambda lam: model.fit(lam, "clarabel")):
         with pytest.raises(ValueError, match="too large for cvxpy: X has 80 entries, and the limit is 79"):

@@ -11,11 +11,11 @@ from riata.certificate.base import Certifier, Limit, Rows
 from riata.certificate.step import proximal_step, step_program, written_in_cvxpy
 from riata.cones.expressions import substituted
 from riata.cones.program import EXACT, solve
-from riata.conic import compiled
+from riata.forms.conic import compiled
+from riata.forms.units import units_of
 from riata.penalties.bounds import Box
 from riata.penalties.custom import Constraints
 from riata.problem import Point, Problem
-from riata.units import units_of
 
 MOST_FOR_GAP = 250_000  # entries of X, times the number of outputs; the gap costs a cone program with X in it
 

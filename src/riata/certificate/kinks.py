@@ -18,8 +18,8 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator, lsmr
 
 from riata.arrays import EPS, Array
-from riata.kernel_machine import kernel_norm
-from riata.linear_program import DualProgram
+from riata.forms.kernel_machine import kernel_norm
+from riata.forms.linear_program import DualProgram
 from riata.losses.piecewise import PiecewiseLinear
 from riata.problem import Point, Problem
 

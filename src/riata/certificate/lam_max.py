@@ -14,10 +14,10 @@ import numpy as np
 from riata.arrays import Array
 from riata.certificate.step import proximal_step
 from riata.errors import UnboundedError
+from riata.forms.units import Units, units_of
 from riata.penalties.elastic_net import AbsoluteSum
 from riata.penalties.folded import Folded
 from riata.problem import Point, Problem
-from riata.units import Units, units_of
 
 Path = Callable[[Problem, Array], Iterable[Point]]
 AT_REST = 1e-10  # a change, in the problem's own units, that counts as none

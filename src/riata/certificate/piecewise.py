@@ -6,7 +6,7 @@ from riata.arrays import Array
 from riata.certificate.base import Certifier, Limit, Rows
 from riata.certificate.gap import duality_gap
 from riata.certificate.kinks import Candidate, Kinks
-from riata.kernel_machine import kernel_norm
+from riata.forms.kernel_machine import kernel_norm
 from riata.losses.piecewise import PiecewiseLinear
 from riata.problem import Point, Problem
 

@@ -16,11 +16,11 @@ import scipy.sparse as sp
 from riata.arrays import EPS, Array
 from riata.cones.form import Answer
 from riata.cones.program import solve
-from riata.conic import Conic, compiled
+from riata.forms.conic import Conic, compiled
+from riata.forms.units import units_of
 from riata.penalties.prox import Prox, why_no_prox
 from riata.penalties.user import UserTerm
 from riata.problem import Point, Problem
-from riata.units import units_of
 
 
 class Step(NamedTuple):

@@ -15,7 +15,7 @@ from riata.design.base import Design
 from riata.design.columns import Columns
 from riata.design.dense import Dense
 from riata.design.kernels import Kernel, Polynomial, Radial, evaluate, semidefinite, symmetric_matrix
-from riata.kernel_machine import in_features
+from riata.forms.kernel_machine import in_features
 from riata.losses.base import Loss
 from riata.penalties.elastic_net import Ridge
 from riata.penalties.kernel import KernelNorm, KernelRidge

@@ -10,11 +10,11 @@ from riata.arrays import Array
 from riata.certificate import residual
 from riata.certificate.lam_max import search_lam_max
 from riata.certificate.step import written_in_cvxpy
-from riata.conic import too_large
 from riata.errors import ConvergenceWarning
-from riata.exact import on_face
 from riata.fast.proximal_descent import Descent
 from riata.fast.walk import SATURATED
+from riata.forms.conic import too_large
+from riata.forms.exact import on_face
 from riata.penalties.prox import why_no_prox
 from riata.penalties.user import UserTerm
 from riata.problem import Point, Problem

@@ -7,9 +7,9 @@ import numpy as np
 from riata.certificate import residual
 from riata.cones.form import Answer
 from riata.cones.program import EXACT, solve
-from riata.conic import Conic, compiled
 from riata.errors import InfeasibleError, UnboundedError
-from riata.exact import on_face
+from riata.forms.conic import Conic, compiled
+from riata.forms.exact import on_face
 from riata.problem import Point, Problem
 
 

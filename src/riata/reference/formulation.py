@@ -6,8 +6,8 @@ import cvxpy as cp
 import numpy as np
 
 from riata.arrays import Array, Expression
-from riata.conic import check_size, written_terms
 from riata.design.base import Design
+from riata.forms.conic import check_size, written_terms
 from riata.problem import Problem
 
 

@@ -12,8 +12,8 @@ from riata.arrays import Array, Expression
 from riata.certificate import residual
 from riata.cones.form import Answer, Form
 from riata.cones.program import Program, answers, solve
-from riata.conic import check_size, written_terms
-from riata.exact import on_face
+from riata.forms.conic import check_size, written_terms
+from riata.forms.exact import on_face
 from riata.problem import Point, Problem
 from riata.reference.direct import Judged
 from riata.reference.formulation import assemble

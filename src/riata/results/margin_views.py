@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from riata.arrays import Array
-from riata.kernel_machine import kernel_norm
+from riata.forms.kernel_machine import kernel_norm
 from riata.losses.hinge import Hinge
 
 

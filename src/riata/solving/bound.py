@@ -12,7 +12,7 @@ from scipy.optimize import brentq
 
 from riata.certificate import residual
 from riata.errors import InfeasibleError, UnboundedError
-from riata.exact import between
+from riata.forms.exact import between
 from riata.losses.piecewise import PiecewiseLinear
 from riata.penalties.signal import Radius
 from riata.problem import Point, Problem

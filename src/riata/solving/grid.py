@@ -3,9 +3,9 @@
 import numpy as np
 
 from riata.arrays import Array
-from riata.kernel_machine import kernel_norm
+from riata.forms.kernel_machine import kernel_norm
+from riata.forms.units import units_of
 from riata.problem import Problem
-from riata.units import units_of
 
 
 def default_lams(

@@ -10,8 +10,8 @@ import scipy.sparse as sp
 from riata.arrays import EPS, Array, Sparse
 from riata.cones.form import Answer, Form
 from riata.cones.program import EXACT, follow, solve
-from riata.conic import compiled
-from riata.exact import between
+from riata.forms.conic import compiled
+from riata.forms.exact import between
 from riata.losses.curvature import Diagonal
 from riata.problem import Point, Problem
 from riata.reference.direct import Judged, certified, refuse

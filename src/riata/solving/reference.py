@@ -6,7 +6,7 @@ from dataclasses import replace
 from riata.arrays import Array
 from riata.certificate.lam_max import search_lam_max
 from riata.cones.program import answers
-from riata.conic import compiled
+from riata.forms.conic import compiled
 from riata.problem import Point, Problem
 from riata.reference.direct import Judged, certified, refuse
 from riata.signals.base import SignalProblem

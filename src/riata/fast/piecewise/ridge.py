@@ -11,7 +11,7 @@ from riata.fast.piecewise.multipliers import Rows, State, minimise
 from riata.fast.piecewise.simplex import Primal
 from riata.fast.piecewise.spaces import ColumnSpace, GramSpace, Space
 from riata.fast.piecewise.sweeps import Sweeps
-from riata.kernel_machine import kernel_norm
+from riata.forms.kernel_machine import kernel_norm
 from riata.losses.piecewise import PiecewiseLinear
 from riata.null import can_refit
 from riata.problem import Point, Problem

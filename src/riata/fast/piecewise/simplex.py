@@ -4,7 +4,7 @@ import numpy as np
 
 from riata.arrays import Array
 from riata.certificate.kinks import Kinks
-from riata.linear_program import DualProgram
+from riata.forms.linear_program import DualProgram
 from riata.losses.piecewise import PiecewiseLinear
 from riata.penalties.blocks import Level
 from riata.problem import Point, Problem

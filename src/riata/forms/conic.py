@@ -14,8 +14,8 @@ from riata.design.base import Design
 from riata.design.combined import Combined
 from riata.design.scaled import Scaled
 from riata.design.sparse import Compressed
+from riata.forms.units import units_of
 from riata.problem import Point, Problem
-from riata.units import units_of
 
 MOST_ENTRIES = 30_000_000  # stored in X, times the number of outputs
 MOST_VARIABLES = 3_000_000  # rows and columns, times the number of outputs
