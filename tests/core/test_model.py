@@ -167,6 +167,14 @@ def test_a_constraint_is_met_under_a_heavy_penalty_on_badly_scaled_columns():
     assert model.fit(model.lam).certificate.ok
 
 
+@pytest.mark.parametrize(("n", "p", "fraction", "seed"), [(11, 23, 0.9, 8090), (42, 22, 0.1, 2621)])
+def test_the_reference_tries_other_settings_when_refitting_fails_too(n, p, fraction, seed):
+    hard = {"design": "badly-scaled", "weights": "uneven", "option": "zero-sum", "offset": True}
+    recipe = ri.testing.Recipe("cox-breslow", "latent-overlap", n, p, **hard, fraction=fraction, seed=seed)
+    model = replace(recipe, sparse=n < p).build()
+    assert model.fit(model.lam).certificate.ok
+
+
 def test_the_reference_finishes_a_lam_that_the_fast_path_misses(small, monkeypatch):
     model, walk = ri.lasso(*small), WorkingSetSolver.path
     expected = model.fit(0.1).coef

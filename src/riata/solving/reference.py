@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
+from math import inf
 
 from riata.arrays import Array
 from riata.certificate.lam_max import search_lam_max
@@ -54,29 +56,28 @@ class Reference(Solver):
         return self._in_sequence(problem, lams, settings)
 
     def _direct(self, problem: Problem, lams: Array, settings: Settings) -> Iterator[Judged]:
-        conic, tol = compiled(problem, "exact"), MARGIN * settings.tol
-        # Where exponential cones stall, quadratic models of the loss finish the job.
+        conic, aim = compiled(problem, "exact"), MARGIN * settings.tol
+        # Where exponential cones stall, quadratic models of the loss may finish the job.
         can_refit = problem.loss.smooth and not problem.loss.quadratic and not settings.max_iter
-        majoriser = None
-        for lam in lams:
-            found, verdicts = [], []
-            for answer in answers(conic.form(lam), self.name, settings.max_iter):
+        enough = settings.tol if can_refit else aim  # to make no further attempt
+        majoriser = cache(lambda: Majoriser(problem, self.name))
+        for lam in map(float, lams):
+            found: list[Judged] = []
+            verdicts = []
+            for attempt, answer in enumerate(answers(conic.form(lam), self.name, settings.max_iter)):
                 if answer.verdict:
                     verdicts.append(answer)
                 else:
-                    found.append(certified(problem, conic, conic.point(answer, lam), answer.error, tol))
-                if can_refit and not any(judged.kkt <= tol for judged in found):
-                    majoriser = majoriser or Majoriser(problem, self.name)
-                    near = found and found[0].kkt < 1e-2 and not any(t.is_constraint for t in problem.terms)
-                    start = found[0].point if near else replace(majoriser.start(), lam=float(lam))
-                    found.append(majoriser.descend(start, tol))
+                    found.append(certified(problem, conic, conic.point(answer, lam), answer.error, aim))
+                if can_refit and attempt == 0 and _least(found) > aim:
+                    near = _least(found) < 1e-2 and not any(term.is_constraint for term in problem.terms)
+                    start = found[0].point if near else replace(majoriser().start(), lam=lam)
+                    found.append(majoriser().descend(start, aim))
+                if len(verdicts) > 1 or _least(found) <= enough:
                     break
-                if len(verdicts) > 1 or (found and found[-1].kkt <= tol):
-                    break
-            best = min(found, key=lambda judged: judged.kkt, default=None)
-            if best is None or (len(verdicts) > 1 and best.kkt > settings.tol):
+            if not found or (len(verdicts) > 1 and _least(found) > settings.tol):
                 refuse(problem, verdicts[0], lam)
-            yield best
+            yield min(found, key=lambda judged: judged.kkt)
 
     def _in_sequence(self, problem: Problem, lams: Array, settings: Settings) -> Iterator[Judged]:
         majoriser = Majoriser(problem, self.name)
@@ -95,6 +96,10 @@ class Reference(Solver):
             )
             point = judged.point
             yield judged
+
+
+def _least(found: list[Judged]) -> float:
+    return min((judged.kkt for judged in found), default=inf)
 
 
 def reference_solver(problem: Problem, name: str) -> Solver:
