@@ -60,6 +60,18 @@ def test_quasi_complete_separation_by_a_rare_level(rng, kind, storage):
         ri.lasso(storage(X), RARE_LEVEL[kind](rng.poisson(2, 300), rare)).fit(0)
 
 
+@pytest.mark.parametrize("solver", ["fast", "clarabel"])
+def test_zero_inflation_runs_away_by_writing_off_a_zero(rng, solver):
+    """Column 2 is non-zero on six zero counts. Sending five means to 0 gains more than the sixth can lose."""
+    X, y = rng.standard_normal((100, 4)), rng.poisson(3, 100) * (rng.random(100) < 0.7)
+    X[:, 2], y[:6] = np.append([1, 1, 1, 2, 3, -1], np.zeros(94)), 0
+    with pytest.raises(ri.UnboundedError, match=r"column 2\."):
+        ri.lasso(X, ri.ZeroInflatedPoisson(y)).fit(0, solver)
+    assert ri.lasso(X, ri.Poisson(y)).fit(0, solver).certificate.ok
+    y[5] = 2
+    assert ri.lasso(X, ri.ZeroInflatedPoisson(y)).fit(0, solver).certificate.ok
+
+
 def test_tall_data_is_examined_without_a_copy(rng, monkeypatch):
     monkeypatch.setattr(directions, "SMALL_COPY", 0)
     X, y = rng.standard_normal((3000, 3)), rng.random(3000) < 0.5

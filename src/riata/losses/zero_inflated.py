@@ -1,6 +1,7 @@
 """Counts with extra zeros."""
 
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy.special import gammaln, logit
@@ -9,6 +10,8 @@ from riata.arrays import Array
 from riata.losses.elementary import exp
 from riata.losses.estimates import best_zero_probabilities
 from riata.losses.profiled import Profiled
+
+WRITTEN_OFF = 1e-6  # the chance of being a Poisson zero, below which a row's loss has levelled off
 
 
 class ZeroInflatedPoisson(Profiled):
@@ -24,6 +27,8 @@ class ZeroInflatedPoisson(Profiled):
         r" + (1 - \pi)\, e^{y_i \eta_i - e^{\eta_i}} / y_i!]"
     )
     convex = False
+    per_row = ("y", "written_off")
+    written_off: Array | None = None  # set by `at`: the zeros whose mean is so large that they must be extra
 
     @property
     def zero_probability(self) -> float | None:
@@ -66,6 +71,16 @@ class ZeroInflatedPoisson(Profiled):
     def estimate(self, etas: Array) -> Array:
         exponents = -self._zero_means(etas)
         return best_zero_probabilities(exp(exponents), -np.expm1(exponents), self.row_weights[self._zeros])
+
+    def at(self, eta: Array) -> Self:
+        written_off = np.zeros(len(self), dtype=bool)
+        written_off[self._zeros] = self._sampled(eta)[1] < WRITTEN_OFF
+        return super().at(eta).replaced(written_off=written_off)
+
+    def escapes(self) -> Array:
+        # A zero that is written off costs -log(pi) however far its eta rises.
+        signs = super().escapes()
+        return signs if self.written_off is None else np.where(self.written_off, 1.0, signs)
 
     def initial_intercept(self) -> Array:
         # The mean of the positive counts is nearer than that of all, which may be mostly extra zeros.

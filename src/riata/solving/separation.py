@@ -55,10 +55,16 @@ def _why_unbounded(problem: Problem, point: Point) -> str | None:
     with np.errstate(all="ignore"):
         if problem.loss.smooth and _plainly_finite(problem, point, directions):
             return None
-    if (columns := runaway_columns(problem, point, directions)) is None:
+        columns = runaway_columns(problem, point, directions)
+        if columns is None and not problem.loss.convex:  # it may level off from this point, and no other
+            local = replace(problem, loss=problem.loss.at(problem.eta(point.coef, point.intercept)))
+            if not np.array_equal(local.loss.escapes(), problem.loss.escapes()):
+                columns = runaway_columns(local, point, replace(directions, problem=local))
+    if columns is None:
         return None
     names = ", ".join(problem.columns.describe(int(j)) for j in columns[:MOST_NAMED])
-    names += f" and {len(columns) - MOST_NAMED} more" * (len(columns) > MOST_NAMED)
+    if len(columns) > MOST_NAMED:
+        names += f" and {len(columns) - MOST_NAMED} more"
     if point.lam == 0:
         remedy = "Use lam > 0, with a penalty on every such column"
     elif (problem.blocks.folded.rate.reshape(-1, problem.width)[columns] > 0).any():
@@ -67,7 +73,7 @@ def _why_unbounded(problem: Problem, point: Point) -> str | None:
         remedy = "The penalty leaves that direction unpenalized: penalise it, bound it, or drop a column"
     return (
         f"no finite solution exists at lam={point.lam:.6g}: {problem.loss.runaway}, so the coefficients are "
-        f"unbounded in column{'s' * (len(columns) > 1)} {names}. {remedy}"
+        f"unbounded in {'columns' if len(columns) > 1 else 'column'} {names}. {remedy}"
     )
 
 
