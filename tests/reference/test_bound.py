@@ -39,3 +39,15 @@ def test_a_slack_bound_gives_the_unpenalised_fit():
     fit = ri.Model(X, Y, ri.CustomPenalty(cp.norm_inf)).fit(bound=100.0)
     assert fit.lam == 0 and fit.certificate.ok
     np.testing.assert_allclose(fit.coef, np.linalg.lstsq(X - X.mean(axis=0), Y)[0], atol=1e-9)
+
+
+@pytest.mark.parametrize("solver", ["auto", "clarabel"])
+def test_a_bound_of_zero_on_a_ridge_term_gives_exact_zeros(solver):
+    least_squares = np.polyfit(X[:, 0], Y, 1)
+    fit = ri.ridge(X, Y, unpenalized=[0]).fit(bound=0, solver=solver)
+    assert fit.support.tolist() == [0] and fit.certificate.ok
+    assert [fit.coef[0], fit.intercept] == pytest.approx(least_squares)
+    assert fit.objective == pytest.approx(np.var(Y - np.polyval(least_squares, X[:, 0])) / 2)
+    for model in (ri.ridge(X, ri.Binomial(Y > 1)), ri.svm(X, Y > 1), ri.svm(X, Y > 1, kernel="gaussian")):
+        fit = model.fit(bound=0, solver=solver)
+        assert not fit.coef.any() and fit.certificate.ok

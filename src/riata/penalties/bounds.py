@@ -8,7 +8,7 @@ import numpy as np
 from riata.arrays import Array, Expression, frozen
 from riata.errors import InfeasibleError
 from riata.penalties.blocks import Blocks
-from riata.penalties.term import Layout, Strength, Term
+from riata.penalties.term import ALWAYS, Layout, Term
 
 
 def bound_terms(bounds: Any, layout: Layout) -> list[Term]:
@@ -27,7 +27,7 @@ def bound_terms(bounds: Any, layout: Layout) -> list[Term]:
             f"no value lies between lower {lower[j]:g} and upper {upper[j]:g}"
         )
     lower, upper = (frozen(layout.flat(side * layout.scale)) for side in (lower, upper))
-    return [Box(lower, upper, strength=Strength(1.0, 0.0))]
+    return [Box(lower, upper, strength=ALWAYS)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +37,12 @@ class Box(Term):
     lower: Array
     upper: Array
     is_constraint = True
+
+    @classmethod
+    def zeros(cls, held: Array) -> "Box":
+        """b_j = 0 wherever the flat mask `held` is set."""
+        lower, upper = (frozen(np.where(held, 0.0, far)) for far in (-np.inf, np.inf))
+        return cls(lower, upper, strength=ALWAYS)
 
     def size(self, coef: Array) -> float:
         return 0.0

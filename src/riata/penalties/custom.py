@@ -9,7 +9,7 @@ import numpy as np
 from riata.arrays import Array, Expression
 from riata.cones.expressions import Written, as_constraints, blamed, check_convex, describe, function
 from riata.penalties.base import Penalty
-from riata.penalties.term import Layout, Strength, Term
+from riata.penalties.term import ALWAYS, Layout, Term
 
 
 class CustomPenalty(Penalty):
@@ -55,7 +55,7 @@ def constraint_terms(constraints: Callable[[Any], Any] | None, layout: Layout) -
     check_convex((cp.Constant(0.0), rules), label)
     if not rules:
         return []
-    return [Constraints(constraints, layout.shape, layout.flat(layout.scale), strength=Strength(1.0, 0.0))]
+    return [Constraints(constraints, layout.shape, layout.flat(layout.scale), strength=ALWAYS)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,12 +2,10 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from riata.arrays import Array, frozen
+from riata.arrays import Array
 from riata.penalties.base import Penalty
 from riata.penalties.bounds import Box
-from riata.penalties.term import Layout, Strength, Term
+from riata.penalties.term import Layout, Term
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,7 +16,6 @@ class Only(Penalty):
     formula = latex = ""
 
     def terms(self, layout: Layout) -> list[Term]:
-        reach = np.where(layout.penalized, 0.0, np.inf)
-        reach[self.columns] = np.inf
-        reach = layout.flat(reach)
-        return [Box(frozen(0.0 - reach), frozen(reach), strength=Strength(1.0, 0.0))]
+        left_out = layout.penalized.copy()
+        left_out[self.columns] = False
+        return [Box.zeros(layout.flat(left_out))]

@@ -52,9 +52,16 @@ class Strength(NamedTuple):
         return Level(self.fixed * weights, self.rate * weights)
 
 
+ALWAYS = Strength(1.0, 0.0)  # of a bound or constraint: it holds at every lam
+
+
 @dataclass(frozen=True, eq=False)
 class Term(ABC):
-    """strength(lam) * h(b). For a bound or constraint h is 0, and `expr` returns the constraint."""
+    """strength(lam) * h(b). For a bound or constraint h is 0, and `expr` returns the constraint.
+
+    `size` and `expr` are enough for the reference. A term gets a fast path by being `merged` into `Blocks`,
+    or by having a method `prox(values, step)`: the b that minimises ||b - values||^2 / 2 + step * h(b).
+    """
 
     strength: Strength = field(default=Strength(), kw_only=True)
     convex = True

@@ -13,7 +13,11 @@ from scipy.optimize import brentq
 from riata.certificate import residual
 from riata.errors import InfeasibleError, UnboundedError
 from riata.forms.exact import between
+from riata.forms.kernel_machine import kernel_norm
 from riata.losses.piecewise import PiecewiseLinear
+from riata.penalties.bounds import Box
+from riata.penalties.elastic_net import HalfSquares
+from riata.penalties.kernel import KernelNorm
 from riata.penalties.signal import Radius
 from riata.problem import Point, Problem
 from riata.solver import Settings, Solutions, Solver
@@ -33,7 +37,19 @@ def solve_bound(
     search = Search(problem, solver, bound, replace(settings, tol=settings.tol / 100))
     point = search.run(lam_max)
     solvers = search.solutions[search.nearest(point.lam)].solvers
+    if bound == 0 and lam_max is None:
+        problem, point = _without_ridge(problem, point)
     return replace(Solutions.of([point], [residual(problem, point)]), solvers=solvers)
+
+
+def _without_ridge(problem: Problem, point: Point) -> tuple[Problem, Point]:
+    """No finite lam takes a ridge term to 0. Its bound of 0 is judged as what it means: b_j = 0."""
+    held = np.full(problem.size, True) if kernel_norm(problem) else problem.blocks.l2.rate > 0
+    if not held.any():
+        return problem, point
+    others = [t for t in problem.terms if not (isinstance(t, HalfSquares | KernelNorm) and t.strength.rate)]
+    pinned = replace(problem, terms=(*others, Box.zeros(held)))
+    return pinned, replace(point, coef=np.where(held, 0.0, point.coef))
 
 
 class Search:
