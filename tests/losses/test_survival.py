@@ -47,6 +47,15 @@ def test_under_fractional_weights_each_row_is_one_tied_event(tied, rng, scale):
     assert next(untied).value(eta) == next(untied).value(eta)
 
 
+def test_a_model_says_how_efrons_rule_reads_its_weights():
+    def said(weights, ties="efron"):
+        return ri.Cox([1, 1, 2], [1, 1, 0], ties=ties, weights=weights).formula.rpartition("(")[2]
+
+    assert said([1, 2, 1]) == "Efron ties; weights are repeated rows)"
+    assert said([1, 2.5, 1]) == "Efron ties; each row is one event)"
+    assert (said(None), said([1, 2, 1], "breslow")) == ("Efron ties)", "Breslow ties)")
+
+
 def test_a_resample_repeats_rows_of_fractional_weight(tied, rng):
     X, time, event = tied
     weights, counts = rng.uniform(0.2, 5, 40), rng.integers(1, 4, 40)

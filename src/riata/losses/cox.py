@@ -61,7 +61,12 @@ class Cox(Loss):
         self.stratum_labels, self.strata = (
             (None, None) if strata is None else read_labels(strata, "strata", n)
         )
-        self.formula = f"(1/N) sum_events [log sum_(at risk) exp(eta) - eta] ({ties.capitalize()} ties)"
+        rule = f"{ties.capitalize()} ties"
+        if ties == "efron" and not np.isin(self.weights, (0, 1)).all():
+            rule += (
+                "; each row is one event" if self.single is self.weights else "; weights are repeated rows"
+            )
+        self.formula = f"(1/N) sum_events [log sum_(at risk) exp(eta) - eta] ({rule})"
         self.latex = (
             r"\tfrac1N \sum_{i\,\mathrm{event}} [\log \sum_{j \in R_i} e^{\eta_j} - \eta_i]"
             rf"_{{\mathrm{{{ties.capitalize()}}}}}"
