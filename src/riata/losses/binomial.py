@@ -12,7 +12,7 @@ from riata.arrays import Array, Expression, frozen
 from riata.losses.base import Loss, clipped
 from riata.losses.curvature import Curvature, Diagonal
 from riata.losses.elementary import logistic_density, softplus, softplus_slope
-from riata.losses.labels import read_labels, single_class
+from riata.losses.labels import single_class, two_classes
 from riata.losses.links import LINKS
 from riata.losses.ranking import area_under_curve
 
@@ -61,14 +61,8 @@ class Binomial(Loss):
         if self.proportions:
             self.classes = frozen(np.arange(2))
             return checks.vector(y, "y")
-        self.classes, codes = read_labels(y, "y")
-        if len(self.classes) == 1:
-            raise single_class(self.classes.tolist()[0], len(codes))
-        if len(self.classes) > 2:
-            raise ValueError(
-                f"y has {len(self.classes)} distinct labels, but Binomial needs two classes: "
-                "use Multinomial for more; pass trials if y counts successes, or weights if it is their share"
-            )
+        advice = "use Multinomial for more; pass trials if y counts successes, or weights if it is a share"
+        self.classes, codes = two_classes(y, "Binomial", advice)
         return frozen(codes.astype(float))
 
     def validate(self) -> None:

@@ -31,7 +31,7 @@ def best_thetas(means: Array, y: Array, weights: Array, counts: Array, masses: A
             if not below <= at + step <= above and least <= below and above <= greatest:
                 step, newton = (below + above) / 2 - at, False
             last, at = at, min(max(at + step, least), greatest)
-            if abs(at - last) < (1e-6 if newton else 1e-12):  # Newton's error is the square of his step
+            if abs(at - last) < (1e-6 if newton else 1e-12):  # Newton's error is the square of the step
                 break
         thetas[row] = GREATEST_THETA if at == greatest else math.exp(at)
     return thetas

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from riata.arrays import Array, Expression, frozen
-from riata.losses.labels import read_labels, single_class
+from riata.losses.labels import single_class, two_classes
 from riata.losses.piecewise import PiecewiseLinear
 from riata.losses.ranking import area_under_curve
 
@@ -23,14 +23,7 @@ class Hinge(PiecewiseLinear):
     classes: Array
 
     def read_response(self, y: Any) -> Array:
-        self.classes, codes = read_labels(y, "y")
-        if len(self.classes) == 1:
-            raise single_class(self.classes.tolist()[0], len(codes))
-        if len(self.classes) > 2:
-            raise ValueError(
-                f"y has {len(self.classes)} distinct labels, but Hinge needs two classes: "
-                "fit one model for each class or each pair"
-            )
+        self.classes, codes = two_classes(y, "Hinge", "fit one model for each class or each pair")
         return frozen(2.0 * codes - 1)
 
     def validate(self) -> None:

@@ -27,6 +27,16 @@ def read_labels(value: Any, name: str, length: int | None = None) -> tuple[Array
     return frozen(distinct), frozen(codes)
 
 
+def two_classes(y: Any, loss: str, advice: str) -> tuple[Array, Array]:
+    """`read_labels` for a loss that takes exactly two; `advice` is for a y that has more."""
+    classes, codes = read_labels(y, "y")
+    if len(classes) == 1:
+        raise single_class(classes.tolist()[0], len(codes))
+    if len(classes) > 2:
+        raise ValueError(f"y has {len(classes)} distinct labels, but {loss} needs two classes: {advice}")
+    return classes, codes
+
+
 def single_class(label: Any, rows: int) -> ValueError:
     return ValueError(f"y has only one class, {label!r} ({rows} rows), but at least two classes are needed")
 
