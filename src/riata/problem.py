@@ -1,6 +1,6 @@
 """The optimisation problem: all that a solver or a certificate sees."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from riata.arrays import Array, Sparse
 from riata.design.base import Design
 from riata.design.columns import Columns
+from riata.design.watch import Watch
 from riata.losses.base import Loss
 from riata.null import Null, fit_null
 from riata.penalties.blocks import Blocks
@@ -39,6 +40,7 @@ class Problem:
     intercept: bool
     norms: Array  # each column's weighted root mean square, or 1 if that is 0
     columns: Columns
+    watch: Watch = field(default=Watch(), kw_only=True)  # on the caller's X, if the design reads it in place
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -101,6 +103,7 @@ class Problem:
 
     def eta(self, coefs: Array | Sparse, intercepts: Array) -> Array:
         """The linear predictor of one flat coefficient vector, or of each row of a dense or CSR batch."""
+        self.watch.check()
         return linear_predictor(self.design, coefs, intercepts, self.loss.offset, self.loss.outputs)
 
     def pull_back(self, per_row: Array) -> tuple[Array, Array]:

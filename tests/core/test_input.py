@@ -1,5 +1,7 @@
 """Data as users hold it, and data that must be refused."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -100,6 +102,35 @@ def test_a_model_does_not_follow_later_changes_to_its_input(small):
     assert model.cv(3, n_lams=4).mean == pytest.approx(expected.mean)
     with pytest.raises(AttributeError, match="never changes"):
         model.lam_max = 1
+
+
+CHANGES = {
+    "refilled": lambda X: np.copyto(X, X[::-1].copy()),
+    "centred": lambda X: np.subtract(X, X.mean(axis=0), out=X),
+    "one column": lambda X: np.copyto(X[:, 7], np.roll(X[:, 7], 1)),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize(("shape", "order"), [((60, 5000), "C"), ((60, 5000), "F"), ((30_000, 10), "C")])
+def test_a_change_to_an_x_that_is_read_in_place_is_refused(rng, change, shape, order):
+    X = np.array(rng.standard_normal(shape), order=order)
+    model, before = ri.lasso(X, X[:, 0] + rng.standard_normal(len(X))), X.copy()
+    fit, path = model.fit(0.5), model.path([0.6, 0.5])
+    expected = path[1].predict(X)
+    assert pickle.loads(pickle.dumps(fit)).certificate.gap < 1e-6
+    CHANGES[change](X)
+    for stale in (
+        lambda: fit.certificate.gap,
+        lambda: fit.objective,
+        lambda: path.deviance_explained,
+        lambda: model.fit(0.4),
+        lambda: model.cv(3, [0.4]),
+        lambda: model.problem(0.4),
+    ):
+        with pytest.raises(RuntimeError, match="X has been changed"):
+            stale()
+    assert fit.certificate.ok and fit.predict(before) == pytest.approx(expected)
 
 
 def spoiled(array, value):

@@ -14,6 +14,7 @@ from riata.design.alignment import check_aligned
 from riata.design.base import Design
 from riata.design.read import checked_moments, read_design, read_new_rows
 from riata.design.scaled import Scaled
+from riata.design.watch import Watch
 from riata.losses.base import Loss
 from riata.losses.gaussian import Gaussian
 from riata.penalties.base import Penalty
@@ -22,11 +23,6 @@ from riata.penalties.custom import constraint_terms
 from riata.penalties.term import Layout
 from riata.problem import Point, Problem, linear_predictor
 from riata.solver import Solutions
-
-
-def as_loss(response: Any) -> Loss:
-    """A loss as it is; anything else is the response of a Gaussian loss."""
-    return response if isinstance(response, Loss) else Gaussian(response)
 
 
 class Regression(Declaration):
@@ -48,7 +44,7 @@ class Regression(Declaration):
         if not isinstance(penalty, Penalty):
             raise TypeError(f"penalty must be a riata penalty such as L1(), not {penalty!r}")
         self.X, self.columns = read_design(X, categorical)
-        self.loss, self.penalty = as_loss(loss), copy.deepcopy(penalty)
+        self.loss, self.penalty = loss if isinstance(loss, Loss) else Gaussian(loss), copy.deepcopy(penalty)
         _check_rows_agree(X, self.X, self.loss)
         self.shape = (self.columns.count, *self.loss.outputs)
         self.intercept = checks.flag(intercept, "intercept") and self.loss.has_intercept
@@ -59,6 +55,7 @@ class Regression(Declaration):
         self.bounds, self.constraints = copy.deepcopy(bounds), constraints
         if not self.loss.weights.all():
             checked_moments(self.X, self.columns, self.loss.row_weights)  # rows about to be dropped too
+        self.watch = Watch(self.X)
         self.problem = self.declare()
 
     def declare(self) -> Problem:
@@ -85,9 +82,10 @@ class Regression(Declaration):
             *constraint_terms(self.constraints, layout),
         )
         norms = np.where(lengths > 0, lengths / self.scale, 1.0)
-        return Problem(design, loss, terms, self.intercept, norms, self.columns)
+        return Problem(design, loss, terms, self.intercept, norms, self.columns, watch=self.watch)
 
     def reweighted(self, multiples: Array) -> Self:
+        self.watch.check()
         other = copy.copy(self)
         other.loss = self.loss.replaced(weights=self.loss.weights * multiples)
         other.problem = other.declare()
@@ -131,12 +129,14 @@ class Regression(Declaration):
         return linear_predictor(design, *self.to_caller(solutions), offset, self.loss.outputs)
 
     def link_at_rows(self, solutions: Solutions, rows: Array) -> Array:
+        self.watch.check()
         offset = None if self.loss.offset is None else self.loss.offset[rows]
         return linear_predictor(self.X.take(rows), *self.to_caller(solutions), offset, self.loss.outputs)
 
     def cvxpy_problem(self, lam: float | None, bound: float | None) -> Any:
         from riata.reference.formulation import in_callers_units
 
+        self.watch.check()
         X = self.X.take(np.flatnonzero(self.loss.weights))
         return in_callers_units(self.problem, X, self.scale, lam, bound)
 

@@ -38,6 +38,7 @@ def choose(problem: Problem, name: str = "auto") -> Solver:
 
 def solve(problem: Problem, solver: Solver, lams: Array, settings: Settings) -> Solutions:
     """Solutions at exactly `lams`, in their order, unless the settings let the path stop early."""
+    problem.watch.check()
     descending = bool((np.diff(lams) < 0).all())
     distinct, place = (-lams, None) if descending else np.unique(-lams, return_inverse=True)
     if distinct[-1] == 0 and has_hard_margin(problem):
@@ -50,6 +51,7 @@ def solve(problem: Problem, solver: Solver, lams: Array, settings: Settings) -> 
 
 
 def lam_max(problem: Problem) -> float | None:
+    problem.watch.check()
     if problem.loss.smooth and len(problem.free):
         check_finite(problem, Point(1.0, problem.null.coef, problem.null.intercept))
     return choose(problem).lam_max(problem)
