@@ -26,8 +26,10 @@ def main() -> None:
     print(model.cross_check(cv.lam_1se))
 
     figure = Figure(figsize=(15, 4.5), layout="constrained")
-    for result, ax in zip((cv.path, cv, cv.fit_1se.explain()), figure.subplots(1, 3), strict=True):
-        result.plot(ax)
+    left, middle, right = figure.subplots(1, 3)
+    cv.path.plot(left)
+    cv.plot(middle)
+    cv.fit_1se.explain().plot(right)
     figure.savefig(target, dpi=120)
     print(f"\nSaved the path, the cross-validation curve and the KKT conditions to {target}")
 

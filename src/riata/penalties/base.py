@@ -74,8 +74,20 @@ class Penalty:
     __array_ufunc__ = None  # so that a NumPy scalar times a penalty comes to __rmul__
 
 
+class Combination(Penalty):
+    """A penalty that is a sum of others: a subclass writes `parts`."""
+
+    def terms(self, layout: Layout) -> list[Term]:
+        return [
+            replace(term, strength=Strength(term.strength.at(outer.fixed), term.strength.rate * outer.rate))
+            for outer, part in self.parts()
+            for term in part.terms(layout)
+            if any(outer)
+        ]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class Sum(Penalty):
+class Sum(Combination):
     """The result of arithmetic on penalties."""
 
     summands: tuple[tuple[Strength, Penalty], ...]
@@ -83,16 +95,10 @@ class Sum(Penalty):
     def parts(self) -> list[tuple[Strength, Penalty]]:
         return list(self.summands)
 
-    def terms(self, layout: Layout) -> list[Term]:
-        return [
-            replace(term, strength=Strength(term.strength.at(outer.fixed), term.strength.rate * outer.rate))
-            for outer, part in self.summands
-            for term in part.terms(layout)
-            if any(outer)
-        ]
-
     def __repr__(self) -> str:
-        return " + ".join(
-            f"{part!r}.fixed({fixed:g})" if fixed else f"{rate:g} * " * (rate != 1) + repr(part)
-            for (fixed, rate), part in self.summands
-        )
+        def written(strength: Strength, part: Penalty) -> str:
+            if strength.fixed:
+                return f"{part!r}.fixed({strength.fixed:g})"
+            return repr(part) if strength.rate == 1 else f"{strength.rate:g} * {part!r}"
+
+        return " + ".join(written(*summand) for summand in self.summands)

@@ -5,9 +5,9 @@ from typing import Any
 
 from riata import checks
 from riata.arrays import Array, Expression
-from riata.penalties.base import Penalty
+from riata.penalties.base import Combination, Penalty
 from riata.penalties.blocks import Blocks
-from riata.penalties.term import Layout, Term
+from riata.penalties.term import Layout, Strength, Term
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,7 @@ class Ridge(Penalty):
 
 
 @dataclass(frozen=True, eq=False)
-class ElasticNet(Penalty):
+class ElasticNet(Combination):
     """sum_j f_j [a |b_j| + (1 - a) b_j^2 / 2], with a = `l1_ratio` and `factors` as for `L1`."""
 
     l1_ratio: float = 0.5
@@ -48,14 +48,8 @@ class ElasticNet(Penalty):
     def __post_init__(self) -> None:
         checks.number(self.l1_ratio, "l1_ratio", 0, 1)
 
-    def _sum(self) -> Penalty:
-        return self.l1_ratio * L1(self.factors) + (1 - self.l1_ratio) * Ridge(self.factors)
-
-    def parts(self) -> list[Any]:
-        return self._sum().parts()
-
-    def terms(self, layout: Layout) -> list[Term]:
-        return self._sum().terms(layout)
+    def parts(self) -> list[tuple[Strength, Penalty]]:
+        return (self.l1_ratio * L1(self.factors) + (1 - self.l1_ratio) * Ridge(self.factors)).parts()
 
 
 @dataclass(frozen=True, eq=False)
