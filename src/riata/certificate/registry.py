@@ -4,7 +4,7 @@ from riata.certificate.base import Certifier
 from riata.certificate.fused import FusedCertifier
 from riata.certificate.general import General
 from riata.certificate.piecewise import Piecewise
-from riata.certificate.reduction import Reduced
+from riata.certificate.reduced import Reduced
 from riata.certificate.separable import Separable
 from riata.certificate.signals import DistributionCertifier, StepCertifier, TrendCertifier
 from riata.certificate.two_norms import TwoNormCertifier

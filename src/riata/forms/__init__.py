@@ -1,4 +1,6 @@
-"""A Problem restated for solvers and certificates: as a cone program, as a linear program, or in features.
+"""A Problem restated, for solvers and certificates alike.
 
-`units` gives the scales in which those are posed, and `exact` the way back from their rounded answers.
+It may become a cone program (`conic`), a linear program, ridge on a kernel's features (`kernel_machine`) or a
+plain group lasso (`reduction`). `units` gives the scales to pose it in, and `exact` makes the zeros and ties
+of a rounded answer exact.
 """

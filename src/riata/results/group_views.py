@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from riata.arrays import Array
-from riata.certificate.reduction import is_reducible
 from riata.declarations.base import Declaration
+from riata.forms.reduction import is_reducible
 from riata.penalties.group import Group
 from riata.penalties.grouping import Grouping
 from riata.penalties.overlap import LatentNorm, LatentOverlap

@@ -12,7 +12,7 @@ from scipy.linalg import lapack, orth
 from scipy.sparse.linalg import splu
 
 from riata.arrays import Array, Sparse
-from riata.certificate.reduction import reduction_of
+from riata.forms.reduction import reduction_of
 from riata.losses.curvature import Curvature, Diagonal
 from riata.losses.piecewise import PiecewiseLinear
 from riata.problem import Point, Problem

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from riata.arrays import Array
-from riata.certificate.reduction import is_reducible, reduce
 from riata.fast.path import WorkingSetSolver
+from riata.forms.reduction import is_reducible, reduce
 from riata.problem import Problem
 from riata.solver import Settings, Solutions
 

@@ -12,8 +12,6 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import scipy.sparse as sp
 
-from riata.certificate.base import Certifier, Rows
-from riata.certificate.separable import Separable
 from riata.design.columns import Columns
 from riata.design.combined import Combined
 from riata.penalties.group import group_terms
@@ -84,25 +82,3 @@ def reduce(problem: Problem) -> Reduction:
         assert isinstance(term, Reducible)
         _REDUCTIONS[problem] = Reduction(problem, term)
     return _REDUCTIONS[problem]
-
-
-class Reduced(Certifier):
-    def applies(self, problem: Problem) -> bool:
-        return problem.loss.smooth and is_reducible(problem)
-
-    def kkt(self, problem: Problem, point: Point) -> float:
-        return Separable().kkt(*_reduced(problem, point))
-
-    def gap(self, problem: Problem, point: Point) -> float | None:
-        return Separable().gap(*_reduced(problem, point))
-
-    def floor(self, problem: Problem, point: Point) -> float:
-        return Separable().floor(*_reduced(problem, point))
-
-    def rows(self, problem: Problem, point: Point) -> Rows:
-        return Separable().rows(*_reduced(problem, point))
-
-
-def _reduced(problem: Problem, point: Point) -> tuple[Problem, Point]:
-    reduction = reduce(problem)
-    return reduction.problem, reduction.up(point)

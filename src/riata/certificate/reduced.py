@@ -1,0 +1,28 @@
+"""The certificate of latent overlap and of orthonormalised groups: that of the group lasso they reduce to."""
+
+from riata.certificate.base import Certifier, Rows
+from riata.certificate.separable import Separable
+from riata.forms.reduction import is_reducible, reduce
+from riata.problem import Point, Problem
+
+
+class Reduced(Certifier):
+    def applies(self, problem: Problem) -> bool:
+        return problem.loss.smooth and is_reducible(problem)
+
+    def kkt(self, problem: Problem, point: Point) -> float:
+        return Separable().kkt(*_reduced(problem, point))
+
+    def gap(self, problem: Problem, point: Point) -> float | None:
+        return Separable().gap(*_reduced(problem, point))
+
+    def floor(self, problem: Problem, point: Point) -> float:
+        return Separable().floor(*_reduced(problem, point))
+
+    def rows(self, problem: Problem, point: Point) -> Rows:
+        return Separable().rows(*_reduced(problem, point))
+
+
+def _reduced(problem: Problem, point: Point) -> tuple[Problem, Point]:
+    reduction = reduce(problem)
+    return reduction.problem, reduction.up(point)
