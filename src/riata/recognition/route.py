@@ -2,11 +2,11 @@
 
 import time
 import warnings
+from types import SimpleNamespace
 from typing import Any, Self
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.problems.problem import SolverStats
 from cvxpy.reductions.solution import Solution
 
 from riata.arrays import Array
@@ -96,11 +96,17 @@ def _fast(problem: Any) -> Solved:
             _check(found, z, objective, variables, lower, upper)
     except (ValueError, ConvergenceWarning) as error:
         raise Unrecognised(str(error)) from error
-    problem.unpack(Solution(cp.OPTIMAL, None, _values(z, variables), {}, {}))
-    problem.solution.opt_val = problem.value
+    _record(problem, _values(z, variables), time.perf_counter() - start, fit)
     reason = f"recognised as {repr(found.model).splitlines()[0]}, at lam={found.lam:.6g}"
-    problem._solver_stats = SolverStats("RIATA", time.perf_counter() - start, extra_stats={"fit": fit})
     return Solved(problem.value, "fast", reason, fit)
+
+
+def _record(problem: Any, values: dict[int, Array], seconds: float, fit: Fit) -> None:
+    """Give cvxpy the solution as any solver does, through a solving chain that has nothing to undo."""
+    stats = {cp.settings.SOLVE_TIME: seconds, cp.settings.EXTRA_STATS: {"fit": fit}}
+    chain = SimpleNamespace(invert=lambda solution, _: solution, solver=SimpleNamespace(name=lambda: "RIATA"))
+    problem.unpack_results(Solution(cp.OPTIMAL, None, values, {}, stats), chain, [])
+    problem.solution.opt_val = problem.value
 
 
 def _bounds(variable: Any) -> Array:
