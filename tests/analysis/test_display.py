@@ -38,6 +38,12 @@ def test_frames_are_of_the_callers_kind(small):
         fit.to_frame("excel")
 
 
+def test_a_frame_needs_a_library_to_hold_it(small, monkeypatch):
+    monkeypatch.setattr("riata.results.display.find_spec", lambda name: None)
+    with pytest.raises(ImportError, match="install pandas or polars"):
+        ri.lasso(*small).fit(0.1).to_frame()
+
+
 def test_path_frame_holds_every_coefficient(model):
     path = model.path(n_lams=5)
     frame = path.to_frame()
@@ -49,7 +55,7 @@ def test_path_frame_holds_every_coefficient(model):
 def test_long_paths_and_curves_are_thinned(model):
     cv = model.cv(folds=3, n_lams=20)
     assert cv.path._repr_html_().count("<tr>") == 1 + display.MOST_LAMS
-    marked = next(line for line in display.cv_summary(cv).splitlines() if "  min" in line)
+    marked = next(line for line in cv.summary().splitlines() if "  min" in line)
     assert float(marked.split()[0]) == pytest.approx(cv.lam_min, rel=1e-5)
     np.testing.assert_array_equal(cv.to_frame()["mean"], cv.mean)
 

@@ -84,7 +84,7 @@ class CrossValidation:
 
     def summary(self) -> str:
         """The two chosen lams and their scores, as text."""
-        return display.cv_summary(self)
+        return display.cv_report(self).text()
 
     def to_frame(self, backend: str | None = None) -> Any:
         """A row a lam, as a data frame."""
@@ -95,7 +95,7 @@ class CrossValidation:
         return f"CrossValidation({len(self.scores)} folds, {self.measure}, {chosen})"
 
     def _repr_html_(self) -> str:
-        return display.cv_html(self)
+        return display.cv_report(self).html()
 
     @cached_property
     def _chosen(self) -> tuple[int, int]:

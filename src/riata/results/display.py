@@ -11,8 +11,9 @@ from riata.arrays import Array
 from riata.declarations.base import Declaration
 from riata.declarations.regression import Regression
 from riata.results.objective import as_text
-from riata.results.report import Report, Table, data_frame
+from riata.results.report import Report, Table, left_out
 
+BACKENDS = ("pandas", "polars", "pyarrow")
 MOST_ROWS = 30  # shown of a fit
 MOST_LAMS = 12  # shown of a path
 MOST_OUTPUTS = 10  # classes or tasks shown
@@ -20,36 +21,31 @@ MOST_ZERO_COLUMNS = 5_000  # a path with more coefficients leaves those that are
 
 
 def as_frame(table: Table, declaration: Declaration, backend: str | None) -> Any:
-    """A frame of the kind asked for, else the kind that X was, else pandas if it is installed."""
+    """A frame of the kind asked for, else the kind that X was, else the first kind that is installed."""
+    import narwhals as nw
+
+    backend = backend or declaration.columns.backend or next(filter(find_spec, BACKENDS), None)
     if backend is None:
-        backend = declaration.columns.backend or ("pandas" if find_spec("pandas") else "polars")
-    return data_frame(table, checks.choice(backend, "backend", ("pandas", "polars", "pyarrow")))
-
-
-def fit_summary(fit: Any) -> str:
-    return _fit_report(fit).text()
-
-
-def fit_html(fit: Any) -> str:
-    return _fit_report(fit).html()
+        raise ImportError("to_frame needs a data frame library: install pandas or polars")
+    library: Any = checks.choice(backend, "backend", BACKENDS)
+    return nw.from_dict(table, backend=library).to_native()
 
 
 def fit_frame(fit: Any, backend: str | None) -> Any:
     return as_frame(_coefficients(fit, fit.names, fit.coef), fit.declaration, backend)
 
 
-def _fit_report(fit: Any) -> Report:
+def fit_report(fit: Any) -> Report:
     """A family with other things to list than coefficients gives its Fit a method `summary_table`."""
-    declaration = fit.declaration
-    place = f"lam = {fit.lam:.6g}" + (
-        "" if fit.bound is None else f", the multiplier of the bound {fit.bound:g}"
-    )
+    declaration, place = fit.declaration, f"lam = {fit.lam:.6g}"
+    if fit.bound is not None:
+        place += f", the multiplier of the bound {fit.bound:g}"
     above = [*_heading(declaration), f"{place}; objective {fit.objective:.6g}; solver {fit.solver}"]
     if hasattr(fit, "summary_table"):
         whole = fit.summary_table()
         table = {heading: values[:MOST_ROWS] for heading, values in whole.items()}
         hidden = max(map(len, whole.values())) - MOST_ROWS
-        return Report(above, table, [*[f"... and {hidden:,} more"] * (hidden > 0), repr(fit.certificate)])
+        return Report(above, table, [*left_out(hidden), repr(fit.certificate)])
 
     support, problem = fit.support, declaration.problem
     above.append(f"{len(support):,} of {len(fit.coef):,} columns selected")
@@ -59,10 +55,9 @@ def _fit_report(fit: Any) -> Report:
     if problem.intercept:
         names, values = ["(intercept)", *names], np.concatenate([[fit.intercept], values])
     table = dict(list(_coefficients(fit, names, values).items())[: 1 + MOST_OUTPUTS])
-    below = [f"... and {len(support) - MOST_ROWS:,} smaller"] * (len(support) > MOST_ROWS)
-    below += [f"The first {MOST_OUTPUTS} of {problem.width} outputs are shown."] * (
-        problem.width > MOST_OUTPUTS
-    )
+    below = left_out(len(support) - MOST_ROWS, "smaller")
+    if problem.width > MOST_OUTPUTS:
+        below.append(f"The first {MOST_OUTPUTS} of {problem.width} outputs are shown.")
     return Report(above, table, [*below, repr(fit.certificate)])
 
 
@@ -79,14 +74,6 @@ def _suffixes(declaration: Declaration) -> list[str]:
 
 def _heading(declaration: Declaration) -> list[str]:
     return [as_text(declaration), *declaration.notes()]
-
-
-def path_summary(path: Any) -> str:
-    return _path_report(path).text()
-
-
-def path_html(path: Any) -> str:
-    return _path_report(path).html()
 
 
 def path_frame(path: Any, backend: str | None) -> Any:
@@ -106,7 +93,7 @@ def path_frame(path: Any, backend: str | None) -> Any:
     return as_frame(table, declaration, backend)
 
 
-def _path_report(path: Any) -> Report:
+def path_report(path: Any) -> Report:
     table = _path_table(replace(path, solutions=path.solutions.take(_spread(len(path)))))
     return Report([*_heading(path.declaration), repr(path)], table, _thinned(len(path)))
 
@@ -117,19 +104,11 @@ def _path_table(path: Any) -> dict[str, Any]:
     return {"lam": path.lams, "selected": selected, "deviance_explained": explained, "kkt": path.kkt}
 
 
-def cv_summary(cv: Any) -> str:
-    return _cv_report(cv).text()
-
-
-def cv_html(cv: Any) -> str:
-    return _cv_report(cv).html()
-
-
 def cv_frame(cv: Any, backend: str | None) -> Any:
     return as_frame(_cv_table(cv, np.arange(len(cv.lams))), cv.path.declaration, backend)
 
 
-def _cv_report(cv: Any) -> Report:
+def cv_report(cv: Any) -> Report:
     chosen = {"min": cv.lams == cv.lam_min, "1se": cv.lams == cv.lam_1se}
     shown = np.union1d(_spread(len(cv.lams)), np.flatnonzero(chosen["min"] | chosen["1se"]))
     rules = [", ".join(rule for rule, mask in chosen.items() if mask[i]) for i in shown]
@@ -147,4 +126,4 @@ def _spread(count: int) -> Array:
 
 
 def _thinned(count: int) -> list[str]:
-    return [f"Some of {count:,} lams are shown; to_frame() has them all."] * (count > MOST_LAMS)
+    return [f"Some of {count:,} lams are shown; to_frame() has them all."] if count > MOST_LAMS else []

@@ -17,6 +17,7 @@ from riata.penalties.custom import Constraints
 from riata.penalties.elastic_net import AbsoluteSum
 from riata.results import display
 from riata.results.objective import as_text
+from riata.results.report import left_out
 
 COLUMNS = ("name", "coef", "gradient", "threshold", "subgradient", "violation")
 MOST_ROWS = 25
@@ -149,28 +150,28 @@ class Explanation:
 
     def __repr__(self) -> str:
         why = "" if self.bound is None else f", the multiplier of penalty <= {self.bound:g}"
-        lines = [f"{as_text(self.declaration)}, at lam = {self.certificate.point.lam:.6g}{why}", ""]
-        for number, condition in enumerate(self.conditions, 1):
-            verdict = "holds" if condition.holds else "FAILS"
-            lines += [
-                f"{number}. {condition.name} {verdict}: {condition.statement}",
-                f"   {condition.evidence}",
-            ]
+        heading = f"{as_text(self.declaration)}, at lam = {self.certificate.point.lam:.6g}{why}"
+        conditions = [
+            f"{number}. {name} {'holds' if holds else 'FAILS'}: {statement}\n   {evidence}"
+            for number, (name, statement, evidence, holds) in enumerate(self.conditions, 1)
+        ]
         tightest = sorted(self.limits, key=lambda limit: limit.slack)[:MOST_ROWS]
-        lines += [""] * bool(tightest)
-        lines += [
+        limits = [
             f"{each.name}: slack {each.slack:.4g}, multiplier {each.multiplier:.4g}" for each in tightest
         ]
+        paragraphs = ([heading], conditions, limits, self._table_lines(), [repr(self.certificate)])
+        return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
 
+    def _table_lines(self) -> list[str]:
+        """The violated rows first, then the largest, as many as fit; in their own order."""
         ranked = np.lexsort((-abs(self.rows.gradient), -abs(self.rows.coef), ~self._wrong))
         shown = np.sort(ranked[:MOST_ROWS])
         width = max([4, *(len(self.rows.name[i]) for i in shown)])
-        lines += ["", f"{'name':{width}}" + "".join(f"{column:>13}" for column in COLUMNS[1:])]
+        lines = [f"{'name':{width}}" + "".join(f"{column:>13}" for column in COLUMNS[1:])]
         for i in shown:
             values = "".join(f"{getattr(self.rows, column)[i] + 0.0:13.4g}" for column in COLUMNS[1:])
             lines.append(f"{self.rows.name[i]:{width}}{values}")
-        lines += [f"... and {len(self) - len(shown)} more rows"] * (len(self) > len(shown))
-        return "\n".join([*lines, "", repr(self.certificate)])
+        return lines + left_out(len(self) - len(shown), "more rows")
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(repr(self))}</pre>"

@@ -108,7 +108,7 @@ class Fit(GroupViews, LossViews, MarginViews, EdgeViews):
 
     def summary(self) -> str:
         """The objective, the non-zero coefficients and the certificate, as text."""
-        return display.fit_summary(self)
+        return display.fit_report(self).text()
 
     def to_frame(self, backend: str | None = None) -> Any:
         """The coefficients by name, as a data frame: "pandas" or "polars", by default the kind that X was."""
@@ -124,7 +124,7 @@ class Fit(GroupViews, LossViews, MarginViews, EdgeViews):
         return f"{type(self).__name__}({facts}, {self.certificate.status}, kkt={self.certificate.kkt:.1e})"
 
     def _repr_html_(self) -> str:
-        return display.fit_html(self)
+        return display.fit_report(self).html()
 
     @cached_property
     def _in_callers_units(self) -> tuple[Any, Array]:

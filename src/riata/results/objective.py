@@ -25,5 +25,8 @@ def _term(formula: str, strength: Strength, lam: str, times: str) -> str:
     """`formula` at its strength. One that is not a multiple of lam marks its place with {lam}."""
     if not (formula and any(strength)):
         return ""
-    level = f"{strength.fixed:g}" if strength.fixed else f"{strength.rate:g} " * (strength.rate != 1) + lam
+    if strength.fixed:
+        level = f"{strength.fixed:g}"
+    else:
+        level = lam if strength.rate == 1 else f"{strength.rate:g} {lam}"
     return formula.replace("{lam}", level) if "{lam}" in formula else level + times + formula

@@ -138,7 +138,7 @@ class Path:
 
     def summary(self) -> str:
         """The objective and a line for each of a spread of lams, as text."""
-        return display.path_summary(self)
+        return display.path_report(self).text()
 
     def to_frame(self, backend: str | None = None) -> Any:
         """A row a lam, as a data frame."""
@@ -150,7 +150,7 @@ class Path:
         return f"Path({lams}, {certified}" + (f"; stopped early: {self.stopped})" if self.stopped else ")")
 
     def _repr_html_(self) -> str:
-        return display.path_html(self)
+        return display.path_report(self).html()
 
     @cached_property
     def _in_callers_units(self) -> tuple[Any, Array]:

@@ -42,10 +42,9 @@ class Report:
         return f"{opening}<p>{above}</p><table>{rows}</table><p>{below}</p></div>"
 
 
-def data_frame(table: Table, backend: Any) -> Any:
-    import narwhals as nw
-
-    return nw.from_dict(table, backend=backend).to_native()
+def left_out(hidden: int, what: str = "more") -> list[str]:
+    """The line that stands for the rows that a table does not show, if there are any."""
+    return [f"... and {hidden:,} {what}"] if hidden > 0 else []
 
 
 def _is_text(values: Any) -> bool:
