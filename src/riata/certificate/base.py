@@ -68,6 +68,10 @@ class Certifier(ABC):
 
     def floor(self, problem: Problem, point: Point) -> float:
         """The `kkt` that rounding in the linear predictor alone may cause."""
-        offset = 0.0 if problem.loss.offset is None else np.abs(problem.loss.offset).max()
-        magnitude = problem.flat_norms @ np.abs(point.coef) + np.abs(point.intercept).max() + offset
-        return float(4 * EPS * magnitude * problem.null.stiffness / problem.null.unit)
+        return rounding_in_eta(problem, point) * problem.null.stiffness / problem.null.unit
+
+
+def rounding_in_eta(problem: Problem, point: Point) -> float:
+    offset = 0.0 if problem.loss.offset is None else np.abs(problem.loss.offset).max()
+    magnitude = problem.flat_norms @ np.abs(point.coef) + np.abs(point.intercept).max() + offset
+    return float(4 * EPS * magnitude)

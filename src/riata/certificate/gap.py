@@ -60,8 +60,13 @@ def duality_gap(
     conjugate += _conjugate(
         shrink * pull[alone], l1[alone], l2[alone], blocks.lower[alone], blocks.upper[alone]
     )
-    lower_bound = (0.0 if loss.offset is None else shrink * np.sum(dual * loss.offset)) - conjugate
-    return max(problem.objective(point) - float(lower_bound), 0.0)
+    return above_dual(problem, point, shrink * dual, conjugate)
+
+
+def above_dual(problem: Problem, point: Point, dual: Array, conjugates: float) -> float:
+    """The objective less D(u), given u and f*(u) + h*(-X'u)."""
+    least = (0.0 if problem.loss.offset is None else np.sum(dual * problem.loss.offset)) - conjugates
+    return max(problem.objective(point) - float(least), 0.0)
 
 
 def _conjugate(pull: Array, l1: Array, l2: Array, lower: Array, upper: Array) -> float:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from riata.arrays import EPS, Array
-from riata.certificate.base import Certifier, Limit, Rows
+from riata.arrays import Array
+from riata.certificate.base import Certifier, Limit, Rows, rounding_in_eta
 from riata.certificate.step import proximal_step, step_program, written_in_cvxpy
 from riata.cones.expressions import substituted
 from riata.cones.program import EXACT, solve
@@ -77,11 +77,9 @@ class General(Certifier):
         return max(gap, 0.0) if gap > -np.inf else None
 
     def floor(self, problem: Problem, point: Point) -> float:
-        offset = 0.0 if problem.loss.offset is None else np.abs(problem.loss.offset).max()
-        magnitude = problem.flat_norms @ np.abs(point.coef) + np.abs(point.intercept).max() + offset
         # A prox takes one step size for all columns, which magnifies rounding in the smallest.
         spread = 1.0 if written_in_cvxpy(problem) else problem.norms.max() / problem.norms.min()
-        return float(4 * EPS * spread**2 * magnitude / units_of(problem).reach)
+        return float(spread**2 * rounding_in_eta(problem, point) / units_of(problem).reach)
 
 
 def _push_of_constraints(problem: Problem, point: Point) -> Array:

@@ -8,6 +8,7 @@ Raising lam to these bounds is Newton's method, from below.
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -38,9 +39,7 @@ def search_lam_max(problem: Problem, path: Path) -> float | None:
         null = _null_model(problem, units, path(problem, guess * 30.0 ** np.arange(1, 11)))
     except UnboundedError:  # a penalty with no least value, such as log_sum_exp, outruns the loss
         return None
-    if null is None:
-        return None
-    return _least_lam(problem, units, null, 1e-6 * guess)
+    return None if null is None else _least_lam(problem, units, null, 1e-6 * guess)
 
 
 def _least_lam(problem: Problem, units: Units, null: Point, first: float) -> float | None:
@@ -74,15 +73,11 @@ def _least_lam(problem: Problem, units: Units, null: Point, first: float) -> flo
 
 def _null_model(problem: Problem, units: Units, solutions: Iterable[Point]) -> Point | None:
     """Where the penalty stops dead, as lam grows. Under a ridge it only slows down."""
-    last, size = None, np.inf
-    for point in solutions:
-        fall = size - (size := problem.bounded_size(point.coef))
-        if (
-            last is not None
-            and (change := last.lam * abs(fall) / (units.cost + last.lam * abs(size))) <= 1e-6
-        ):
+    for last, point in pairwise(solutions):
+        before, size = (problem.bounded_size(each.coef) for each in (last, point))
+        change = last.lam * abs(before - size) / (units.cost + last.lam * abs(size))
+        if change <= 1e-6:
             return last if change <= AT_REST else None
-        last = point
     return None
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from riata.arrays import Array
 from riata.certificate.base import Certifier, Rows
+from riata.certificate.gap import above_dual
 from riata.null import can_refit, refit
 from riata.penalties.components import TwoNorms
 from riata.penalties.group import norms_of_runs
@@ -62,10 +63,8 @@ class TwoNormCertifier(Certifier):
             dual = loss.gradient(refit(problem.design, loss, problem.intercept, free, eta)[2])
         pull = _term(problem).dual_norms(problem.pull_back(dual)[0]).max()
         dual = dual * (point.lam / pull if pull > point.lam else 1.0)
-        if (conjugate := loss.conjugate(dual)) is None:
-            return None
-        least = (0.0 if loss.offset is None else np.sum(dual * loss.offset)) - conjugate
-        return max(problem.objective(point) - float(least), 0.0)
+        conjugate = loss.conjugate(dual)
+        return None if conjugate is None else above_dual(problem, point, dual, conjugate)
 
 
 def _term(problem: Problem) -> TwoNorms:
