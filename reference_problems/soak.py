@@ -30,6 +30,8 @@ from riata.testing.solvers import objective_scale
 from riata.testing.strategies import choices
 
 CERTIFIED, REFUSED, UNCERTIFIED = "certified", "no finite solution", "not certified"
+LEAVING_FREE = ("l1-factors", "fused-graph", "scad", "mcp")  # penalties that are flat in some direction
+GROWING = ("gaussian", "multitask", "gamma", "huber", "quantile", "custom")  # losses that are in none
 SLACK = 1e-5  # the excess in the objective, over its scale, that counts as wrong
 
 
@@ -67,17 +69,8 @@ def outcome(recipe: Recipe) -> tuple[str, str]:
 
 def may_be_unbounded(recipe: Recipe) -> bool:
     """False if the penalty grows in every direction, or the loss does."""
-    leaves_free = (
-        recipe.penalty in ("l1-factors", "fused-graph", "scad", "mcp") or recipe.option == "unpenalized"
-    )
-    return leaves_free and recipe.loss not in (
-        "gaussian",
-        "multitask",
-        "gamma",
-        "huber",
-        "quantile",
-        "custom",
-    )
+    leaves_free = recipe.penalty in LEAVING_FREE or recipe.option == "unpenalized"
+    return leaves_free and recipe.loss not in GROWING
 
 
 def wrong(model: Example, fit: ri.Fit) -> str | None:

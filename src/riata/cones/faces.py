@@ -25,12 +25,8 @@ def face(cones: Any, v: Array) -> Face:
     sizes = [flat, sum(cones.soc), *(n * (n + 1) // 2 for n in cones.psd)]
     linear, second_order, *semidefinite, exponential = np.split(v, np.cumsum(sizes))
     binds = (linear > 0) | (np.arange(flat) < cones.zero)
-    parts = [
-        (
-            sp.csr_array((np.ones(flat), np.arange(flat), np.arange(flat + 1)), (flat, flat)),
-            binds.astype(float),
-        )
-    ]
+    identity = sp.csr_array((np.ones(flat), np.arange(flat), np.arange(flat + 1)), (flat, flat))
+    parts = [(identity, binds.astype(float))]
     if cones.soc:
         parts.append(_second_order(second_order, np.array(cones.soc)))
     parts += map(_semidefinite, semidefinite, cones.psd)

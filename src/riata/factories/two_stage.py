@@ -33,10 +33,8 @@ def adaptive_lasso(X: Any, y: Any, gamma: float = 1.0, initial: Any = None, **op
         standardised: dict[str, Any] = options | {"standardize": True}
         model = Model(X, y, L1(), **standardised)
         n, p = model.declaration.problem.design.shape
-        if (
-            checks.choice(initial or ("ridge" if n > p else "lasso"), "initial", ("ridge", "lasso"))
-            == "ridge"
-        ):
+        usual = "ridge" if n > p else "lasso"
+        if checks.choice(initial or usual, "initial", ("ridge", "lasso")) == "ridge":
             model = Model(X, y, Ridge(), **standardised)
         fit: Any = model.cv(min(10, n)).fit_min
         initial, first = fit.coef, (fit.declaration, fit.lam)

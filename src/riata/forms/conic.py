@@ -32,7 +32,7 @@ def too_large(design: Design, width: int) -> str | None:
         (n + p, MOST_VARIABLES, "rows and columns"),
     ):
         if count * width > most:
-            each = ", counted once for each output" * (width > 1)
+            each = ", counted once for each output" if width > 1 else ""
             return f"X has {count * width:,} {what}{each}, and the limit is {most:,}"
     return None
 

@@ -74,12 +74,8 @@ class CustomLoss(Loss):
         for sign in () if self.outputs else (1, -1):
             near, far, further = (self.row_loss(np.full(len(self), sign * eta)) for eta in (15.0, 20.0, 30.0))
             with np.errstate(invalid="ignore"):
-                signs[
-                    (further < far)
-                    & (far < near)
-                    & (far - further < 0.1 * (near - far))
-                    & (near - far < 1e-4)
-                ] = sign
+                first, second = near - far, far - further  # the two falls
+            signs[(second > 0) & (second < 0.1 * first) & (first < 1e-4)] = sign
         return signs
 
     def saturated(self) -> float:
@@ -97,9 +93,9 @@ class CustomLoss(Loss):
         cost = cost if 0 < cost < np.inf else 1.0
         program = Program([value], needs, {eta: float(np.std(self.y)) or 1.0}, cost / len(self))
         answer = solve(program.form([1.0]))
-        least = (
-            0.0 if answer.verdict else float(self.value(program.value(answer, "eta").reshape(start.shape)))
-        )
+        if answer.verdict:
+            return 0.0
+        least = float(self.value(program.value(answer, "eta").reshape(start.shape)))
         return least if 1e-9 * cost < abs(least) < np.inf else 0.0
 
     def _rows(self, eta: Expression) -> Written:

@@ -56,9 +56,8 @@ def _grid(count: int) -> Array:
     across = count if count <= 3 else int(np.ceil(np.sqrt(count)))
     down = -(-count // across)
     size = (3.0 * across + 0.5, 2.4 * down + 0.3)
-    panels = plt.subplots(down, across, figsize=size, sharey=True, squeeze=False, layout="constrained")[
-        1
-    ].ravel()
+    _, panels = plt.subplots(down, across, figsize=size, sharey=True, squeeze=False, layout="constrained")
+    panels = panels.ravel()
     for spare in panels[count:]:
         spare.remove()
     return panels[:count]

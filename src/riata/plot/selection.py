@@ -34,7 +34,7 @@ def plot_tuning(tuning: Any, ax: Any) -> Any:
         zip(tuning.values, tuning.lams, tuning.mean, tuning.se, strict=True)
     ):
         order, best = np.argsort(lams), i == tuning.best_index
-        label = plain(f"{tuning.parameter} = {value}", 40) + " (best, ± one standard error)" * best
+        label = plain(f"{tuning.parameter} = {value}", 40) + (" (best, ± one standard error)" if best else "")
         (line,) = ax.plot(lams[order], mean[order], lw=2 if best else 1, label=label)
         if best:
             low, high = (mean - se)[order], (mean + se)[order]
