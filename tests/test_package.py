@@ -18,8 +18,9 @@ SOURCE = Path(ri.__file__).parent
 # A module imports only from its own part and from the layers before its own.
 LAYERS = [
     ["arrays", "errors", "compiled", "progress"],
-    ["checks", "cones", "differences"],
+    ["checks", "cones"],
     ["design"],
+    ["differences"],
     ["losses", "penalties"],
     ["null"],
     ["problem"],

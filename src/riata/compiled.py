@@ -28,6 +28,11 @@ def leaf_kernel(function: Function) -> Function:
     return _compile(function, fastmath=REORDER, _nrt=False)
 
 
+def strict_leaf_kernel(function: Function) -> Function:
+    """A kernel in IEEE arithmetic that allocates nothing."""
+    return _compile(function, fastmath=False, _nrt=False)
+
+
 def _compile(function: Function, **options: Any) -> Function:
     jit = partial(numba.njit, function, nogil=True, error_model="numpy", **options)
     try:

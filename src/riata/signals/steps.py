@@ -13,6 +13,7 @@ from scipy.optimize import brentq
 
 from riata.arrays import EPS, Array
 from riata.differences.chain import chain_residual, pool_violators
+from riata.differences.graph import graph_residual
 from riata.penalties.blocks import Level
 from riata.penalties.fused import Steps, nearest_zero
 from riata.penalties.gauge import chain_lam, least_lam
@@ -82,16 +83,9 @@ class StepProblem(SignalProblem):
             yield point, self.check(point)
 
     def _guess(self, before: Point, lam: float) -> Array:
-        """The flow of the fit before, cut down to fit, and short of saturation wherever that had no step."""
-        term, flow, weightless = self.term, before.witness, self.loss.weights == 0
-        if weightless.any():  # their flows all shrink alike, and so stay balanced
-            flow = (
-                np.where(weightless[term.graph.tails] | weightless[term.graph.heads], lam / before.lam, 1)
-                * flow
-            )
-        most, steps = term.strength.at(lam) * term.costs, term.steps(before.coef)
-        inside = most * (1 - 1e-12)
-        return np.where(steps == 0, np.clip(flow, -inside, inside), np.copysign(most, steps))
+        """The flow of the fit before, scaled so that its saturated edges stay exactly so."""
+        old, new = (self.term.strength.at(each) * self.term.costs for each in (before.lam, lam))
+        return new * np.divide(before.witness, old, out=np.zeros(len(old)), where=old > 0)
 
     def _shift(self, y: Array, low: Array, high: Array) -> float:
         """The intercept at which the residuals sum to zero. Both brackets just move with it."""
@@ -109,11 +103,12 @@ class StepProblem(SignalProblem):
         strength = term.strength.at(point.lam)
         y = self.loss.y - point.intercept if self.intercept else self.loss.y
         if term.network:
-            # Make the flow feasible and complementary, so that every fault shows in stationarity.
-            steps, (least, most) = term.steps(point.coef), term.limits(strength)
-            flow = np.where(steps == 0, np.clip(point.witness, least, most), np.copysign(most, steps))
-            residual = w * (point.coef - y) + term.network.divergence(flow)
-            residual += np.where(point.coef == 0, np.clip(-residual, -l1, l1), np.copysign(l1, point.coef))
+            gradient, costs = w * (point.coef - y), strength * term.costs
+            residual = graph_residual(term.network, gradient, costs, point.coef, point.witness)
+            if np.any(l1):
+                residual += np.where(
+                    point.coef == 0, np.clip(-residual, -l1, l1), np.copysign(l1, point.coef)
+                )
             worst = np.abs(residual / self.norms).max()
         else:
             rise, fall = strength * term.rise, strength * term.fall
