@@ -126,3 +126,9 @@ def test_a_wrong_prox_is_caught(prox):
 def test_the_number_of_columns_is_inferred():
     check_penalty(ri.Group([0, 0, 1, 1, 2, 2, 2, 3, 3]))
     check_penalty(ri.L1([1.0, 2.0, 0.0]))
+
+
+def test_an_example_has_the_fits_of_its_family():
+    image, curves = (Recipe(penalty=name, n=12, p=2).build() for name in ("total-variation", "spam"))
+    assert "start" in image.fit(image.lam).summary()
+    assert curves.fit(curves.lam).component(0).shape == (12,)

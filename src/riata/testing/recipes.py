@@ -84,7 +84,8 @@ class Recipe:
     def build(self) -> Example:
         """The model. Degenerate data may raise a `ValueError`, such as `UnboundedError`."""
         X, rows = self.data()
-        example = Example.of(self.model(X, rows).declaration)
+        declaration = self.model(X, rows).declaration
+        example = Example.of(declaration, declaration.fit_type)
         lam = self.fraction * float(example.grid()[0])
         y = rows.get("y", rows.get("time"))
         vars(example).update(X=X, y=y, weights=rows["weights"], lam=lam, recipe=self)
