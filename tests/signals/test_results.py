@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import riata as ri
 from riata.certificate import residual
-from riata.differences.chain import chain_residual
+from riata.differences.chain_check import chain_residual
 from riata.fast import fused
 
 TRUTH = np.repeat([0.0, 3, 1, -2], 50)

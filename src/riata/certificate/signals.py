@@ -82,7 +82,7 @@ class StepCertifier(SignalCertifier):
         slack = (np.where(steps > 0, most, least) - duals)[moved] @ steps[moved]
         slack += np.sum(l1 * np.abs(coef) - shrinks * coef)
         # A point of zero weight can be anywhere within the range of y.
-        reach = np.abs(coef).max() + np.abs(problem.extremes - point.intercept).max()
+        reach = np.abs(coef).max() + np.abs(problem.loss.extremes - point.intercept).max()
         return float(np.sum(left[w > 0] ** 2 / w[w > 0]) / 2 + reach * np.abs(left[w == 0]).sum() + slack)
 
     def rows(self, problem: StepProblem, point: Point) -> Rows:  # type: ignore[override]
@@ -92,7 +92,7 @@ class StepCertifier(SignalCertifier):
     def limits(self, problem: StepProblem, point: Point) -> list[Limit]:  # type: ignore[override]
         if not problem.term.is_constraint:
             return []
-        rows, rounding = self.rows(problem, point), 1e-9 * np.ptp(problem.extremes)
+        rows, rounding = self.rows(problem, point), 1e-9 * np.ptp(problem.loss.extremes)
         slacks = -rows.coef if problem.term.rise else rows.coef
         columns = zip(rows.name, slacks.tolist(), rows.threshold.tolist(), strict=True)
         return [Limit(f"order of {name}", slack, pull, slack < -rounding) for name, slack, pull in columns]

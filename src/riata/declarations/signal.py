@@ -13,6 +13,7 @@ from riata import checks
 from riata.arrays import Array, Expression, Sparse, frozen
 from riata.declarations.base import Declaration
 from riata.design.columns import Columns
+from riata.differences.chain import packed
 from riata.losses.signal import SquaredSum
 from riata.penalties.base import Penalty
 from riata.penalties.elastic_net import AbsoluteSum
@@ -42,18 +43,17 @@ def read_signal(y: Any, weights: Any, image: bool = False) -> tuple[SquaredSum, 
             raise ValueError(f"weights must have the shape of y, {shape}, but has shape {w.shape}")
         w = w if image else checks.one_dimensional(w, "weights", values.size)
         w = checks.nonnegative(checks.finite(w, "weights"), "weights").ravel()
-    if not (values.min() > -LARGEST and values.max() < LARGEST):
-        missing = np.isnan(values)
-        observed = checks.finite(np.where(missing, 0.0, values).reshape(shape), "y")
-        if np.abs(observed).max() >= LARGEST:
-            raise ValueError("y has values too large to square in float64")
-        if missing.all():
-            raise ValueError("y has no observed values: all are missing (NaN)")
-        w = np.where(missing, 0.0, w)
-    if w.strides != (0,) and not w.all():
-        if not w.any():
-            raise ValueError("weights are all zero where y is observed")
-        values[w == 0] = values[np.argmax(w)]
+    loss = SquaredSum(frozen(values), frozen(w))
+    if np.abs(loss.extremes).max() < LARGEST and packed(w).all():
+        return loss, shape
+    missing = np.isnan(values)
+    if np.abs(checks.finite(np.where(missing, 0.0, values).reshape(shape), "y")).max() >= LARGEST:
+        raise ValueError("y has values too large to square in float64")
+    if missing.all():
+        raise ValueError("y has no observed values: all are missing (NaN)")
+    if not (w := np.where(missing, 0.0, w)).any():
+        raise ValueError("weights are all zero where y is observed")
+    values[w == 0] = values[np.argmax(w)]
     return SquaredSum(frozen(values), frozen(w)), shape
 
 

@@ -12,9 +12,11 @@ from numba import uintp
 from numpy.typing import ArrayLike
 
 from riata.arrays import EPS, Array, frozen
-from riata.compiled import kernel
+from riata.compiled import kernel, leaf_kernel
+from riata.design.threads import in_pieces, own_threads
 
 BATCH = 1024  # points handled at a time, in the first-level cache
+LONG = 100_000  # points, from which threads pay
 
 
 def packed(values: ArrayLike) -> Array:
@@ -27,84 +29,59 @@ def fuse_chain(y: Array, weights: ArrayLike, costs: ArrayLike, rise: float, fall
     """The minimiser, with exact ties. `weights` (positive) and `costs` (not negative) may be scalars."""
     if rise == fall == 0 or len(y) == 1:
         return y.copy()
-    fitted = np.empty(len(y))
-    arguments = packed(y), packed(weights), packed(costs), float(rise), float(fall), fitted
-    start, dual = _scan(*arguments)
+    y, w, c, fitted = packed(y), packed(weights), packed(costs), np.empty(len(y))
+    if len(y) < LONG or not _solve_in_parts(y, w, c, float(rise), float(fall), fitted):
+        _solve(y, w, c, float(rise), float(fall), fitted)
+    return fitted
+
+
+def _solve(y: Array, w: Array, c: Array, rise: float, fall: float, fitted: Array) -> None:
+    if max(rise, fall) == np.inf:  # it starts afresh where a cost is zero
+        stops = np.append(np.flatnonzero(c == 0) + 1, len(y))
+        stack = np.empty(len(y)), np.empty(len(y)), np.empty(len(y), np.intp)
+        _pool(y, w, stops, -1.0 if rise else 1.0, fitted, *stack)
+        return
+    start, dual = _scan(y, w, c, rise, fall, fitted)
     if start < len(y):
-        _pull_taut(*arguments, start, dual)
-    return fitted
+        _pull_taut(y, w, c, rise, fall, fitted, start, dual)
 
 
-def pool_violators(y: Array, weights: ArrayLike, costs: ArrayLike, sign: float) -> Array:
-    """The isotonic fit, rising if `sign` is 1 and falling if -1. It starts afresh where a cost is zero."""
-    fitted = np.empty(len(y))
-    stops = [*(np.flatnonzero(packed(costs) == 0) + 1), len(y)]
-    stack = np.empty(len(y)), np.empty(len(y)), np.empty(len(y), np.intp)
-    _pool(packed(y), packed(weights), np.array(stops), float(sign), fitted, *stack)
-    return fitted
+def _solve_in_parts(y: Array, w: Array, c: Array, rise: float, fall: float, fitted: Array) -> bool:
+    """Solve overlapping parts side by side, and splice them. False if some two have no step in common.
 
-
-def chain_residual(
-    y: Array, weights: Array, costs: Array, rise: float, fall: float, l1: ArrayLike, fitted: Array
-) -> float:
-    """max_i |r_i| / sqrt(w_i), for the stationarity residual r of a dual that is feasible and complementary.
-
-    `l1` adds sum_i l1_i |t_i| to the objective. No solver's state is used.
+    Where two fits step the same way their duals agree, so one may be followed by the other.
     """
     n = len(y)
-    each = (packed(weights), packed(costs if n > 1 else 0.0), packed(l1))
-    w, c, a = (frozen(np.full(min(n, BATCH), v[0])) if len(v) == 1 else v for v in each)
-    return _check(packed(y), w, c, float(rise), float(fall), a, packed(fitted))
+
+    def solve(piece: slice) -> tuple[int, Array]:
+        stop = min(piece.stop + (piece.stop - piece.start) // 12, n)
+        own = np.empty(stop - piece.start) if piece.start else fitted[:stop]
+        weights = w[piece.start : stop] if len(w) > 1 else w
+        _solve(
+            y[piece.start : stop], weights, c[piece.start : stop - 1] if len(c) > 1 else c, rise, fall, own
+        )
+        return piece.start, own
+
+    with own_threads():
+        (_, first), *rest = in_pieces(solve, n, 100 * n)
+    done = len(first)
+    for start, own in rest:
+        place = _common_step(fitted[start:done], own)
+        if not place:
+            return False
+        done = start + len(own)
+        fitted[start + place : done] = own[place:]
+    return True
 
 
 @kernel
-def _larger(a: float, b: float) -> float:
-    return a if a > b else b  # one instruction, which the built-in max is not
-
-
-@kernel
-def _clip(value: float, least: float, most: float) -> float:
-    value = _larger(value, least)
-    return value if value < most else most
-
-
-@kernel
-def _check(y: Array, w: Array, c: Array, rise: float, fall: float, l1: Array, fitted: Array) -> float:
-    """Carry forward the interval of duals that satisfy every row so far; r is what it misses its bounds by.
-
-    Each row may also keep a residual as large as the rounding of its own terms, lest that add up. Only that
-    carrying is serial; the rest is vectorised, in batches. A constant is passed as one batch of copies.
-    """
-    n, size = len(y), min(len(y), BATCH)
-    least, most, down, up = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
-    rounding, worst = np.empty(size), np.zeros(size)
-    low = high = 0.0
-    for first in range(0, n, BATCH):
-        count, edges = min(BATCH, n - first), min(BATCH, n - first - 1)
-        t, data, weights = fitted[first:], y[first:], w[first * (len(w) > BATCH) :]
-        costs, thresholds = c[first * (len(c) > BATCH) :], l1[first * (len(l1) > BATCH) :]
-        least[count - 1] = most[count - 1] = 0.0  # past the last point
-        for i in range(edges):
-            cost, step = costs[i], t[i + 1] - t[i]
-            top, bottom = rise * cost if cost > 0 else 0.0, -fall * cost if cost > 0 else 0.0
-            least[i], most[i] = top if step > 0 else bottom, bottom if step < 0 else top
-        for i in range(count):
-            value, observed, weight, threshold = t[i], data[i], weights[i], thresholds[i]
-            slack = 4 * EPS * (weight * (abs(value) + abs(observed)) + threshold)
-            down[i] = weight * (value - observed) + (threshold if value > 0 else -threshold) - slack
-            up[i] = weight * (value - observed) + (-threshold if value < 0 else threshold) + slack
-            rounding[i] = slack
-        for i in range(count):
-            low, high = low + down[i], high + up[i]
-            down[i], up[i] = low, high
-            low, high = _clip(low, least[i], most[i]), _clip(high, least[i], most[i])
-        for i in range(count):
-            miss = _larger(_larger(least[i] - up[i], down[i] - most[i]), 0.0) + rounding[i]
-            worst[i] = _larger(miss * miss / weights[i] if miss == miss else np.inf, worst[i])
-    largest = 0.0
-    for value in worst:
-        largest = _larger(value, largest)
-    return np.sqrt(largest)
+def _common_step(before: Array, after: Array) -> int:
+    """The first point that both fits, and the one followed by the other, step to in the same way; or 0."""
+    for i in range(1, len(before)):
+        way = np.sign(after[i] - before[i - 1])
+        if way and way == np.sign(before[i] - before[i - 1]) == np.sign(after[i] - after[i - 1]):
+            return i
+    return 0
 
 
 @kernel
@@ -168,7 +145,7 @@ def _scan(y: Array, w: Array, c: Array, rise: float, fall: float, fitted: Array)
             k += 1
         work += k - start
         rises = low > highest
-        end, level = low_end + rises * (high_end - low_end), _clip(low, lowest, highest)
+        end, level = low_end + rises * (high_end - low_end), min(max(low, lowest), highest)
         bound = rises * rise - (not rises) * fall
         if k == n - 1 and lowest <= low <= highest:
             end = k
@@ -229,16 +206,20 @@ def _pull_taut(
 def _pool(
     y: Array, w: Array, stops: Array, sign: float, fitted: Array, sums: Array, masses: Array, ends: Array
 ) -> None:
-    """Pool adjacent violators on a stack of blocks. Each batch is first thinned without branches."""
-    w_step, start = int(len(w) > 1), 0
+    """Pool adjacent violators on a stack of blocks.
+
+    A batch that lies below the mean that it would have with the last block joins it whole. Any other is first
+    thinned without branches.
+    """
+    start = 0
     for stop in stops:
         anchor, top = y[start], 0
         for first in range(start, stop, BATCH):
             count = min(BATCH, stop - first)
-            for k in range(count):
-                weight, slot = w[uintp((first + k) * w_step)], uintp(top + k)
-                sums[slot], masses[slot] = weight * sign * (y[uintp(first + k)] - anchor), weight
-                ends[slot] = first + k + 1
+            total, mass = _load(y, w, first, count, sign, anchor, sums[top:], masses[top:], ends[top:])
+            level = (sums[top - 1] + total) / (masses[top - 1] + mass) if top else -np.inf
+            if not _count_above(sums[top:], masses[top:], count, level):
+                sums[top], masses[top], ends[top], count = total, mass, first + count, 1
             before = 2 * count
             while 1 < count < 0.8 * before:
                 before, count = count, _pool_descents(sums, masses, ends, top, top + count) - top
@@ -254,6 +235,37 @@ def _pool(
             level = y[start] if alone else anchor + sign * sums[block] / masses[block]
             _emit(fitted, start, ends[block], level, sign if block else 0.0, 0.0)
             start = ends[block]
+
+
+@leaf_kernel
+def _load(
+    y: Array,
+    w: Array,
+    first: int,
+    count: int,
+    sign: float,
+    anchor: float,
+    sums: Array,
+    masses: Array,
+    ends: Array,
+) -> tuple[float, float]:
+    """Make a block of each point. Returns their sum and their mass."""
+    total, mass, w_step = 0.0, 0.0, int(len(w) > 1)
+    for k in range(count):
+        masses[k] = w[uintp(first + k)] if w_step else w[0]
+        ends[k] = first + k + 1
+    for k in range(count):
+        sums[k] = masses[k] * sign * (y[uintp(first + k)] - anchor)
+        total, mass = total + sums[k], mass + masses[k]
+    return total, mass
+
+
+@leaf_kernel
+def _count_above(sums: Array, masses: Array, count: int, level: float) -> int:
+    above = 0
+    for k in range(count):
+        above += sums[k] > level * masses[k]
+    return above
 
 
 @kernel

@@ -25,6 +25,10 @@ class SquaredSum(Gaussian):
         return self.weights
 
     @cached_property
+    def extremes(self) -> Array:
+        return np.array([self.y.min(), self.y.max()])
+
+    @cached_property
     def centre(self) -> float:
         """The weighted mean of y."""
         return float(

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from riata import checks
 from riata.arrays import Array, Expression, Sparse
 from riata.design.columns import Columns
-from riata.differences.chain import fuse_chain, packed, pool_violators
+from riata.differences.chain import fuse_chain, packed
 from riata.differences.graph import Graph, fuse_graph
 from riata.penalties.base import Penalty
 from riata.penalties.term import Layout, Term
@@ -177,8 +177,6 @@ class Steps(Term):
         """argmin of sum w (y - t)^2 / 2 + strength * h(t); on a network, also its dual, from a guess."""
         if self.network:
             return fuse_graph(self.network, y, w, strength * self.costs, flow)
-        if self.is_constraint:
-            return pool_violators(y, w, self.costs, -1.0 if self.rise else 1.0), None
         return fuse_chain(y, w, self.costs, strength * self.rise, strength * self.fall), None
 
     def brackets(

@@ -63,14 +63,10 @@ class SignalProblem(Problem, ABC):
         return unit if unit > 100 * EPS * rounding else rounding or 1.0
 
     @cached_property
-    def extremes(self) -> Array:
-        return np.array([self.loss.y.min(), self.loss.y.max()])
-
-    @cached_property
     def unit(self) -> float:
         """What KKT residuals are measured against: the largest scaled gradient at the constant fit."""
-        values = self.extremes if self.loss.weights.strides == (0,) else self.loss.y
-        return self.unit_of(values - self.loss.centre, float(np.abs(self.extremes).max()))
+        values = self.loss.extremes if self.loss.weights.strides == (0,) else self.loss.y
+        return self.unit_of(values - self.loss.centre, float(np.abs(self.loss.extremes).max()))
 
     @cached_property
     def null(self) -> Null:

@@ -12,7 +12,8 @@ import numpy as np
 from scipy.optimize import brentq
 
 from riata.arrays import EPS, Array
-from riata.differences.chain import chain_residual, pool_violators
+from riata.differences.chain import fuse_chain
+from riata.differences.chain_check import chain_residual
 from riata.differences.graph import graph_residual
 from riata.penalties.blocks import Level
 from riata.penalties.fused import Steps, nearest_zero
@@ -48,7 +49,7 @@ class StepProblem(SignalProblem):
         if term.is_constraint:
             return None
         if term.rise != term.fall:
-            null = pool_violators(y, w, term.costs, -1.0 if term.rise else 1.0)
+            null = fuse_chain(y, w, term.costs, *((np.inf, 0.0) if term.rise else (0.0, np.inf)))
         elif len(self.terms) > 1:
             null = np.full(term.n, self.loss.centre * self.intercept)
         else:
@@ -57,7 +58,7 @@ class StepProblem(SignalProblem):
             null = np.bincount(labels, w * (y - self.loss.centre))[labels] / np.where(mass > 0, mass, 1.0)
             y = y - self.loss.centre
         pull = w * (y - null)
-        if np.abs(y - null).max(where=w > 0, initial=0.0) <= 4 * EPS * np.abs(self.extremes).max():
+        if np.abs(y - null).max(where=w > 0, initial=0.0) <= 4 * EPS * np.abs(self.loss.extremes).max():
             return 0.0
         if term.rise != term.fall:
             return chain_lam(term, 1.0, pull)

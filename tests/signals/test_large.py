@@ -1,4 +1,6 @@
-"""Graphs large enough for the approximate flow and for threads."""
+"""Signals large enough for an approximate flow, and for threads."""
+
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -67,4 +69,24 @@ def test_threads_give_the_same_image(rng):
         together = ri.total_variation(y).fit(0.3)
     assert alone.certificate.kkt < 1e-12
     assert np.allclose(alone.coef, together.coef, rtol=0, atol=1e-12)
+    assert alone.df == together.df
+
+
+@pytest.mark.parametrize("lam", [0.1, 30.0, 1e6, None])
+@pytest.mark.parametrize("slope", [20.0, -20.0])
+def test_threads_give_the_same_chain(rng, lam, slope):
+    """At the greatest lam, and against the slope, the parts have no step in common."""
+    n = 330_000
+    y, weights = slope * np.linspace(0, 1, n) + rng.standard_normal(n), rng.uniform(0.5, 2, n)
+    by = np.arange(n) // 150_000
+    model = ri.fused_signal(y, weights=weights, by=by) if lam else ri.isotonic(y, weights=weights, by=by)
+    with threadpool_limits(1):
+        alone = model.fit(lam)
+    with threadpool_limits(3):
+        together = model.fit(lam)
+        problem, point = together.declaration.problem, together.point
+        for place in (0, n // 3, n // 2, n - 1):
+            assert problem.check(replace(point, coef=point.coef + 1e-2 * (np.arange(n) == place))) > 1e-5
+    assert max(alone.certificate.kkt, together.certificate.kkt) < 1e-9
+    assert np.allclose(alone.coef, together.coef, rtol=0, atol=1e-11)
     assert alone.df == together.df
