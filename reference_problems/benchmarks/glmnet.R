@@ -21,7 +21,12 @@ call <- function() {
   if (is.null(folds)) glmnet(X, y, family, lambda = lams, standardize = FALSE, cox.ties = "efron") else
     cv.glmnet(X, y, family = family, lambda = lams, standardize = FALSE, cox.ties = "efron", foldid = folds + 1)
 }
-timed <- function() { start <- Sys.time(); fit <<- call(); as.numeric(Sys.time() - start, units = "secs") }
+clocks <- function() c(as.numeric(Sys.time()), sum(proc.time()[1:2]))
+timed <- function() {
+  start <- clocks(); fit <<- call(); taken <- clocks() - start
+  # R counts processor time in whole milliseconds, so the wall clock is the closer bound on a short call.
+  if (Sys.getenv("BENCHMARK_CLOCK") == "processor") min(taken + c(0, 0.001)) else taken[1]
+}
 
 invisible(gc())
 cat("5", file = "/proc/self/clear_refs")

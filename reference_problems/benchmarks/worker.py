@@ -6,6 +6,7 @@ FOLDER/solutions as (index of lam, position, value) triples.
 
 import ctypes
 import gc
+import os
 import pickle
 import re
 import sys
@@ -18,6 +19,9 @@ import numpy as np
 
 from .solvers import SOLVERS
 
+# The survey of interfaces asks for processor time, which other work on the machine does not inflate.
+CLOCK = time.process_time if os.environ.get("BENCHMARK_CLOCK") == "processor" else time.perf_counter
+
 
 def resident(field: str) -> float:
     """A field of Linux's account of this process's memory, in megabytes."""
@@ -25,8 +29,8 @@ def resident(field: str) -> float:
 
 
 def timed(call: Callable[[], Any]) -> tuple[Any, float]:
-    start = time.perf_counter()
-    return call(), time.perf_counter() - start
+    start = CLOCK()
+    return call(), CLOCK() - start
 
 
 def measured(call: Callable[[], Any]) -> tuple[Any, float, float]:

@@ -1,0 +1,1 @@
+"""A survey of every model through every interface, to find the worst gaps in speed."""
