@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import riata as ri
 from riata.certificate import residual
-from riata.fast.piecewise import spaces
+from riata.fast.piecewise import spaces, vertex
 
 
 def make(rng, kind, penalty, n=40, p=5, form=np.asarray, **options):
@@ -139,6 +139,25 @@ def test_wide_l1_keeps_exact_zeros(rng):
     X = rng.standard_normal((40, 3000))
     path = ri.svm(X, X[:, 0] + X[:, 1] > 0, "l1").path(n_lams=5)
     assert path.ok and 0 < len(path[-1].support) <= 40
+
+
+@KINDS
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+def test_rows_far_from_their_kinks_may_be_left_out_of_the_simplex_method(rng, monkeypatch, kind, form):
+    model = make(rng, kind, ri.L1(), n=400, p=12, form=form)
+    whole = model.path(n_lams=6, solver="fast")
+    monkeypatch.setattr(vertex, "FEWEST_ROWS", 4)
+    monkeypatch.setattr(vertex, "FEWEST_COLUMNS", 1)
+    blocks = model.path(whole.lams, solver="fast")
+    assert blocks.ok and [fit.objective for fit in blocks] == pytest.approx([fit.objective for fit in whole])
+
+
+def test_free_columns_that_are_all_but_dependent(rng):
+    X = rng.standard_normal((80, 200))
+    near = X[:, np.arange(200) // 2] + 1e-6 * X
+    model = ri.lasso(near, ri.Quantile(X[:, 0] + rng.standard_normal(80), 0.3), unpenalized=range(30))
+    path = model.path(n_lams=4, solver="fast")
+    assert path.ok and path[0].support.max() < 30 <= path[1].support.max()
 
 
 def test_systems_too_large_to_factorise_are_iterated(rng, monkeypatch):

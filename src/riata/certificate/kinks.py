@@ -19,7 +19,7 @@ from scipy.sparse.linalg import LinearOperator, lsmr
 
 from riata.arrays import EPS, Array
 from riata.forms.kernel_machine import kernel_norm
-from riata.forms.linear_program import DualProgram
+from riata.forms.linear_program import least_violating
 from riata.losses.piecewise import PiecewiseLinear
 from riata.problem import Point, Problem
 
@@ -186,6 +186,4 @@ class Face:
         if self.near > 1e-6 and min(self.key[:2]) > MOST_EQUATIONS:
             return None
         unit = self.candidate.unit(self.start) / max(self.key[0], 1)
-        program = DualProgram(self.problem, self.lower, self.upper, unit, None, self.problem.norms, 1.0)
-        program.solve(self.low, self.high)
-        return program.u
+        return least_violating(self.problem, self.lower, self.upper, self.low, self.high, unit)

@@ -8,7 +8,7 @@ from riata.arrays import EPS, Array, Sparse
 from riata.certificate.kinks import Kinks
 from riata.design.kernels import inner_products
 from riata.fast.piecewise.multipliers import Rows, State, minimise
-from riata.fast.piecewise.simplex import Primal
+from riata.fast.piecewise.vertex import Vertex
 from riata.fast.piecewise.spaces import ColumnSpace, GramSpace, Space
 from riata.fast.piecewise.sweeps import Sweeps
 from riata.forms.kernel_machine import kernel_norm
@@ -88,7 +88,7 @@ class Machine:
         """The solution at `lam`, and its KKT residual."""
         strength, tol = self.strength(lam), self.settings.tol
         if strength == 0:
-            return self._judged(Primal(self.problem).solve(lam, np.zeros(self.problem.size)))
+            return self._judged(Vertex(self.problem).solve(lam, np.zeros(self.problem.size)))
         near, self.last = strength > 0.5 * self.last, strength
         if self.sweeps:
             swept, converged = self.sweeps.descend(strength, self.state, tol / 100)

@@ -1,21 +1,22 @@
-"""A hinge or quantile loss with an l1 penalty, or none: a linear program on a working set of columns."""
+"""A hinge or quantile loss with an l1 penalty, or none: a linear program."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from riata.arrays import Array
 from riata.certificate.kinks import Kinks
-from riata.forms.linear_program import DualProgram
+from riata.fast.piecewise.vertex import Vertex
 from riata.losses.piecewise import PiecewiseLinear
-from riata.penalties.blocks import Level
 from riata.problem import Point, Problem
 from riata.solver import Settings, Solutions, Solver
 
-TIED = 1e-10  # of the reach: a row of the null model this close to its kink is on it
+STRIDE = 0.7  # the ratio of successive lams on the way to a far one
+LEAST_GAIN = 1e-12  # of the loss: less may be rounding
+BEYOND = 1 + 1e-9  # at the least lam that gives the null model other fits tie with it, so lam_max lies above
 
 
 class Simplex(Solver):
-    """Solves the dual, max -u'(y - offset) subject to |x_j'u| <= l1_j, whose multipliers are b."""
-
     def refuses(self, problem: Problem) -> str | None:
         blocks = problem.blocks
         if not isinstance(problem.loss, PiecewiseLinear):
@@ -26,60 +27,46 @@ class Simplex(Solver):
         return None
 
     def lam_max(self, problem: Problem) -> float | None:
-        return null_model(problem, problem.blocks.l1).lam
+        """The largest ratio, over all fits, of what they gain on the null model to their penalty.
+
+        The solution at one such ratio gives a larger one, until it is the largest (Dinkelbach's method).
+        """
+        l1, (vertex, null) = problem.blocks.l1, _at_null(problem)
+        level, ceiling = problem.objective(null), _ceiling(problem, null.witness)
+
+        def ratio(lam: float) -> float:
+            point = vertex.solve(lam, l1.at(lam))
+            gain, size = level - problem.objective(replace(point, lam=0.0)), float(l1.rate @ abs(point.coef))
+            return gain / size if size and gain > LEAST_GAIN * (level + vertex.reach) else 0.0
+
+        shares = (0.95, 0.8, 0.6, 0.4, 0.2, 0.03, 1e-4, 0.0)
+        lam = next((found for share in shares if (found := ratio(share * ceiling)) > 0), 0.0)
+        while lam and (found := ratio(lam := BEYOND * lam)) > lam / BEYOND:
+            lam = max(found, lam)
+        return lam
 
     def path(self, problem: Problem, lams: Array, settings: Settings) -> Solutions:
-        l1, kinks = problem.blocks.l1, Kinks(problem)
-        null, primal = null_model(problem, l1), Primal(problem)
-        points, kkt, last = [], [], null.lam
+        l1, kinks, (vertex, null) = problem.blocks.l1, Kinks(problem), _at_null(problem)
+        points, kkt, wide = [], [], problem.size > len(problem.loss) and not settings.max_iter
+        last = top = _ceiling(problem, null.witness)
         for lam in lams.tolist():
-            if lam >= null.lam:
-                point = Point(lam, null.coef, null.intercept, null.witness)
-            else:
-                # On wide data a long step admits many columns that are not needed in the end.
-                while problem.size > len(problem.loss) and 0 < lam < 0.6 * last and last > 1e-3 * null.lam:
-                    primal.solve(last := 0.7 * last, l1.at(last), settings.max_iter)
-                point, last = primal.solve(lam, l1.at(lam), settings.max_iter), lam
+            # On wide data a long step admits many columns that are not needed in the end.
+            while wide and 0 < lam < STRIDE**2 * last and last > 1e-3 * top:
+                vertex.solve(last := STRIDE * last, l1.at(last), 1)
+            point, last = vertex.solve(lam, l1.at(lam), settings.max_iter), min(lam, top)
             points.append(point)
             kkt.append(kinks.at(point).residuals(point.witness).kkt)
             settings.advance(1)
         return Solutions.of(points, kkt)
 
 
-class Primal:
-    """The fit at any l1 weights, each from the basis of the last."""
-
-    def __init__(self, problem: Problem) -> None:
-        loss = problem.loss
-        assert isinstance(loss, PiecewiseLinear)
-        self.centre, self.reach = float(loss.initial_intercept()) * problem.intercept, loss.reach
-        cost = (loss.kinks - self.centre) / self.reach
-        self.program = DualProgram(problem, *loss.slopes, 1 / len(loss), cost)
-
-    def solve(self, lam: float, l1: Array, most_rounds: int | None = None) -> Point:
-        program = self.program
-        program.solve(-l1, l1, most_rounds)
-        # Once the loss can reach zero, u shrinks with lam and would fall below HiGHS's tolerances.
-        pulls = (l1 / program.problem.norms)[l1 > 0]
-        size = max(abs(program.u).max(), pulls.min(initial=np.inf) / len(program.u))
-        if size < 1e-2 * program.unit:
-            program.rescale(size)
-            program.solve(-l1, l1, most_rounds)
-        coef, intercept = program.multipliers()
-        return Point(lam, coef * self.reach, np.asarray(self.centre + intercept * self.reach), program.u)
+def _at_null(problem: Problem) -> tuple[Vertex, Point]:
+    l1, vertex = problem.blocks.l1, Vertex(problem)
+    return vertex, vertex.solve(0.0, np.where(l1.rate > 0, np.inf, l1.fixed))
 
 
-def null_model(problem: Problem, l1: Level) -> Point:
-    """The null model at lam_max, which is the least lam that any of its subgradients needs."""
-    loss = problem.loss
-    assert isinstance(loss, PiecewiseLinear)
-    null = Primal(problem).solve(0.0, np.where(l1.rate > 0, np.inf, l1.fixed))
-    excess = (problem.eta(null.coef, null.intercept) - loss.y) / loss.reach
-    below, above = loss.slopes
-    tied = (abs(excess) <= TIED) | (
-        np.minimum(null.witness - below, above - null.witness) > 1e-9 * (above - below)
-    )
-    lower, upper = np.where(tied, below, null.witness), np.where(tied, above, null.witness)
-    program = DualProgram(problem, lower, upper, 1 / len(loss), rate=l1.rate)
-    program.solve(-l1.fixed, l1.fixed)
-    return Point(program.t, null.coef, null.intercept, program.u)
+def _ceiling(problem: Problem, u: Array) -> float:
+    """The least lam at which the subgradient u holds at zero every coefficient that lam weighs on."""
+    l1 = problem.blocks.l1
+    excess = abs(problem.design.rmatmul(u)) - l1.fixed
+    return float(np.max(excess[l1.rate > 0] / l1.rate[l1.rate > 0], initial=0.0))
