@@ -1,8 +1,8 @@
 """Time every model through every interface, and rank the results by their ratio to the best peer.
 
 A line holds one model at one size, in milliseconds of processor time on one thread. ">" marks a call that
-passed --cap, "-" one that was not made, and "!" one that did not converge or stopped early. Each line takes the next of the
---inputs, unless --cross is given; another --seed shifts them, and draws other data.
+passed --cap, "-" one that was not made, and "!" one that did not converge or stopped early. Each line
+takes the next of the --inputs, unless --cross is given. Another --seed shifts them, and draws other data.
 
 The peer of a fit, an estimator, a frame or a prediction is scikit-learn, else for a fit the cvxpy reference.
 With --peers, that of a path is glmnet, adelie or pycasso. Cross-validation is set against as many of the

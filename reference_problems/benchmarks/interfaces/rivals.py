@@ -60,7 +60,7 @@ def as_penalised(data: Data) -> Any:
 
 
 def path_times(name: str, data: Data, lams: np.ndarray, peers: Path, cap: float) -> dict[str, Timing]:
-    """The paths of the peers outside this environment. They are given no weights, and X ready standardised."""
+    """The paths of the peers outside this environment. They get no weights, and X ready standardised."""
     if name not in TASKS:
         return {}
     model, penalty, contenders = TASKS[name]

@@ -8,9 +8,9 @@ from riata.arrays import EPS, Array, Sparse
 from riata.certificate.kinks import Kinks
 from riata.design.kernels import inner_products
 from riata.fast.piecewise.multipliers import Rows, State, minimise
-from riata.fast.piecewise.vertex import Vertex
 from riata.fast.piecewise.spaces import ColumnSpace, GramSpace, Space
 from riata.fast.piecewise.sweeps import Sweeps
+from riata.fast.piecewise.vertex import Vertex
 from riata.forms.kernel_machine import kernel_norm
 from riata.losses.piecewise import PiecewiseLinear
 from riata.null import can_refit
