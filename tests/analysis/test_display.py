@@ -72,3 +72,8 @@ def test_a_long_summary_shows_the_largest(rng):
     text = ri.ridge(X, 9 * X[:, 49]).fit(0.1).summary()
     assert "x49" in text
     assert "and 20 smaller" in text
+
+
+def test_a_curve_that_is_still_falling_says_so(model):
+    assert "least lam tried" in model.cv(3, n_lams=3, min_ratio=0.5).summary()
+    assert "least lam tried" not in model.cv(3, [model.lam_max, 0]).summary()

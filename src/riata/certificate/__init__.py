@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from riata.certificate.base import Certifier
 from riata.certificate.registry import CERTIFIERS
 from riata.problem import Point, Problem
@@ -47,7 +49,8 @@ class Certificate:
     @cached_property
     def gap(self) -> float | None:
         """The duality gap in the objective's units, or None where no dual is known. Computed on first use."""
-        return certifier_for(self.problem).gap(self.problem, self.point)
+        with np.errstate(over="ignore"):  # at a wild candidate the gap is infinite
+            return certifier_for(self.problem).gap(self.problem, self.point)
 
     @cached_property
     def floor(self) -> float:

@@ -113,7 +113,10 @@ def cv_report(cv: Any) -> Report:
     shown = np.union1d(_spread(len(cv.lams)), np.flatnonzero(chosen["min"] | chosen["1se"]))
     rules = [", ".join(rule for rule, mask in chosen.items() if mask[i]) for i in shown]
     table = _cv_table(cv, shown) | {"rule": rules}
-    return Report([*_heading(cv.path.declaration), repr(cv)], table, _thinned(len(cv.lams)))
+    below = _thinned(len(cv.lams))
+    if 0 < cv.lam_min == cv.lams.min() < cv.lams.max() and not cv.path.stopped:
+        below.append("The best score is at the least lam tried: a smaller min_ratio or lams may do better.")
+    return Report([*_heading(cv.path.declaration), repr(cv)], table, below)
 
 
 def _cv_table(cv: Any, index: Array) -> dict[str, Any]:
