@@ -1,1 +1,6 @@
-"""Losses, a file each. A loss holds the response."""
+"""Losses, a file each, named after the loss. A loss holds the response. `base` says what one provides.
+
+The other files serve them. `curvature` has the Hessians, and `newton` and `ladder` the searches for a null
+model. `labels`, `links` and `ranking` are for classes; `profiled` and `estimates` for counts with a parameter
+of their own; `risk_sets`, `efron` and `nested_sums` for Cox. `elementary` has a vectorised exp.
+"""
