@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -17,7 +18,8 @@ SOURCE = Path(ri.__file__).parent
 
 # A module imports only from its own part and from the layers before its own.
 LAYERS = [
-    ["arrays", "errors", "compiled", "progress"],
+    ["arrays", "errors", "progress"],
+    ["compiled"],
     ["checks", "cones"],
     ["design"],
     ["differences"],
@@ -66,18 +68,28 @@ def test_imports_flow_one_way():
     assert not upward
 
 
-def test_a_kernel_calls_only_kernels_of_its_own_file():
+def test_a_kernel_calls_only_its_own_file_and_the_shared_kernels():
     """Numba's cache would miss a change to any other."""
     foreign, kernels = [], 0
     for file in SOURCE.rglob("*.py"):
-        ours = {name for target, name in imports(file) if target.startswith("riata.")}
+        ours = {name for target, name in imports(file) if re.match(r"riata\.(?!compiled|arrays)", target)}
         for function in ast.walk(ast.parse(file.read_text())):
-            if any("kernel" in ast.unparse(each) for each in getattr(function, "decorator_list", [])):
+            decorators = map(ast.unparse, getattr(function, "decorator_list", []))
+            if any(name.endswith(("kernel", "inlined")) for name in decorators):
                 kernels += 1
                 calls = {ast.unparse(node.func) for node in ast.walk(function) if isinstance(node, ast.Call)}
                 foreign += [f"{file.name}: {call}" for call in calls if call.split(".")[0] in ours]
     assert kernels > 10
     assert not foreign
+
+
+def test_the_shared_kernels_are_part_of_the_name_that_their_callers_are_cached_under():
+    from riata import compiled
+    from riata.design.loops import gather_columns
+    from riata.fast.active_set_kernels import solve_each
+
+    assert solve_each.__qualname__ == f"solve_each_{compiled._digest():08x}"
+    assert gather_columns.__qualname__ == "gather_columns"
 
 
 def test_every_public_name_imports_and_is_documented():

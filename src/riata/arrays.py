@@ -10,6 +10,11 @@ Expression: TypeAlias = Any  # a cvxpy expression; cvxpy is imported only where 
 
 EPS = float(np.finfo(float).eps)
 
+# Casts for kernels. An unsigned index spares Numba its test for a negative one, and a constant that is cast
+# does not get a callee compiled for its value.
+signed: Any = np.intp
+unsigned: Any = np.uintp
+
 
 def frozen(array: Array) -> Array:
     """A read-only view. Kernels take their inputs this way, so that each has one signature."""

@@ -13,7 +13,13 @@ from riata.design.threads import blas_threads, in_pieces, one_blas_thread, own_t
 @pytest.fixture
 def eager(monkeypatch):
     """Three threads, which share out even the least work."""
-    for name in ("threads.LEAST_PIECE", "loops.LEAST_PIECE", "dense.SMALL", "dense.LEAST_SHARED"):
+    for name in (
+        "threads.LEAST_PIECE",
+        "products.LEAST_PIECE",
+        "products.LEAST_THIN",
+        "dense.SMALL",
+        "dense.LEAST_SHARED",
+    ):
         monkeypatch.setattr(f"riata.design.{name}", 1)
     with threadpool_limits(3):
         yield

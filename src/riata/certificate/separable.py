@@ -8,21 +8,19 @@ column's norm and by the largest such gradient at the null model, which frees it
 
 import numpy as np
 
-from riata.arrays import Array, frozen
+from riata.arrays import Array, frozen, signed
 from riata.certificate.base import Certifier, Rows
 from riata.certificate.gap import duality_gap
 from riata.certificate.group_rows import by_group
-from riata.compiled import kernel
+from riata.compiled import inlined, kernel
+from riata.compiled.penalty_table import FOLDED, L1, LOWER, NORM, RIDGE, UPPER, folded_slope
 from riata.null import Null
 from riata.penalties.blocks import Blocks
 from riata.problem import Point, Problem
 
 
 def penalty_table(problem: Problem, spare: int = 0) -> Array:
-    """What kernels read of each coefficient, followed by `spare` columns for unpenalised ones.
-
-    The rows are the fixed and rate parts of l1, of l2 and of folded; the lower and upper bounds; the norm.
-    """
+    """What kernels read of each coefficient, followed by `spare` columns for unpenalised ones."""
     blocks, table = problem.blocks, np.empty((9, problem.size + spare))
     rows = (*blocks.l1, *blocks.l2, *blocks.folded, blocks.lower, blocks.upper, problem.flat_norms)
     for row, values, free in zip(table, rows, (0, 0, 0, 0, 0, 0, -np.inf, np.inf, 1), strict=True):
@@ -102,10 +100,10 @@ def separable_rows(problem: Problem, point: Point, gradient: Array) -> Rows:
     return by_group(problem, point, rows) if blocks.has_groups else rows
 
 
-@kernel
-def _slope(l1: float, level: float, gamma: float, flat: float, coef: float) -> float:
-    """The threshold of one coefficient."""
-    return l1 + min(max((gamma * level - abs(coef)) / (gamma - flat), 0.0), level) if gamma < np.inf else l1
+@inlined
+def _threshold(table: Array, j: int, lam: float, gamma: float, flat: float, coef: float) -> float:
+    l1, level = table[L1, j] + lam * table[L1 + 1, j], table[FOLDED, j] + lam * table[FOLDED + 1, j]
+    return l1 + folded_slope(abs(coef), level, gamma, flat) if gamma < np.inf else l1
 
 
 @kernel
@@ -123,13 +121,11 @@ def _coordinate_residuals(
     for i in range(len(lams)):
         lam = lams[i]
         for j in range(coefs.shape[1]):
-            b, ridge, norm = coefs[i, j], table[2, j] + lam * table[3, j], table[8, j]
-            threshold = _slope(
-                table[0, j] + lam * table[1, j], table[4, j] + lam * table[5, j], gamma, flat, b
-            )
+            b, ridge, norm = coefs[i, j], table[RIDGE, j] + lam * table[RIDGE + 1, j], table[NORM, j]
+            threshold = _threshold(table, j, lam, gamma, flat, b)
             g, d = gradients[i, j] + ridge * b, stiffness * norm * norm + ridge
             r = min(max(d * b, g - threshold), g + threshold)  # d (b - S(b - g / d, threshold / d))
-            r = min(max(r, d * (b - table[7, j])), d * (b - table[6, j]))
+            r = min(max(r, d * (b - table[UPPER, j])), d * (b - table[LOWER, j]))
             out[i, j] = r / (norm * unit) + 0.0 * g  # 0 * g carries a NaN past min and max
 
 
@@ -154,29 +150,27 @@ def _group_residuals(
         for group in range(len(fixed)):
             d = 0.0
             for m in range(starts[group], starts[group + 1]):
-                d = max(d, stiffness * table[8, members[m]] ** 2)
+                d = max(d, stiffness * table[NORM, members[m]] ** 2)
             length = 0.0
             for m in range(starts[group], starts[group + 1]):
                 j = members[m]
                 b = coefs[i, j]
-                threshold = _slope(
-                    table[0, j] + lam * table[1, j], table[4, j] + lam * table[5, j], gamma, flat, b
-                )
-                g = gradients[i, j] + (table[2, j] + lam * table[3, j]) * b
+                threshold = _threshold(table, j, lam, gamma, flat, b)
+                g = gradients[i, j] + (table[RIDGE, j] + lam * table[RIDGE + 1, j]) * b
                 out[i, j] = min(max(d * b, g - threshold), g + threshold) + 0.0 * g
                 length += (d * b - out[i, j]) ** 2  # d b - r = S(d b - g, threshold)
             weight = fixed[group] + lam * rate[group]
             shrink = 1.0 if length <= weight * weight else weight / np.sqrt(length)
             for m in range(starts[group], starts[group + 1]):
                 j = members[m]
-                out[i, j] = (out[i, j] + shrink * (d * coefs[i, j] - out[i, j])) / (table[8, j] * unit)
+                out[i, j] = (out[i, j] + shrink * (d * coefs[i, j] - out[i, j])) / (table[NORM, j] * unit)
 
 
 @kernel
 def _largest_sizes(values: Array, out: Array) -> None:
     for i in range(len(out)):
-        worst = 0.0
+        bits = signed(0)  # ordered like the sizes, with NaN above infinity; and their maximum vectorises
         for j in range(values.shape[1]):
-            if not abs(values[i, j]) <= worst:
-                worst = np.inf if np.isnan(values[i, j]) else abs(values[i, j])
-        out[i] = worst
+            bits = max(bits, np.float64(abs(values[i, j])).view(np.int64))
+        worst = np.int64(bits).view(np.float64)
+        out[i] = np.inf if np.isnan(worst) else worst

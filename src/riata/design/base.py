@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from riata.arrays import Array, Sparse
-from riata.design.loops import mark_reaching
+from riata.design.loops import columns_reaching
 
 
 class Design(ABC):
@@ -63,17 +63,25 @@ class Design(ABC):
         """
         return reaching(self.rmatmul(basis), mixing, floors)
 
+    def in_memory(self) -> tuple[Array, Array] | None:
+        """If it is some rows of a contiguous array in memory: that array, and those rows."""
+        return None
+
     def shifted(self, shift: Array) -> tuple["Design", Array]:
         """X with `shift` subtracted from those columns where storage allows, and what was subtracted."""
         return self, np.zeros_like(shift)
 
 
 def reaching(products: Array, mixing: Array | None, floors: Array) -> tuple[Array, Array]:
-    """The index and values of the columns of mixing @ products that are not wholly below their floors."""
-    if mixing is not None:  # the triangle inequality spares most columns their mixing
-        near = (~(np.abs(mixing).max(axis=0) @ np.abs(products) < floors)).nonzero()[0]
-        index, mixed = reaching(mixing @ products.take(near, axis=1), None, floors[near])
-        return near[index], mixed
-    found = np.zeros(len(floors), bool)
-    mark_reaching(np.ascontiguousarray(products), floors, found)
-    return (index := found.nonzero()[0]), products.take(index, axis=1)
+    """The index and values of the columns of mixing @ products that are not wholly below their floors.
+
+    A vector for `mixing` stands for a diagonal matrix.
+    """
+    mixing, products = np.ones(len(products)) if mixing is None else mixing, np.ascontiguousarray(products)
+    if mixing.ndim == 1:
+        index = columns_reaching(products, mixing, floors, False)
+        return index, products.take(index, axis=1) * mixing[:, None]
+    # The triangle inequality spares most columns their mixing.
+    near = columns_reaching(products, np.abs(mixing).max(axis=0), floors, True)
+    index, mixed = reaching(mixing @ products.take(near, axis=1), None, floors[near])
+    return near[index], mixed

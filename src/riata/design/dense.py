@@ -8,6 +8,7 @@ import numpy as np
 from riata.arrays import Array, Sparse, frozen
 from riata.design import loops
 from riata.design.base import Design
+from riata.design.products import dot_products, product
 from riata.design.threads import in_pieces, own_threads, summed
 
 SMALL = 250_000  # entries: a matrix up to this size is copied rather than viewed
@@ -31,26 +32,13 @@ class Dense(Design):
                 return coefs[:, used].toarray() @ self.columns(used).T
             coefs = coefs.toarray()
         if self.rows is None:
-            return loops.shared_product(coefs, self.values.T)
+            return dot_products(coefs, self.values)
         step = max(1, CHUNK // self.shape[1])
         pieces = [coefs @ self.values[self.rows[i : i + step]].T for i in range(0, len(self.rows), step)]
         return np.concatenate(pieces, axis=-1)
 
     def rmatmul(self, residuals: Array) -> Array:
-        residuals, (n, p) = self._on_all_rows(residuals), self.values.shape
-        if residuals.ndim != 2 or n * p <= SMALL:
-            return loops.shared_product(residuals, self.values)
-        if not 1 < len(residuals) <= 2 * loops.BUNDLE:
-            return loops.bundled_product(residuals, self.values)
-        # For so few vectors, BLAS spends longer rearranging X than multiplying by it.
-        padded = np.zeros((len(residuals) + -len(residuals) % loops.BUNDLE, n + -n % 4))
-        padded[: len(residuals), :n] = residuals
-        x, work = self.values, len(padded) * n * p
-        if x.flags.c_contiguous:
-            pieces = in_pieces(lambda rows: loops.combine_rows(x, padded, rows.start, rows.stop), n, work)
-            return reduce(iadd, pieces)[: len(residuals)]
-        pieces = in_pieces(lambda columns: loops.dot_rows(x.T[columns], padded), p, work)
-        return np.hstack(pieces)[: len(residuals)]
+        return product(self._on_all_rows(residuals), self.values)
 
     def columns(self, index: Array) -> Array:
         self.copy_columns(index, chosen := np.empty((len(index), self.shape[0])))
@@ -73,14 +61,14 @@ class Dense(Design):
         every = np.array_equal(index, np.arange(self.shape[1]))
         even = bool((weights == weights[0]).all())
 
-        def product(part: slice) -> Array:
+        def of_rows(part: slice) -> Array:
             rows = part if self.rows is None else self.rows[part]
             block = self.values[rows] - centre if every else self._part(rows).columns(index) - centre
             if not even:
                 block *= np.sqrt(weights[part])[:, None]
             return block.T @ block
 
-        total = summed(product, n, step, len(index) ** 2)
+        total = summed(of_rows, n, step, len(index) ** 2)
         return total * weights[0] if even else total
 
     def _part(self, rows: Array | slice) -> "Dense":
@@ -90,7 +78,7 @@ class Dense(Design):
         # Measured from the heaviest row, sums of squares do not cancel and a constant gives exact zeros.
         weights = frozen(self._on_all_rows(weights))
         origin = frozen(self.values[np.argmax(weights)].copy())
-        x, work = self.values, 2 * loops.BUNDLE * self.values.size
+        x, work = self.values, 8 * self.values.size
 
         def of_rows(rows: slice) -> Array:
             sums = np.zeros((2, len(origin)))
@@ -117,6 +105,13 @@ class Dense(Design):
 
     def matrix(self) -> Array:
         return self.values if self.rows is None else self.values[self.rows]
+
+    def in_memory(self) -> tuple[Array, Array] | None:
+        return (
+            None
+            if self.streamed
+            else (self.values, np.arange(len(self.values)) if self.rows is None else self.rows)
+        )
 
     def shifted(self, shift: Array) -> tuple[Design, Array]:
         return super().shifted(shift) if self.streamed else (Dense(self.matrix() - shift), shift)

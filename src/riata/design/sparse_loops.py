@@ -4,7 +4,7 @@ import numpy as np
 
 from riata.arrays import Array, Sparse, frozen
 from riata.compiled import kernel
-from riata.design.loops import BUNDLE
+from riata.compiled.products import BUNDLE
 
 
 def line_products(matrix: Sparse, vectors: Array, lines: Array | None = None) -> Array:

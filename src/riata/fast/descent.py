@@ -9,6 +9,7 @@ import numpy as np
 
 from riata.arrays import Array
 from riata.compiled import vector_kernel
+from riata.compiled.penalty_table import folded_slope
 from riata.fast.stores import DenseStore, SparseStore
 from riata.fast.subproblem import Subproblem
 from riata.losses.curvature import Softmax
@@ -105,9 +106,7 @@ def _descend(
                 for t in range(first, last):
                     slope += data[t] * u[k, rows[t]]
 
-            threshold, level = records[j, L1], records[j, FOLDED]
-            if level > 0:
-                threshold += min(max((gamma * level - abs(b[j])) / (gamma - flat), 0.0), level)
+            threshold = records[j, L1] + folded_slope(abs(b[j]), records[j, FOLDED], gamma, flat)
             if b[j] == 0 and abs(slope) <= threshold:
                 continue
             if records[j, CURVATURE] < 0:

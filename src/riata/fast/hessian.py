@@ -3,12 +3,12 @@
 import numpy as np
 
 from riata.arrays import Array
-from riata.design.loops import bundled_product
-from riata.fast.stores import CHUNK, DenseStore, room
+from riata.design.products import product
+from riata.design.rounded_gram import rounded_gram
+from riata.fast.class_pairs import across_classes
+from riata.fast.stores import CHUNK, DenseStore, Store, room
 from riata.fast.working_set import WorkingSet
 from riata.losses.curvature import Curvature, Diagonal, Softmax
-
-NEGLIGIBLE = 0.02  # of the mean curvature of a row
 
 
 class Hessian:
@@ -41,8 +41,7 @@ class Hessian:
                 known, capacity = self._buffer[:old, :old], self._capacity()
                 self._buffer = np.empty((capacity, capacity), known.dtype)
                 self._buffer[:old, :old] = known
-            rows = self._rows(old)
-            self._buffer[old:size, :size], self._buffer[:old, old:size] = rows, rows[:, :old].T
+            self._fill(old)
             self._filled = size
         return self._buffer
 
@@ -58,57 +57,61 @@ class Hessian:
         """H v for each row v."""
         if not self._filled:
             return self._through_columns(directions)
-        return bundled_product(directions, self.matrix)
+        return product(directions, self.buffer, width=self.work.size)
 
     def _through_columns(self, directions: Array) -> Array:
         return self.work.backward(self.curvature.apply(self.work.forward(directions)))
 
-    def _rows(self, first: int) -> Array:
-        """The rows of H from `first` on."""
-        work, curvature = self.work, self.curvature
+    def _fill(self, first: int) -> None:
+        """Write the rows and columns of H from `first` on."""
+        work, curvature, store, out = self.work, self.curvature, self.work.store, self._buffer
+        if isinstance(curvature, Diagonal) and work.single:
+            return _write_gram(store, np.arange(work.size), curvature.diagonal, first, self.rough, out)
         if isinstance(curvature, Diagonal):
-            if curvature.diagonal.ndim == 1:
-                return work.store.gram(curvature.diagonal, first, self.rough)
-            return self._within_outputs(np.zeros((work.size - first, work.size)), curvature.diagonal)
-        if isinstance(curvature, Softmax) and isinstance(work.store, DenseStore):
+            out[first : work.size, : work.size] = out[: work.size, first : work.size] = 0
+            return self._within_outputs(curvature.diagonal, first)
+        if isinstance(curvature, Softmax) and isinstance(store, DenseStore):
+            across_classes(work, store.values(self.rough), curvature, out)
             # Formed apart, the blocks within a class do not cancel where a probability is near 1.
-            across = _across_classes(work, work.store.values(self.rough), curvature, first)
-            return self._within_outputs(across, curvature.diagonal * (1 - curvature.probabilities))
-        if work.rows is not None and curvature.diagonal.ndim == 1:
-            return work.backward(curvature.apply(work.rows[first:]), self.rough)
-        step = max(1, 4 * CHUNK // curvature.diagonal.size)
-        units = (np.eye(min(step, work.size - i), work.size, i) for i in range(first, work.size, step))
-        return np.concatenate([self._through_columns(unit) for unit in units])
+            return self._within_outputs(curvature.diagonal * (1 - curvature.probabilities), 0)
+        if work.rows is not None and work.single:
+            rows = work.backward(curvature.apply(work.rows[first:]), self.rough)
+        else:
+            step = max(1, 4 * CHUNK // curvature.diagonal.size)
+            units = (np.eye(min(step, work.size - i), work.size, i) for i in range(first, work.size, step))
+            rows = np.concatenate([self._through_columns(unit) for unit in units])
+        return _write_rows(rows, out)
 
-    def _within_outputs(self, rows: Array, weights: Array) -> Array:
-        """Fill in the entries of the last `rows` of H that join two coordinates of the same output."""
-        work, first, gram = self.work, self.work.size - len(rows), None
+    def _within_outputs(self, weights: Array, first: int) -> None:
+        """Write the entries from row `first` on that join two coordinates of the same output."""
+        work, gram = self.work, None
         alike = bool((weights == weights[:, :1]).all())
-        for k in range(weights.shape[1]):
-            every = np.flatnonzero(work.output == k)
-            new, columns = every >= first, work.column[every]
+        for k, every in enumerate(work.of_output):
+            old, columns = int(every.searchsorted(first)), work.column[every]
             if isinstance(work.store, DenseStore) and not alike:
-                block = work.store.values(self.rough)[columns]
-                block *= np.sqrt(weights[:, k]).astype(block.dtype)
-                own = (block[new] if first else block) @ block.T
+                own = np.empty((len(every), len(every)), self._buffer.dtype)
+                _write_gram(work.store, columns, weights[:, k], old, self.rough, own)
             else:
                 gram = gram if alike and gram is not None else work.store.gram(weights[:, k], 0, self.rough)
-                own = gram[np.ix_(columns[new], columns)]
-            rows[np.ix_(every[new] - first, every)] = own
-        return rows
+                own = gram[np.ix_(columns, columns)]
+            self._buffer[np.ix_(every[old:], every)] = own[old:]
+            self._buffer[np.ix_(every[:old], every[old:])] = own[:old, old:]
 
 
-def _across_classes(work: WorkingSet, columns: Array, curvature: Softmax, first: int) -> Array:
-    """The rows from `first` on of -V'V, where V[i, (j, k)] = sqrt(w_i) p_ik z_ij.
+def _write_gram(store: Store, columns: Array, weights: Array, first: int, rough: bool, out: Array) -> None:
+    """The weighted Gram matrix of those columns. Only a dense store can give fewer than all."""
+    if rough and isinstance(store, DenseStore):
+        rounded_gram(store.values(rough), columns, weights, first, out)
+    elif np.array_equal(columns, np.arange(len(store))):
+        _write_rows(store.gram(weights, first, rough), out)
+    else:
+        assert store.rows is not None
+        block = store.rows[columns] * np.sqrt(weights)
+        _write_rows((block[first:] if first else block) @ block.T, out)
 
-    In float32, rows whose class is all but certain are left out, which only adds a little to H.
-    """
-    doubt = curvature.weights * (1 - (curvature.probabilities**2).sum(axis=1))
-    kept = np.flatnonzero(doubt >= NEGLIGIBLE * doubt.mean() * (columns.dtype == np.float32))
-    scales = (curvature.probabilities.T * np.sqrt(curvature.weights)).astype(columns.dtype)
-    total = np.zeros((work.size - first, work.size), columns.dtype)
-    for rows in np.array_split(kept, 1 + len(kept) // max(512, 4 * CHUNK // work.size)):
-        block = columns.take(rows, axis=1)[work.column]
-        block *= scales.take(rows, axis=1)[work.output]
-        total -= block[first:] @ block.T
-    return total
+
+def _write_rows(rows: Array, out: Array) -> None:
+    """Put the last rows of a symmetric matrix, and their mirror image, in the leading corner of `out`."""
+    size = rows.shape[1]
+    first = size - len(rows)
+    out[first:size, :size], out[:first, first:size] = rows, rows[:, :first].T

@@ -47,8 +47,7 @@ class WorkingSetSolver(Solver):
 
 
 def _suits_threads(problem: Problem) -> bool:
-    """With several outputs, products are wide enough for BLAS to share out well."""
-    return problem.design.threaded and problem.width == 1
+    return problem.design.threaded
 
 
 def _null_is_known(problem: Problem) -> bool:

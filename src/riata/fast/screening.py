@@ -10,6 +10,9 @@ from functools import cached_property
 import numpy as np
 
 from riata.arrays import Array
+from riata.design.base import reaching
+from riata.design.rounded import Rounded
+from riata.design.scaled import Scaled
 from riata.fast.coordinates import Coordinates, Selection
 from riata.fast.sketch import Sketch, sketch
 from riata.fast.trail import forecast
@@ -20,6 +23,8 @@ MARGIN, FOLDED_MARGIN = 1.05, 1.25  # on a forecast gradient
 FEWEST, FEWEST_FOR_FEW_ROWS = 60, 20  # a batch may always bring in this many coefficients
 LOOSEST = 0.12  # the radius of a sketch, as a share of a low threshold
 LEAST_SKETCHED = 400_000  # entries of X
+ROUNDED_GAIN = 8  # how much quicker a pass is over a rounded copy of X
+LEAST_ROUNDED, FEWEST_ROUNDED = 50_000, 24  # the entries of X, and the lams, that repay making one
 FEWEST_LAMS = 8  # a batch is not shortened below this
 
 
@@ -70,7 +75,7 @@ class Suspects:
 
 class Screen:
     def __init__(self, coordinates: Coordinates) -> None:
-        self.coordinates, self.problem = coordinates, coordinates.problem
+        self.coordinates, self.problem, self.lams_ahead = coordinates, coordinates.problem, 0
         size, width = self.problem.size, self.problem.width
         self.fewest = min(max(self.problem.design.shape[0] // 3, FEWEST_FOR_FEW_ROWS), FEWEST)
         self.exact_rows = (
@@ -120,21 +125,29 @@ class Screen:
 
         The rows of the forecast come last.
         """
-        design, width = self.problem.design, self.problem.width
+        design, width, norms = self.problem.design, self.problem.width, self.problem.norms
         floors = self.fixed + lam * self.rate
         if width == 1:
             floors[work.index] = np.inf
-        if (rough := self._sketch(rows[:-width], lam)) is None:
-            return design.large_products(rows, None, floors)
-        floors -= rough.radius * self.problem.norms
-        columns, products = design.large_products(rough.basis, rough.mixing(rows), floors)
-        excess = np.abs(products[:-width]) - floors[columns]
-        failing = (excess > 2 * rough.radius * self.problem.norms[columns] + 0.01 * floors[columns]).any(
-            axis=1
+        rough = self._sketch(rows[:-width], lam)
+        basis, mixing, radius = (
+            (rows, None, 0.0) if rough is None else (rough.basis, rough.mixing(rows), rough.radius)
         )
+        if self.rounded:
+            integers, mixing, radii = self.rounded.products(basis, mixing)
+            radius += radii[:-1].max()
+            columns, products = reaching(integers, mixing, floors / norms - radius)
+            products *= norms[columns]
+        else:
+            columns, products = design.large_products(basis, mixing, floors - radius * norms)
+        if not radius:
+            return columns, products
+        floors, margins = floors[columns], radius * norms[columns]
+        excess = np.abs(products[:-width]) - floors
+        failing = (excess > margins + 0.01 * floors).any(axis=1)
         if failing.any() and not self.problem.blocks.bounded.any():
             self.exact_rows = int(failing.argmax())
-        doubtful = np.flatnonzero(~(excess[: self.exact_rows] < 0).all(axis=0))
+        doubtful = np.flatnonzero(~(excess[: self.exact_rows] < -margins).all(axis=0))
         if len(doubtful) > design.shape[1] // 10:
             return columns, design.rmatmul(rows).take(columns, axis=1)
         if len(doubtful) and design.sparse:
@@ -146,9 +159,19 @@ class Screen:
 
     def _sketch(self, rows: Array, lam: float) -> Sketch | None:
         design = self.problem.design
-        if design.streamed or self.problem.width > 1 or design.shape[0] * design.shape[1] < LEAST_SKETCHED:
+        least = LEAST_SKETCHED * (ROUNDED_GAIN if self.rounded else 1)
+        if design.streamed or self.problem.width > 1 or design.shape[0] * design.shape[1] < least:
             return None
         return sketch(rows, self.problem.loss.row_weights, LOOSEST * lam * self._low_rate)
+
+    @cached_property
+    def rounded(self) -> Rounded | None:
+        problem, design = self.problem, self.problem.design
+        repays = self.lams_ahead >= FEWEST_ROUNDED and design.shape[0] * design.shape[1] >= LEAST_ROUNDED
+        if not (repays and problem.width == 1 and Rounded.suits(design)):
+            return None
+        assert isinstance(design, Scaled)
+        return Rounded(design, problem.loss.row_weights, problem.norms)
 
     @cached_property
     def _low_rate(self) -> float:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from riata.arrays import Array
-from riata.design.loops import BUNDLE
+from riata.compiled.products import BUNDLE
 
 
 class Sketch(NamedTuple):

@@ -10,7 +10,7 @@ from riata.arrays import Array, frozen
 from riata.certificate.separable import penalty_table, residuals
 from riata.compiled import vector_kernel
 from riata.design.scaled import Scaled
-from riata.fast.active_set import DAMPING, Factor
+from riata.fast.factor import DAMPING, Factor
 from riata.fast.schedule import entry_lam, schedule
 from riata.fast.subproblem import EXACT
 from riata.fast.trail import compressed
@@ -65,10 +65,9 @@ def small_path(problem: Problem, lams: Array, settings: Settings) -> Solutions |
 
     room = min(p, MOST_HELD, 2 * n + 100 if table[3].max() == 0 else p)
     index, columns, held_table = np.empty(room, np.intp), np.empty((room, n)), np.empty((9, room))
-    gram, factor = np.empty((room, room)), Factor()
+    gram, factor = np.empty((room, room)), Factor(np.arange(room))
     path, errors = np.zeros((len(visited), room)), np.empty((len(visited), n))
     rough_errors, products = np.zeros((BATCH, n), np.float32), np.empty((BATCH, p), np.float32)
-    factor.make_room(gram)
     penalty, coefs, slopes, done = (frozen(held_table), np.inf, 0.0), np.zeros((1, 0)), np.zeros((1, 0)), 0
     while done < len(visited):
         batch = slice(done, done + len(coefs))

@@ -10,11 +10,12 @@ import scipy.sparse as sp
 
 from riata.arrays import Array
 from riata.design.base import Design
-from riata.design.loops import bundled_product, shared_product
+from riata.design.products import blas_product, dot_products, product
 from riata.design.sparse_loops import line_products, weighted_gram
 from riata.design.threads import summed
 
 MOST_COPIED = 30_000_000  # entries of a dense X
+LEAST_SKIPPED = 50_000  # entries that repay looking for columns whose coefficients are all zero
 CHUNK = 1_000_000  # entries weighted at a time for a Gram matrix
 
 
@@ -73,10 +74,14 @@ class DenseStore(Store):
         return self._single[: self._cast]
 
     def forward(self, coefs: Array, rough: bool) -> Array:
-        return bundled_product(coefs, self.values(rough))
+        values = self.values(rough)
+        if len(coefs) > 1 and values.size > LEAST_SKIPPED:
+            used = np.flatnonzero(coefs.any(axis=0))
+            return product(coefs.take(used, axis=1), values, used)
+        return product(coefs, values)
 
     def backward(self, residuals: Array, rough: bool) -> Array:
-        return bundled_product(residuals, self.values(rough).T)
+        return dot_products(residuals, self.values(rough))
 
     def gram(self, weights: Array, first: int, rough: bool) -> Array:
         rows = self.values(rough)
@@ -89,7 +94,7 @@ class DenseStore(Store):
         if (weights == weights[0]).all():  # no weighted copy is needed
             return summed(unweighted, n, n, len(new) * size) * rows.dtype.type(weights[0])
         if 2 * first > size:
-            return shared_product(new * weights.astype(rows.dtype), rows.T)
+            return blas_product(new * weights.astype(rows.dtype), rows.T)
         root = np.sqrt(weights).astype(rows.dtype)
 
         def weighted(part: slice) -> Array:
@@ -123,21 +128,21 @@ class SparseStore(Store):
 
     def gram(self, weights: Array, first: int, rough: bool) -> Array:
         sums, shift = self.values.T @ weights - self.shift * weights.sum() / 2, self.shift
-        product = weighted_gram(self.by_row, weights, first)
-        product -= np.column_stack([sums, shift])[first:] @ np.array([shift, sums])
-        return product
+        total = weighted_gram(self.by_row, weights, first)
+        total -= np.column_stack([sums, shift])[first:] @ np.array([shift, sums])
+        return total
 
 
 class InPlaceStore(Store):
     def forward(self, coefs: Array, rough: bool) -> Array:
         spread = np.zeros((len(coefs), self.design.shape[1]))
         spread[:, self.index] = coefs[:, self.ones :]
-        product = self.design.matmul(spread)
-        return product + coefs[:, :1] if self.ones else product
+        eta = self.design.matmul(spread)
+        return eta + coefs[:, :1] if self.ones else eta
 
     def backward(self, residuals: Array, rough: bool) -> Array:
-        product = self.design.rmatmul(residuals)[:, self.index]
-        return np.column_stack([residuals.sum(axis=1), product]) if self.ones else product
+        products = self.design.rmatmul(residuals)[:, self.index]
+        return np.column_stack([residuals.sum(axis=1), products]) if self.ones else products
 
     def gram(self, weights: Array, first: int, rough: bool) -> Array:
         total, ones = np.empty((len(self), len(self))), self.ones

@@ -48,6 +48,7 @@ class _Walk:
         self.work = work = WorkingSet(coordinates, coordinates.in_group_order(held))
         self.newton = (FewRows if has_few_rows(problem) else Newton)(work, settings.max_iter)
         self.screen = (GroupScreen if problem.blocks.has_groups else Screen)(coordinates)
+        self.screen.lams_ahead = len(self.lams)
         coefs = np.concatenate([start.coef, start.intercept.ravel()])[None, work.selection.index]
         self.trail = Trail(np.array([start.lam]), coefs, gradient[None, work.selection.index])
         self.suspects: Suspects | None = None

@@ -3,11 +3,12 @@
 import numpy as np
 
 from riata.arrays import Array
+from riata.design.products import backward_each, forward_each
 from riata.fast.coordinates import Coordinates, Selection
-from riata.fast.stores import MOST_COPIED, DenseStore, InPlaceStore, SparseStore, Store
+from riata.fast.stores import LEAST_SKIPPED, MOST_COPIED, DenseStore, InPlaceStore, SparseStore, Store
 
 MOST_DENSIFIED = 1_000_000  # entries of a sparse X
-LEAST_ROUGH = 100_000  # entries: float32 saves nothing on fewer
+LEAST_ROUGH = 20_000  # entries: float32 saves nothing on fewer
 
 
 class WorkingSet:
@@ -47,6 +48,7 @@ class WorkingSet:
             place[self.store.index] = np.arange(self.store.ones, len(self.store))
             self.column = np.concatenate([self.column, place[index // width]])
             self.output = np.concatenate([self.output, index % width])
+            self.of_output = [np.flatnonzero(self.output == k) for k in range(width)]
 
     def _store_for(self, count: int) -> type[Store]:
         design = self.problem.design
@@ -74,20 +76,50 @@ class WorkingSet:
 
     def forward(self, coefs: Array, rough: bool = False) -> Array:
         """(L, m) coordinates to their (L, N) or (L, N, K) linear predictors, without the offset."""
+        return self._forward(coefs, rough).astype(float, copy=False)
+
+    def _forward(self, coefs: Array, rough: bool) -> Array:
         if self.single:
-            return self.store.forward(coefs, rough).astype(float, copy=False)
-        spread = np.zeros((len(coefs), self.problem.width, len(self.store)))
-        spread[:, self.output, self.column] = coefs
-        product = self.store.forward(spread.reshape(-1, len(self.store)), rough).astype(float, copy=False)
-        return product.reshape(*spread.shape[:2], -1).swapaxes(1, 2)
+            return self.store.forward(coefs, rough)
+        store, count, width = self.store, len(coefs), self.problem.width
+        if self._by_output(count):
+            assert isinstance(store, DenseStore)
+            used = np.count_nonzero(coefs, axis=0) > 0
+            own = [each[used[each]] for each in self.of_output]
+            eta = forward_each(
+                [coefs[:, each] for each in own], store.values(rough), [self.column[each] for each in own]
+            )
+        else:
+            spread = np.zeros((width, count, len(store)))
+            spread[self.output, :, self.column] = coefs.T
+            eta = store.forward(spread.reshape(-1, len(store)), rough).reshape(width, count, -1)
+        return eta.transpose(1, 2, 0)
 
     def backward(self, residuals: Array, rough: bool = False) -> Array:
         """The transpose of `forward`."""
         if self.single:
             return np.ascontiguousarray(self.store.backward(residuals, rough), dtype=float)
-        product = self.store.backward(residuals.swapaxes(1, 2).reshape(-1, residuals.shape[1]), rough)
-        place = self.output * len(self.store) + self.column
-        return product.reshape(len(residuals), -1).take(place, axis=1).astype(float, copy=False)
+        store, by_output, out = (
+            self.store,
+            residuals.transpose(2, 0, 1),
+            np.empty((len(residuals), self.size)),
+        )
+        if self._by_output(len(residuals)):
+            assert isinstance(store, DenseStore)
+            parts = backward_each(
+                by_output, store.values(rough), [self.column[each] for each in self.of_output]
+            )
+            out[:, np.concatenate(self.of_output)] = parts
+        else:
+            products = store.backward(by_output.reshape(-1, residuals.shape[1]), rough)
+            out[:] = products.reshape(*by_output.shape[:2], -1)[self.output, :, self.column].T
+        return out
+
+    def _by_output(self, count: int) -> bool:
+        """Whether products are quicker with each output on its own columns."""
+        if self.rows is None or self.rows.size < LEAST_SKIPPED:
+            return False
+        return self.size * max(count, 3) < 1.1 * count * len(self.store) * self.problem.width
 
     def centre_free_rows(self, lams: Array, coefs: Array) -> None:
         """Give mean zero to each row of K coefficients that no penalty touches at its lam.
@@ -111,4 +143,6 @@ class WorkingSet:
 
     def gradient(self, coefs: Array, rough: bool = False) -> Array:
         """The gradient of the loss at each of a batch of points."""
-        return self.backward(self.problem.loss.gradient(self.eta(coefs, rough)), rough)
+        loss = self.problem.loss
+        eta = self._forward(coefs, rough) if loss.takes_float32 else self.forward(coefs, rough)
+        return self.backward(loss.gradient(eta if loss.offset is None else eta + loss.offset), rough)

@@ -37,6 +37,7 @@ class Loss:
     smooth = True  # has `gradient` and `curvature`
     convex = True
     quadratic = False  # the curvature does not depend on eta
+    takes_float32 = False  # `gradient` may be given a float32 eta, where rough answers will do
     has_intercept = True  # False if adding a constant to eta changes nothing (Cox)
     symmetric = False  # True if adding a constant to a row of eta changes nothing (multinomial)
     classes: Array | None = None  # the labels, if y is categorical

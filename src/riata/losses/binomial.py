@@ -43,7 +43,7 @@ class Binomial(Loss):
             self.y, self.weights = frozen(self.y / np.maximum(trials, 1)), frozen(self.weights * trials)
             if not self.weights.any():
                 raise ValueError("trials is zero in every row of positive weight")
-        self.convex = link != "cauchit"
+        self.convex, self.takes_float32 = link != "cauchit", link == "logit"
         if link == "logit":
             self.formula = "mean [log(1 + exp(eta)) - y eta]"
             self.latex = r"\operatorname{mean}_i\, [\log(1 + e^{\eta_i}) - y_i \eta_i]"

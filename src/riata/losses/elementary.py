@@ -2,22 +2,26 @@
 
 NumPy computes a float64 exp one entry at a time unless the processor has AVX-512. These are several times
 faster, and accurate to a few units in the last place of their argument. They overflow without a warning.
+All but `softplus` and `logistic_density` work in float32 if they are given it.
 """
 
 import math
+from typing import Any
 
 import numpy as np
+from numba.extending import overload
 
-from riata.arrays import Array
-from riata.compiled import vector_kernel
+from riata.arrays import Array, unsigned
+from riata.compiled import REORDER, vector_kernel
+from riata.design.threads import in_pieces
 
 LOG2 = math.log(2)
-EXP_SERIES = np.array([1 / math.factorial(k) for k in range(14)])
 ATANH_SERIES = 2 / np.arange(1, 32, 2)
+CHUNK = 512  # rows whose classes stay in the nearest cache
 
 
 def exp(values: Array) -> Array:
-    return exp_in_place(np.array(values, dtype=float, order="C"))
+    return exp_in_place(_copied(values))
 
 
 def exp_in_place(values: Array) -> Array:
@@ -35,9 +39,13 @@ def softplus(eta: Array, above: Array, below: Array) -> Array:
 
 def softplus_slope(eta: Array, above: Array, below: Array) -> Array:
     """The derivative of `softplus`. Nothing cancels where one of the two weights is zero."""
-    result = np.array(eta, dtype=float, order="C")
-    _softplus_slope_each(result.reshape(-1, len(above)), above, below)
-    return result
+    source = np.require(eta, _real(eta), ["C", "W"]).reshape(-1, len(above))
+    out, work = np.empty_like(source), 24 * source.size
+    above, below = above.astype(out.dtype, copy=False), below.astype(out.dtype, copy=False)
+    in_pieces(
+        lambda part: _softplus_slope_each(source, above, below, part.start, part.stop, out), len(above), work
+    )
+    return out.reshape(eta.shape)
 
 
 def logistic_density(eta: Array) -> Array:
@@ -46,17 +54,53 @@ def logistic_density(eta: Array) -> Array:
     return odds / np.square(1 + odds)
 
 
-@vector_kernel
+def softmax_slope(eta: Array, weights: Array, masses: Array) -> Array:
+    """weights softmax(eta) - masses', for eta of shape (..., N, K). Its memory has the classes slowest."""
+    source = np.moveaxis(eta, -1, 0)
+    source = np.require(source, _real(eta), ["C", "W"]).reshape(eta.shape[-1], -1, len(weights))
+    out, work = np.empty_like(source), 16 * source.size
+    weights, masses = weights.astype(out.dtype), masses.astype(out.dtype, copy=False)
+    in_pieces(
+        lambda part: _softmax_each(source, weights, masses, part.start, part.stop, out), len(weights), work
+    )
+    return np.moveaxis(out.reshape(eta.shape[-1], *eta.shape[:-1]), 0, -1)
+
+
+def _real(values: Array) -> type:
+    return np.float32 if getattr(values, "dtype", None) == np.float32 else float
+
+
+def _copied(values: Array) -> Array:
+    return np.array(values, dtype=_real(values), order="C")
+
+
 def _exp(x: float) -> float:
+    return math.exp(x)
+
+
+@overload(_exp, jit_options={"fastmath": REORDER, "forceinline": True})
+def _vector_exp(x: Any) -> Any:
     """2^k exp(r), with |r| <= log(2) / 2. At the two ends of the range of k, 2^k is 0 and infinity."""
-    x = -709.0 if x < -709.0 else x
-    x = 710.0 if x > 710.0 else x
-    k = np.rint(x * (1 / LOG2))
-    r, series = x - k * LOG2, 0.0
-    for power in range(14):
-        series = series * r + EXP_SERIES[13 - power]
-    # Adding 2^52 leaves k + 1023 in the lowest bits, from where it is shifted into the exponent.
-    return series * np.int64(np.float64(k + (2.0**52 + 1023)).view(np.int64) << 52).view(np.float64)
+    real: Any
+    integer: Any
+    real, integer, terms = (np.float32, np.int32, 8) if x.bitwidth == 32 else (np.float64, np.int64, 14)
+    bits, bias = np.finfo(real).nmant, np.finfo(real).maxexp - 1
+    low, high, log2, magic = (real(c) for c in (-bias * LOG2, (bias + 1) * LOG2, LOG2, 2.0**bits + bias))
+    coefficients, inverse = np.array([1 / math.factorial(k) for k in range(terms)], real), real(1 / LOG2)
+
+    def series(x: Any) -> Any:
+        x = low if x < low else x
+        x = high if x > high else x
+        k = np.rint(x * inverse)
+        r = x - k * log2
+        even = odd = real(0)  # two short chains are quicker than one long one
+        for power in range(terms // 2):
+            even = even * (r * r) + coefficients[terms - 2 - 2 * power]
+            odd = odd * (r * r) + coefficients[terms - 1 - 2 * power]
+        # Adding 2^bits leaves k + bias in the lowest bits, from where it is shifted into the exponent.
+        return (even + r * odd) * integer(real(k + magic).view(integer) << bits).view(real)
+
+    return series
 
 
 @vector_kernel
@@ -79,9 +123,32 @@ def _softplus_each(etas: Array, above: Array, below: Array) -> None:
 
 
 @vector_kernel
-def _softplus_slope_each(etas: Array, above: Array, below: Array) -> None:
+def _softplus_slope_each(etas: Array, above: Array, below: Array, start: int, stop: int, out: Array) -> None:
+    real = etas.dtype.type
     for row in range(len(etas)):
-        for i in range(len(above)):
+        for i in range(unsigned(start), unsigned(stop)):
             eta, up, down = etas[row, i], above[i], below[i]
             odds = _exp(-abs(eta))
-            etas[row, i] = (up - down * odds if eta > 0 else up * odds - down) / (1 + odds)
+            out[row, i] = (up - down * odds if eta > 0 else up * odds - down) / (real(1) + odds)
+
+
+@vector_kernel
+def _softmax_each(etas: Array, weights: Array, masses: Array, start: int, stop: int, out: Array) -> None:
+    top, total = np.empty(CHUNK, etas.dtype), np.empty(CHUNK, etas.dtype)
+    for left in range(start, stop, CHUNK):
+        first, count = unsigned(left), unsigned(min(CHUNK, stop - left))
+        for row in range(etas.shape[1]):
+            for i in range(count):
+                top[i], total[i] = etas[0, row, first + i], 0
+            for k in range(1, len(etas)):
+                for i in range(count):
+                    top[i] = max(top[i], etas[k, row, first + i])
+            for k in range(len(etas)):
+                for i in range(count):
+                    out[k, row, first + i] = odds = _exp(etas[k, row, first + i] - top[i])
+                    total[i] += odds
+            for i in range(count):
+                total[i] = weights[first + i] / total[i]
+            for k in range(len(etas)):
+                for i in range(count):
+                    out[k, row, first + i] = out[k, row, first + i] * total[i] - masses[k, first + i]

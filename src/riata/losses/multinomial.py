@@ -11,7 +11,7 @@ from riata import checks
 from riata.arrays import Array, Expression, Sparse, frozen
 from riata.losses.base import Loss, clipped
 from riata.losses.curvature import Softmax
-from riata.losses.elementary import exp_in_place
+from riata.losses.elementary import exp_in_place, softmax_slope
 from riata.losses.labels import read_labels, single_class
 
 MOST_ENTRIES = 500_000_000  # rows times classes: 4 GB for each array shaped like eta
@@ -28,7 +28,7 @@ class Multinomial(Loss):
     formula = "mean [logsumexp_k eta_k - eta_y]"
     latex = r"\operatorname{mean}_i\, [\log \sum_k e^{\eta_{ik}} - \eta_{i y_i}]"
     measures = ("deviance", "class", "misclassification", "mse", "mae")
-    symmetric = True
+    symmetric = takes_float32 = True
     runaway = "there is separation of the classes (perfect or quasi-complete)"
     classes: Array
 
@@ -68,9 +68,7 @@ class Multinomial(Loss):
         return self.mean(eta) - self.y
 
     def gradient(self, eta: Array) -> Array:
-        gradient = _softmax(eta, self.row_weights)
-        gradient -= self._masses
-        return gradient.swapaxes(-1, -2)
+        return softmax_slope(eta, self.row_weights, self._masses)
 
     def curvature(self, eta: Array) -> Softmax:
         return Softmax(self.mean(eta), self.row_weights)
@@ -105,7 +103,8 @@ class Multinomial(Loss):
         return self.y.argmax(axis=1)
 
     def mean(self, eta: Array) -> Array:
-        return _softmax(eta, 1.0).swapaxes(-1, -2)
+        rows, classes = eta.shape[-2:]
+        return softmax_slope(eta, np.ones(rows), np.zeros((classes, rows)))
 
     def classify(self, eta: Array) -> Array:
         return self.classes[eta.argmax(axis=-1)]
@@ -132,10 +131,3 @@ def _below_largest(eta: Array) -> Array:
     relative = np.array(eta.swapaxes(-1, -2), dtype=float, order="C")
     relative -= relative.max(axis=-2, keepdims=True)
     return relative
-
-
-def _softmax(eta: Array, weights: Array | float) -> Array:
-    """The probabilities times the rows' weights, as (K, N)."""
-    odds = exp_in_place(_below_largest(eta))
-    odds *= weights / odds.sum(axis=-2, keepdims=True)
-    return odds

@@ -13,6 +13,9 @@ import scipy.sparse as sp
 from riata.arrays import Array, Expression, Sparse
 from riata.compiled import kernel, vector_kernel
 from riata.losses.curvature import Curvature
+from riata.losses.elementary import exp_in_place
+
+WIDEST_PLAIN = 200.0  # the spread of eta within which all sums can be held relative to the largest term
 
 
 class NestedSums:
@@ -40,9 +43,27 @@ class NestedSums:
         return self.logs(eta, self.counted) @ self.counts[self.counted]
 
     def gradient(self, eta: Array) -> Array:
-        if eta.ndim > 1:
-            return np.array([self.gradient(each) for each in eta])
-        return _flow_back(self.starts, self.sources, self._sums(eta)[2], self.counts)[: self.n]
+        etas = eta.reshape(-1, self.n)
+        if not np.ptp(eta) < WIDEST_PLAIN:
+            flows = [_flow_back(self.starts, self.sources, self._sums(each)[2], self.counts) for each in etas]
+            return np.array(flows)[:, : self.n].reshape(eta.shape)
+        risks = exp_in_place(np.subtract(etas, eta.max(), order="C"))
+        return (risks * self.there_and_back(risks, self.multiples, True)).reshape(eta.shape)
+
+    def there_and_back(self, vectors: Array, weights: Array, invert: bool) -> Array:
+        """For each row: form the sums with those weights on the edges, and hand counts times each back down.
+
+        If `invert`, counts over each.
+        """
+        out = np.empty(vectors.shape)
+        step = max(4, 250_000 // len(self.counts))  # vectors at a time, to stay in the cache
+        for start in range(0, len(vectors), step):
+            part = vectors[start : start + step]
+            work = np.zeros((len(self.counts), len(part)))
+            work[: self.n] = part.T
+            _there_and_back(self.starts, self.sources, weights, self.counts, self.n, invert, work)
+            out[start : start + step] = work[: self.n].T
+        return out
 
     def curvature(self, eta: Array) -> "SumsCurvature":
         return SumsCurvature(self, self._sums(eta)[2])
@@ -75,16 +96,9 @@ class SumsCurvature(Curvature):
         self.diagonal = _flow_back(sums.starts, sums.sources, shares, sums.counts)[: sums.n]
 
     def apply(self, directions: Array) -> Array:
-        sums, flat = self.sums, directions.reshape(-1, self.sums.n)
-        result = self.diagonal * flat
-        step = max(4, 250_000 // len(sums.counts))  # directions at a time, to stay in the cache
-        for start in range(0, len(flat), step):
-            part = flat[start : start + step]
-            work = np.zeros((len(sums.counts), len(part)))
-            work[: sums.n] = part.T
-            _project(sums.starts, sums.sources, self.shares, sums.counts, sums.n, work)
-            result[start : start + step] -= work[: sums.n].T
-        return result.reshape(directions.shape)
+        flat = directions.reshape(-1, self.sums.n)
+        projected = self.sums.there_and_back(flat, self.shares, False)  # sum_v counts[v] p_v p_v'd
+        return (self.diagonal * flat - projected).reshape(directions.shape)
 
 
 @kernel
@@ -119,19 +133,22 @@ def _flow_back(starts: Array, sources: Array, shares: Array, counts: Array) -> A
 
 
 @vector_kernel
-def _project(starts: Array, sources: Array, shares: Array, counts: Array, n: int, work: Array) -> None:
-    """Replace each column d of work[:n] by sum_v counts[v] p_v p_v'd. The other rows start at zero."""
+def _there_and_back(
+    starts: Array, sources: Array, weights: Array, counts: Array, n: int, invert: bool, work: Array
+) -> None:
+    """Each column of work[:n] is a vector, and the other rows start at zero."""
     nodes, width = work.shape
     for node in range(n, nodes):
         for edge in range(starts[node], starts[node + 1]):
-            source, share = sources[edge], shares[edge]
+            source, weight = sources[edge], weights[edge]
             for j in range(width):
-                work[node, j] += share * work[source, j]
+                work[node, j] += weight * work[source, j]
     for node in range(nodes):
+        count = counts[node]
         for j in range(width):
-            work[node, j] *= counts[node]
+            work[node, j] = count / work[node, j] if invert and count else count * work[node, j]
     for node in range(nodes - 1, n - 1, -1):
         for edge in range(starts[node], starts[node + 1]):
-            source, share = sources[edge], shares[edge]
+            source, weight = sources[edge], weights[edge]
             for j in range(width):
-                work[source, j] += share * work[node, j]
+                work[source, j] += weight * work[node, j]

@@ -41,6 +41,7 @@ class Counts(Loss):
 class Poisson(Counts):
     """mean [exp(eta) - y eta], for y >= 0. An exposure T enters as `offset=np.log(T)`."""
 
+    takes_float32 = True
     formula = "mean [exp(eta) - y eta]"
     latex = r"\operatorname{mean}_i\, [e^{\eta_i} - y_i \eta_i]"
 

@@ -1,10 +1,13 @@
 """The one way in which riata compiles a loop.
 
-Numba's cache misses a change to a callee in another file, so a kernel calls only kernels of its own file.
+Numba's cache misses a change to a callee in another file. So a kernel calls only kernels of its own file, and
+those that it imports by name from this package, whose source becomes part of the name it is cached under.
 """
 
+import zlib
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
@@ -33,9 +36,22 @@ def strict_leaf_kernel(function: Function) -> Function:
     return _compile(function, fastmath=False, _nrt=False)
 
 
+def inlined(function: Function) -> Function:
+    """A leaf kernel that is only ever part of others, and too short to repay the cost of a call."""
+    return _compile(function, fastmath=REORDER, _nrt=False, forceinline=True, no_cpython_wrapper=True)
+
+
 def _compile(function: Function, **options: Any) -> Function:
-    jit = partial(numba.njit, function, nogil=True, error_model="numpy", **options)
+    homes = (str(getattr(value, "__module__", "")) for value in function.__globals__.values())
+    if any(home.startswith(f"{__name__}.") for home in homes):
+        function.__qualname__ += f"_{_digest():08x}"
+    jit = partial(numba.njit, function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
     try:
         return jit(cache=True)
     except RuntimeError:  # no writable cache folder, as in a read-only install
         return jit()
+
+
+@cache
+def _digest() -> int:
+    return zlib.crc32(b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py"))))

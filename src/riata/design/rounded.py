@@ -1,0 +1,78 @@
+"""A dense matrix rounded to 16-bit integers: a quarter of the memory to read, for products with known error.
+
+Every column, and every vector that multiplies it, is scaled to a length just under 2^15. By Cauchy-Schwarz
+no sum overflows. Two entries of a column share an int32, which the processor multiplies in one step.
+"""
+
+import numpy as np
+
+from riata.arrays import Array, frozen
+from riata.compiled import leaf_kernel
+from riata.design.base import Design
+from riata.design.products import product
+from riata.design.rounded_gram import LENGTH
+from riata.design.scaled import Scaled
+from riata.design.threads import in_pieces
+
+MOST_ROWS = 5_000  # the error grows with their number, while thresholds shrink
+
+
+class Rounded:
+    """A scaled design whose columns have those `norms` under the rows' `weights`."""
+
+    def __init__(self, design: Scaled, weights: Array, norms: Array) -> None:
+        source = design.raw.in_memory()
+        assert source is not None
+        x, rows = source
+        self.root, self.norms, (n, p) = np.sqrt(weights), norms, design.shape
+        paired = rows[np.arange(n + n % 2).clip(max=n - 1)].astype(np.uintp)
+        parts = (paired, frozen(design.centre), LENGTH * design.factor / norms, np.append(self.root, 0.0))
+        if x.flags.c_contiguous:
+            self.pairs = pairs = np.empty((len(paired) // 2, p), np.int32)
+            in_pieces(lambda part: _by_row(x, *parts, part.start, part.stop, pairs), len(pairs), 8 * n * p)
+        else:
+            integers = np.empty((p, len(paired)), np.int16)
+            in_pieces(lambda part: _by_column(x.T, *parts, part.start, part.stop, integers), p, 8 * n * p)
+            self.pairs = integers.view(np.int32).T
+
+    @staticmethod
+    def suits(design: Design) -> bool:
+        n, p = design.shape
+        return (
+            isinstance(design, Scaled) and n <= min(MOST_ROWS, 2 * p) and design.raw.in_memory() is not None
+        )
+
+    def products(self, vectors: Array, mixing: Array | None) -> tuple[Array, Array, Array]:
+        """Integers I, a matrix or diagonal M, and radii: (M I)_ij is x_j'v_i / norm_j within radii[i].
+
+        Here v = mixing @ vectors; None mixes nothing.
+        """
+        n, vectors = len(self.root), vectors / self.root
+        lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors)) + 1e-300
+        integers = np.zeros((len(vectors), 2 * len(self.pairs)), np.int16)
+        integers[:, :n] = np.rint(vectors * (LENGTH / lengths[:, None]))
+        mixed = lengths if mixing is None else mixing * lengths
+        # Rounding moves each side of a product by at most sqrt(n) / 2.
+        radii = 1.01 * np.sqrt(n) / LENGTH * (lengths if mixing is None else np.abs(mixed).sum(axis=1))
+        return product(integers.view(np.int32), self.pairs), mixed / LENGTH**2, radii
+
+
+@leaf_kernel
+def _by_row(
+    x: Array, rows: Array, centre: Array, factor: Array, root: Array, start: int, stop: int, out: Array
+) -> None:
+    for k in range(start, stop):
+        even, odd, low, high = x[rows[2 * k]], x[rows[2 * k + 1]], root[2 * k], root[2 * k + 1]
+        for j in range(len(centre)):
+            first = np.int32(np.rint((even[j] - centre[j]) * factor[j] * low))
+            second = np.int32(np.rint((odd[j] - centre[j]) * factor[j] * high))
+            out[k, j] = (first & 0xFFFF) | (second << 16)
+
+
+@leaf_kernel
+def _by_column(
+    x: Array, rows: Array, centre: Array, factor: Array, root: Array, start: int, stop: int, out: Array
+) -> None:
+    for j in range(start, stop):
+        for i in range(len(rows)):
+            out[j, i] = np.int32(np.rint((x[j, rows[i]] - centre[j]) * factor[j] * root[i]))
