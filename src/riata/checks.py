@@ -55,6 +55,18 @@ def vector(value: Any, name: str, length: int | None = None) -> Array:
     return finite(one_dimensional(floats(value, name), name, length), name)
 
 
+def response(value: Any, name: str = "y") -> Array:
+    """A real response: a vector, or a matrix with a column for each of several outputs."""
+    values = floats(value, name)
+    several = values.ndim == 2 and values.shape[1] > 1
+    values = finite(values if several else one_dimensional(values, "y"), "y")
+    if (largest := np.abs(values).max(initial=0.0)) and not 1e-150 < largest < 1e150:
+        raise ValueError(
+            f"the largest value of y is {largest:g} in size, which float64 cannot square: rescale it"
+        )
+    return values
+
+
 def nonnegative(array: Array, name: str) -> Array:
     if (array < 0).any():
         first = int(np.argmax(array.ravel() < 0))

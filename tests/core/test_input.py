@@ -140,6 +140,8 @@ def spoiled(array, value):
 
 
 BAD = {
+    "largest value of y is .*e-170 .* rescale": lambda X, y: ri.lasso(X, 1e-170 * y),
+    "largest value of y is .*e.160 .* rescale": lambda X, y: ri.lasso(X, 1e160 * y),
     "X has a missing value .* row 3, column 2": lambda X, y: ri.lasso(spoiled(X, np.nan), y),
     "X has an infinite value at row 3, column 2": lambda X, y: ri.lasso(sp.csr_array(spoiled(X, np.inf)), y),
     "X has a missing value": lambda X, y: ri.lasso(np.ma.masked_greater(X, 1), y),

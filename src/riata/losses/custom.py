@@ -33,9 +33,7 @@ class CustomLoss(Loss):
         super().__init__(y, weights=weights, offset=offset)
 
     def read_response(self, y: Any) -> Array:
-        values = checks.floats(y, "y")
-        several = values.ndim == 2 and values.shape[1] > 1
-        return checks.finite(values if several else checks.one_dimensional(values, "y"), "y")
+        return checks.response(y)
 
     def validate(self) -> None:
         import cvxpy as cp

@@ -17,10 +17,8 @@ class Gaussian(Loss):
     quadratic = True
 
     def read_response(self, y: Any) -> Array:
-        values = checks.floats(y, "y (labels need a loss, such as Binomial(y))")
         self.tasks = [str(name) for name in getattr(y, "columns", ())]
-        multitask = values.ndim == 2 and values.shape[1] > 1
-        return checks.finite(values if multitask else checks.one_dimensional(values, "y"), "y")
+        return checks.response(y, "y (labels need a loss, such as Binomial(y))")
 
     @property
     def output_names(self) -> list[str]:
