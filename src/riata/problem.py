@@ -101,6 +101,16 @@ class Problem:
         """For a smooth loss: the fit of the intercept and the free columns, and the units that it sets."""
         return fit_null(self.design, self.loss, self.intercept, self.free, self.norms)
 
+    @property
+    def null_is_known(self) -> bool:
+        """Whether `null` is the solution at a large lam: no bound, fixed or coupled term shapes that."""
+        blocks = self.blocks
+        only_shrunk = np.count_nonzero(~blocks.shrunk) == len(self.free) * self.width
+        may_be_zero = blocks.lower.max() <= 0 <= blocks.upper.min()
+        return bool(
+            self.loss.smooth and not self.coupled and only_shrunk and may_be_zero and self.null.complete
+        )
+
     def eta(self, coefs: Array | Sparse, intercepts: Array) -> Array:
         """The linear predictor of one flat coefficient vector, or of each row of a dense or CSR batch."""
         self.watch.check()

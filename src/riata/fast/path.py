@@ -28,7 +28,7 @@ class WorkingSetSolver(Solver):
 
     def lam_max(self, problem: Problem) -> float | None:
         with own_threads(_suits_threads(problem)):
-            if _null_is_known(problem):
+            if problem.null_is_known:
                 return problem.blocks.lam_max(problem.null.coef, problem.null.gradient)
             return _solve_for_null(problem)[0]
 
@@ -40,7 +40,7 @@ class WorkingSetSolver(Solver):
         if is_small(problem, lams, settings) and (quick := small_path(problem, lams, settings)):
             return quick
         with own_threads(_suits_threads(problem)):
-            if len(lams) > 1 and settings.start is None and not _null_is_known(problem):
+            if len(lams) > 1 and settings.start is None and not problem.null_is_known:
                 top, null = _solve_for_null(problem)  # so that the path begins with its exact zeros
                 settings = replace(settings, start=replace(null, lam=max(top, lams[0]))) if top else settings
             return walk(problem, lams, settings)
@@ -48,13 +48,6 @@ class WorkingSetSolver(Solver):
 
 def _suits_threads(problem: Problem) -> bool:
     return problem.design.threaded
-
-
-def _null_is_known(problem: Problem) -> bool:
-    """False if bounds or fixed penalties shape the null model."""
-    blocks = problem.blocks
-    fitted = np.count_nonzero(~blocks.shrunk) == len(problem.free) * problem.width
-    return bool(problem.null.complete and fitted and blocks.lower.max() <= 0 <= blocks.upper.min())
 
 
 def _solve_for_null(problem: Problem) -> tuple[float | None, Point]:

@@ -97,10 +97,7 @@ class Blocks:
         """The slope in |b_j| of the l1 and folded parts."""
         if not self.has_folded:
             return self.l1.at(lam)
-        level = self.folded.at(lam)
-        return self.l1.at(lam) + np.clip(
-            (self.gamma * level - abs(coef)) / (self.gamma - self.flat), 0, level
-        )
+        return self.l1.at(lam) + folded_slope(coef, self.folded.at(lam), self.gamma, self.flat)
 
     def lam_max(self, coef: Array, gradient: Array) -> float | None:
         """The least lam at which the null model `coef`, with that loss gradient, is optimal; None if none."""
@@ -132,6 +129,11 @@ class Blocks:
             fails = (excess(float(np.int64(middle).view(np.float64))) > 0).any()
             low, high = (middle, high) if fails else (low, middle)
         return max(alone, float(np.int64(high).view(np.float64)))
+
+
+def folded_slope(coef: Array, level: Array, gamma: float, flat: float) -> Array:
+    """The slope in |b| of SCAD (flat = 1) or MCP (flat = 0)."""
+    return np.clip((gamma * level - abs(coef)) / (gamma - flat), 0, level)
 
 
 def ratio(excess: Array, rate: Array) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 from riata import checks
 from riata.arrays import Array, Expression
 from riata.penalties.base import Penalty
-from riata.penalties.blocks import Blocks
+from riata.penalties.blocks import Blocks, folded_slope
 from riata.penalties.term import Layout, Term
 
 
@@ -54,11 +54,11 @@ class Folded(Term):
     def value(self, coef: Array, lam: float) -> float:
         level = self.strength.at(lam) * self.weights
         t = np.minimum(abs(coef), self.gamma * level)
-        return float(np.sum(level * t - np.maximum(t - self.flat * level, 0) ** 2 / (2 * self._span)))
+        bent = np.maximum(t - self.flat * level, 0) ** 2 / (2 * (self.gamma - self.flat))
+        return float(np.sum(level * t - bent))
 
     def majorant(self, coef: Array, lam: float) -> Array:
-        level = self.strength.at(lam) * self.weights
-        return np.clip((self.gamma * level - abs(coef)) / self._span, 0, level)
+        return folded_slope(coef, self.strength.at(lam) * self.weights, self.gamma, self.flat)
 
     def size(self, coef: Array) -> float:
         raise ValueError("SCAD and MCP are not lam times a convex function, so they have no bound form")
@@ -74,7 +74,3 @@ class Folded(Term):
 
     def reach(self, size: int) -> Array:
         return self.weights > 0
-
-    @property
-    def _span(self) -> float:
-        return self.gamma - self.flat

@@ -1,14 +1,10 @@
 """From a problem and a solver's name to certified solutions."""
 
-import inspect
-import warnings
-from pathlib import Path
-
 import numpy as np
 
 from riata import checks
 from riata.arrays import Array
-from riata.errors import ConvergenceWarning
+from riata.errors import warn
 from riata.problem import Point, Problem
 from riata.solver import Settings, Solutions, Solver
 from riata.solving import registry
@@ -66,11 +62,3 @@ def warn_unless_ok(lams: Array, kkt: Array, tol: float, what: str = "fits") -> N
             f"{subject} did not reach tol={tol:g}: the KKT residual is {kkt[worst]:.1e} at "
             f"lam={lams[worst]:.6g}. See certificate.status"
         )
-
-
-def warn(message: str) -> None:
-    """Warn from the line of the user's code that called riata."""
-    package, frame, level = str(Path(__file__).parents[1]), inspect.currentframe(), 1
-    while frame and frame.f_code.co_filename.startswith(package):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, ConvergenceWarning, stacklevel=level)

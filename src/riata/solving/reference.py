@@ -29,15 +29,8 @@ class Reference(Solver):
         return None
 
     def lam_max(self, problem: Problem) -> float | None:
-        if problem.loss.smooth and not problem.coupled and problem.null.complete:
-            blocks, null = problem.blocks, problem.null
-            # The null model is known unless a bound excludes zero, or a coefficient is held but not shrunk.
-            if (
-                (blocks.shrunk | blocks.free).all()
-                and (blocks.lower <= 0).all()
-                and (blocks.upper >= 0).all()
-            ):
-                return blocks.lam_max(null.coef, null.gradient)
+        if problem.null_is_known:
+            return problem.blocks.lam_max(problem.null.coef, problem.null.gradient)
         return search_lam_max(
             problem, lambda convex, lams: (each.point for each in self.points(convex, lams, Settings()))
         )
