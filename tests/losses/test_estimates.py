@@ -24,3 +24,10 @@ def test_each_eta_of_a_batch_has_its_own_estimate(rng, kind):
     estimates = loss.parameter_at(etas)[:, 0]
     np.testing.assert_array_equal(estimates, [loss.parameter_at(eta) for eta in etas])
     assert np.isnan(estimates).tolist() == [False, False, True, False]
+
+
+def test_one_large_count_that_is_fitted_well_does_not_hide_the_best_theta(rng):
+    y = np.append(rng.negative_binomial(1, 0.3, 30), 2000)
+    eta = np.log(np.append(np.full(30, 2.3), 2000))
+    loss = ri.NegativeBinomial(y)
+    assert loss.value(eta) <= min(loss.replaced(parameter=t).value(eta) for t in np.geomspace(0.1, 1e8, 50))

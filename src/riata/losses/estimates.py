@@ -13,15 +13,18 @@ SERIES_FROM = 16.0  # from here on the asymptotic series of digamma is exact to 
 
 
 @vector_kernel
-def best_thetas(means: Array, y: Array, weights: Array, counts: Array, masses: Array) -> Array:
-    """Newton's method in log theta from the moment estimate. `masses` weigh the distinct `counts`."""
+def best_thetas(means: Array, y: Array, weights: Array, counts: Array, masses: Array, cap: float) -> Array:
+    """Newton's method in log theta, from the lesser of the moment estimate and `cap`.
+
+    `masses` weigh the distinct `counts`.
+    """
     thetas, least, greatest = np.empty(len(means)), math.log(LEAST_THETA), math.log(GREATEST_THETA)
     for row in range(len(means)):
         mean, square, excess = means[row], 0.0, 0.0
         for i in range(len(y)):
             square += weights[i] * mean[i] ** 2
             excess += weights[i] * ((y[i] - mean[i]) ** 2 - y[i])
-        at = min(max(math.log(square / excess), least), greatest) if excess > 0 else greatest
+        at = max(math.log(min(square / excess, cap) if excess > 0 else cap), least)
         below, above, reach = least - 1, greatest + 1, 1.0  # the score changes sign between the first two
         for _ in range(100):
             score, slope = _theta_score(math.exp(at), mean, y, weights, counts, masses)

@@ -10,10 +10,11 @@ from riata import checks
 from riata.arrays import Array, Expression, frozen
 from riata.losses.base import clipped
 from riata.losses.elementary import exp, logistic_density, softplus
-from riata.losses.estimates import best_thetas
+from riata.losses.estimates import GREATEST_THETA, best_thetas
 from riata.losses.profiled import Profiled
 
 STIRLING_FROM = 100.0  # beyond this theta, differences of log-gammas cancel and Stirling's series is exact
+DOUBTFUL_FROM = 4.0  # a greater estimate of theta may be a local optimum
 
 
 class NegativeBinomial(Profiled):
@@ -70,9 +71,15 @@ class NegativeBinomial(Profiled):
         return counts, place, np.bincount(place, self.row_weights)
 
     def estimate(self, etas: Array) -> Array:
+        """One large count that is fitted well can hide a better, smaller theta, so look from below too."""
         counts, _, masses = self._distinct
-        means = exp(np.clip(etas, -300.0, 300.0))
-        return best_thetas(means, frozen(self.y), self.row_weights, counts, masses)
+        means, data = exp(np.clip(etas, -300.0, 300.0)), (frozen(self.y), self.row_weights, counts, masses)
+        thetas = best_thetas(means, *data, GREATEST_THETA)
+        for row in np.flatnonzero(thetas > DOUBTFUL_FROM):
+            found = best_thetas(means[row : row + 1], *data, 1.0)[0], thetas[row]
+            if found[0] < found[1] / 2:
+                thetas[row] = min(found, key=lambda theta: self.replaced(parameter=theta).value(etas[row]))
+        return thetas
 
     @property
     def not_dcp(self) -> str | None:
