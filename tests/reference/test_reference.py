@@ -209,3 +209,12 @@ def test_an_enormous_problem_is_refused(monkeypatch, small):
     for call in (model.problem, lambda lam: model.fit(lam, "clarabel")):
         with pytest.raises(ValueError, match="too large for cvxpy: X has 80 entries, and the limit is 79"):
             call(0.1)
+
+
+def test_an_exact_answer_is_not_given_up_for_one_with_a_smaller_residual():
+    """The columns differ by 1e-6 and must cancel, so the objective is all but flat."""
+    hard = {"design": "nearly-duplicated", "weights": "integer", "option": "zero-sum"}
+    model = ri.testing.Recipe("quantile", "latent-overlap", 23, 2, **hard, fraction=0.3, seed=4645).build()
+    assert model.fit(model.lam).objective == pytest.approx(
+        model.problem(model.lam).solve("CLARABEL"), rel=1e-6
+    )

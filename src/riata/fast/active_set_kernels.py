@@ -148,9 +148,7 @@ def _inside(state: Array, position: int) -> bool:
 @leaf_kernel
 def _classify(state: Array, gamma: float, flat: float, lam: float) -> tuple[float, float]:
     """Fill in `state`, and return the worst violation inside an interval and the worst at an end of one."""
-    inner = outer = signed(
-        0
-    )  # as bits: they are ordered like the floats, and their maximum vectorises
+    inner = outer = signed(0)  # as bits: they are ordered like the floats, and their maximum vectorises
     for k in range(state.shape[1]):
         coef, threshold = state[COEF, k], state[L1, k] + lam * state[L1 + 1, k]
         level, bend = (

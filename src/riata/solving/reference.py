@@ -7,7 +7,7 @@ from math import inf
 
 from riata.arrays import Array
 from riata.certificate.lam_max import search_lam_max
-from riata.cones.program import answers
+from riata.cones.program import EXACT, answers
 from riata.forms.conic import compiled
 from riata.problem import Point, Problem
 from riata.reference.direct import Judged, certified, refuse
@@ -52,7 +52,6 @@ class Reference(Solver):
         conic, aim = compiled(problem, "exact"), MARGIN * settings.tol
         # Where exponential cones stall, quadratic models of the loss may finish the job.
         can_refit = problem.loss.smooth and not problem.loss.quadratic and not settings.max_iter
-        enough = settings.tol if can_refit else aim  # to make no further attempt
         majoriser = cache(lambda: Majoriser(problem, self.name))
         for lam in map(float, lams):
             found: list[Judged] = []
@@ -66,6 +65,8 @@ class Reference(Solver):
                     near = _least(found) < 1e-2 and not any(term.is_constraint for term in problem.terms)
                     start = found[0].point if near else replace(majoriser().start(), lam=lam)
                     found.append(majoriser().descend(start, aim))
+                # After a refit, or an answer that is exact to rounding, other settings have little to add.
+                enough = settings.tol if can_refit or answer.error <= EXACT else aim
                 if len(verdicts) > 1 or _least(found) <= enough:
                     break
             if not found or (len(verdicts) > 1 and _least(found) > settings.tol):
