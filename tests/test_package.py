@@ -2,7 +2,6 @@
 
 import ast
 import os
-import re
 import signal
 import subprocess
 import sys
@@ -68,27 +67,31 @@ def test_imports_flow_one_way():
     assert not upward
 
 
-def test_a_kernel_calls_only_its_own_file_and_the_shared_kernels():
-    """Numba's cache would miss a change to any other."""
+def test_a_kernel_imports_by_name_what_it_calls():
+    """The cache would miss a change to a kernel that is reached through its module."""
     foreign, kernels = [], 0
     for file in SOURCE.rglob("*.py"):
-        ours = {name for target, name in imports(file) if re.match(r"riata\.(?!compiled|arrays)", target)}
+        ours = {name for target, name in imports(file) if target.startswith("riata.")}
         for function in ast.walk(ast.parse(file.read_text())):
             decorators = map(ast.unparse, getattr(function, "decorator_list", []))
-            if any(name.endswith(("kernel", "inlined")) for name in decorators):
+            if any(name.endswith(("kernel", "inlined", "part")) for name in decorators):
                 kernels += 1
                 calls = {ast.unparse(node.func) for node in ast.walk(function) if isinstance(node, ast.Call)}
-                foreign += [f"{file.name}: {call}" for call in calls if call.split(".")[0] in ours]
+                foreign += [
+                    f"{file.name}: {call}" for call in calls if "." in call and call.split(".")[0] in ours
+                ]
     assert kernels > 10
     assert not foreign
 
 
-def test_the_shared_kernels_are_part_of_the_name_that_their_callers_are_cached_under():
+def test_the_source_of_its_callees_is_part_of_the_name_that_a_kernel_is_cached_under():
     from riata import compiled
     from riata.design.loops import gather_columns
-    from riata.fast.active_set_kernels import solve_each
+    from riata.fast.groups.axes import _own_grams
 
-    assert solve_each.__qualname__ == f"solve_each_{compiled._digest():08x}"
+    homes = compiled._homes("riata.fast.groups.axes")
+    assert {"riata.fast.groups.products", "riata.fast.groups.layout", "riata.compiled.eights"} < homes
+    assert _own_grams.__qualname__ == f"_own_grams_{compiled._digest(homes):08x}"
     assert gather_columns.__qualname__ == "gather_columns"
 
 

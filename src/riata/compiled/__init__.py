@@ -1,9 +1,11 @@
 """The one way in which riata compiles a loop.
 
-Numba's cache misses a change to a callee in another file. So a kernel calls only kernels of its own file, and
-those that it imports by name from this package, whose source becomes part of the name it is cached under.
+Numba's cache misses a change to a callee in another file. So a kernel imports by name what it calls, and
+the source of those files becomes part of the name that it is cached under.
 """
 
+import inspect
+import sys
 import zlib
 from collections.abc import Callable
 from functools import cache, partial
@@ -11,6 +13,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+from numba.extending import is_jitted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 REORDER = {"reassoc", "contract", "nsz"}
@@ -36,15 +39,19 @@ def strict_leaf_kernel(function: Function) -> Function:
     return _compile(function, fastmath=False, _nrt=False)
 
 
-def inlined(function: Function) -> Function:
-    """A leaf kernel that is only ever part of others, and too short to repay the cost of a call."""
+def part(function: Callable[..., Any]) -> Any:
+    """A leaf kernel that is only ever called by others."""
+    return _compile(function, fastmath=REORDER, _nrt=False, no_cpython_wrapper=True)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """A part that is too short to repay the cost of a call."""
     return _compile(function, fastmath=REORDER, _nrt=False, forceinline=True, no_cpython_wrapper=True)
 
 
 def _compile(function: Function, **options: Any) -> Function:
-    homes = (str(getattr(value, "__module__", "")) for value in function.__globals__.values())
-    if any(home.startswith(f"{__name__}.") for home in homes):
-        function.__qualname__ += f"_{_digest():08x}"
+    if homes := _homes(function.__module__):
+        function.__qualname__ += f"_{_digest(homes):08x}"
     jit = partial(numba.njit, function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
     try:
         return jit(cache=True)
@@ -53,5 +60,23 @@ def _compile(function: Function, **options: Any) -> Function:
 
 
 @cache
-def _digest() -> int:
-    return zlib.crc32(b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py"))))
+def _homes(module: str) -> frozenset[str]:
+    """The other modules whose kernels, intrinsics or named tuples that one uses, directly or not."""
+    values = vars(sys.modules[module]).values()
+    used = {
+        value.__module__
+        for value in values
+        if is_jitted(value) or (isinstance(value, type) and issubclass(value, tuple)) or _is_ours(value)
+    } - {module}
+    return frozenset(used.union(*map(_homes, used)))
+
+
+def _is_ours(value: Any) -> bool:
+    return str(getattr(value, "__module__", "")).startswith(f"{__name__}.")
+
+
+@cache
+def _digest(modules: frozenset[str]) -> int:
+    return zlib.crc32(
+        b"".join(Path(inspect.getfile(sys.modules[name])).read_bytes() for name in sorted(modules))
+    )

@@ -19,9 +19,9 @@ INT32 = ir.IntType(32)
 
 
 class Lanes(types.Type):
-    def __init__(self, dtype: Any) -> None:
-        self.dtype, self.count = dtype, BITS // dtype.bitwidth
-        super().__init__(f"Lanes({dtype})")
+    def __init__(self, dtype: Any, count: int | None = None) -> None:
+        self.dtype, self.count = dtype, count or BITS // dtype.bitwidth
+        super().__init__(f"Lanes({dtype}, {self.count})")
 
 
 @register_model(Lanes)
@@ -61,7 +61,7 @@ def load(typing: Any, x: Any, rows: Any, columns: Any, stop: Any) -> Any:
                 vectors.append(builder.load(pointer, align=1))
             else:
                 kind = pointer.type.pointee
-                vectors.append(_call(builder, "masked.load", kind, kind, pointer, INT32(1), mask, kind(None)))
+                vectors.append(call(builder, "masked.load", kind, kind, pointer, INT32(1), mask, kind(None)))
         return cgutils.pack_array(builder, vectors)
 
     return _tile(x, len(rows) * len(columns))(x, rows, columns, stop), generate
@@ -75,7 +75,7 @@ def store(typing: Any, x: Any, rows: Any, columns: Any, stop: Any, tile: Any) ->
             if mask is None:
                 builder.store(vector, pointer, align=1)
             else:
-                _call(builder, "masked.store", vector.type, ir.VoidType(), vector, pointer, INT32(1), mask)
+                call(builder, "masked.store", vector.type, ir.VoidType(), vector, pointer, INT32(1), mask)
 
     return types.void(x, rows, columns, stop, tile), generate
 
@@ -104,7 +104,7 @@ def repeat(typing: Any, x: Any, rows: Any, column: Any) -> Any:
             builder.load(_entry(context, builder, x, values[0], row, values[2]))
             for row in cgutils.unpack_tuple(builder, values[1])
         ]
-        return cgutils.pack_array(builder, [_fill(builder, entry, Lanes(x.dtype).count) for entry in entries])
+        return cgutils.pack_array(builder, [fill(builder, entry, Lanes(x.dtype).count) for entry in entries])
 
     return _tile(x, len(rows))(x, rows, types.intp), generate
 
@@ -119,7 +119,7 @@ def add_outer(typing: Any, tile: Any, left: Any, right: Any) -> Any:
         if tile.dtype.dtype == types.int32:
             sums = [builder.add(total, _paired_products(builder, *pair)) for total, pair in terms]
         else:
-            sums = [_call(builder, "fmuladd", total.type, total.type, *pair, total) for total, pair in terms]
+            sums = [call(builder, "fmuladd", total.type, total.type, *pair, total) for total, pair in terms]
         return cgutils.pack_array(builder, sums)
 
     return tile(tile, left, right), generate
@@ -134,9 +134,7 @@ def totals(typing: Any, tile: Any) -> Any:
         add, sums = builder.add if dtype == types.int32 else builder.fadd, []
         for vector in cgutils.unpack_tuple(builder, values[0]):
             while half := vector.type.count // 2:
-                vector = add(
-                    _pick(builder, vector, range(half)), _pick(builder, vector, range(half, 2 * half))
-                )
+                vector = add(pick(builder, vector, range(half)), pick(builder, vector, range(half, 2 * half)))
             sums.append(builder.extract_element(vector, INT32(0)))
         return cgutils.pack_array(builder, sums)
 
@@ -164,7 +162,7 @@ def _places(context: Any, builder: Any, kinds: Any, values: Any) -> Iterator[tup
         start = _entry(context, builder, kinds[0], x, row, column.type(0))
         pointer, mask = builder.bitcast(builder.gep(start, [column]), vector.as_pointer()), None
         if masked:
-            left = _fill(builder, builder.trunc(builder.sub(stop, column), INT32), count)
+            left = fill(builder, builder.trunc(builder.sub(stop, column), INT32), count)
             mask = builder.icmp_signed("<", left.type(list(range(count))), left)
         yield pointer, mask
 
@@ -174,19 +172,19 @@ def _paired_products(builder: Any, a: Any, b: Any) -> Any:
     count = 2 * a.type.count
     halves, wide = ir.VectorType(ir.IntType(16), count), ir.VectorType(INT32, count)
     products = builder.mul(*(builder.sext(builder.bitcast(side, halves), wide) for side in (a, b)))
-    return builder.add(*(_pick(builder, products, range(first, count, 2)) for first in (0, 1)))
+    return builder.add(*(pick(builder, products, range(first, count, 2)) for first in (0, 1)))
 
 
-def _fill(builder: Any, value: Any, count: int) -> Any:
+def fill(builder: Any, value: Any, count: int) -> Any:
     single = builder.insert_element(ir.VectorType(value.type, count)(ir.Undefined), value, INT32(0))
-    return _pick(builder, single, [0] * count)
+    return pick(builder, single, [0] * count)
 
 
-def _pick(builder: Any, vector: Any, places: Any) -> Any:
+def pick(builder: Any, vector: Any, places: Any) -> Any:
     return builder.shuffle_vector(vector, vector, ir.VectorType(INT32, len(places))(list(places)))
 
 
-def _call(builder: Any, name: str, vector: Any, result: Any, *arguments: Any) -> Any:
+def call(builder: Any, name: str, vector: Any, result: Any, *arguments: Any) -> Any:
     """Call the version of an LLVM intrinsic for that type of vector."""
     name = f"llvm.{name}.v{vector.count}{vector.element.intrinsic_name}" + ".p0" * name.startswith("masked")
     kind = ir.FunctionType(result, [argument.type for argument in arguments])

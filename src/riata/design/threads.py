@@ -5,10 +5,10 @@ within `own_threads` it is held to one thread, and we use as many as it was allo
 """
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from itertools import pairwise
 from operator import iadd
 from typing import Any, TypeVar
@@ -44,16 +44,22 @@ def in_pieces(task: Callable[[slice], Result], length: int, work: float) -> list
     if pool is None or count < 2:
         return [task(slice(0, length))]
     starts = [length * i // count // ALIGNED * ALIGNED for i in range(count)]
-    first, *rest = (slice(*ends) for ends in pairwise([*starts, length]))
-    errors = np.geterr()
+    return side_by_side([partial(task, slice(*ends)) for ends in pairwise([*starts, length])])
 
-    def helped(piece: slice) -> Result:
+
+def side_by_side(tasks: Sequence[Callable[[], Result]]) -> list[Result]:
+    """The result of each task. Within `own_threads`, helpers take all but the first."""
+    pool, errors = _team.pool, np.geterr()
+    if pool is None:
+        return [task() for task in tasks]
+
+    def helped(task: Callable[[], Result]) -> Result:
         with np.errstate(**errors):
-            return task(piece)
+            return task()
 
-    waiting = [(piece, pool.submit(helped, piece)) for piece in rest]
-    # On a busy machine a helper may not have begun: take its piece back rather than wait.
-    return [task(first), *(task(piece) if future.cancel() else future.result() for piece, future in waiting)]
+    waiting = [(task, pool.submit(helped, task)) for task in tasks[1:]]
+    # On a busy machine a helper may not have begun: take its task back rather than wait.
+    return [tasks[0](), *(task() if future.cancel() else future.result() for task, future in waiting)]
 
 
 def summed(product: Callable[[slice], Array], length: int, step: int, entries: int) -> Array:

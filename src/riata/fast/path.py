@@ -13,6 +13,7 @@ from riata.fast.walk import walk
 from riata.problem import Point, Problem
 from riata.solver import Settings, Solutions, Solver
 
+LEAST_GROUPED = 300  # coefficients, on which sweeps repay a second thread
 ENDLESS = 1e100  # a lam that stands in for infinity
 
 
@@ -47,7 +48,7 @@ class WorkingSetSolver(Solver):
 
 
 def _suits_threads(problem: Problem) -> bool:
-    return problem.design.threaded
+    return problem.design.threaded or (problem.blocks.has_groups and problem.size >= LEAST_GROUPED)
 
 
 def _solve_for_null(problem: Problem) -> tuple[float | None, Point]:

@@ -74,8 +74,11 @@ class Suspects:
 
 
 class Screen:
+    usual = 12  # lams in a batch
+    stale = 1.4  # a working set is pruned at this multiple of what is needed
+
     def __init__(self, coordinates: Coordinates) -> None:
-        self.coordinates, self.problem, self.lams_ahead = coordinates, coordinates.problem, 0
+        self.coordinates, self.problem, self.lams = coordinates, coordinates.problem, np.zeros(0)
         size, width = self.problem.size, self.problem.width
         self.fewest = min(max(self.problem.design.shape[0] // 3, FEWEST_FOR_FEW_ROWS), FEWEST)
         self.exact_rows = (
@@ -167,8 +170,8 @@ class Screen:
     @cached_property
     def rounded(self) -> Rounded | None:
         problem, design = self.problem, self.problem.design
-        repays = self.lams_ahead >= FEWEST_ROUNDED and design.shape[0] * design.shape[1] >= LEAST_ROUNDED
-        if not (repays and problem.width == 1 and Rounded.suits(design)):
+        repays = len(self.lams) >= FEWEST_ROUNDED and design.shape[0] * design.shape[1] >= LEAST_ROUNDED
+        if not (repays and (problem.width == 1 or problem.blocks.has_groups) and Rounded.suits(design)):
             return None
         assert isinstance(design, Scaled)
         return Rounded(design, problem.loss.row_weights, problem.norms)

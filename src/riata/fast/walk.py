@@ -19,10 +19,9 @@ from riata.fast.working_set import WorkingSet
 from riata.problem import Point, Problem
 from riata.solver import Settings, Solutions
 
-USUAL_BATCH, WIDEST_BATCH = 12, 40  # lams
+WIDEST_BATCH = 40  # lams
 MOST_BATCHED = 8_000_000  # entries of the linear predictors, or of the gradients, of a batch
 JOINING_SHARE = 0.4  # a batch may bring in this share of the non-zeros, or the screen's `fewest`
-STALE = 1.4  # a working set is pruned at this multiple of what is needed
 CROWDED = 0.9  # when the non-zeros grow by this share of those that joined, three times as many may join
 MOST_TRIES = 3  # of a lam that fails its check though nothing is missing from the working set
 SATURATED = 0.999  # of the null deviance
@@ -48,7 +47,7 @@ class _Walk:
         self.work = work = WorkingSet(coordinates, coordinates.in_group_order(held))
         self.newton = (FewRows if has_few_rows(problem) else Newton)(work, settings.max_iter)
         self.screen = (GroupScreen if problem.blocks.has_groups else Screen)(coordinates)
-        self.screen.lams_ahead = len(self.lams)
+        self.screen.lams = self.lams
         coefs = np.concatenate([start.coef, start.intercept.ravel()])[None, work.selection.index]
         self.trail = Trail(np.array([start.lam]), coefs, gradient[None, work.selection.index])
         self.suspects: Suspects | None = None
@@ -79,7 +78,7 @@ class _Walk:
             batch, grew = slice(done, done + count), self.work is not held or self.work.size > size
             targets = self.targets[batch]
             quiet = self.work.size - size < self.screen.fewest // 2  # so the next batch may be much longer
-            reach = min(max(USUAL_BATCH, 3 * count if quiet else 3 * count // 2), self.widest)
+            reach = min(max(self.screen.usual, 3 * count if quiet else 3 * count // 2), self.widest)
             coefs = self.newton.solve(lams[batch], 0.9 * targets, known)
             if self.problem.loss.symmetric:
                 self.work.centre_free_rows(lams[batch], coefs)
@@ -138,11 +137,11 @@ class _Walk:
             rest = np.ones(self.problem.size, bool)
             rest[work.index] = False
             count, new = len(lams), work.coordinates.in_group_order(rest)
-        elif passed and work.size > STALE * active + self.screen.fewest:
+        elif passed and work.size > self.screen.stale * active + self.screen.fewest:
             score = Suspects(work.selection, trail.lams, trail.gradients).scores(lams[count - 1 : count])[0]
             needed = work.selection.by_group(score + trail.coefs[max(first - 3, 0) :].any(axis=0)) > 0
             needed[: work.n_intercepts] = True
-            if work.size > STALE * np.count_nonzero(needed) + self.screen.fewest:
+            if work.size > self.screen.stale * np.count_nonzero(needed) + self.screen.fewest:
                 self.work = WorkingSet(work.coordinates, work.index[needed[work.n_intercepts :]])
                 known.coefs, known.gradients = known.coefs[:, needed], known.gradients[:, needed]
                 self.newton.move_to(self.work)

@@ -10,10 +10,13 @@ from collections.abc import Callable
 import numpy as np
 
 from riata.arrays import Array
-from riata.compiled import vector_kernel
-from riata.fast.groups.layout import COEF, FACTORS, GIVE, METRIC, PULL, Penalty
+from riata.compiled import inlined, part
+from riata.compiled.eights import Eight, Table, registers, single, spread, sqrt, table, where
+from riata.fast.groups.layout import FACTORS, Metric, Penalty, Room
+from riata.fast.groups.steps import level
 
 PASSES = 3
+OPEN, REVIEW, CLOSE = range(3)  # the stages of a descent
 
 
 def leading_directions(times: Callable[[Array], Array], weights: Array) -> Array:
@@ -34,97 +37,87 @@ def leading_directions(times: Callable[[Array], Array], weights: Array) -> Array
     return found
 
 
-@vector_kernel
-def begin(
-    penalty: Penalty,
-    factors: Array,
-    own: Array,
-    stiffness: Array,
-    table: Array,
-    lag: Array,
-    keep: Array,
-    nearness: Array,
-) -> Array:
-    """Set up a descent from the table's COEF and PULL. `own` is the diagonal of H - A A'.
+@part
+def balance(
+    penalty: Penalty, metric: Metric, room: Room, lams: Eight, K: int, stiffness: Array, stage: int
+) -> None:
+    """Before a descent, set `keep` and the lag that best explains the residual.
 
-    Sets GIVE, METRIC, `keep`, the `lag` that best explains the residual, and each block's `nearness` to
-    leaving zero: ||S(pull, l1)|| over its threshold. Returns the inverse of I + A' diag(give) A.
+    In `closing` one, make the least change in the coefficients that takes up the remaining lag.
     """
-    K, starts = len(lag), penalty.starts
-    strength, explained = np.zeros((FACTORS, FACTORS)), np.zeros((K, FACTORS))
+    coef, lag, keep, give = table(room.coef), table(room.lag), table(room.keep), table(room.give)
+    strength = registers(64, lag)  # I + A' diag(give) A, where give is how far b yields to a unit gradient
+    closing = stage == CLOSE
     for g in range(len(stiffness)):
-        squares = 0.0
-        for member in range(np.uintp(starts[g]), np.uintp(starts[g + 1])):
-            squares += table[COEF, member] ** 2
-            table[GIVE, member] = 0.0
-        nearness[g] = np.inf if squares or not penalty.weights[g] else 0.0
-        stiffness[g], bend = max(0.95 * stiffness[g], 1.0), penalty.weights[g] / np.sqrt(squares)
-        for j in range(starts[g] // K, starts[g + 1] // K if squares else 0):
-            most = 0.0
-            for k in range(K):
-                i = np.uintp(j * K + k)
-                b, ridge = table[COEF, i], bend + penalty.l2[i]
-                if b and penalty.lower[i] < b < penalty.upper[i]:
-                    give = table[GIVE, i] = 1 / (stiffness[g] * own[i] + ridge)
-                    most, shift = (
-                        max(most, give),
-                        give * (table[PULL, i] - ridge * b - np.copysign(penalty.l1[i], b)),
-                    )
-                    for f in range(FACTORS):
-                        explained[k, f] += shift * factors[j, f]
-            for f in range(FACTORS):
-                for other in range(FACTORS):
-                    strength[f, other] += most * factors[j, f] * factors[j, other]
+        if room.awake[3, g]:
+            _add_strength(penalty, metric, room, lams, K, g, stiffness[g], strength, stage == OPEN)
     for f in range(FACTORS):
-        keep[f] = 1 - 1 / max(strength[f, f], 1.0)  # a factor is left about as stiff as one column
-        strength[f, f] += 1
-    _invert(strength)
-    for k in range(K):
-        for f in range(FACTORS):
-            lag[k, f] = 0.0
-            for other in range(FACTORS if keep[f] else 0):
-                lag[k, f] -= strength[f, other] * explained[k, other]
-
+        left = 1 / max(strength[f * FACTORS + f], 1)  # a factor is left about as stiff as one column
+        keep[f] = 1 - left if stage == OPEN else where(2 * left < 1 - keep[f], 1 - left, keep[f])
+        strength[f * FACTORS + f] += 1
+    if stage == REVIEW:
+        return
+    _solve(strength, lag, K)
+    for i in range(K * FACTORS):
+        lag[i] = lag[i] if closing else where(keep[i % FACTORS], lag[i], 0)
     for g in range(len(stiffness)):
-        squares = 0.0
-        for j in range(starts[g] // K, starts[g + 1] // K):
-            left = 0.0
-            for f in range(FACTORS):
-                left += (1 - keep[f]) * factors[j, f] ** 2
+        for j in range(penalty.starts[g], penalty.starts[g + 1] if closing and room.awake[3, g] else 0):
             for k in range(K):
-                i = np.uintp(j * K + k)
-                table[METRIC, i], seen = own[i] + left, table[PULL, i]
-                if nearness[g] == 0:
-                    for f in range(FACTORS):
-                        seen += factors[j, f] * lag[k, f]
-                    squares += max(abs(seen) - penalty.l1[i], 0.0) ** 2
-        nearness[g] = nearness[g] or np.sqrt(squares) / penalty.weights[g]
-    return strength
-
-
-@vector_kernel
-def finish(penalty: Penalty, factors: Array, table: Array, closing: Array, out: Array) -> None:
-    """Set `out` to COEF less diag(give) A `closing`: the least change that takes up the remaining lag."""
-    K = len(closing)
-    for j in range(len(factors)):
-        for k in range(K):
-            i = np.uintp(j * K + k)
-            b = table[COEF, i]
-            if b and penalty.lower[i] < b < penalty.upper[i]:
+                at, total = np.uintp(j * K + k), spread(np.float32(0))
                 for f in range(FACTORS):
-                    b -= table[GIVE, i] * factors[j, f] * closing[k, f]
-            out[i] = min(max(b, penalty.lower[i]), penalty.upper[i])
+                    total += metric.factors[np.uintp(j), f] * lag[k * FACTORS + f]
+                coef[at] = min(penalty.upper[at], max(penalty.lower[at], coef[at] - give[at] * total))
 
 
-@vector_kernel
-def _invert(matrix: Array) -> None:
-    """Gauss-Jordan in place, for a positive definite matrix."""
+@inlined
+def _add_strength(
+    penalty: Penalty,
+    metric: Metric,
+    room: Room,
+    lams: Eight,
+    K: int,
+    g: int,
+    stiffness: float,
+    strength: Table,
+    opening: bool,
+) -> None:
+    """Set `give` on block g and add in its strength. Before a descent, take its residuals from the lag."""
+    coef, pull, lag, give = table(room.coef), table(room.pull), table(room.lag), table(room.give)
+    first, last, squares = penalty.starts[g], penalty.starts[g + 1], spread(0.0)
+    for m in range(first * K, last * K):
+        squares += coef[m] * coef[m]
+    bend = where(squares, level(penalty.weights, g, lams) / sqrt(squares), 0)
+    for column in range(first, last):
+        j, most = np.uintp(column), spread(np.float32(0))
+        for k in range(K):
+            i = np.uintp(column * K + k)
+            b, ridge = coef[i], bend + level(penalty.l2, i, lams)
+            free = (b != 0) * (b > penalty.lower[i]) * (b < penalty.upper[i])
+            give[i] = free / (stiffness * metric.own[i] + ridge)
+            most = max(give[i], most)
+            if opening:
+                slope = level(penalty.l1, i, lams)
+                shift = single(give[i] * (pull[i] - ridge * b - where(b > 0, slope, -slope)))
+                for f in range(FACTORS):
+                    lag[k * FACTORS + f] -= shift * metric.factors[j, f]
+        for f in range(FACTORS):
+            for other in range(f + 1):
+                strength[f * FACTORS + other] += most * metric.factors[j, f] * metric.factors[j, other]
+
+
+@part
+def _solve(matrix: Table, right: Table, K: int) -> None:
+    """Multiply each of K runs of `right` by the inverse of a symmetric matrix, given by its lower half."""
+    for row in range(FACTORS):
+        for other in range(row):
+            matrix[other * FACTORS + row] = matrix[row * FACTORS + other]
     for pivot in range(FACTORS):
-        reciprocal, matrix[pivot, pivot] = 1 / matrix[pivot, pivot], 1.0
-        for column in range(FACTORS):
-            matrix[pivot, column] *= reciprocal
+        reciprocal = 1 / max(matrix[pivot * FACTORS + pivot], 1)
         for row in range(FACTORS):
-            if row != pivot:
-                multiple, matrix[row, pivot] = matrix[row, pivot], 0.0
-                for column in range(FACTORS):
-                    matrix[row, column] -= multiple * matrix[pivot, column]
+            multiple = matrix[row * FACTORS + pivot] * reciprocal
+            for other in range(pivot + 1, FACTORS if row != pivot else 0):
+                matrix[row * FACTORS + other] -= multiple * matrix[pivot * FACTORS + other]
+            for k in range(K if row != pivot else 0):
+                right[k * FACTORS + row] -= multiple * right[k * FACTORS + pivot]
+    for i in range(K * FACTORS):
+        right[i] /= max(matrix[i % FACTORS * (FACTORS + 1)], 1)

@@ -1,20 +1,26 @@
 """The solver of a quadratic model whose penalty has groups."""
 
+from functools import partial
+
 import numpy as np
 
 from riata.arrays import Array
-from riata.design.threads import blas_threads
-from riata.fast.groups import deflation, newton, sweeps
-from riata.fast.groups.axes import PrincipalAxes
-from riata.fast.groups.continuation import continued
-from riata.fast.groups.forms import Form, aligned
-from riata.fast.groups.layout import COEF, FACTORS, GRAM, PULL, TABLE, Penalty
-from riata.fast.groups.sweeps import COARSE, SLOW, SOLVED
+from riata.compiled.eights import LANES, aligned
+from riata.design.threads import blas_threads, side_by_side
+from riata.fast.groups import newton, sweeps
+from riata.fast.groups.forms import Form
+from riata.fast.groups.guesses import guessed
+from riata.fast.groups.layout import DEPTH, FACTORS, GRAM, WIDEST_PANEL, Room
+from riata.fast.groups.sweeps import COARSE, ENDING, LAM, SLOW, SOLVED, TOL
 from riata.fast.hessian import Hessian
 from riata.fast.subproblem import Subproblem
 
+SETS = 2  # of LANES lams, side by side
+TOGETHER = SETS * LANES
+REMEMBERED = 40  # answers, before the latest
 MOST_ROUNDS = 6
-MOST_ENTRIES = 5e9  # visited before a return to Python, where Ctrl-C is seen
+MOST_ENTRIES = 3e9  # visited before a return to Python, where Ctrl-C is seen
+LEAST_SHARED = 30_000  # entries in a sweep, that repay waking a thread
 
 
 class BlockDescent(Subproblem):
@@ -25,115 +31,144 @@ class BlockDescent(Subproblem):
         self.form = Form(hessian)
         self.failures = 0  # in a row, of the sweeps
         self.wary = False  # set once an answer has come back for repair: from then on each is checked
-        self.answers: dict[float, Array] = {}  # the latest, by lam, for a quadratic loss
+        self.known, self.answers = (
+            np.zeros(0),
+            np.zeros((0, 0)),
+        )  # the latest, by rising lam, for a quadratic loss
+        self.stiffness, self.spare = np.ones(0), [np.empty(0, np.float32)] * SETS
         self._adopt()
 
     def _adopt(self) -> None:
-        """Fit the blocks and the scratch space to the form."""
+        """Fit what is kept to the form."""
         form = self.form
-        self.hessian = form.hessian
-        self.answers = {lam: np.append(b, np.zeros(form.size - len(b))) for lam, b in self.answers.items()}
-        blocks = self.work.blocks
-        firsts = blocks.members[blocks.starts[:-1]]
-        begins = ~blocks.grouped & (np.arange(form.size) % form.outputs == 0)
-        begins[firsts] = True
-        starts = np.append(np.flatnonzero(begins), form.size)
-        self.levels = np.zeros((2, len(starts) - 1))
-        self.levels[:, np.searchsorted(starts, firsts)] = blocks.group
-        self.penalty = Penalty(
-            starts, self.levels[0], blocks.l1.at(0), blocks.l2.at(0), blocks.lower, blocks.upper
-        )
-        self.axes = PrincipalAxes(form, self.penalty)
-        self.mixed = blocks.l1.rate.any() or blocks.l2.rate.any()
-        self.stiffness, self.nearness = np.ones((2, len(starts) - 1))
-        self.table, self.reached = np.zeros((TABLE, form.size)), np.inf
-        self.state, self.signs = aligned(form.outputs, form.width), aligned(1, form.width)[0]
-        self.signs[:] = 1
-        entries = (form.quadratic.matrix.size + 10 * form.quadratic.data.size) * form.outputs
-        self.burst = max(20, int(MOST_ENTRIES / (entries + 1)))
+        self.hessian, self.reached = form.hessian, np.inf
+        self.answers = _widened(self.answers, form.size, 0.0)
+        self.stiffness = _widened(self.stiffness, len(form.metric.places), 1.0)
+        self.rooms: list[Room | None] = [None] * SETS
+        self.entries = (
+            form.quadratic.matrix.size + 2 * form.quadratic.data.size
+        ) * form.outputs + 100 * form.size
         self.setup = 4 + (form.size / form.outputs**2 / 30 if form.kind == GRAM else 0)
 
     def solve(self, lams: Array, anchor: Array, gradient: Array, start: Array | None, tol: Array) -> Array:
         if self.form.size != self.work.size:
             self.form.grow()
             self._adopt()
-        coefs, exact = np.array(anchor if start is None else start), self.work.problem.loss.quadratic
-        if exact:
-            self.wary, self.reached = self.wary or lams[0] >= self.reached, lams[-1]
-        # A quadratic loss has one path to follow; otherwise follow that of the corrections to the anchors.
-        trend = self.answers if exact else {}
-        for i, lam in enumerate(lams.tolist()):
-            base = 0.0 if exact else anchor[i]
-            if start is None and trend:
-                coefs[i] = base + continued(trend, lam)
-            self._minimise(lam, anchor[i], gradient[i], coefs[i], tol[i], self.wary or len(lams) == 1)
-            if start is None:
-                trend[lam] = coefs[i] - base
-        if exact:
-            self.answers = {lam: trend[lam] for lam in sorted(trend)[: len(lams) + 3]}
+        coefs, tol = np.array(anchor), tol / self.work.problem.null.unit
+        batch = np.array(lams), np.array(anchor), np.array(gradient), coefs, tol
+        waiting = np.arange(len(lams))
+        if not self.work.problem.loss.quadratic:  # an anchor is then the best guess at the model's minimiser
+            self._minimise(waiting, *batch)
+            return coefs
+
+        # A quadratic loss has one path to follow. Lams spread over the batch go first, to guide the rest.
+        self.wary, self.reached = self.wary or lams[0] >= self.reached, lams[-1]
+        tried = dict(zip(self.known.tolist(), self.answers, strict=True))  # maybe on too few columns
+        kept = self.known > lams[0]
+        self.known, self.answers = self.known[kept], self.answers[kept]
+        for rows in np.split(waiting, range(TOGETHER, len(lams), TOGETHER)):
+            if start is not None:
+                coefs[rows] = start[rows]
+            elif len(self.known):
+                coefs[rows] = guessed(self.known, self.answers, lams[rows])
+                for row in rows:
+                    coefs[row] = tried.get(lams[row], coefs[row])
+            self._minimise(rows, *batch)
+            self.known = np.concatenate([lams[rows[::-1]], self.known[:REMEMBERED]])
+            self.answers = np.concatenate([coefs[rows[::-1]], self.answers[:REMEMBERED]])
         return coefs
 
     def _minimise(
-        self, lam: float, anchor: Array, gradient: Array, coef: Array, tol: float, wary: bool
+        self, rows: Array, lams: Array, anchor: Array, gradient: Array, coefs: Array, tol: Array
     ) -> None:
-        """Move `coef` to the minimiser. If `wary`, check it in float64."""
-        form, blocks, null = self.form, self.work.blocks, self.work.problem.null
-        starts, _, l1, l2, lower, upper = self.penalty
-        if self.mixed:
-            l1, l2 = blocks.l1.at(lam), blocks.l2.at(lam)
-        penalty = Penalty(starts, self.levels[0] + lam * self.levels[1], l1, l2, lower, upper)
-        guesses, per_scale = (anchor, coef.copy(), coef), float(tol / null.stiffness**0.5)
-        most = newton.worth_in_sweeps(form, self.failures)
-        for _ in range(MOST_ROUNDS):
-            for made in range(0, most, self.burst):
-                ending = self._descend(
-                    penalty, anchor, gradient, coef, per_scale, min(most - made, self.burst)
-                )
-                if ending != SLOW:
-                    break
-            if ending == COARSE or (ending == SOLVED and (wary or not form.exact)):
-                anchor, gradient = coef.copy(), gradient + form.times(coef - anchor)
-                residual = self.work.selection.residuals(np.array([lam]), anchor[None], gradient[None])[1][0]
-                ending = SOLVED if residual * null.unit <= 1.5 * tol else COARSE
-            if ending == SOLVED:
-                self.failures = 0
-                return
-            if ending == SLOW or not form.exact:
+        """Move those rows of `coefs` to the minimisers. The same rows of the anchors may move too."""
+        form, failed = self.form, []
+        most, wary = (
+            newton.worth_in_sweeps(form, self.failures),
+            self.wary or len(lams) == 1 or not form.exact,
+        )
+        for turn in range(1, MOST_ROUNDS + 1):
+            endings = self._descend(rows, lams, anchor, gradient, coefs, tol / turn, most)
+            failed += rows[endings == SLOW].tolist()
+            if not len(rows := rows[(endings == COARSE) | ((endings == SOLVED) & wary)]):
                 break
-        self.failures += 1
-        with blas_threads():
-            coef[:] = newton.minimise(form, penalty, anchor, gradient, guesses, per_scale)
+            # Check in float64, and go on from there.
+            gradient[rows] += form.hessian.apply(coefs[rows] - anchor[rows])
+            anchor[rows] = coefs[rows]
+            residuals = self.work.selection.residuals(lams[rows], anchor[rows], gradient[rows])[1]
+            rows = rows[~(residuals <= 1.5 * tol[rows])]
+            if not len(rows) or not form.exact or turn == MOST_ROUNDS:
+                failed += rows.tolist()
+                break
+        self.failures = self.failures + 1 if failed else 0
+        for row in sorted(failed):
+            guesses = (anchor[row], coefs[max(row - 1, 0)], coefs[row])
+            with blas_threads():
+                coefs[row] = newton.minimise(
+                    form, lams[row], anchor[row], gradient[row], guesses, tol[row] * form.unit
+                )
 
     def _descend(
-        self, penalty: Penalty, anchor: Array, gradient: Array, coef: Array, tol: float, most: int
-    ) -> int:
-        """Move `coef` by at most `most` sweeps, and say how they ended."""
-        form, table, state, signs, K = self.form, self.table, self.state, self.signs, self.form.outputs
-        q, pull, change, moved = form.quadratic, table[PULL], coef - anchor, 0.0
-        table[COEF] = coef
-        np.negative(gradient, out=pull)
-        if form.shift is not None:
-            change[:K] -= form.shift @ change.reshape(-1, K)
-            pull += np.outer(form.shift, pull[:K]).ravel()
-            coef[:K] -= form.shift @ coef.reshape(-1, K)
-            table[COEF, :K] = coef[:K]
-        state[:], signs[-FACTORS:] = 0, 0
-        if change.any():
-            sweeps.scatter(q, state, signs, 0, change)
-            sweeps.gather(q, state, 0, change)
-            pull += change
-            moved, state[:] = np.abs(change * form.per_scale).max(), 0
+        self, rows: Array, lams: Array, anchor: Array, gradient: Array, coefs: Array, tol: Array, most: int
+    ) -> Array:
+        """Move those rows of `coefs` by at most `most` sweeps, and say how each descent ended."""
+        form, K, burst = self.form, self.form.outputs, max(20, int(MOST_ENTRIES / self.entries))
+        if form.shift is not None:  # the intercepts take up the centring of sparse columns
+            anchor, gradient = anchor.copy(), gradient + np.kron(form.shift, gradient[:, :K])
+            for points in (anchor, coefs):
+                points[rows, :K] -= form.shift @ points[rows].reshape(len(rows), -1, K)
+        sets = -(-len(rows) // LANES)
+        lanes = rows[np.arange(sets * LANES) * len(rows) // (sets * LANES)].reshape(sets, LANES)
+        if len(rows) % LANES:  # no row may be in two sets
+            lanes = np.array([np.resize(own, LANES) for own in np.array_split(rows, sets)])
+        books, stiffness = np.empty((sets, 3, LANES)), np.tile(self.stiffness, (sets, 1))
+        books[:, LAM], books[:, TOL], books[:, ENDING] = lams[lanes], tol[lanes], SLOW
 
-        lag, keep = np.empty((K, FACTORS)), np.empty(FACTORS)
-        stiffness, nearness = self.stiffness, self.nearness
-        inverse = deflation.begin(penalty, form.factors, form.own, stiffness, table, lag, keep, nearness)
-        signs[-FACTORS:], state[:, -FACTORS:] = -keep, lag / form.unit
-        ending, count = sweeps.descend(
-            q, penalty, self.axes.arrays, nearness, stiffness, table, state, signs, tol, moved, most
-        )
-        if count > 4:
-            self.axes.update(stiffness, keep)
-        deflation.finish(penalty, form.factors, table, state[:, -FACTORS:] @ (form.unit * inverse), coef)
+        def sweep(thread: int, count: int) -> None:
+            problem = form.quadratic, form.penalty, form.metric, self._room(thread)
+            for i in range(thread, sets, SETS):
+                if (books[i, ENDING] == SLOW).any():
+                    sweeps.descend(
+                        *problem, stiffness[i], books[i], lanes[i], anchor, gradient, coefs, form.units, count
+                    )
+
+        for made in range(0, most, burst):
+            tasks = [partial(sweep, thread, min(most - made, burst)) for thread in range(min(sets, SETS))]
+            side_by_side(tasks[::-1]) if self.entries >= LEAST_SHARED else [task() for task in tasks]
+            if not (books[:, ENDING] == SLOW).any():
+                break
         if form.shift is not None:
-            coef[:K] += form.shift @ coef.reshape(-1, K)
-        return ending
+            coefs[rows, :K] += form.shift @ coefs[rows].reshape(len(rows), -1, K)
+        self.stiffness, endings = stiffness.max(axis=0), np.empty(len(lams))
+        endings[lanes] = books[:, ENDING]
+        return endings[rows]
+
+    def _room(self, thread: int) -> Room:
+        if room := self.rooms[thread]:
+            return room
+        form, starts = self.form, self.form.penalty.starts
+        size, state, lag = form.size, form.outputs * form.width, form.outputs * FACTORS
+        block = form.outputs * int(np.diff(starts).max())
+        fine = [(size,), (size,), *[(block,)] * 4]
+        rough = [
+            (state,),
+            (lag,),
+            (FACTORS,),
+            *[(size,)] * 5,
+            (DEPTH, state + lag + size),
+            (DEPTH, lag + size),
+        ]
+        tables = [aligned(*shape, LANES, dtype=float) for shape in fine] + [
+            aligned(*shape, LANES) for shape in rough
+        ]
+        lists = np.empty(starts[-1], np.uintp), np.empty((4, len(starts)), np.intp)
+        self.rooms[thread] = room = Room._make(
+            [*tables, *lists, np.empty((starts[-1], WIDEST_PANEL), np.float32)]
+        )
+        return room
+
+
+def _widened(values: Array, width: int, filling: float) -> Array:
+    wide = np.full((*values.shape[:-1], width), filling)
+    wide[..., : values.shape[-1]] = values[..., :width]
+    return wide

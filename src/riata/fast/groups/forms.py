@@ -6,8 +6,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from riata.arrays import Array
+from riata.compiled.eights import aligned
+from riata.fast.groups.axes import metric_of
 from riata.fast.groups.deflation import leading_directions
-from riata.fast.groups.layout import FACTORS, GRAM, ROWS, SPARSE, Quadratic
+from riata.fast.groups.layout import FACTORS, GRAM, ROWS, SPARSE, Metric, Penalty, Quadratic
 from riata.fast.hessian import Hessian
 from riata.fast.stores import SparseStore
 from riata.fast.working_set import WorkingSet
@@ -17,16 +19,12 @@ from riata.penalties.grouping import flat_index
 MOST_GRAM = 5_000  # columns
 SPARSE_COST = 10  # of a sparse entry in a sweep, in entries of a Gram matrix
 MOST_ROOTED = 2_000  # rows, for the square root of a curvature that is not diagonal
-LANES = 32  # rows are padded to a multiple of this, so that loops have no remainder
+SINGLE, ROUGH = 1e-6, 1e-4  # what float32 resolves, and what a rough matrix does
+LEAST_ROUGH = 3e8  # multiplications in a Gram matrix
+PADDING = 8  # rows are padded to a multiple of this, so that loops have no remainder
 
 _NO_VALUES, _NO_INDEX = np.zeros((0, 0), np.float32), np.zeros(0, np.uint32)
 _NOT_SPARSE = (np.zeros(0, np.uint64), _NO_INDEX, _NO_VALUES.ravel(), _NO_VALUES, _NO_VALUES)
-
-
-def aligned(rows: int, width: int) -> Array:
-    """An empty float32 array, starting on a cache line so that no vector load straddles two."""
-    room = np.empty(rows * width + 16, np.float32)
-    return room[-room.ctypes.data % 64 // 4 :][: rows * width].reshape(rows, width)
 
 
 class SharedHessian(Hessian):
@@ -50,7 +48,7 @@ class Form:
     and `quadratic` is what the sweeps read.
     """
 
-    diagonal: Array
+    metric: Metric
 
     def __init__(self, hessian: Hessian) -> None:
         self.given, self.work, self.curvature = hessian, hessian.work, hessian.curvature
@@ -77,16 +75,50 @@ class Form:
         elif self.outputs > 1:
             self.hessian = SharedHessian(work, self.curvature)
         self.scale = work.norms[:: self.outputs] * np.sqrt(work.problem.null.stiffness)
-        self.per_scale = np.repeat(1 / self.scale, self.outputs)
-        self.factors, self.shift = np.zeros((len(self.scale), FACTORS)), None
+        self._hold_penalty()
+        self.shift = None
         if self.kind == SPARSE:
-            self._hold_sparse()
+            held, (squares, factors) = 0, self._hold_sparse()
         else:
-            self._hold_dense(held if self.kind == ROWS else 0)
+            held, squares, factors = self._hold_dense(held if self.kind == ROWS else 0)
         # A constant column has no curvature, and a step must still be finite.
-        self.diagonal = np.maximum(self.diagonal, 1e-12 / self.per_scale**2)
-        common = np.repeat(np.einsum("jf,jf->j", self.factors, self.factors), self.outputs)
-        self.own = np.maximum(self.diagonal - common, 1e-4 * self.diagonal)
+        strictness = self.common / self.scale
+        squares = np.maximum(squares, np.repeat(1e-12 / strictness**2, self.outputs))
+        self.diagonal = squares * np.repeat(self.common**2, self.outputs)
+        by_output = np.vstack([squares, self.penalty.l2]).reshape(3, -1, self.outputs)
+        shared = bool((by_output == by_output[..., :1]).all())
+        known = self.metric if held else None
+        self.metric = metric_of(
+            self.quadratic, self.penalty.starts, self._turnable(), shared, squares, factors, strictness, known
+        )
+
+    def _hold_penalty(self) -> None:
+        """Cut the columns into blocks, and put the penalty into the kernels' units."""
+        blocks, K = self.work.blocks, self.outputs
+        firsts = blocks.members[blocks.starts[:-1]] // K
+        begins = ~blocks.grouped[::K]
+        begins[firsts] = True
+        starts = np.append(np.flatnonzero(begins), len(begins))
+        self.levels = np.zeros((2, len(starts) - 1))
+        self.levels[:, np.searchsorted(starts, firsts)] = blocks.group
+        largest = np.maximum.reduceat(self.scale, starts[:-1])
+        self.common = np.repeat(largest, np.diff(starts))
+        common = np.repeat(self.common, K)
+        self.units = np.array([common / self.unit, 1 / (common * self.unit)])
+        l1, l2 = np.array(blocks.l1) * self.units[1], np.array(blocks.l2) / common**2
+        bounds = blocks.lower * self.units[0], blocks.upper * self.units[0]
+        self.penalty = Penalty(
+            starts, self.levels / (largest * self.unit), bool(l1.any() or l2.any()), l1, l2, *bounds
+        )
+
+    def _turnable(self) -> Array:
+        """The blocks whose whole penalty is unchanged by a rotation."""
+        penalty, starts = self.penalty, self.penalty.starts * self.outputs
+        if not penalty.mixed:
+            return np.ones(len(starts) - 1, bool)
+        firsts = np.repeat(starts[:-1], np.diff(starts))
+        uneven = penalty.l1.any(axis=0) | (penalty.l2 != penalty.l2[:, firsts]).any(axis=0)
+        return ~np.logical_or.reduceat(uneven, starts[:-1])
 
     def _choose(self) -> tuple[int, int]:
         """The kind of form, and the outputs that each of its columns carries."""
@@ -127,11 +159,14 @@ class Form:
         """H e, for one change e."""
         return self.hessian.apply(change[None])[0]
 
-    def _hold_dense(self, held: int) -> None:
-        """Fill in the matrix, of which the first `held` rows stand."""
-        work, count, scale = self.work, len(self.scale), self.scale
+    def _hold_dense(self, held: int) -> tuple[int, Array, Array]:
+        """Fill in the matrix, of which the first `held` rows stand.
+
+        Returns how many columns keep their common factors; the diagonal of H; and those factors.
+        """
+        work, count, per_scale = self.work, len(self.scale), 1 / self.common
         used = len(self.weights) if self.kind == ROWS else count
-        self.width = -(-(used + FACTORS) // LANES) * LANES
+        self.width = used + -used % PADDING
         if not held or len(self.buffer) < count:  # pages that are never touched cost nothing
             self.buffer: Array = aligned(
                 min(8 * count, work.problem.size + 1) if self.kind == ROWS else count, self.width
@@ -139,31 +174,31 @@ class Form:
             held, self.squares = 0, np.zeros(0)
         matrix = self.buffer[:count]
         body, new = matrix[:, :used], matrix[held:, :used]
-        matrix[held:, used:] = 0
+        matrix[held:, used:], resolved = 0, SINGLE
         if self.kind == ROWS:
             for first in range(held, count, step := 1 + 30_000 // used):  # in pieces that stay in cache
                 part = slice(first, min(first + step, count))
-                np.multiply(self.rows(part), 1 / scale[part, None], out=body[part])
+                np.multiply(self.rows(part), per_scale[part, None], out=body[part])
             self.squares = np.concatenate([self.squares, np.einsum("ij,ij->i", new, new)])
         else:
             # The sweeps need only float32. An exact matrix pays only if it ends all passes over X.
             rough = work.problem.loss.quadratic and self.outputs == 1 and work.allows_rough
+            rough = rough and len(self.weights) * count**2 > LEAST_ROUGH
             rough = rough and not (work.complete and self.probed == 0)
             if rough:
-                self.hessian = Hessian(work, self.curvature)
-            np.multiply((self.rough.matrix if rough else self.gram) / scale, 1 / scale[:, None], out=body)
+                self.hessian, resolved = Hessian(work, self.curvature), ROUGH
+            np.multiply((self.rough.matrix if rough else self.gram) * per_scale, per_scale[:, None], out=body)
             self.squares = body.diagonal().astype(float)
-        self.diagonal = np.repeat(self.squares * scale**2, self.outputs)
-        self.quadratic = Quadratic(self.kind, matrix, *_NOT_SPARSE, scale, self.unit)
+        self.quadratic = Quadratic(self.kind, self.outputs, resolved, matrix, *_NOT_SPARSE)
 
         if count >= 2 * self.probed:
             self.probes, self.probed, held = self._probe(body), count, 0
-        matrix[held:, -FACTORS:] = body[held:, : self.probes.shape[1]] @ self.probes.T
-        self.factors = matrix[:, -FACTORS:] * scale[:, None]
+        factors = body[held:, : self.probes.shape[1]] @ self.probes.T
+        factors = np.concatenate([self.metric.factors, factors]) if held else factors
+        return held, np.repeat(self.squares, self.outputs), factors
 
     def _probe(self, body: Array) -> Array:
         """The vectors whose products with a row of the matrix are that column's common factors."""
-        blocks, sizes = self.work.blocks, self.diagonal.copy()
 
         def through(directions: Array) -> Array:
             return (
@@ -171,14 +206,13 @@ class Form:
             )
 
         # Columns count by their size within their group, since the penalty holds the small ones still.
-        if blocks.has_groups:
-            largest = np.maximum.reduceat(sizes[blocks.members], blocks.starts[:-1])
-            sizes[blocks.members] = largest[blocks.group_of]
-        sizes[: self.work.n_intercepts] = 0
-        weights = self.scale**2 / np.where(sizes > 0, sizes, np.inf)[:: self.outputs]
+        starts = self.penalty.starts
+        sizes = np.repeat(np.maximum.reduceat(self.squares, starts[:-1]), np.diff(starts))
+        sizes[: self.work.n_intercepts // self.outputs] = 0
+        weights = 1 / np.where(sizes > 0, sizes, np.inf)
         return through(leading_directions(lambda rows: (through(rows) @ body.T).astype(float), weights))
 
-    def _hold_sparse(self) -> None:
+    def _hold_sparse(self) -> tuple[Array, Array]:
         """The columns as stored, uncentred: the intercept takes up the difference, `shift`.
 
         A curvature that is neither diagonal nor the multinomial's is replaced by the diagonal that bounds it.
@@ -193,9 +227,12 @@ class Form:
         d, v, stiffness = self.weights, np.zeros_like(self.weights), work.problem.null.stiffness
         if isinstance(curvature, Softmax):
             v = curvature.probabilities * np.sqrt(curvature.weights)[:, None]
-        self.diagonal = (z.power(2).T @ (d - v**2)).ravel()
-        data = z.data * np.repeat(np.sqrt(stiffness) / self.scale, np.diff(z.indptr))
+        squares = (z.power(2).T @ (d - v**2) / self.common[:, None] ** 2).ravel()
+        data = z.data * np.repeat(np.sqrt(stiffness) / self.common, np.diff(z.indptr))
         data, d, v = (a.astype(np.float32, "C") for a in (data, d / stiffness, v / np.sqrt(stiffness)))
         indptr, indices = z.indptr.astype(np.uint64), z.indices.astype(np.uint32)
-        self.quadratic = Quadratic(SPARSE, _NO_VALUES, indptr, indices, data, d, v, self.scale, self.unit)
-        self.width = n + FACTORS
+        self.quadratic, self.width = (
+            Quadratic(SPARSE, self.outputs, SINGLE, _NO_VALUES, indptr, indices, data, d, v),
+            n,
+        )
+        return squares, np.zeros((len(self.scale), FACTORS), np.float32)

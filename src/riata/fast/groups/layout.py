@@ -1,4 +1,9 @@
-"""The plain arrays that the kernels of block descent share."""
+"""The plain arrays that the kernels of block descent share.
+
+They work in units of their own, which keep float32 in range: a coefficient is multiplied by the largest
+scale of a column in its block and divided by a unit of the response, so that H has a diagonal near 1 or less.
+Column j carries the K coordinates from j K on.
+"""
 
 from typing import NamedTuple
 
@@ -6,50 +11,83 @@ from riata.arrays import Array
 
 ROWS, GRAM, SPARSE = range(3)  # how H is held
 FACTORS = 8  # the common factors that are deflated: the columns of A
-
-# The rows of a descent's table, which has a column for each coordinate. PULL is minus the gradient where the
-# state is zero, METRIC the diagonal of H as the sweeps see it, and GIVE how far b yields to a unit gradient.
-COEF, PULL, METRIC, GIVE, STEP, SCRATCH = range(6)
-TABLE = SCRATCH + 5
+DEPTH = 6  # of Anderson's memory
+WIDEST_PANEL = 24  # columns, if it has several blocks
 
 
 class Quadratic(NamedTuple):
-    """H, on columns that each carry K coefficients. A state, (K, width), stands for a change e in them.
+    """H, on columns that each carry `outputs` coordinates. A state stands for a change e in them.
 
-    ROWS: H = Z'Z; row j of `matrix` is column j of Z, and the state is -Z e.
-    GRAM: row j of `matrix` is that of H, and the state is -H e.
-    In both, that row ends with A's, and the state with the lag (see `deflation`).
-    SPARSE: H = Z' W Z, where row i of W is diag(d_i) - v_i v_i'. The state is -W Z e, laid out (width, K).
-    Column j is held divided by scale[j], and the state by `unit`, to keep float32 in range.
+    ROWS: H = Z'Z; row j of `matrix` is column j of Z, and the state is -Z e, one output after another.
+    GRAM: `matrix` is H, and the state is -H e, likewise.
+    SPARSE: H = Z' W Z, where row i of W is diag(d_i) - v_i v_i'. The state is -W Z e, one row after another.
     """
 
     kind: int
+    outputs: int
+    resolved: float  # the share of a change in the gradient that its products resolve
     matrix: Array
     indptr: Array
     indices: Array
     data: Array
     d: Array
     v: Array
-    scale: Array
-    unit: float
+
+
+class Metric(NamedTuple):
+    """What a step assumes of H = H0 + A A'. If a block has axes, `curvatures` and `loadings` follow them."""
+
+    own: Array  # the diagonal of H0
+    curvatures: Array  # the same
+    shared: bool  # whether it, and l2, are the same for all the outputs of a column
+    factors: Array  # A
+    loadings: Array  # its squares
+    places: Array  # where each block's axes begin, or -1
+    axes: Array
+    doubtful: Array  # the blocks whose part of H0 may be far from that diagonal
+    reach: Array  # of a unit stride in each block: the change in a gradient, in the certificate's units
+    strictness: Array  # turns a column's gradient into the certificate's units
 
 
 class Penalty(NamedTuple):
-    """The penalty at one lam. Block g is the coordinates starts[g]:starts[g + 1], which are whole columns.
+    """Block g is the columns starts[g]:starts[g + 1]. Each level has a row of fixed parts and one of rates.
 
     A column in no group is a block of weight 0, and only such blocks have bounds.
     """
 
     starts: Array
     weights: Array
+    mixed: bool  # whether there is any l1 or l2
     l1: Array
     l2: Array
     lower: Array
     upper: Array
 
 
-class Axes(NamedTuple):
-    """From values[places[g]] on stand block g's principal curvatures, then its axes; -1 if it has none."""
+class Room(NamedTuple):
+    """The working space of a descent. All but the last three are tables of lanes."""
 
-    places: Array
-    values: Array
+    coef: Array
+    pull: Array  # minus the gradient where the state is zero
+    # These serve the step of one block.
+    now: Array
+    new: Array
+    firm: Array
+    spare: Array
+    # These are in float32.
+    state: Array
+    lag: Array  # FACTORS rows for each output; see `deflation`
+    keep: Array
+    give: Array
+    # These have K rows for each of the `columns`.
+    seen: Array  # -H e
+    step: Array
+    strides: Array  # the step, in the units in which its length counts
+    net: Array  # the sum of the steps
+    past: Array  # Anderson's memory of the state, the lag and `net`
+    past_steps: Array
+    columns: Array  # those of the blocks that are awake, in the order of a sweep
+    awake: (
+        Array  # rows: each such block; where its columns begin; where its panel ends; 1 if block g is awake
+    )
+    cross: Array  # entry (c, i) is that of H between columns[c] and columns[c + i], within a panel

@@ -12,9 +12,8 @@ import numpy as np
 
 from riata.arrays import EPS, Array
 from riata.fast.groups.forms import Form
-from riata.fast.groups.layout import SPARSE, Penalty
-from riata.fast.groups.sweeps import prox_all
-from riata.fast.groups.systems import MOST_FACTORED, NewtonSystem
+from riata.fast.groups.layout import SPARSE
+from riata.fast.groups.systems import MOST_FACTORED, FixedPenalty, NewtonSystem
 from riata.penalties.group import norms_of_runs
 
 MOST_STEPS = 100
@@ -31,9 +30,11 @@ def worth_in_sweeps(form: Form, failures: int) -> int:
 
 
 def minimise(
-    form: Form, penalty: Penalty, anchor: Array, gradient: Array, guesses: Sequence[Array], tol: float
+    form: Form, lam: float, anchor: Array, gradient: Array, guesses: Sequence[Array], tol: float
 ) -> Array:
     """The minimiser, from the best of the `guesses`, to a residual of `tol` times each column's scale."""
+    blocks, starts, weights = form.work.blocks, form.penalty.starts * form.outputs, [1, lam] @ form.levels
+    penalty = FixedPenalty(starts, weights, blocks.l1.at(lam), blocks.l2.at(lam), blocks.lower, blocks.upper)
 
     def value(coef: Array, slope: Array) -> float:
         total = (gradient + slope) @ (coef - anchor) / 2 + penalty.l1 @ abs(coef) + penalty.l2 @ coef**2 / 2
@@ -77,14 +78,27 @@ def minimise(
     return best
 
 
-def _prox(penalty: Penalty, target: Array, metric: Array) -> Array:
-    coef = np.empty(len(target))
-    prox_all(penalty, target, metric, coef)
-    return coef
+def _prox(penalty: FixedPenalty, target: Array, metric: Array) -> Array:
+    """The minimiser of sum_j (metric_j b_j^2 / 2 - target_j b_j) + penalty(b).
+
+    With s = S(target, l1) and e = metric + l2, a group's is t s / (1 + t e), as in `steps`.
+    """
+    s, e = target - np.clip(target, -penalty.l1, penalty.l1), metric + penalty.l2
+    firsts, sizes, t = penalty.starts[:-1], np.diff(penalty.starts), np.zeros(len(penalty.weights))
+    grouped = penalty.weights > 0
+    for _ in range(50):
+        shrink = 1 / (1 + np.repeat(t, sizes) * e)
+        squares = np.add.reduceat(each := (s * shrink) ** 2, firsts)
+        miss = np.where(grouped, np.sqrt(squares) / penalty.weights - 1, 0)
+        if not (short := miss > 1e-13).any():
+            break
+        t[short] += (miss * squares / np.add.reduceat(each * shrink * e, firsts))[short]
+    free = np.clip(s / e, penalty.lower, penalty.upper)
+    return np.where(np.repeat(grouped, sizes), np.repeat(t, sizes) * s * shrink, free)
 
 
 def _line_search(
-    penalty: Penalty, metric: Array, target: Array, v: Array, step: Array, bent: Array, initial: float
+    penalty: FixedPenalty, metric: Array, target: Array, v: Array, step: Array, bent: Array, initial: float
 ) -> float:
     """A length at which the dual's slope along `step`, at first `initial`, has mostly gone."""
     if not initial < 0:

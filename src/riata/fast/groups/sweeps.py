@@ -1,384 +1,304 @@
-"""Block coordinate descent, with Anderson acceleration.
+"""Block coordinate descent at eight lams at once.
 
-Products with H are in float32. They act on changes in b, never on b, so their error falls with the step.
+Only the blocks that are *awake* are swept: those that are non-zero at some lam, or near their threshold.
+Small blocks share their products with H, as a *panel*; its own entries of H pass each step on to the rest.
 """
-
-from typing import Any
 
 import numpy as np
 
 from riata.arrays import Array
-from riata.compiled import leaf_kernel, vector_kernel
-from riata.fast.groups.layout import (
-    COEF,
-    FACTORS,
-    METRIC,
-    PULL,
-    ROWS,
-    SCRATCH,
-    SPARSE,
-    STEP,
-    Axes,
-    Penalty,
-    Quadratic,
-)
+from riata.compiled import inlined, leaf_kernel, part
+from riata.compiled.eights import LANES, Eight, largest, registers, spread, sqrt, table, where
+from riata.fast.groups.anderson import extrapolate, record
+from riata.fast.groups.deflation import CLOSE, OPEN, REVIEW, balance
+from riata.fast.groups.layout import DEPTH, SPARSE, WIDEST_PANEL, Metric, Penalty, Quadratic, Room
+from riata.fast.groups.products import TILE, entry, gather, scatter
+from riata.fast.groups.steps import level, sensed, shrunk, step_block
 
-SOLVED, MISSED, COARSE, SLOW = range(4)  # how a descent ends
-SWEPT = 0.97  # a zero block whose gradient is this near its threshold takes part in the sweeps
-RESOLVED = 1e-6  # the share of a change in the gradient that float32 resolves
+SOLVED, COARSE, SLOW = range(3)  # how a descent ends
+LAM, TOL, ENDING = range(3)  # the rows of its books
+BLOCK, BEGIN, PANEL_END, IS_AWAKE = range(4)  # the rows of `Room.awake`
+NEAR = 0.98  # a zero block whose gradient is this near its threshold is woken
+SURE = 30  # sweeps: after more, the last step says too little of the residual
 DUST = 0.3  # of the tolerance: a group that moves no gradient by more is zero, as at lam_max
-DEPTH = 6  # of Anderson's memory
 
 
 @leaf_kernel
-def gather(q: Quadratic, state: Array, first: int, out: Array) -> None:
-    """Set `out` to -H e, for as many columns from `first` on as it has room for."""
-    if q.kind == SPARSE:
-        return _gather_sparse(q, state.reshape(-1, len(state)), first, out)
-    (K, width), x = state.shape, q.matrix
-    j, last = first, first + len(out) // K - 1
-    while q.kind == ROWS and j < last:  # four columns share each load of the state
-        j1, j2, j3 = j + 1, min(j + 2, last), min(j + 3, last)
-        for k in range(K):
-            s0 = s1 = s2 = s3 = np.float32(0)
-            for i in range(width):
-                s0 += x[j, i] * state[k, i]
-                s1 += x[j1, i] * state[k, i]
-                s2 += x[j2, i] * state[k, i]
-                s3 += x[j3, i] * state[k, i]
-            for column, total in ((j, s0), (j1, s1), (j2, s2), (j3, s3)):
-                out[(column - first) * K + k] = total * q.scale[column] * q.unit
-        j += 4
-    for column in range(j, last + 1):
-        for k in range(K):
-            total = np.float32(0)
-            if q.kind == ROWS:
-                for i in range(width):
-                    total += x[column, i] * state[k, i]
-            else:
-                total, tail = state[k, column], np.uintp(width - FACTORS)
-                for f in range(FACTORS):
-                    total += x[column, tail + np.uintp(f)] * state[k, tail + np.uintp(f)]
-            out[(column - first) * K + k] = total * q.scale[column] * q.unit
-
-
-@leaf_kernel
-def scatter(q: Quadratic, state: Array, signs: Array, first: int, step: Array) -> None:
-    """Bring the state up to date with a step in the columns from `first` on. `signs` is 1 but for the lag."""
-    if q.kind == SPARSE:
-        return _scatter_sparse(q, state.reshape(-1, len(state)), first, step)
-    (K, width), x, per_unit = state.shape, q.matrix, 1 / q.unit
-    j, last = first, first + len(step) // K - 1
-    while j < last:
-        j1, j2, j3 = j + 1, min(j + 2, last), min(j + 3, last)
-        for k in range(K):
-            s0 = np.float32(step[(j - first) * K + k] * q.scale[j] * per_unit)
-            s1 = np.float32(step[(j1 - first) * K + k] * q.scale[j1] * per_unit)
-            s2 = np.float32(step[(j2 - first) * K + k] * q.scale[j2] * per_unit * (j2 - j1))
-            s3 = np.float32(step[(j3 - first) * K + k] * q.scale[j3] * per_unit * (j3 - j2))
-            if s0 or s1 or s2 or s3:
-                for i in range(width):
-                    state[k, i] -= signs[i] * (s0 * x[j, i] + s1 * x[j1, i] + s2 * x[j2, i] + s3 * x[j3, i])
-        j += 4
-    for column in range(j, last + 1):
-        for k in range(K):
-            s0 = np.float32(step[(column - first) * K + k] * q.scale[column] * per_unit)
-            for i in range(width if s0 else 0):
-                state[k, i] -= signs[i] * s0 * x[column, i]
-
-
-@leaf_kernel
-def _gather_sparse(q: Quadratic, state: Array, first: int, out: Array) -> None:
-    K = state.shape[1]
-    for c in range(len(out) // K):
-        own, j = out[c * K : c * K + K], first + c
-        factor, total = q.scale[j] * q.unit, np.float32(0)
-        if K == 1:
-            for t in range(q.indptr[j], q.indptr[j + 1]):
-                total += q.data[t] * state[q.indices[t], 0]
-        for k in range(K):
-            own[k] = factor * total
-        if K > 1:
-            for t in range(q.indptr[j], q.indptr[j + 1]):
-                row, entry = q.indices[t], factor * q.data[t]
-                for k in range(K):
-                    own[k] += entry * state[row, k]
-
-
-@leaf_kernel
-def _scatter_sparse(q: Quadratic, state: Array, first: int, step: Array) -> None:
-    K = state.shape[1]
-    for c in range(len(step) // K):
-        own, j = step[c * K : c * K + K], first + c
-        factor, moves = q.scale[j] / q.unit, False
-        for k in range(K):
-            moves |= own[k] != 0
-        if moves and K == 1:
-            for t in range(q.indptr[j], q.indptr[j + 1]):
-                state[q.indices[t], 0] -= factor * own[0] * q.data[t] * q.d[q.indices[t], 0]
-        elif moves:
-            for t in range(q.indptr[j], q.indptr[j + 1]):
-                row, entry, shared = q.indices[t], factor * q.data[t], 0.0
-                for k in range(K):
-                    shared += q.v[row, k] * own[k]
-                for k in range(K):
-                    state[row, k] -= entry * (q.d[row, k] * own[k] - shared * q.v[row, k])
-
-
-@leaf_kernel
-def prox(penalty: Penalty, g: int, target: Array, metric: Array, out: Array) -> None:
-    """Set `out` to the minimiser of  sum_j (metric_j b_j^2 / 2 - target_j b_j) + penalty(b)  on block g.
-
-    With s = S(target, l1) and e = metric + l2, it is b = t s / (1 + t e), where ||b|| = t weight.
-    Newton's method finds t from 1 / ||s / (1 + t e)||, which is linear in t if all the e are equal.
-    """
-    first, weight, squares, slope = np.uintp(penalty.starts[g]), penalty.weights[g], 0.0, 0.0
-    for i in range(len(out)):
-        j = first + np.uintp(i)
-        target[i] = np.copysign(max(abs(target[i]) - penalty.l1[j], 0.0), target[i])
-        squares += target[i] ** 2
-        slope += target[i] ** 2 * (metric[i] + penalty.l2[j])
-    if weight == 0 or squares <= weight * weight:
-        for i in range(len(out)):
-            j = first + np.uintp(i)
-            free = 0.0 if weight else target[i] / (metric[i] + penalty.l2[j])
-            out[i] = min(max(free, penalty.lower[j]), penalty.upper[j])
-        return
-    t = (np.sqrt(squares) / weight - 1) * squares / slope
-    for _ in range(50):
-        squares, slope = 0.0, 0.0
-        for i in range(len(out)):
-            e = metric[i] + penalty.l2[first + np.uintp(i)]
-            shrink = 1 / (1 + t * e)
-            out[i] = t * target[i] * shrink
-            squares += (target[i] * shrink) ** 2
-            slope += (target[i] * shrink) ** 2 * shrink * e
-        miss = np.sqrt(squares) / weight - 1
-        if abs(miss) < 1e-13:
-            return
-        t += miss * squares / slope
-
-
-@leaf_kernel
-def prox_all(penalty: Penalty, target: Array, metric: Array, out: Array) -> None:
-    """`prox` on every block. It overwrites `target`."""
-    for g in range(len(penalty.weights)):
-        first, last = penalty.starts[g], penalty.starts[g + 1]
-        prox(penalty, g, target[first:last], metric[first:last], out[first:last])
-
-
-@vector_kernel
 def descend(
     q: Quadratic,
     penalty: Penalty,
-    axes: Axes,
-    nearness: Array,
+    metric: Metric,
+    room: Room,
     stiffness: Array,
-    table: Array,
-    state: Array,
-    signs: Array,
-    tol: float,
-    moved: float,
+    books: Array,
+    rows: Array,
+    anchor: Array,
+    gradient: Array,
+    coefs: Array,
+    units: Array,
     most: int,
-) -> tuple[int, int]:
-    """Sweep at most `most` times, until no residual exceeds `tol` times its column's scale.
+) -> int:
+    """Move those rows of `coefs` by at most `most` sweeps, until no residual exceeds its lane's tolerance.
 
-    `moved` is the change in the gradient that float32 has already carried. Returns how it ended.
+    `units` has a row of multipliers for coefficients, and one for gradients. Returns the number of sweeps.
     """
-    starts, K, size = penalty.starts, len(state), 0
-    # A zero block is left alone while the residuals removed add up to less than its `room` to the threshold.
-    index, room, spent = np.empty(table.shape[1], np.uintp), np.empty((1, len(nearness)))[0], 0.0
-    for g in range(len(nearness)):
-        for i in range(starts[g], starts[g + 1] if nearness[g] > SWEPT else 0):
-            index[size], size = i, size + 1
-        squares = 0.0
-        for j in range(starts[g] // K, starts[g + 1] // K):
-            squares += K * q.scale[j] ** 2
-        room[g] = (1 - nearness[g]) * penalty.weights[g] / np.sqrt(squares)
-    index = index[:size]
-    coefs, states = np.empty((DEPTH + 1, size)), np.empty((DEPTH, state.size), np.float32)
-    steps, products = np.empty((DEPTH, size + K * FACTORS)), np.empty((2 * DEPTH, DEPTH + 1))
-    held: Any = np.intp(0)  # a literal would compile each callee twice
-    least, floor = np.inf, RESOLVED * moved
-    before = length = np.inf  # the squared lengths of the last two steps
-    for count in range(most):
-        removed, noise = 0.0, max(tol, floor) if held == 0 or length > 0.5 * before else np.inf
-        for g in range(len(nearness)):
-            # A block that has never moved is looked at less and less often.
-            if nearness[g] == np.inf or (
-                nearness[g] > SWEPT and room[g] <= spent and (count + 1) & (count + 2) == 0
-            ):
-                residual = _step(q, penalty, axes, g, stiffness, table, state, signs, noise)
-                if residual > 0:
-                    nearness[g], removed = np.inf, max(removed, residual)
-        spent, floor = spent + removed, floor if count else max(floor, 10 * RESOLVED * removed)
-        if removed <= max(tol, floor):
+    K, lams, tol = q.outputs, table(books)[LAM], table(books)[TOL]
+    floor = q.resolved * _load(q, metric, room, rows, anchor, gradient, coefs, units)
+    for g in range(len(stiffness)):
+        stiffness[g] = max(0.8 * stiffness[g], 1.0)
+    room.awake[BEGIN, 0] = 0
+    awake = _wake(q, penalty, metric, room, lams, np.intp(0), np.inf, np.False_)
+    balance(penalty, metric, room, lams, K, stiffness, np.intp(OPEN))
+    balanced = awake
+    awake = _wake(q, penalty, metric, room, lams, awake, 1.0, np.False_)
+
+    products, held, least = registers(36, table(books)), spread(0.0), spread(np.inf)
+    tested, troubled, next_look, sweep = 0 * awake, awake < 0, 1, 0
+    while True:
+        noise = max(tol, floor)
+        removed = _sweep(q, penalty, metric, room, stiffness, lams, noise, awake, tested, troubled)
+        floor, tested = max(3 * q.resolved * removed, floor), awake
+        slow = removed > max(tol, floor)
+        if sweep == most - 1:
+            slow += _wake(q, penalty, metric, room, lams, awake, 1.0, np.True_) - awake
             break
-        if count == most - 1:
-            return SLOW, count + 1
-        before, length = length, _record(index, table, state, signs, q.unit, coefs, steps, products, held)
-        if length < 4 * least:
-            _extrapolate(index, table[COEF], state.ravel(), coefs, states, products, held)
-            held, least = held + 1, min(least, length)
-        else:
-            held, least = np.intp(0), np.inf
-    for g in range(len(nearness)):
-        if nearness[g] == np.inf and penalty.weights[g]:
-            effect = 0.0
-            for i in range(starts[g], starts[g + 1]):
-                effect += abs(table[COEF, i]) * q.scale[i // K]
-                if effect >= DUST * tol:
-                    break
-            for i in range(starts[g], starts[g + 1] if effect < DUST * tol else 0):
-                table[COEF, i] = 0.0
-        elif nearness[g] < np.inf and room[g] <= 2 * spent:
-            seen, squares = table[SCRATCH, : starts[g + 1] - starts[g]], 0.0
-            gather(q, state, starts[g] // K, seen)
-            for i in range(starts[g], starts[g + 1]):
-                squares += max(abs(table[PULL, i] + seen[i - starts[g]]) - penalty.l1[i], 0.0) ** 2
-            if squares > penalty.weights[g] ** 2 and floor <= tol:
-                return MISSED, count + 1
-    return SOLVED if floor <= tol else COARSE, count + 1
+        if not largest(slow) or sweep == next_look:
+            awake = _wake(q, penalty, metric, room, lams, awake, NEAR if largest(slow) else 1.0, np.True_)
+            next_look = 2 * sweep + 2 if awake > tested else most
+            if awake == tested and not largest(slow):
+                break
+        length = record(room, K, room.awake[BEGIN, awake], sweep % DEPTH, products)
+        fine = length <= 4 * least
+        held, least = where(fine, held + 1, 1), where(fine, min(least, length), length)
+        troubled = largest((1 - fine) * slow) > 0 or sweep % 8 == 7
+        extrapolate(room, K, room.awake[BEGIN, awake], sweep, held, products)
+        if (
+            tested > 1.2 * balanced or troubled
+        ):  # so many blocks have woken that the factors may be far stronger
+            balance(penalty, metric, room, lams, K, stiffness, np.intp(REVIEW))
+            balanced = tested
+        sweep += 1
+
+    balance(penalty, metric, room, lams, K, stiffness, np.intp(CLOSE))
+    finite = _unload(penalty, metric, room, K, tol, rows, coefs, units)
+    table(books)[ENDING] = where(
+        slow + (1 - finite), SLOW, where((floor > tol) + (sweep > SURE) * 1.0, COARSE, SOLVED)
+    )
+    return sweep + 1
 
 
-@leaf_kernel
-def _step(
+@part
+def _load(
+    q: Quadratic,
+    metric: Metric,
+    room: Room,
+    rows: Array,
+    anchor: Array,
+    gradient: Array,
+    coefs: Array,
+    units: Array,
+) -> Eight:
+    """Start from `coefs`, with every block asleep. Returns how far the gradient moves from the anchor's."""
+    K, count, moved = q.outputs, len(room.columns), spread(0.0)
+    state, seen, pull = table(room.state), table(room.seen), table(room.pull)
+    for i in range(count * K):
+        for lane in range(LANES):
+            row = rows[lane]
+            room.coef[i, lane], room.pull[i, lane] = (
+                coefs[row, i] * units[0, i],
+                -gradient[row, i] * units[1, i],
+            )
+            room.step[i, lane] = (coefs[row, i] - anchor[row, i]) * units[0, i]
+        moved = max(abs(table(room.step)[i]), moved)
+    for j in range(count):
+        room.columns[j] = j
+    for g in range(room.awake.shape[1]):
+        room.awake[IS_AWAKE, g] = 0
+    for i in range(len(room.lag)):
+        table(room.lag)[i] = 0.0
+    for i in range(len(room.state)):
+        state[i] = 0.0
+    if largest(moved):
+        moved, squares = spread(0.0), spread(0.0)
+        scatter(q, state, room.columns, np.intp(0), count, table(room.step))
+        gather(q, state, room.columns, np.intp(0), count, seen)
+        for j in range(count):
+            for i in range(j * K, j * K + K):
+                pull[i] += seen[i]
+                moved = max(abs(seen[i]) * metric.strictness[j], moved)
+                squares += table(room.step)[i] * table(room.step)[i] / metric.strictness[j] ** 2
+        moved = max(0.3 * sqrt(squares), moved)
+        for i in range(len(room.state)):
+            state[i] = 0.0
+    return moved
+
+
+@part
+def _unload(
+    penalty: Penalty, metric: Metric, room: Room, K: int, tol: Eight, rows: Array, coefs: Array, units: Array
+) -> Eight:
+    """Write the blocks that are awake back to `coefs`. Returns whether they are finite."""
+    coef, total = table(room.coef), spread(0.0)
+    for g in range(len(metric.places)):
+        if room.awake[IS_AWAKE, g]:
+            first, last, effect = penalty.starts[g], penalty.starts[g + 1], spread(0.0)
+            for j in range(first, last):
+                for i in range(j * K, j * K + K):
+                    effect += abs(coef[i]) / metric.strictness[j]
+            total += effect
+            dust = (effect < DUST * tol) * (penalty.weights[0, g] + penalty.weights[1, g])
+            for i in range(first * K, last * K):
+                coef[i] = where(dust, 0, coef[i] / units[0, i])
+                for lane in range(LANES - 1, -1, -1):
+                    coefs[rows[lane], i] = room.coef[i, lane]
+    return total < np.inf
+
+
+@part
+def _wake(
     q: Quadratic,
     penalty: Penalty,
-    axes: Axes,
-    g: int,
-    stiffness: Array,
-    table: Array,
-    state: Array,
-    signs: Array,
-    noise: float,
-) -> float:
-    """A proximal step on block g. Returns the largest residual removed, over its column's scale.
+    metric: Metric,
+    room: Room,
+    lams: Eight,
+    awake: int,
+    near: float,
+    moved: np.bool_,
+) -> int:
+    """Wake the blocks whose gradient exceeds `near` times their threshold; if that is inf, the non-zero.
 
-    The block steps as if its Hessian were stiffness[g] times its diagonal, along its own axes if it has them.
-    A step above `noise` that meets far more curvature is followed by another, stiffer.
+    Returns how many are then awake. The state is read only if it has `moved`.
     """
-    K, first, last, place = len(state), penalty.starts[g], penalty.starts[g + 1], axes.places[g]
-    size, column, removed = last - first, first // K, 0.0
-    b, pull, step, l2 = (
-        table[COEF, first:last],
-        table[PULL, first:last],
-        table[STEP, first:last],
-        penalty.l2[first:last],
-    )
-    seen, target = table[SCRATCH, :size], table[SCRATCH + 1, :size]
-    metric, new, now = table[SCRATCH + 2, :size], table[SCRATCH + 3, :size], table[SCRATCH + 4, :size]
-    diagonal = table[METRIC, first:last] if place < 0 else axes.values[place : place + size]
-    while True:
-        gather(q, state, column, seen)
-        for i in range(size):
-            metric[i], target[i], now[i] = stiffness[g] * diagonal[i], pull[i] + seen[i], b[i]
-        if place >= 0:
-            _rotate(axes.values[place + size :], target, new, np.False_)
-            _rotate(axes.values[place + size :], now, new, np.False_)
-        for i in range(size):
-            target[i] += metric[i] * now[i]
-        prox(penalty, g, target, metric, new)
-        assumed = 0.0
-        for i in range(size):
-            assumed += metric[i] * (new[i] - now[i]) ** 2
-            target[i] = (metric[i] + l2[i]) * (new[i] - now[i])
-        if place >= 0:
-            _rotate(axes.values[place + size :], target, now, np.True_)
-            _rotate(axes.values[place + size :], new, now, np.True_)
-        for i in range(size):
-            step[i], b[i] = new[i] - b[i], new[i]
-        if assumed == 0:
-            return removed
-        for c in range(size // K):
-            largest = 0.0
+    K, starts, lists, columns = q.outputs, penalty.starts, room.awake, room.columns
+    before, first = awake, lists[BEGIN, awake]
+    last = first
+    for g in range(len(starts) - 1):
+        for j in range(starts[g], 0 if lists[IS_AWAKE, g] else starts[g + 1]):
+            columns[last], last = j, last + 1
+    if moved:
+        gather(q, table(room.state), columns, first, last, table(room.seen))
+    for i in range(first * K, 0 if moved else last * K):
+        table(room.seen)[i] = 0.0
+    at = first
+    for g in range(len(starts) - 1):
+        if lists[IS_AWAKE, g]:
+            continue
+        squares, weight = spread(0.0), level(penalty.weights, g, lams)
+        for j in range(starts[g], starts[g + 1]):
             for k in range(K):
-                largest = max(largest, abs(target[np.uintp(c * K + k)]))
-            removed = max(removed, largest / q.scale[column + c])
-        scatter(q, state, signs, column, step)
-        if size == (1 if q.kind == SPARSE else K) or not removed > noise:
-            return removed
-        gather(q, state, column, new)
-        met = 0.0
-        for i in range(size):
-            met += (seen[i] - new[i]) * step[i]
-        if not met > 1.5 * assumed or stiffness[g] >= size:
-            return removed
-        stiffness[g] = min(stiffness[g] * met / assumed, size)
+                i = j * K + k
+                if near == np.inf:
+                    squares += table(room.coef)[i] != 0
+                    continue
+                excess = table(room.pull)[i] + sensed(metric, room, np.uintp(j), k, at * K + k)
+                excess = (
+                    shrunk(excess, near * level(penalty.l1, np.uintp(i), lams)) if penalty.mixed else excess
+                )
+                squares += excess * excess
+            at += 1
+        if largest(squares if near == np.inf else sqrt(squares) > near * weight) or not largest(weight):
+            begin = lists[BEGIN, awake]
+            for j in range(starts[g], starts[g + 1]):
+                columns[begin + j - starts[g]] = j
+            lists[BLOCK, awake], lists[IS_AWAKE, g] = g, 1
+            awake += 1
+            lists[BEGIN, awake] = begin + starts[g + 1] - starts[g]
+
+    for i in range(first * K, lists[BEGIN, awake] * K):  # so far they have stood still
+        table(room.strides)[i] = table(room.net)[i] = 0.0
+        for slot in range(DEPTH if moved else 0):
+            table(room.past[slot])[len(room.state) + len(room.lag) + i] = 0.0
+            table(room.past_steps[slot])[len(room.lag) + i] = 0.0
+    _form_panels(q, room, before, awake)
+    return awake
 
 
-@leaf_kernel
-def _rotate(axes: Array, vector: Array, scratch: Array, back: np.bool_) -> None:
-    """Replace `vector` by its components along the axes, or turn those `back`."""
-    size = np.uintp(len(vector))
-    for i in range(size):
-        scratch[i] = 0.0
-        for j in range(size):
-            scratch[i] += axes[j * size + i if back else i * size + j] * vector[j]
-    for i in range(size):
-        vector[i] = scratch[i]
+@part
+def _form_panels(q: Quadratic, room: Room, n: int, awake: int) -> None:
+    """Join the blocks from the n-th on into panels that fill whole tiles, or nearly."""
+    begins, columns = room.awake[BEGIN], room.columns
+    while n < awake:
+        end = n + 1
+        while q.kind != SPARSE and end < awake and begins[end + 1] - begins[n] <= WIDEST_PANEL:
+            if 8 * ((begins[n] - begins[end]) % TILE) <= begins[end] - begins[n]:
+                break
+            end += 1
+        for block in range(n, end):
+            room.awake[PANEL_END, block] = end
+            for c in range(begins[block], begins[block + 1]):
+                for other in range(begins[block + 1], begins[end]):
+                    room.cross[c, other - c] = entry(q, columns[c], columns[other])
+        n = end
 
 
-@leaf_kernel
-def _record(
-    index: Array,
-    table: Array,
-    state: Array,
-    signs: Array,
-    unit: float,
-    coefs: Array,
-    steps: Array,
-    products: Array,
-    held: int,
-) -> float:
-    """Shrink the lag, and remember the iterate and its step. Returns that step's squared length."""
-    slot, size, tail = held % DEPTH, len(index), state.shape[1] - FACTORS
-    for i in range(size):
-        coefs[slot, i] = table[COEF, index[i]]
-        steps[slot, i] = table[STEP, index[i]] * np.sqrt(table[METRIC, index[i]])
-    for f in range(FACTORS):
-        keep = -signs[tail + f]
-        for k in range(len(state)):
-            steps[slot, size + k * FACTORS + f] = state[k, tail + f] * unit * np.sqrt(1 - keep) * (keep > 0)
-            state[k, tail + f] *= keep or 1
-    for other in range(min(held + 1, DEPTH)):
-        total = 0.0
-        for i in range(steps.shape[1]):
-            total += steps[slot, i] * steps[other, i]
-        products[slot, other] = products[other, slot] = total
-    return products[slot, slot]
+@part
+def _sweep(
+    q: Quadratic,
+    penalty: Penalty,
+    metric: Metric,
+    room: Room,
+    stiffness: Array,
+    lams: Eight,
+    noise: Eight,
+    awake: int,
+    tested: int,
+    troubled: np.bool_,
+) -> Eight:
+    """Step on each block that is awake. Returns the largest residual removed.
+
+    A block is *tested* if the sweeps are `troubled`, and in its first sweep if it is doubtful: if a step
+    above `noise` meets far more curvature than it assumed, the block is made stiffer and steps again.
+    """
+    K, blocks, begins, columns = q.outputs, room.awake[BLOCK], room.awake[BEGIN], room.columns
+    state, seen, step = table(room.state), table(room.seen), table(room.step)
+    removed, n = spread(0.0), 0
+    while n < awake:
+        end, testing = room.awake[PANEL_END, n], False
+        for block in range(end - 1, n - 1, -1):  # a block that is tested goes alone
+            coupled = (begins[block + 1] - begins[block]) * (K if q.kind == SPARSE else 1)
+            if coupled > 1 and (troubled or (block >= tested and metric.doubtful[blocks[block]])):
+                end, testing = max(block, n + 1), block == n
+        gather(q, state, columns, begins[n], begins[end], seen)
+        own = spread(np.float32(0))
+        for block in range(n, end):
+            g = blocks[block]
+            if testing:
+                _note_gradient(metric, room, K, begins[n], begins[end])
+            own = step_block(penalty, metric, room, lams, K, g, begins[block], stiffness[g])
+            removed = max(own, removed)
+            for other in range(begins[block + 1], begins[end]):
+                for k in range(K):
+                    total = seen[other * K + k]
+                    for c in range(begins[block], begins[block + 1]):
+                        total -= room.cross[np.uintp(c), np.uintp(other - c)] * step[c * K + k]
+                    seen[other * K + k] = total
+        scatter(q, state, columns, begins[n], begins[end], step)
+        if testing and largest(own > noise):
+            gather(q, state, columns, begins[n], begins[end], seen)
+            ratio = largest(where(own > noise, _curvature_met(metric, room, K, begins[n], begins[end]), 0))
+            g, most = blocks[n], (begins[end] - begins[n]) * K
+            if ratio > 1.5 and stiffness[g] < most:
+                stiffness[g] = min(stiffness[g] * ratio, most)
+                continue
+        n = end
+    return removed
 
 
-@leaf_kernel
-def _extrapolate(
-    index: Array, coef: Array, state: Array, coefs: Array, states: Array, products: Array, held: int
-) -> None:
-    """Move to the affine combination of the remembered iterates whose step is the shortest."""
-    slot, known = held % DEPTH, min(held + 1, DEPTH)
-    system = products[DEPTH:]  # solve products @ shares = 1 by elimination
-    for row in range(known):
-        for other in range(known):
-            system[row, other] = products[row, other] * (1 + 1e-7 * (row == other))
-        system[row, known] = 1
-    for pivot in range(known):
-        for row in range(known):
-            multiple = system[row, pivot] / system[pivot, pivot] * (row != pivot)
-            for other in range(pivot, known + 1):
-                system[row, other] -= multiple * system[pivot, other]
-    total = 0.0
-    for row in range(known):
-        total += system[row, known] / system[row, row]
+@inlined
+def _note_gradient(metric: Metric, room: Room, K: int, first: int, last: int) -> None:
+    for c in range(first, last):
+        for k in range(K):
+            table(room.give)[c * K + k] = sensed(metric, room, room.columns[c], k, c * K + k)
 
-    for i in range(len(state)):
-        states[slot, i] = state[i]
-    for i in range(coefs.shape[1]):
-        coefs[DEPTH, i] = coefs[slot, i]
-    for row in range(known):
-        share = system[row, known] / system[row, row] / total
-        if row != slot and abs(share) < 1e6:
-            for i in range(coefs.shape[1]):
-                coefs[DEPTH, i] += share * (coefs[row, i] - coefs[slot, i])
-            for i in range(len(state)):
-                state[i] += np.float32(share) * (states[row, i] - states[slot, i])
-    for i in range(coefs.shape[1]):
-        coef[index[i]] = coefs[DEPTH, i]
+
+@inlined
+def _curvature_met(metric: Metric, room: Room, K: int, first: int, last: int) -> Eight:
+    """The curvature along a block's step since its gradient was noted, over that which it assumed."""
+    met, assumed = spread(0.0), spread(0.0)
+    for c in range(first, last):
+        for i in range(c * K, c * K + K):
+            met += table(room.step)[i] * (
+                table(room.give)[i] - sensed(metric, room, room.columns[c], i - c * K, i)
+            )
+            assumed += table(room.strides)[i] * table(room.strides)[i]
+    return met / assumed

@@ -1,14 +1,27 @@
 """The linear system of a Newton step under a group penalty, solved in its smallest form."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from riata.arrays import Array
 from riata.fast.groups.forms import Form
-from riata.fast.groups.layout import GRAM, ROWS, SPARSE, Penalty
+from riata.fast.groups.layout import GRAM, ROWS, SPARSE
 from riata.penalties.group import norms_of_runs
 
 MOST_FACTORED = 4_000
+
+
+class FixedPenalty(NamedTuple):
+    """The penalty at one lam, in the problem's units. Block g is coordinates starts[g]:starts[g + 1]."""
+
+    starts: Array
+    weights: Array
+    l1: Array
+    l2: Array
+    lower: Array
+    upper: Array
 
 
 class NewtonSystem:
@@ -18,7 +31,7 @@ class NewtonSystem:
     and D = m + l2 + bend.
     """
 
-    def __init__(self, form: Form, penalty: Penalty, coef: Array, metric: Array) -> None:
+    def __init__(self, form: Form, penalty: FixedPenalty, coef: Array, metric: Array) -> None:
         self.form, self.size = form, len(coef)
         block = np.repeat(np.arange(len(penalty.weights)), np.diff(penalty.starts))
         lengths = norms_of_runs(coef, penalty.starts)

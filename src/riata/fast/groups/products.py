@@ -1,0 +1,105 @@
+"""Products of H with eight changes at once, in float32.
+
+They act on changes in b, never on b, so their error falls with the step. Each takes columns[first:last], and
+a table with K rows for each entry of `columns`. Dense columns go a tile at a time, to share each load.
+"""
+
+import numpy as np
+
+from riata.arrays import Array
+from riata.compiled import part
+from riata.compiled.eights import Table, largest, registers, spread
+from riata.compiled.lanes import prefetch
+from riata.fast.groups.layout import GRAM, SPARSE, Quadratic
+
+TILE = 4
+
+
+@part
+def gather(q: Quadratic, state: Table, columns: Array, first: int, last: int, out: Table) -> None:
+    """Set `out` to -H e."""
+    x, K, width = q.matrix, q.outputs, q.matrix.shape[1]
+    if q.kind == SPARSE:
+        for c in range(first, last):
+            for k in range(K):
+                total = spread(np.float32(0))
+                for t in range(q.indptr[columns[c]], q.indptr[columns[c] + np.uintp(1)]):
+                    total += q.data[t] * state[q.indices[t] * K + k]
+                out[c * K + k] = total
+    elif q.kind == GRAM:
+        for c in range(first, last):
+            for k in range(K):
+                out[c * K + k] = state[k * width + np.intp(columns[c])]
+    else:
+        for c in range(first, last, TILE):
+            tile, ahead = _tile(columns, c, last), columns[min(c + TILE, len(columns) - 1)]
+            for k in range(K):
+                sums = registers(8, state)  # even and odd rows apart, so that no sum waits for another
+                for half in range(width // 2):
+                    prefetch(x, ahead, 8 * half)
+                    for odd in range(2):
+                        i = 2 * half + odd
+                        for t in range(TILE):
+                            sums[2 * t + odd] += x[tile[t], np.uintp(i)] * state[k * width + i]
+                for t in range(TILE):
+                    if c + t < last:
+                        out[(c + t) * K + k] = sums[2 * t] + sums[2 * t + 1]
+
+
+@part
+def scatter(q: Quadratic, state: Table, columns: Array, first: int, last: int, step: Table) -> None:
+    """Bring the state up to date with a step."""
+    x, K, width = q.matrix, q.outputs, q.matrix.shape[1]
+    if q.kind == SPARSE:
+        for c in range(first, last):
+            _scatter_sparse(q, state, columns[c], step, c * K)
+        return
+    for c in range(first, last, TILE):
+        tile = _tile(columns, c, last)
+        for k in range(K):
+            steps, moves = registers(TILE, state), spread(np.float32(0))
+            for t in range(TILE):
+                if c + t < last:
+                    steps[t] = step[(c + t) * K + k]
+                moves += steps[t] != 0
+            for i in range(width if largest(moves) else 0):
+                total = state[k * width + i]
+                for t in range(TILE):
+                    total -= x[tile[t], i] * steps[t]
+                state[k * width + i] = total
+
+
+@part
+def entry(q: Quadratic, j: int, other: int) -> np.float32:
+    """The entry of a dense H between two columns."""
+    if q.kind == GRAM:
+        return q.matrix[j, other]
+    total = np.float32(0)
+    for i in range(q.matrix.shape[1]):
+        total += q.matrix[j, i] * q.matrix[other, i]
+    return total
+
+
+@part
+def _tile(columns: Array, c: int, last: int) -> tuple[int, int, int, int]:
+    """The columns from c on; the last one fills any gap."""
+    end = last - 1
+    return columns[c], columns[min(c + 1, end)], columns[min(c + 2, end)], columns[min(c + 3, end)]
+
+
+@part
+def _scatter_sparse(q: Quadratic, state: Table, j: int, step: Table, at: int) -> None:
+    K, moves = q.outputs, spread(np.float32(0))
+    for k in range(K):
+        moves += step[at + k] != 0
+    if not largest(moves):
+        return
+    for t in range(q.indptr[j], q.indptr[j + np.uintp(1)]):
+        row, value, shared = q.indices[t], q.data[t], spread(np.float32(0))
+        if K == 1:
+            state[row] -= value * q.d[row, 0] * step[at]
+            continue
+        for k in range(K):
+            shared += q.v[row, k] * step[at + k]
+        for k in range(K):
+            state[row * K + k] -= value * (q.d[row, k] * step[at + k] - q.v[row, k] * shared)
