@@ -22,6 +22,7 @@ class Settings:
     max_iter: int | None = None  # outer iterations per lam; None leaves it to the solver
     start: Point | None = None  # a solution at a nearby lam, which a solver may start from
     may_stop: bool = False  # a default path may end where the fit saturates
+    backed: bool = False  # a lam that is missed will be tried again, so a solver may give it up early
     advance: Callable[[int], Any] = _ignore  # called with the number of lams newly solved
 
 
@@ -85,10 +86,6 @@ class Solver(ABC):
     """A way of solving some problems. It holds no state, so threads may share it."""
 
     name = "fast"  # what `Fit.solver` reports
-
-    def alone(self) -> "Solver":
-        """This solver, never handing a lam over to another."""
-        return self
 
     @abstractmethod
     def refuses(self, problem: Problem) -> str | None:

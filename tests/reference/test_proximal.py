@@ -64,8 +64,14 @@ class Careless(Length):
 @pytest.mark.parametrize("penalty", [ri.CustomPenalty(l1, lambda v, step: soft(v, step / 2)), Careless()])
 def test_a_wrong_prox_is_not_certified(penalty):
     with pytest.warns(ri.ConvergenceWarning) as warnings:
-        fit = ri.Model(*data(), penalty).fit(0.1)
+        fit = ri.Model(*data(), penalty).fit(0.1, solver="fast")
     assert not fit.certificate.ok and "prox" in str(warnings[0].message)
+
+
+def test_the_reference_mends_what_a_wrong_prox_spoils():
+    with pytest.warns(ri.ConvergenceWarning, match="prox"):
+        fit = ri.Model(*data(), ri.CustomPenalty(l1, lambda v, step: soft(v, step / 2))).fit(0.1)
+    assert fit.certificate.ok and fit.solver == "clarabel"
 
 
 def test_a_prox_may_overwrite_its_input():
@@ -86,7 +92,7 @@ def test_a_prox_that_would_move_unpenalised_columns_is_not_used():
 
 
 def test_a_lam_that_the_prox_cannot_finish_goes_to_the_reference(monkeypatch):
-    monkeypatch.setattr("riata.fast.proximal.ROUNDS_WITH_BACKSTOP", 0)
+    monkeypatch.setattr("riata.fast.proximal.BACKED_ROUNDS", 0)
     model = ri.Model(*data(), CASES["l1"][0])
     for fit in (model.fit(0.1), model.fit(bound=1.0), model.path([0.05, 0.1])[1]):
         assert fit.certificate.ok and fit.solver == "clarabel"
@@ -95,7 +101,7 @@ def test_a_lam_that_the_prox_cannot_finish_goes_to_the_reference(monkeypatch):
 
 def test_the_fast_solver_hands_nothing_over(monkeypatch):
     monkeypatch.setattr("riata.fast.proximal.MOST_ROUNDS", 0)
-    monkeypatch.setattr("riata.fast.proximal.ROUNDS_WITH_BACKSTOP", 0)
+    monkeypatch.setattr("riata.fast.proximal.BACKED_ROUNDS", 0)
     with pytest.warns(ri.ConvergenceWarning):
         fit = ri.Model(*data(), CASES["l1"][0]).fit(0.1, solver="fast")
     assert fit.solver == "fast" and not fit.certificate.ok
@@ -104,3 +110,10 @@ def test_the_fast_solver_hands_nothing_over(monkeypatch):
 def test_a_default_path_stops_once_it_interpolates():
     path = ri.Model(*data(n=8, p=12), CASES["squared l1"][0]).path(n_lams=10)
     assert len(path) < 10 and path.deviance_explained[-1] > 0.999 and "saturated" in path.stopped
+
+
+def test_a_prox_that_iterates_for_long_is_given_up():
+    """Fused columns whose bounds differ, in a box so narrow that any point of it has a small residual."""
+    X, y = data(n=34, p=20)
+    model = ri.Model(1e-6 * X, y, ri.Fused() + ri.L1(), bounds=(-0.2, 0.5), standardize=True)
+    assert model.fit(1e-3).coef == pytest.approx(model.fit(1e-3, "clarabel").coef, abs=1e-4)

@@ -27,12 +27,12 @@ class Draw:
     def maybe(self, value):
         return value if self.rng.random() < 0.5 else None
 
-    def regression(self, loss, penalty=None):
+    def regression(self, loss, penalty=None, **more):
         rng = self.rng
         X = rng.standard_normal((rng.choice([15, 90]), self.n)) * 10 ** rng.uniform(-1, 1, self.n)
         eta = X[:, 2:8].sum(axis=1) / X[:, 2:8].sum(axis=1).std() + rng.standard_normal(len(X))
         weights = self.maybe(rng.integers(1, 4, len(X)))
-        options = {"intercept": self.flag, "standardize": bool(rng.integers(2))}
+        options = {"intercept": self.flag, "standardize": bool(rng.integers(2)), **more}
         options["unpenalized"] = self.maybe([0]) if len(X) > 15 else None
         if penalty:
             return ri.Model(X, loss(eta, weights=weights), penalty, **options)
@@ -58,6 +58,8 @@ CASES = {
     "with ridge": lambda d: d.regression(
         ri.Gaussian, ri.Fused() + ri.L1().fixed(0.01) + ri.Ridge().fixed(0.1)
     ),
+    "bounded": lambda d: d.regression(ri.Gaussian, bounds=(0, None)),
+    "boxed": lambda d: d.regression(ri.Gaussian, bounds=(-0.05, 0.1), standardize=False),
     "binomial": lambda d: d.regression(lambda eta, **w: ri.Binomial(eta > np.median(eta), **w)),
     "poisson": lambda d: d.regression(lambda eta, **w: ri.Poisson(np.exp(eta).round(), offset=eta / 9, **w)),
     "cox": lambda d: d.regression(lambda eta, **w: ri.Cox(np.exp(eta), np.arange(len(eta)) % 4 > 0, **w)),

@@ -1,4 +1,4 @@
-"""The KKT residual of a smooth loss with a fused penalty, and any l1 and ridge terms.
+"""The KKT residual of a smooth loss with a fused penalty, any l1 and ridge terms, and bounds.
 
 As for a separable penalty it is r = d (b - prox(b - g / d)), with the exact prox in the metric d. That prox
 finds the dual witness itself, so the point need carry none.
@@ -10,8 +10,10 @@ from functools import cached_property
 import numpy as np
 
 from riata.arrays import Array
-from riata.certificate.base import Certifier, Rows
+from riata.certificate.base import Certifier, Limit, Rows
 from riata.certificate.edges import edge_rows
+from riata.certificate.gap import above_dual
+from riata.certificate.general import General
 from riata.certificate.separable import largest
 from riata.losses.newton import minimise_along
 from riata.null import MOST_FREE
@@ -23,11 +25,14 @@ from riata.problem import Point, Problem
 
 
 def why_not_fused(problem: Problem) -> str | None:
-    """Why the problem is not a smooth loss with one fused term and any l1 and ridge terms."""
+    """Why the problem is not a smooth loss with one fused term, any l1 and ridge terms, and bounds."""
     if len(problem.coupled) != 1 or not isinstance(problem.coupled[0], Steps):
         return "its penalty is not a single Fused term with L1 and Ridge"
-    if problem.blocks.has_groups or problem.blocks.has_folded or problem.blocks.bounded.any():
-        return "Fused has no fast path beside groups, bounds, SCAD or MCP"
+    blocks, (tails, heads) = problem.blocks, problem.coupled[0].ties().T
+    if blocks.has_groups or blocks.has_folded:
+        return "Fused has no fast path beside groups, SCAD or MCP"
+    if any((bounds[tails] != bounds[heads]).any() for bounds in (blocks.lower, blocks.upper)):
+        return "coefficients that are fused have different bounds"
     return None if problem.loss.smooth else "its loss is not smooth"
 
 
@@ -43,6 +48,10 @@ class FusedPenalty:
         term = self.problem.coupled[0]
         assert isinstance(term, Steps)
         return term
+
+    @cached_property
+    def strength(self) -> float:
+        return self.term.strength.at(self.lam)
 
     @cached_property
     def l1(self) -> Array:
@@ -61,10 +70,16 @@ class FusedPenalty:
         return self.term.value(coef, self.lam) + float(self.l1 @ np.abs(coef) + self.l2 @ coef**2 / 2)
 
     def prox(self, coef: Array, gradient: Array, metric: Array) -> Array:
-        """argmin over b of <gradient, b> + sum metric (b - coef)^2 / 2 + penalty(b)."""
+        """argmin over b of <gradient, b> + sum metric (b - coef)^2 / 2 + penalty(b).
+
+        Clipping keeps the order of neighbours, if they share their bounds, and so keeps their duals.
+        """
         weights = metric + self.l2
         target = coef - (gradient + self.l2 * coef) / weights
-        return self.term.denoise(target, weights, self.term.strength.at(self.lam), self.l1)
+        return self.within(self.term.denoise(target, weights, self.strength, self.l1))
+
+    def within(self, coef: Array) -> Array:
+        return np.minimum(np.maximum(coef, self.problem.blocks.lower), self.problem.blocks.upper)
 
     def kkt(self, coef: Array, gradient: Array, intercept_gradient: Array) -> float:
         if not np.isfinite(gradient).all():
@@ -75,6 +90,8 @@ class FusedPenalty:
 
 
 class FusedCertifier(Certifier):
+    """With bounds, all but the residual is left to the general certificate."""
+
     def applies(self, problem: Problem) -> bool:
         return why_not_fused(problem) is None
 
@@ -83,9 +100,14 @@ class FusedCertifier(Certifier):
             return FusedPenalty(problem, point.lam).kkt(point.coef, *problem.gradient(point))
 
     def rows(self, problem: Problem, point: Point) -> Rows:
+        if problem.blocks.bounded.any():
+            return General().rows(problem, point)
         penalty = FusedPenalty(problem, point.lam)
         gradient = problem.gradient(point)[0] + penalty.l2 * point.coef
         return edge_rows(problem, penalty.term, point, gradient, penalty.metric + penalty.l2, penalty.l1)
+
+    def limits(self, problem: Problem, point: Point) -> list[Limit]:
+        return General().limits(problem, point)
 
     def gap(self, problem: Problem, point: Point) -> float | None:
         """The dual point is the loss's gradient, once the directions that cost nothing are refitted.
@@ -93,8 +115,10 @@ class FusedCertifier(Certifier):
         With a ridge term on every coefficient the penalty's conjugate is a prox; with none, the dual point
         is shrunk until that conjugate is zero.
         """
+        if problem.blocks.bounded.any():
+            return General().gap(problem, point)
         penalty, loss = FusedPenalty(problem, point.lam), problem.loss
-        ridged, strength = bool(penalty.l2.all()), penalty.term.strength.at(point.lam)
+        ridged, strength = bool(penalty.l2.all()), penalty.strength
         pieces = penalty.term.pieces(np.zeros(problem.size)) if strength else np.arange(problem.size)
         costless = np.bincount(pieces, penalty.l1 + penalty.l2) == 0
         by_column = pieces[:: problem.width]
@@ -122,5 +146,4 @@ class FusedCertifier(Certifier):
             dual = dual / max(scale, 1.0)
         if (loss_conjugate := loss.conjugate(dual)) is None:
             return None
-        bound = (0.0 if loss.offset is None else np.sum(dual * loss.offset)) - loss_conjugate - conjugate
-        return max(problem.objective(point) - float(bound), 0.0)
+        return above_dual(problem, point, dual, loss_conjugate + conjugate)

@@ -10,6 +10,7 @@ wherever its pieces stay the same, so a semismooth Newton method finds that poin
 Pieces merge and split many at a time. As sigma grows the steps become Newton's for the whole problem.
 """
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -19,6 +20,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from riata.arrays import EPS, Array, Sparse
 from riata.certificate.fused import FusedPenalty, why_not_fused
+from riata.certificate.lam_max import search_lam_max
 from riata.design.scaled import Scaled
 from riata.design.sparse import Compressed
 from riata.losses.curvature import Curvature
@@ -29,7 +31,7 @@ from riata.solver import Settings, Solutions, Solver
 
 MOST_STEPS = 300
 MOST_NEWTON_STEPS = 25
-MOST_SIGMA = 1e7  # rounding in the prox grows with it
+SAFE_SIGMA, MOST_SIGMA = 1e7, 1e11  # rounding in the prox is about sigma * EPS, in units of the residual
 MOST_PIECES = 1_500  # in a Newton system that is factorised; larger ones go to conjugate gradients
 MOST_ENTRIES = 20_000_000  # in a dense copy of X, or of its sums over pieces
 MOST_SPARSE_ENTRIES = 100_000  # in a dense copy of a sparse X
@@ -42,11 +44,13 @@ class FusedSolver(Solver):
     def lam_max(self, problem: Problem) -> float | None:
         """Fit the null model at a lam far too large, then find the least lam that holds its gradient."""
         blocks, term = problem.blocks, FusedPenalty(problem, 0.0).term
+        if blocks.bounded.any():
+            return search_lam_max(problem, lambda _, lams: (self._exact(problem, lam) for lam in lams))
         rates = np.append(term.strength.rate * term.costs, blocks.l1.rate)
         if not (rates > 0).any():
             return None
         huge = 1e3 * problem.null.unit * problem.flat_norms.sum() / rates[rates > 0].min()
-        null = self.path(problem, np.array([huge]), Settings(tol=1e-12)).point(0)
+        null = self._exact(problem, huge)
         if problem.bounded_size(null.coef) > 0 or term.size(null.coef) > 0:
             return None
         pull = -problem.gradient(null)[0] - blocks.l2.fixed * null.coef - blocks.l1.fixed * np.sign(null.coef)
@@ -57,6 +61,7 @@ class FusedSolver(Solver):
 
     def path(self, problem: Problem, lams: Array, settings: Settings) -> Solutions:
         start = settings.start or Point(0.0, problem.null.coef, problem.null.intercept)
+        start = replace(start, coef=FusedPenalty(problem, 0.0).within(start.coef))
         descent, points, kkt = Descent(problem, start), [], []
         # A single fit goes well past tol, which the last few Newton steps make cheap.
         aim = settings.tol if len(lams) > 1 else max(settings.tol * 1e-3, min(settings.tol, 1e-12))
@@ -65,6 +70,9 @@ class FusedSolver(Solver):
             points.append(descent.point(float(lam)))
             settings.advance(1)
         return Solutions.of(points, kkt)
+
+    def _exact(self, problem: Problem, lam: float) -> Point:
+        return self.path(problem, np.array([lam]), Settings(tol=1e-12)).point(0)
 
 
 class Space:
@@ -191,10 +199,9 @@ class Descent:
             exact = share in (0.0, 1.0) and (exact or share == 1.0)
             growth = 0.25 if share < 1 or effort == MOST_NEWTON_STEPS else 10 if effort <= 3 else 3
             if step == 0:  # the next lam starts where its first step should take a few Newton steps
-                self.sigma = min(
-                    max(sigma * (2 if effort <= 1 else 1 if effort <= 5 else 0.3), 1.0), MOST_SIGMA
-                )
-            sigma = min(sigma * growth, MOST_SIGMA)
+                change = 2 if effort <= 1 else 1 if effort <= 5 else 0.3
+                self.sigma = min(max(sigma * change, 1.0), SAFE_SIGMA)
+            sigma = min(sigma * growth, max(kkt / (4 * EPS), SAFE_SIGMA), MOST_SIGMA)
         return kkt
 
     def _search(self, penalty: FusedPenalty, target: Array) -> float:
@@ -261,7 +268,7 @@ class Step:
     def _first_guess(self) -> Array:
         """The step if every piece, and every sign, stays as it is."""
         penalty, coef = self.penalty, self.start[: self.size]
-        duals = penalty.term.strength.at(penalty.lam) * penalty.term.costs * np.sign(penalty.term.steps(coef))
+        duals = penalty.strength * penalty.term.costs * np.sign(penalty.term.steps(coef))
         slope = self.gradient.copy()
         slope[: self.size] += (
             penalty.term.graph.divergence(duals) + penalty.l1 * np.sign(coef) + penalty.l2 * coef
@@ -273,10 +280,11 @@ class Step:
         return float(self.metric @ (z - self.start) ** 2)
 
     def _along_pieces(self, z: Array, slope: Array) -> Array:
-        """Newton's step for `slope`, among the moves that keep the pieces of z whole, and its zeros zero."""
+        """Newton's step for `slope`, keeping the pieces of z whole, and at zero or a bound."""
         penalty, size = self.penalty, self.size
-        labels = penalty.term.pieces(z[:size]) if penalty.term.strength.at(penalty.lam) else np.arange(size)
+        labels = penalty.term.pieces(z[:size]) if penalty.strength else np.arange(size)
         held = (np.bincount(labels, penalty.l1) > 0)[labels] & (z[:size] == 0)
+        held |= (z[:size] == penalty.problem.blocks.lower) | (z[:size] == penalty.problem.blocks.upper)
         labels = np.concatenate((np.where(held, -1, labels), np.arange(size, len(z))))
         order, step = labels.argsort(kind="stable")[np.count_nonzero(held) :], np.zeros(len(z))
         if len(order):

@@ -1,6 +1,5 @@
 """Any smooth loss, with any penalty that has a prox."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -10,11 +9,10 @@ from riata.arrays import Array
 from riata.certificate import residual
 from riata.certificate.lam_max import search_lam_max
 from riata.certificate.step import written_in_cvxpy
-from riata.errors import ConvergenceWarning
+from riata.errors import warn
 from riata.fast.proximal_descent import Descent
 from riata.fast.walk import SATURATED
-from riata.forms.conic import too_large
-from riata.forms.exact import on_face
+from riata.forms.exact import between, on_face
 from riata.penalties.prox import why_no_prox
 from riata.penalties.user import UserTerm
 from riata.problem import Point, Problem
@@ -22,19 +20,11 @@ from riata.solver import Settings, Solutions, Solver
 
 MOST_SPREAD = 1e4  # of the columns' norms; one step size for all loses the digits of its square
 MOST_ROUNDS = 1_000
-ROUNDS_WITH_BACKSTOP = 100
+BACKED_ROUNDS = 100
 MARGIN = 1e-2  # a path aims this far below `tol`, and a single fit twice as many digits
 
 
 class ProximalSolver(Solver):
-    """`backstop` finishes any lam that is too ill-conditioned for a prox, if cvxpy can write the problem."""
-
-    def __init__(self, backstop: Solver | None = None) -> None:
-        self.backstop = backstop
-
-    def alone(self) -> Solver:
-        return ProximalSolver()
-
     def refuses(self, problem: Problem) -> str | None:
         if not problem.loss.smooth:
             return "the proximal solver needs a smooth loss"
@@ -46,17 +36,17 @@ class ProximalSolver(Solver):
 
     def lam_max(self, problem: Problem) -> float | None:
         def path(convex: Problem, lams: Array) -> Iterator[Point]:
-            return (point for point, _, _ in self._points(convex, lams, Settings(), 1e-12))
+            return (point for point, _ in self._points(convex, lams, Settings(), 1e-12))
 
         return search_lam_max(problem, path)
 
     def path(self, problem: Problem, lams: Array, settings: Settings) -> Solutions:
-        points, kkt, solvers, disputed, stopped = [], [], [], False, None
+        points, kkt, disputed, stopped = [], [], False, None
         target = settings.tol * MARGIN ** (1 + (len(lams) == 1))
-        for point, own, solver in self._points(problem, lams, settings, target):
+        for point, own in self._points(problem, lams, settings, target):
             points.append(point)
-            solvers.append(solver)
-            kkt.append(residual(problem, point))
+            # A point that was given up early is no answer, even where a narrow box lets it pass.
+            kkt.append(residual(problem, point) if own < np.inf else own)
             disputed |= own <= target and kkt[-1] > max(100 * settings.tol, 1e-5)
             settings.advance(1)
             if settings.may_stop and len(points) < len(lams) and _saturated(problem, point):
@@ -64,41 +54,29 @@ class ProximalSolver(Solver):
                 break
         labels = [term.label for term in problem.terms if isinstance(term, UserTerm)]
         if disputed and labels:
-            warnings.warn(
-                f"the prox of {' or '.join(labels)} disagrees with the penalty's definition, so the fit is "
-                "wrong. prox(v, step) must minimise ||b - v||^2 / 2 + step * penalty(b); "
-                "riata.testing.check_penalty shows where it fails",
-                ConvergenceWarning,
-                stacklevel=4,
+            warn(
+                f"the prox of {' or '.join(labels)} disagrees with the penalty's definition. prox(v, step) "
+                "must minimise ||b - v||^2 / 2 + step * penalty(b); riata.testing.check_penalty shows where "
+                "it fails"
             )
-        return replace(Solutions.of(points, kkt), stopped=stopped, solvers=solvers)
+        return replace(Solutions.of(points, kkt), stopped=stopped)
 
     def _points(
         self, problem: Problem, lams: Array, settings: Settings, target: float
-    ) -> Iterator[tuple[Point, float, str]]:
-        """Each solution, the descent's own residual, and who finished it. Starts extrapolate the last two."""
+    ) -> Iterator[tuple[Point, float]]:
+        """Each solution, and the descent's own residual. Starts extrapolate the last two."""
         descent, null = Descent(problem), problem.null
         tiny = 1e-13 * null.unit / null.stiffness / problem.flat_norms
-        writable = written_in_cvxpy(problem) and not too_large(problem.design, problem.width)
-        backstop = self.backstop if writable and not settings.max_iter else None
-        rounds = settings.max_iter or (ROUNDS_WITH_BACKSTOP if backstop else MOST_ROUNDS)
+        rounds, sweeps = settings.max_iter or MOST_ROUNDS, np.inf
+        if settings.backed:  # about as long as the cone program would take
+            rounds, sweeps = BACKED_ROUNDS, 3000 + len(problem.loss) * problem.size / 10
         last, before = settings.start or Point(np.inf, null.coef, null.intercept), None
         for lam in map(float, lams):
-            start = replace(last, lam=lam)
-            if (
-                before
-                and last.lam < before.lam
-                and 0 < (share := (lam - last.lam) / (last.lam - before.lam)) <= 1.5
-            ):
-                coef = last.coef + share * (last.coef - before.coef)
-                start = Point(lam, coef, last.intercept + share * (last.intercept - before.intercept))
-            point, error = descent.solve(start, target, rounds)
-            name = self.name
-            if backstop and error > settings.tol:
-                point = backstop.path(problem, np.array([lam]), Settings(settings.tol)).point(0)
-                name = backstop.name
+            share = (lam - last.lam) / (last.lam - before.lam) if before and last.lam < before.lam else 0.0
+            start = between(last, before, -share) if before and 0 < share <= 1.5 else last
+            point, error = descent.solve(replace(start, lam=lam), target, rounds, sweeps)
             before, last = last, on_face(problem, point, tiny)
-            yield last, error, name
+            yield last, error
 
 
 def _saturated(problem: Problem, point: Point) -> bool:

@@ -4,6 +4,7 @@ Only the prox of the penalty is ever called, never its value: b = prox(v, t) say
 subgradient at b, which is enough both to tell that a step went down and to tell how far it is from optimal.
 """
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,10 @@ BURST = 8  # gradient steps between Newton steps, and more where those are dear
 MOST_MOVING = 1_500  # coefficients, beyond which there are no Newton steps
 MOST_NEWTON = 10  # steps in a row
 PATIENCE = 15  # rounds without progress
+
+
+class OutOfSweeps(Exception):
+    """A prox that must iterate has used all that it was allowed."""
 
 
 class State(NamedTuple):
@@ -37,18 +42,21 @@ class Descent:
         self.step = 1 / (problem.null.stiffness * self.norms.max() ** 2)
         self.burst = BURST
 
-    def solve(self, start: Point, tol: float, rounds: int) -> tuple[Point, float]:
-        """A point whose scaled subgradient is at most `tol`, or the best in `rounds`; and its size."""
-        self.prox = Prox(self.problem.blocks, self.problem.coupled, start.lam)
-        with np.errstate(all="ignore"):
-            now = self._state(np.r_[start.coef, np.ravel(start.intercept) / self.constant])
+    def solve(self, start: Point, tol: float, rounds: int, sweeps: float) -> tuple[Point, float]:
+        """A point whose scaled subgradient is at most `tol`, and its size.
+
+        Failing that, the best in so many `rounds`, or `sweeps` of the prox; out of those, its size is unknown.
+        """
+        self.prox, self.sweeps = Prox(self.problem.blocks, self.problem.coupled, start.lam), sweeps
+        with np.errstate(all="ignore"), suppress(OutOfSweeps):
+            best = now = self._state(np.r_[start.coef, np.ravel(start.intercept) / self.constant])
             if not np.isfinite(now.value):
                 now = self._state(0 * now.x)
             best = now = before = self._gradient_step(now)
             momentum, waited = 0, 0
             for _ in range(rounds):
                 for _ in range(self.burst):
-                    if self._error(now) <= tol:
+                    if max(self._error(now), self._as_error(self.prox.error)) <= tol:
                         return self._point(now, start.lam), self._error(now)
                     ahead = self._ahead(now, before, momentum / (momentum + 3))
                     before, now = now, self._gradient_step(ahead)
@@ -61,7 +69,12 @@ class Descent:
                 best = min(best, now, key=self._error)
                 if waited >= PATIENCE and self._error(best) <= self._rounding(best):
                     break
-        return self._point(best, start.lam), self._error(best)
+        return self._point(best, start.lam), self._error(best) if self.prox.sweeps <= sweeps else np.inf
+
+    def _prox(self, values: Array, step: float) -> Array:
+        if self.prox.sweeps > self.sweeps:
+            raise OutOfSweeps
+        return self.prox(values, step)
 
     def _point(self, state: State, lam: float) -> Point:
         intercept = self.constant * state.x[self.size :].reshape(self.problem.loss.outputs)
@@ -72,8 +85,11 @@ class Descent:
         return float(np.inf if np.isnan(error) else error)
 
     def _rounding(self, state: State) -> float:
-        noise = 1e3 * EPS * abs(state.x).max() + self.prox.error
-        return float(noise / self.step / self.norms.min() / self.problem.null.unit)
+        return self._as_error(1e3 * EPS * abs(state.x).max() + self.prox.error)
+
+    def _as_error(self, distance: float) -> float:
+        """The error in the subgradient of a prox that is off by this distance."""
+        return float(distance / self.step / self.norms.min() / self.problem.null.unit)
 
     def _eta(self, x: Array) -> Array:
         return self.problem.eta(
@@ -102,7 +118,7 @@ class Descent:
 
     def _land(self, target: Array, step: float) -> tuple[Array, Array]:
         """The prox of `target`, and the subgradient there."""
-        x = np.concatenate([self.prox(target[: self.size], step), target[self.size :]])
+        x = np.concatenate([self._prox(target[: self.size], step), target[self.size :]])
         return x, (target - x) / step
 
     def _gradient_step(self, start: State) -> State:
@@ -171,12 +187,12 @@ class Descent:
         """Q and e by differences, over the `moving` coefficients. Q is None if J is the identity."""
         nudges, z = 1e-8 * abs(z[moving]).max() * np.sign(coef[moving]), z.copy()
         z[moving] += 100 * nudges  # clear of the kink at zero, which a coefficient may only just have left
-        here = self.prox(z, step)[moving]
+        here = self._prox(z, step)[moving]
 
         def response(places: Array, nudge: Array) -> Array:
             nudged = z.copy()
             nudged[places] += nudge
-            return self.prox(nudged, step)[moving] - here
+            return self._prox(nudged, step)[moving] - here
 
         probe = nudges * np.random.default_rng(0).uniform(1, 2, len(moving))
         if np.allclose(response(moving, probe), probe, rtol=1e-6, atol=0):

@@ -32,6 +32,7 @@ class Prox:
 
     def __init__(self, blocks: Blocks, coupled: Sequence[Term], lam: float) -> None:
         self.ridge, self.error = blocks.l2.at(lam), 0.0
+        self.sweeps = 0  # so far, beyond the two that show whether one prox after another will do
         self.parts: list[Callable[[Array, float], Array]] = _of_blocks(blocks, lam)
         for term in coupled:
             if not hasattr(term, "prox"):
@@ -56,7 +57,8 @@ class Prox:
 
     def _sweeps(self, values: Array, step: float, duals: Array, count: int, rounding: float) -> Array:
         coef = values - step * duals.sum(axis=0)
-        for _ in range(count):
+        for sweep in range(count):
+            self.sweeps += sweep > 1
             self.error = 0.0  # how far the parts disagree
             for part, dual in zip(self.parts, duals, strict=True):
                 target = coef + step * dual

@@ -21,7 +21,7 @@ def choose(problem: Problem, name: str = "auto") -> Solver:
     reasons = []
     for solver in registry.FAST:
         if (reason := solver.refuses(problem)) is None:
-            return solver.alone() if name == "fast" else SecondTry(solver)
+            return solver if name == "fast" else SecondTry(solver)
         reasons.append(reason)
     if name == "fast":
         general, *special = dict.fromkeys(reversed(reasons))  # the last solver asks the least of a model

@@ -9,7 +9,6 @@ from riata.fast.piecewise.simplex import Simplex
 from riata.fast.proximal import ProximalSolver
 from riata.fast.signals import SignalSolver
 from riata.solver import Solver
-from riata.solving.reference import Reference
 
 FAST: tuple[Solver, ...] = (
     SignalSolver(),
@@ -19,5 +18,5 @@ FAST: tuple[Solver, ...] = (
     ReducedSolver(),
     Simplex(),
     RidgeDual(),
-    ProximalSolver(backstop=Reference("clarabel")),
+    ProximalSolver(),
 )

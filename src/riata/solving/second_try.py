@@ -1,5 +1,6 @@
 """Under solver="auto", the reference has a second try at a lam that a fast solver has missed."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
@@ -7,14 +8,15 @@ import numpy as np
 
 from riata.arrays import Array
 from riata.certificate import Certificate
-from riata.penalties.user import UserTerm
-from riata.problem import Problem
+from riata.certificate.lam_max import search_lam_max
+from riata.certificate.step import written_in_cvxpy
+from riata.fast.proximal import ProximalSolver
+from riata.problem import Point, Problem
 from riata.signals.base import SignalProblem
 from riata.solver import Settings, Solutions, Solver
 from riata.solving.reference import Reference
 
-MOST_ENTRIES = 250_000  # of X, times the number of outputs: cvxpy then takes seconds at most
-MOST_TRIES = 10  # lams of one path
+MOST_ENTRIES = 5_000_000  # of X, times the number of outputs, times the lams that are tried again
 
 
 class SecondTry(Solver):
@@ -25,32 +27,30 @@ class SecondTry(Solver):
         return self.first.refuses(problem)
 
     def lam_max(self, problem: Problem) -> float | None:
-        return self.first.lam_max(problem)
+        if not isinstance(self.first, ProximalSolver):
+            return self.first.lam_max(problem)
+
+        def fits(convex: Problem, lams: Array) -> Iterator[Point]:
+            """It finds lam_max by fitting, and those fits may need a second try too."""
+            return (self.path(convex, np.array([lam]), Settings(tol=1e-8)).point(0) for lam in lams)
+
+        return search_lam_max(problem, fits)
 
     def path(self, problem: Problem, lams: Array, settings: Settings) -> Solutions:
-        found = self.first.path(problem, lams, settings)
+        # Signals have a reference of their own, and a limit on iterations is meant to be felt.
+        suits = written_in_cvxpy(problem) and not isinstance(problem, SignalProblem) and not settings.max_iter
+        tries = MOST_ENTRIES // (len(problem.loss) * problem.size) if suits else 0
+        found = self.first.path(problem, lams, replace(settings, backed=tries >= len(lams)))
         # A miss of a tolerance finer than the default is not worth a cone program.
         missed = np.flatnonzero(found.kkt > max(settings.tol, Settings.tol))
-        if not 0 < len(missed) <= MOST_TRIES or settings.max_iter or not _suits_the_reference(problem):
+        if not 0 < len(missed) <= tries:
             return found
-        points, kkt, reference = (
-            [found.point(i) for i in range(len(found))],
-            list(found.kkt),
-            Reference("clarabel"),
-        )
-        names = list(found.solvers or [self.first.name] * len(found))
+        points, kkt = [found.point(i) for i in range(len(found))], list(found.kkt)
+        reference, names = Reference("clarabel"), [self.first.name] * len(found)
         for i in missed:
             if Certificate(kkt[i], settings.tol, problem, points[i]).status == "not converged":
                 with suppress(ValueError):  # an unbounded problem is diagnosed later, with its cause
-                    again = reference.path(
-                        problem, found.lams[i : i + 1], Settings(settings.tol, start=points[i])
-                    )
-                    if again.kkt[0] <= settings.tol:
+                    again = reference.path(problem, lams[i : i + 1], Settings(settings.tol, start=points[i]))
+                    if again.kkt[0] < kkt[i]:
                         points[i], kkt[i], names[i] = again.point(0), again.kkt[0], reference.name
         return replace(Solutions.of(points, kkt), stopped=found.stopped, solvers=names)
-
-
-def _suits_the_reference(problem: Problem) -> bool:
-    """Signals have a reference of their own, and a user's wrong prox must be seen to fail."""
-    own = isinstance(problem, SignalProblem) or any(isinstance(term, UserTerm) for term in problem.terms)
-    return not own and len(problem.loss) * problem.size <= MOST_ENTRIES
