@@ -13,8 +13,8 @@ from riata.declarations.base import Declaration
 from riata.declarations.regression import Regression
 from riata.design.base import Design
 from riata.design.columns import Columns
-from riata.design.dense import Dense
 from riata.design.kernels import Kernel, Polynomial, Radial, evaluate, semidefinite, symmetric_matrix
+from riata.design.symmetric import Symmetric
 from riata.forms.kernel_machine import in_features
 from riata.losses.base import Loss
 from riata.penalties.elastic_net import Ridge
@@ -53,7 +53,7 @@ class KernelMachine(Declaration):
             X, loss, Ridge(), intercept=intercept, standardize=standardize, categorical=categorical
         )
         self.loss, self.penalty, self.make_kernel = loss, KernelRidge(), make_kernel
-        self.columns = Columns(n, [f"row {i}" for i in range(n)], backend=self.inputs.columns.backend)
+        self.columns = Columns(n, _row_names(np.arange(n)), backend=self.inputs.columns.backend)
         self.shape, self.covered = (n,), np.arange(n)
         self.kernel: Kernel | None = None
         if make_kernel is None:
@@ -70,10 +70,10 @@ class KernelMachine(Declaration):
         if self.make_kernel:
             self._fit_kernel(self.make_kernel)
         gram = self.gram if np.array_equal(self.live, self.covered) else self._block(self.live, self.live)
-        design, loss = Dense(gram), self.inputs.problem.loss
+        design, loss = Symmetric(np.ascontiguousarray(gram)), self.inputs.problem.loss
         deviation = design.moments(loss.row_weights)[1]
         norms = np.where(deviation > 0, deviation, gram.diagonal().max() or 1.0)
-        columns = Columns(len(gram), [self.columns.name(i) for i in self.live.tolist()])
+        columns = Columns(len(gram), _row_names(self.live))
         return Problem(design, loss, (KernelNorm(design.values),), self.inputs.intercept, norms, columns)
 
     def _fit_kernel(self, make_kernel: Callable[[float], Kernel]) -> None:
@@ -161,3 +161,7 @@ class KernelMachine(Declaration):
         name = "precomputed" if kernel is None else getattr(kernel, "__name__", None) or str(kernel)
         scale = ", on standardised columns" * self.inputs.standardize
         return [f"eta = b0 + K c, with a coefficient for each row. The kernel is {name}{scale}."]
+
+
+def _row_names(rows: Array) -> list[str]:
+    return [f"row {i}" for i in rows.tolist()]

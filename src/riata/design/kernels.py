@@ -11,10 +11,11 @@ from scipy.linalg import eigh, lapack
 
 from riata import checks
 from riata.arrays import Array, Sparse
+from riata.design.threads import ALIGNED, in_pieces, own_threads
 
 Kernel = Callable[[Any, Any], Any]  # from m rows and n rows to an m x n matrix
 
-TILE = 500  # rows
+TILE = 384  # rows
 INDEFINITE = 1e-6  # of the largest row sum: a negative eigenvalue beyond what float32 entries explain
 
 
@@ -84,14 +85,18 @@ def inner_products(left: Array | Sparse, right: Array | Sparse) -> Array:
 
 def squared_distances(left: Array | Sparse, right: Array | Sparse) -> Array:
     """By one matrix product; distances that are lost to cancellation in it are then worked out directly."""
-    if not (sp.issparse(left) or sp.issparse(right)):
+    if sp.issparse(left) or sp.issparse(right):
+        lengths = (left * left).sum(axis=1)[:, None]
+        squares = inner_products(-2 * left, right)
+        squares += lengths
+        squares += (right * right).sum(axis=1)
+    else:  # |x - z|^2 = (x, |x|^2, 1)'(-2 z, 1, |z|^2), from an origin among the rows
         origin = right.mean(axis=0)
-        left, right = left - origin, right - origin
-    left_squares, right_squares = (left * left).sum(axis=1), (right * right).sum(axis=1)
-    squares = inner_products(-2 * left, right)
-    squares += left_squares[:, None]
-    squares += right_squares
-    rows, columns = np.nonzero(squares < 1e-6 * left_squares[:, None])
+        first, second = _with_lengths(left, origin), _with_lengths(right, origin)
+        second[:, :-2] *= -2
+        second[:, -2:] = second[:, :-3:-1]
+        lengths, squares = first[:, -2:-1], first @ second.T
+    rows, columns = np.divmod(np.flatnonzero(squares < 1e-6 * lengths), right.shape[0])
     step = max(1, 1_000_000 // left.shape[1]) if isinstance(left, np.ndarray) else 10_000
     for start in range(0, len(rows), step):
         i, j = rows[start : start + step], columns[start : start + step]
@@ -100,33 +105,49 @@ def squared_distances(left: Array | Sparse, right: Array | Sparse) -> Array:
     return squares
 
 
+def _with_lengths(rows: Array, origin: Array) -> Array:
+    wider = np.empty((len(rows), len(origin) + 2))
+    moved = np.subtract(rows, origin, out=wider[:, :-2])
+    wider[:, -2], wider[:, -1] = np.einsum("ij,ij->i", moved, moved), 1.0
+    return wider
+
+
 def symmetric_matrix(kernel: Kernel, rows: Array | Sparse) -> Array:
     """The matrix of a kernel that is known to be symmetric, from its upper tiles."""
     n = rows.shape[0]
     matrix, tiles = np.empty((n, n)), [slice(start, start + TILE) for start in range(0, n, TILE)]
-    for above, beside in combinations_with_replacement(tiles, 2):
-        matrix[above, beside] = tile = evaluate(kernel, rows[above], rows[beside])
-        matrix[beside, above] = tile.T
+    pairs = list(combinations_with_replacement(tiles, 2))
+
+    def fill(part: slice) -> None:
+        for above, beside in pairs[part]:
+            matrix[above, beside] = tile = _checked(kernel, rows[above], rows[beside])
+            matrix[beside, above] = tile.T
+
+    with own_threads(len(pairs) >= 2 * ALIGNED):
+        in_pieces(fill, len(pairs), 100.0 * n * n)
     return matrix
 
 
 def evaluate(kernel: Kernel, left: Array | Sparse, right: Array | Sparse) -> Array:
-    """The kernel's matrix, checked. It is made a few rows at a time, which keeps temporaries in cache."""
+    """The kernel's matrix. It is made a few rows at a time, which keeps temporaries in cache."""
     m, n = left.shape[0], right.shape[0]
     matrix, step = np.empty((m, n)), max(256, 250_000 // max(n, 1))
     for start in range(0, m if n else 0, step):
-        rows = left[start : start + step]
-        with np.errstate(over="ignore", invalid="ignore"):
-            block = checks.floats(kernel(rows, right), "the kernel's matrix", copy=False)
-        if block.shape != (rows.shape[0], n):
-            raise ValueError(
-                f"kernel must return a matrix of shape {(rows.shape[0], n)} for {rows.shape[0]} rows "
-                f"against {n}, but returned shape {block.shape}"
-            )
-        if not -1e150 < block.min() <= block.max() < 1e150:
-            raise ValueError("kernel gives missing, infinite or enormous values: scale the columns of X")
-        matrix[start : start + step] = block
+        matrix[start : start + step] = _checked(kernel, left[start : start + step], right)
     return matrix
+
+
+def _checked(kernel: Kernel, left: Array | Sparse, right: Array | Sparse) -> Array:
+    with np.errstate(over="ignore", invalid="ignore"):
+        block = checks.floats(kernel(left, right), "the kernel's matrix", copy=False)
+    if block.shape != (shape := (left.shape[0], right.shape[0])):
+        raise ValueError(
+            f"kernel must return a matrix of shape {shape} for {shape[0]} rows against {shape[1]}, "
+            f"but returned shape {block.shape}"
+        )
+    if not -1e150 < block.min() <= block.max() < 1e150:
+        raise ValueError("kernel gives missing, infinite or enormous values: scale the columns of X")
+    return block
 
 
 def semidefinite(matrix: Array) -> Array:

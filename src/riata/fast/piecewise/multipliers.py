@@ -6,32 +6,15 @@ with an exact line search solve it in a few steps, whatever the conditioning. Th
 the stiffness grows. The anchor stops moving exactly when it is the dual solution.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from riata.arrays import Array
 from riata.compiled import vector_kernel
-from riata.fast.piecewise.spaces import Space
+from riata.fast.piecewise.spaces import Rows, Space, State
 
 MOST_STEPS = 60  # of Newton's method for one anchor
 GROWTH = 4.0
 MOST_STIFFNESS = 1e9
-
-
-class State(NamedTuple):
-    w: Array  # the penalised coefficients
-    free: Array  # the others
-    u: Array
-
-
-class Rows(NamedTuple):
-    """The loss. Its arrays are read-only."""
-
-    kinks: Array
-    below: Array
-    above: Array
-    reach: float
 
 
 def minimise(
@@ -40,7 +23,7 @@ def minimise(
     """From `state`, until each row is within `tol` times the reach of satisfying its condition."""
     w, free, u = state
     widths = (rows.above - rows.below) / rows.reach
-    excess = space.matrix @ w + space.free @ free - rows.kinks
+    excess = space.excess(state, rows)
     for _ in range(most):
         anchor = u
         size = min(float(abs(u).sum()), 1.0) or 1.0  # on separable data u and the objective shrink with lam
@@ -53,7 +36,7 @@ def minimise(
             step, free_step = space.newton(u, w, lam, curved, stiff)
             flat = ~space.free[curved].any(axis=0)  # free columns that meet no curvature go by the gradient
             free_step[flat] *= rows.reach / size
-            fitted = space.matrix @ step
+            fitted = space.fitted(step)
             moved, before = fitted + space.free @ free_step, side
             side, u = _sides(anchor, stiff, excess + moved, rows.below, rows.above)
             # On one quadratic piece the step is exact.
@@ -67,7 +50,7 @@ def minimise(
             if settled or abs(moved).max() * stiffness < 1e-13 * rows.reach:
                 settled = True
                 break
-        if settled and np.max(abs(u - anchor) / stiff) <= tol * rows.reach * np.clip(10 * size, 1e-4, 1):
+        if settled and np.max(abs(u - anchor) / stiff) <= rows.tolerance(anchor, tol):
             break
         if settled:  # a leap is safe only once rows have stopped changing sides
             stiffness = min(stiffness * (GROWTH if steps > 1 else 100.0), MOST_STIFFNESS)

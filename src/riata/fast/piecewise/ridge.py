@@ -1,14 +1,16 @@
 """A hinge or quantile loss with a ridge penalty or a kernel."""
 
+from functools import cached_property
+
 import numpy as np
-import scipy.sparse as sp
 from scipy.linalg import orth
 
 from riata.arrays import EPS, Array, Sparse
 from riata.certificate.kinks import Kinks
 from riata.design.kernels import inner_products
-from riata.fast.piecewise.multipliers import Rows, State, minimise
-from riata.fast.piecewise.spaces import ColumnSpace, GramSpace, Space
+from riata.fast.piecewise.blocks import finish
+from riata.fast.piecewise.multipliers import minimise
+from riata.fast.piecewise.spaces import ColumnSpace, GramSpace, Rows, Space, State
 from riata.fast.piecewise.sweeps import Sweeps
 from riata.fast.piecewise.vertex import Vertex
 from riata.forms.kernel_machine import kernel_norm
@@ -17,6 +19,8 @@ from riata.null import can_refit
 from riata.problem import Point, Problem
 from riata.solver import Settings, Solutions, Solver
 
+FEW = 150  # rows, for which coordinate descent is not worth beginning
+UNEVEN = 3e3  # the longest column over the lower quartile
 WARM = 100.0  # the stiffness to start with, from the solution at a nearby lam
 MOST_GRAM = 5_000  # rows of a wide X that is replaced by X X'
 
@@ -64,6 +68,7 @@ class Machine:
         free = np.column_stack([np.ones((n, int(problem.intercept))), free @ self.to_free])
 
         self.space: Space
+        uneven = False
         if self.kernel:
             gram, self.centre = _centred(self.kernel.gram, problem.intercept)
             self.strength, self.space = self.kernel.strength.at, GramSpace(gram, free)
@@ -71,11 +76,13 @@ class Machine:
             self.strength = (lambda lam: lam) if l2.rate.any() else (lambda lam: 1.0)
             self.factor = np.where(l2.present, l2.fixed + l2.rate, np.inf) ** -0.5
             self.columns, self.centre = _scaled_rows(problem, self.factor)
-            self.space = space = ColumnSpace(self.columns, free)
-            if n <= min(problem.size, MOST_GRAM) and n * n <= 4 * self.columns.size and not space.uneven:
-                self.space = GramSpace(inner_products(self.columns, self.columns), free)
-        wide = isinstance(self.space, GramSpace) or problem.size > max(n / 10, 200)
-        self.sweeps = Sweeps(self.space, self.rows) if wide and not len(problem.free) else None
+            lengths = (problem.norms * self.factor)[self.factor > 0]
+            uneven = lengths.max() > UNEVEN * np.sort(lengths)[len(lengths) // 4]
+            if n <= min(problem.size, MOST_GRAM) and n * n <= 4 * self.columns.size and not uneven:
+                self.space = GramSpace(np.ascontiguousarray(inner_products(self.columns, self.columns)), free)
+            else:
+                self.space = ColumnSpace(self.columns, free, uneven)
+        self.dual = not (len(problem.free) or uneven or settings.max_iter)
         level = np.zeros(free.shape[1])
         level[: int(problem.intercept)] = loss.initial_intercept()
         self.state, self.last = State(np.zeros(self.space.matrix.shape[1]), level, np.zeros(n)), np.inf
@@ -90,30 +97,41 @@ class Machine:
         if strength == 0:
             return self._judged(Vertex(self.problem).solve(lam, np.zeros(self.problem.size)))
         near, self.last = strength > 0.5 * self.last, strength
-        if self.sweeps:
-            swept, converged = self.sweeps.descend(strength, self.state, tol / 100)
-            if converged or self._objective(swept, strength) < self._objective(self.state, strength):
-                self.state = swept
-            if converged and (outcome := self._judged(self._point(lam)))[1] <= tol:
-                return outcome
+        if self.dual:
+            state = (
+                self.state
+                if near or len(self.rows.kinks) <= FEW
+                else self.sweeps.descend(strength, self.state, tol / 1e3)
+            )
+            if finished := finish(
+                self.space, self.rows, strength, state, self.rows.tolerance(state.u, tol / 100)
+            ):
+                if (outcome := self._judged(self._point(lam, finished)))[1] <= tol:
+                    self.state = finished
+                    return outcome
+            self.state = min(self.state, finished or state, key=lambda each: self._objective(each, strength))
         stiffness, most = WARM if near else 1.0, self.settings.max_iter
         for _ in range(1 if most else 3):
             self.state = minimise(
                 self.space, self.rows, strength, self.state, stiffness, tol / 1e3, most or 30
             )
-            if (outcome := self._judged(self._point(lam)))[1] <= tol:
+            if (outcome := self._judged(self._point(lam, self.state)))[1] <= tol:
                 break
             stiffness = 1e4
         return outcome
 
+    @cached_property
+    def sweeps(self) -> Sweeps:
+        return Sweeps(self.space, self.rows)
+
     def _objective(self, state: State, strength: float) -> float:
-        fitted, rows = self.space.matrix @ state.w, self.rows
+        fitted, rows = self.space.fitted(state.w), self.rows
         excess = fitted + self.space.free @ state.free - rows.kinks
         loss = np.maximum(rows.below * excess, rows.above * excess).sum()
         return float(loss + strength * self.space.inner(state.w, state.w, fitted) / 2)
 
-    def _point(self, lam: float) -> Point:
-        (w, free, u), problem = self.state, self.problem
+    def _point(self, lam: float, state: State) -> Point:
+        (w, free, u), problem = state, self.problem
         intercept = free[0] if problem.intercept else 0.0
         if self.kernel:
             coef = np.where(u == 0, 0.0, w)
@@ -144,7 +162,8 @@ def _scaled_rows(problem: Problem, factor: Array) -> tuple[Array | Sparse, Array
     design = problem.design
     if design.sparse:
         stored, shift = design.sparse_columns(np.arange(problem.size))
-        return sp.csr_array(stored @ sp.diags_array(factor)), shift
+        stored.data *= np.repeat(factor, np.diff(stored.indptr))
+        return stored.tocsr(), shift
     columns = np.ascontiguousarray(design.columns(np.arange(problem.size)))
     columns *= factor
     return columns, np.zeros(problem.size)

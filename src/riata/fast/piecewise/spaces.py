@@ -5,7 +5,8 @@ Either way the penalty is lam <w, w> / 2, and at the solution w = -lift(u) / lam
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -14,9 +15,29 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from riata.arrays import Array, Sparse
 from riata.design.kernels import inner_products
+from riata.design.symmetric import combined_rows, submatrix
 
 MOST_DIRECT = 7_000  # the order of the largest system on columns that is factorised
 Step = tuple[Array, Array]  # in w, and in the free coefficients
+
+
+class State(NamedTuple):
+    w: Array  # the penalised coefficients
+    free: Array  # the others
+    u: Array
+
+
+class Rows(NamedTuple):
+    """The loss. Its arrays are read-only."""
+
+    kinks: Array
+    below: Array
+    above: Array
+    reach: float
+
+    def tolerance(self, u: Array, tol: float) -> float:
+        """In eta. On separable data u and the objective shrink with lam, and so must this."""
+        return tol * self.reach * min(max(10 * float(abs(u).sum()), 1e-4), 1.0)
 
 
 class Space(ABC):
@@ -24,6 +45,17 @@ class Space(ABC):
 
     def __init__(self, matrix: Array | Sparse, free: Array) -> None:
         self.matrix, self.free = matrix, free
+
+    def fitted(self, w: Array) -> Array:
+        return self.matrix @ w
+
+    def excess(self, state: State, rows: Rows) -> Array:
+        """Each row's eta, less its kink."""
+        return self.fitted(state.w) + self.free @ state.free - rows.kinks
+
+    @abstractmethod
+    def products(self, rows: Array) -> Array:
+        """A new array of the inner products of those rows."""
 
     @abstractmethod
     def lift(self, u: Array) -> Array:
@@ -48,6 +80,12 @@ class Space(ABC):
 class GramSpace(Space):
     """`matrix` is K, and w holds a coefficient for each row."""
 
+    def fitted(self, w: Array) -> Array:
+        return combined_rows(self.matrix, w)
+
+    def products(self, rows: Array) -> Array:
+        return submatrix(self.matrix, rows)
+
     def lift(self, u: Array) -> Array:
         return u
 
@@ -55,24 +93,25 @@ class GramSpace(Space):
         return float(left @ right_fitted)
 
     def newton(self, u: Array, w: Array, lam: float, rows: Array, stiffness: Array) -> Step:
-        step, band = -w - u / lam, self.matrix[rows]
-        solve = _direct(band.take(rows, axis=1), lam, stiffness[rows])
-        change, free_step = self._eliminate(solve, u, band @ step, rows)
+        step, solve = -w - u / lam, _direct(self.products(rows), lam, stiffness[rows])
+        change, free_step = self._eliminate(solve, u, self.fitted(step)[rows], rows)
         step[rows] -= change / lam
         return step, free_step
 
 
 class ColumnSpace(Space):
-    """`matrix` is X, dense or CSR, and w holds a coefficient for each column."""
+    """`matrix` is X, dense or CSR, and w holds a coefficient for each column.
 
-    known, products = np.zeros(0, np.intp), np.zeros((0, 0))  # some rows, and their inner products
+    If some columns are so much longer than others that X X' would lose the short ones, it is `uneven`.
+    """
 
-    @cached_property
-    def uneven(self) -> bool:
-        """Whether some columns are so much longer than others that X X' would lose the short ones."""
-        X = self.matrix
-        squares = np.einsum("ij,ij->j", X, X) if isinstance(X, np.ndarray) else X.power(2).sum(axis=0)
-        return bool(squares.any() and squares.max() > 1e7 * np.quantile(squares[squares > 0], 0.25))
+    def __init__(self, matrix: Array | Sparse, free: Array, uneven: bool) -> None:
+        super().__init__(matrix, free)
+        self.uneven = uneven
+
+    def products(self, rows: Array) -> Array:
+        band = self.matrix[rows]
+        return np.ascontiguousarray(inner_products(band, band))
 
     def lift(self, u: Array) -> Array:
         return self.matrix.T @ u
@@ -90,22 +129,11 @@ class ColumnSpace(Space):
             step = -solve_definite(hessian, np.concatenate([gradient, u @ self.free]))
             return step[:p], step[p:]
         if len(rows) <= MOST_DIRECT:
-            quick = isinstance(band, np.ndarray) and len(rows) * band.size < 1e8
-            solve = _direct(band @ band.T if quick else self._products(rows), lam, stiffness[rows])
+            solve = _direct(self.products(rows), lam, stiffness[rows])
         else:
             solve = partial(_iterative, band, lam, stiffness[rows])
         change, free_step = self._eliminate(solve, u, band @ gradient / -lam, rows)
         return (gradient + band.T @ change) / -lam, free_step
-
-    def _products(self, rows: Array) -> Array:
-        """X X' on those sorted rows. Most were there at the last step too."""
-        old = np.isin(rows, self.known)
-        places, products = np.searchsorted(self.known, rows[old]), np.empty((len(rows), len(rows)))
-        products[np.ix_(old, old)] = self.products[np.ix_(places, places)]
-        products[~old] = inner_products(self.matrix[rows[~old]], self.matrix[rows])
-        products[:, ~old] = products[~old].T
-        self.known, self.products = rows, products
-        return products
 
 
 def _direct(gram: Array, lam: float, stiffness: Array) -> Callable[[Array], Array]:

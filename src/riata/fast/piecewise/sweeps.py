@@ -5,16 +5,15 @@ An intercept asks sum u = 0. That is held by an augmented Lagrangian, on K centr
 """
 
 import numpy as np
-import scipy.sparse as sp
 
 from riata.arrays import Array, frozen
 from riata.compiled import vector_kernel
-from riata.fast.piecewise.multipliers import Rows, State
-from riata.fast.piecewise.spaces import GramSpace, Space
+from riata.fast.piecewise.spaces import GramSpace, Rows, Space, State
 
 SWEEPS = 10  # a round: one over all rows, and the rest over those that may still move
 AUGMENTATION = 0.03  # of the mean diagonal entry
 MOST_ROUNDS = 1_000
+FACTORISING, UPDATING = 8, 5  # how costs compare with the multiplications of a sweep
 
 
 class Sweeps:
@@ -23,41 +22,45 @@ class Sweeps:
     def __init__(self, space: Space, rows: Rows) -> None:
         self.space, self.rows, matrix = space, rows, space.matrix
         self.by_rows, n = isinstance(space, GramSpace), matrix.shape[0]
-        stored = sp.csr_array((0, 0)) if self.by_rows else sp.csr_array(matrix)
-        gram = matrix if self.by_rows else np.zeros((0, 0))
-        places = stored.indices.astype(np.int32, copy=False), stored.indptr.astype(np.int64)
-        self.stored = frozen(gram), frozen(stored.data), frozen(places[0]), frozen(places[1])
-        diagonal = matrix.diagonal() if self.by_rows else (matrix * matrix).sum(axis=1)
+        if isinstance(matrix, np.ndarray):
+            stored = matrix, np.zeros(0), np.zeros(0, np.int32), np.zeros(0, np.int64)
+            diagonal = matrix.diagonal() if self.by_rows else np.einsum("ij,ij->i", matrix, matrix)
+        else:
+            places = matrix.indices.astype(np.int32, copy=False), matrix.indptr.astype(np.int64)
+            stored, diagonal = (np.zeros((0, 0)), matrix.data, *places), matrix.power(2).sum(axis=1)
+        self.stored = self.by_rows, *map(frozen, stored)
         # Centred and augmented, K_ij becomes K_ij - means_i - means_j + constant.
         self.means, self.constant, self.augmentation = np.zeros(n), 0.0, 0.0
         if space.free.size:
-            self.means = matrix @ space.lift(np.full(n, 1 / n))
+            self.means = space.fitted(space.lift(np.full(n, 1 / n)))
             self.augmentation = AUGMENTATION * max(float(np.mean(diagonal - self.means)), 0.0)
             self.constant = float(self.means.mean()) + self.augmentation
         self.diagonal = np.maximum(diagonal - 2 * self.means + self.constant, 1e-12 * diagonal.max() or 1.0)
-        self.entries = matrix.size
 
-    def descend(self, lam: float, state: State, tol: float) -> tuple[State, bool]:
-        """Sweep until `tol` is met, which is reported, or until Newton steps would have been cheaper."""
+    def descend(self, lam: float, state: State, tol: float) -> State:
+        """Sweep until no row is off by `tol`, or until an exact finish would have been cheaper."""
         space, rows, u, rng = self.space, self.rows, state.u.copy(), np.random.default_rng(0)
-        image = space.matrix @ u if self.by_rows else space.lift(u)
+        image = space.fitted(u) if self.by_rows else space.lift(u)
         level = float(space.free[0] @ state.free + self.means @ (state.w if self.by_rows else u / -lam))
         centring = (self.means, self.constant, self.augmentation, self.diagonal)
-        spent, worst = 0.0, np.inf
+        spent, sides = 0.0, np.full(len(u), 2)
         for _ in range(MOST_ROUNDS):
             order = rng.permutation(len(u))
             worst, level, work = _round(*self.stored, *centring, *rows[:3], lam, level, order, u, image)
-            spent += work + 50_000
-            on_kink = min(np.count_nonzero((rows.below < u) & (u < rows.above)), space.matrix.shape[1])
-            if worst <= tol * rows.reach or spent > on_kink**3 / 5 + 10 * self.entries:
+            before, sides = sides, (u >= rows.above).astype(int) - (u <= rows.below)
+            held = min(np.count_nonzero(sides == 0), space.matrix.shape[1])
+            # A finish factorises the rows on their kinks, and updates that for each row that changes sides.
+            finish = held**3 / FACTORISING + UPDATING * np.count_nonzero(sides != before) * (held + 30) ** 2
+            if worst <= rows.tolerance(u, tol) or (spent := spent + work + 200_000) > finish:
                 break
         free = np.full(len(state.free), (level + self.means @ u / lam) / (space.free[0].sum() or 1.0))
-        return State(space.lift(u) / -lam, free, u), worst <= tol * rows.reach
+        return State(space.lift(u) / -lam, free, u)
 
 
 @vector_kernel
 def _round(
-    gram: Array,
+    by_rows: bool,
+    dense: Array,
     data: Array,
     indices: Array,
     starts: Array,
@@ -74,7 +77,10 @@ def _round(
     u: Array,
     image: Array,
 ) -> tuple[float, float, float]:
-    """`image` is K u, or X'u if `gram` is empty. Returns the first sweep's worst |r|, `level`, the work."""
+    """`image` is K u if `by_rows`, else X'u. The matrix is `dense`, or in CSR form if that is empty.
+
+    Returns the first sweep's worst |r|, `level`, and the work.
+    """
     total, mean_pull = 0.0, 0.0
     for i in range(len(u)):
         total += u[i]
@@ -84,11 +90,17 @@ def _round(
         kept = 0
         for place in range(count):
             i = order[place]
-            product = image[i] if len(gram) else 0.0
-            if not len(gram):
+            product, work = 0.0, work + 50
+            if by_rows:
+                product = image[i]
+            elif len(dense):
+                for j in range(len(image)):
+                    product += dense[i, j] * image[j]
+                work += len(image)
+            else:
                 for k in range(starts[i], starts[i + 1]):
                     product += data[k] * image[np.uint32(indices[k])]
-                work += 8 * (starts[i + 1] - starts[i])
+                work += 6 * (starts[i + 1] - starts[i])
             excess = level - kinks[i] - (product - mean_pull + (constant - means[i]) * total) / lam
             change = min(max(u[i] + excess * lam / diagonal[i], below[i]), above[i]) - u[i]
             if change != 0:
@@ -96,9 +108,9 @@ def _round(
                 u[i] = min(max(u[i] + excess * lam / diagonal[i], below[i]), above[i])
                 total += change
                 mean_pull += means[i] * change
-                if len(gram):
+                if len(dense):
                     for j in range(len(image)):
-                        image[j] += change * gram[i, j]
+                        image[j] += change * dense[i, j]
                     work += len(image)
                 else:
                     for k in range(starts[i], starts[i + 1]):
