@@ -186,6 +186,18 @@ def test_only_the_hinge_has_a_margin(small):
     assert not hasattr(ri.lasso(*small).fit(0.1), "margin")
 
 
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("degree", [1, 2, 3])
+def test_a_polynomial_kernel_far_from_zero_keeps_its_meaning_and_its_digits(rings, form, degree):
+    (X, y), lam = rings, 0.01 * 40.0 ** (2 * degree - 2)
+    model, gram = ri.svm(form(X + 30), y, kernel="poly", degree=degree), ((X + 30) @ (X + 30).T + 1) ** degree
+    fit, given = model.fit(lam), ri.svm(gram, y, kernel="precomputed").fit(lam)
+    assert fit.objective == pytest.approx(given.objective, abs=1e-6)
+    assert fit.predict(form(X + 30)) == pytest.approx(gram @ fit.coef + fit.intercept, abs=1e-6)
+    assert model.certify(fit.coef, fit.intercept, lam).ok
+    assert ri.svm(form(X + 1e4), y, kernel="poly", degree=degree).path(n_lams=5, solver="fast").ok
+
+
 def test_a_polynomial_kernel_on_tiny_columns_is_nearly_linear(small):
     X, y = small
     fit = ri.svm(1e-6 * X, y > 0, kernel="polynomial", degree=3).fit(3e-14)

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +12,15 @@ from riata.declarations.base import Declaration
 from riata.declarations.regression import Regression
 from riata.design.base import Design
 from riata.design.columns import Columns
-from riata.design.kernels import Kernel, Polynomial, Radial, evaluate, semidefinite, symmetric_matrix
+from riata.design.kernels import (
+    CentredPolynomial,
+    Kernel,
+    Polynomial,
+    Radial,
+    evaluate,
+    semidefinite,
+    symmetric_matrix,
+)
 from riata.design.symmetric import Symmetric
 from riata.forms.kernel_machine import in_features
 from riata.losses.base import Loss
@@ -23,6 +30,7 @@ from riata.problem import Point, Problem
 from riata.solver import Solutions
 
 MOST_ROWS = 20_000  # a kernel matrix of 3.2 GB
+FAR = 10.0  # deviations from 0, beyond which a polynomial kernel is centred
 BATCH = 4_000_000  # kernel entries made at a time for a prediction
 
 
@@ -56,6 +64,7 @@ class KernelMachine(Declaration):
         self.columns = Columns(n, _row_names(np.arange(n)), backend=self.inputs.columns.backend)
         self.shape, self.covered = (n,), np.arange(n)
         self.kernel: Kernel | None = None
+        self.levels = np.zeros(n)  # the problem's intercept is the caller's plus levels'c
         if make_kernel is None:
             if self.inputs.X.shape != (n, n) or standardize:
                 raise ValueError(
@@ -79,19 +88,23 @@ class KernelMachine(Declaration):
     def _fit_kernel(self, make_kernel: Callable[[float], Kernel]) -> None:
         """Set the kernel, and `gram` on the `covered` rows, unless a fold leaves them as they were."""
         inputs = self.inputs
-        deviation = inputs.X.moments(self.loss.row_weights)[1] / inputs.scale
-        kernel = make_kernel(variance := float(deviation @ deviation))
-        if isinstance(kernel, Polynomial) and inputs.intercept and kernel.gamma * variance < 1e-3 * kernel.c:
-            kernel = replace(kernel, constant=False)  # the same fit, with more digits
+        mean, deviation = inputs.X.moments(self.loss.row_weights)
+        kernel = make_kernel(variance := float(np.sum((deviation / inputs.scale) ** 2)))
+        if isinstance(kernel, Polynomial) and inputs.intercept:
+            origin = np.where(abs(mean) > FAR * deviation, mean, 0.0) * (not inputs.standardize)
+            if FAR**2 * kernel.gamma * variance < kernel.gamma * (origin @ origin) + kernel.c:
+                kernel = CentredPolynomial(kernel, tuple(origin.tolist()), variance)
         if kernel == self.kernel and not inputs.standardize:
             return
         self.kernel, self.scale = kernel, inputs.scale
         # Distances do not change with the origin, so only other kernels need standardised columns centred.
-        centred = inputs.standardize and not isinstance(kernel, Radial)
-        self.centre = inputs.X.moments(self.loss.row_weights)[0] if centred else None
+        self.centre = mean if inputs.standardize and not isinstance(kernel, Radial) else None
         self.features = self._features(inputs.X)
         self.covered, rows = self.live, self.features[self.live]
-        if isinstance(kernel, Polynomial | Radial):
+        self.levels = (
+            kernel.level(self.features) if isinstance(kernel, CentredPolynomial) else 0 * self.levels
+        )
+        if isinstance(kernel, Polynomial | CentredPolynomial | Radial):
             self.gram = frozen(symmetric_matrix(kernel, rows))
         else:
             self.gram = frozen(semidefinite(evaluate(kernel, rows, rows)))
@@ -116,19 +129,20 @@ class KernelMachine(Declaration):
 
     def to_caller(self, solutions: Solutions) -> tuple[Sparse, Array]:
         coefs = sp.csr_array(solutions.coefs)
-        spread = (coefs.data, self.live[coefs.indices], coefs.indptr)
-        return sp.csr_array(spread, shape=(len(solutions), *self.shape)), solutions.intercepts
+        coefs = sp.csr_array(
+            (coefs.data, self.live[coefs.indices], coefs.indptr), (len(solutions), *self.shape)
+        )
+        return coefs, solutions.intercepts - coefs @ self.levels
 
     def from_caller(self, coef: Array, intercept: Array, lam: float) -> Point:
         if np.delete(coef, self.live).any():
             raise ValueError("coef must be 0 on the rows of weight 0, which are not in the model")
-        return replace(
-            self.inputs.from_caller(np.zeros(self.inputs.shape), intercept, lam), coef=coef[self.live]
-        )
+        checked = self.inputs.from_caller(np.zeros(self.inputs.shape), intercept, lam).intercept
+        return Point(lam, coef[self.live], np.asarray(checked + self.levels @ coef))
 
     def link(self, solutions: Solutions, X: Any, offset: Any) -> Array:
         design, offset = self.inputs.new_rows(X, offset)
-        (coefs, intercepts), n = self.to_caller(solutions), design.shape[0]
+        coefs, n = self.to_caller(solutions)[0], design.shape[0]
         if self.kernel is None:
             fitted = design.matmul(coefs)
         else:
@@ -136,7 +150,7 @@ class KernelMachine(Declaration):
             weights, vectors, step = coefs[:, used].toarray(), self.features[used], BATCH // (len(used) + 1)
             blocks = (evaluate(self.kernel, features[i : i + step], vectors) for i in range(0, n, step))
             fitted = np.hstack([weights @ block.T for block in blocks])
-        return fitted + intercepts[:, None] + (0.0 if offset is None else offset)
+        return fitted + solutions.intercepts[:, None] + (0.0 if offset is None else offset)
 
     def link_at_rows(self, solutions: Solutions, rows: Array) -> Array:
         fitted = solutions.coefs @ self._block(self.live, rows) + solutions.intercepts[:, None]
@@ -151,7 +165,9 @@ class KernelMachine(Declaration):
         problem, (term,) = in_features(self.problem), self.problem.terms
         assert isinstance(term, KernelNorm)
         coef, v = cp.Variable(self.shape, name="coef"), cp.Variable(problem.size, name="features")
-        eta = term.features @ v + (cp.Variable(name="intercept") if problem.intercept else 0.0)
+        eta = term.features @ v + (
+            cp.Variable(name="intercept") + self.levels @ coef if problem.intercept else 0.0
+        )
         dropped = np.flatnonzero(self.loss.weights == 0)
         rules = (v == term.features.T @ coef[self.live], *([coef[dropped] == 0] if len(dropped) else []))
         return assemble(problem, eta, v, lam, bound, rules)

@@ -1,7 +1,7 @@
 """Kernels between rows, and the matrices that they give."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from itertools import combinations_with_replacement
 from typing import Any
 
@@ -21,26 +21,64 @@ INDEFINITE = 1e-6  # of the largest row sum: a negative eigenvalue beyond what f
 
 @dataclass(frozen=True)
 class Polynomial:
-    """(gamma x'z + c)^degree; if not `constant`, less c^degree, with no cancellation."""
+    """(gamma x'z + c)^degree."""
 
     degree: int
     c: float
     gamma: float
-    constant: bool = True
 
     def __call__(self, left: Array | Sparse, right: Array | Sparse) -> Array:
-        product = self.gamma * inner_products(left, right)
-        base = product + self.c
-        power = (base if self.constant else product).copy()
-        for k in range(1, self.degree):  # far quicker than pow
+        base = self.gamma * inner_products(left, right) + self.c
+        power = base.copy()
+        for _ in range(1, self.degree):  # far quicker than pow
             power *= base
-            if not self.constant:
-                power += self.c**k * product
         return power
 
     def __str__(self) -> str:
-        formula = "({}x'z + {:g})^{}".format(f"{self.gamma:g} " * (self.gamma != 1), self.c, self.degree)
-        return formula if self.constant else f"{formula}, less its constant term, which the intercept absorbs"
+        return "({}x'z + {:g})^{}".format(f"{self.gamma:g} " * (self.gamma != 1), self.c, self.degree)
+
+
+@dataclass(frozen=True)
+class CentredPolynomial:
+    """K(x, z) - K(x, m) - K(m, z) + K(m, m) + a constant, for a polynomial kernel K that hardly varies near m.
+
+    Beside an intercept the best coefficients sum to 0, so both kernels have the same ones; only the intercept
+    differs. This one keeps the digits that K spends on its nearly constant part.
+    """
+
+    plain: Polynomial
+    origin: tuple[float, ...]  # m
+    variance: float  # of the rows, in all columns together
+
+    def __call__(self, left: Array | Sparse, right: Array | Sparse) -> Array:
+        (left, a, s), (right, b, _) = self._moved(left), self._moved(right)
+        # With K = (s + a + b + e)^degree, each power follows from the last by sums that do not cancel.
+        a, e = a[:, None], self.plain.gamma * inner_products(left, right)
+        mixed = e
+        for k in range(1, self.plain.degree):
+            mixed = (s + a + b + e) * mixed + _rise(s, a, k) * (b + e) + _rise(s, b, k) * (a + e) + s**k * e
+        return mixed + s ** (self.plain.degree - 1) * self.plain.gamma * self.variance
+
+    def level(self, rows: Array | Sparse) -> Array:
+        """K(x, m) - K(m, m): what a unit coefficient on each row adds to this kernel's intercept."""
+        _, a, s = self._moved(rows)
+        return _rise(s, a, self.plain.degree)
+
+    def _moved(self, rows: Array | Sparse) -> tuple[Array | Sparse, Array, float]:
+        """x - m; gamma m'(x - m); and gamma m'm + c."""
+        m, (_, c, gamma) = np.array(self.origin), astuple(self.plain)
+        rows = rows - (
+            sp.csr_array(np.ones((rows.shape[0], 1))) @ sp.csr_array(m[None]) if sp.issparse(rows) else m
+        )
+        return rows, gamma * (rows @ m), gamma * (m @ m) + c
+
+    def __str__(self) -> str:
+        return str(self.plain)
+
+
+def _rise(base: float, step: Array, power: int) -> Array:
+    """(base + step)^power - base^power, with no cancellation."""
+    return step * sum((base + step) ** k * base ** (power - 1 - k) for k in range(power))
 
 
 @dataclass(frozen=True)
