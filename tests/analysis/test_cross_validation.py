@@ -9,11 +9,40 @@ import pytest
 from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit
 
 import riata as ri
+from riata.design.dense import Dense
 from riata.results.cross_validation import choose_lams
+from riata.selection import shared_gram
+from riata.selection.cross_validation import live_splits, on_rows
+from riata.selection.folds import make_splits
 from riata.selection.workers import Workers
 from riata.solver import Settings
 
 LABELS = np.arange(20) % 4
+
+
+@pytest.mark.parametrize("options", [{}, {"intercept": False}, {"standardize": True}])
+def test_folds_of_tall_data_share_their_gram_matrices(rng, monkeypatch, options):
+    X, weights = rng.standard_normal((300, 6)) + np.arange(6), rng.integers(0, 3, 300)
+    X[0, 1], X[1:, 2], weights[0] = 1e7, 5.0, 1  # an outlier, and a column that is constant without that row
+    model = ri.lasso(X, ri.Gaussian(X[:, 0] + rng.standard_normal(300), weights=weights), **options)
+    splits = live_splits(model.declaration, make_splits(model.declaration, 4, 0))
+    monkeypatch.setattr(shared_gram, "LEAST_ENTRIES", 0)
+    shared, arguments = shared_gram.SharedGram.of(model.declaration, splits), (np.arange(6), np.zeros(6))
+    for trained in [model.declaration, *(on_rows(model.declaration, train) for train, _ in splits)]:
+        problem, known = trained.problem, shared.informed(trained).design.known
+        error = known - problem.design.gram(problem.loss.row_weights, *arguments)
+        assert abs(error / np.outer(problem.norms, problem.norms)).max() < 1e-13
+    assert shared_gram.SharedGram.of(model.declaration, splits[1:]) is None
+
+
+def test_cross_validation_of_tall_data_reads_each_row_once_for_its_gram_matrices(rng, monkeypatch):
+    X, rows, gram = rng.standard_normal((30_000, 40)), [], Dense.gram
+    model = ri.lasso(X, X[:, 0] + rng.standard_normal(30_000))
+    monkeypatch.setattr(Dense, "gram", lambda self, *given: rows.append(self.shape[0]) or gram(self, *given))
+    shared = model.cv(5, n_lams=10)
+    assert sum(rows) == len(X) and not len(shared.path[0].support)
+    monkeypatch.setattr(shared_gram, "MOST_COLUMNS", 0)
+    assert shared.scores == pytest.approx(model.cv(5, n_lams=10).scores, rel=1e-10)
 
 
 def test_scores_are_those_of_refits_by_hand(small):

@@ -60,6 +60,15 @@ class Dense(Design):
         n, step = self.shape[0], max(2048, CHUNK // max(1, len(index)))
         every = np.array_equal(index, np.arange(self.shape[1]))
         even = bool((weights == weights[0]).all())
+        if every and even and self.rows is None and _nearly_centred(self.values, centre):
+
+            def uncentred(part: slice) -> Array:  # X'X, which needs no copy, above the sums X'1
+                block = self.values[part]
+                return np.vstack([block.T @ block, np.ones(len(block)) @ block])
+
+            total = summed(uncentred, n, step, len(index) ** 2)
+            cross = np.outer(total[-1] - centre * (n / 2), centre)
+            return (total[:-1] - (cross + cross.T)) * weights[0]
 
         def of_rows(part: slice) -> Array:
             rows = part if self.rows is None else self.rows[part]
@@ -122,3 +131,9 @@ class Dense(Design):
         spread = np.zeros((*per_row.shape[:-1], len(self.values)))
         spread[..., self.rows] = per_row
         return spread
+
+
+def _nearly_centred(values: Array, centre: Array) -> bool:
+    """Whether each centre is within a few deviations of 0, by a sample of the rows."""
+    sample = values[:: 1 + len(values) // 64] - centre
+    return bool((centre**2 <= 16 * np.mean(sample**2, axis=0)).all())

@@ -1,1 +1,1 @@
-"""Choosing a model: cross-validation, resampling and information criteria."""
+"""Choosing a model: cross-validation, resampling and the search for a best subset."""

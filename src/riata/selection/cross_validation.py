@@ -9,9 +9,11 @@ import numpy as np
 from riata import checks
 from riata.arrays import Array
 from riata.declarations.base import Declaration
+from riata.problem import Problem
 from riata.results.cross_validation import CrossValidation
 from riata.results.path import Path
 from riata.selection.folds import Split, make_splits
+from riata.selection.shared_gram import SharedGram
 from riata.selection.workers import Workers
 from riata.solver import Settings, Solutions
 from riata.solving import dispatch
@@ -66,13 +68,15 @@ def score_splits(
     workers: Workers,
 ) -> tuple[CrossValidation, Attempts]:
     splits = live_splits(declaration, splits)
-    task = partial(_fit_and_score, declaration, lams, measure, solver)
+    chosen = dispatch.choose(declaration.problem, solver)
+    shared = SharedGram.of(declaration, splits) if chosen.name == "fast" else None
+    task = partial(_fit_and_score, declaration, shared, lams, measure, solver)
     solutions, *outcomes = workers.run(task, [None, *splits], settings)
     reached = min(len(solutions), *(len(scores) for scores, _ in outcomes))
     if reached < len(solutions):
         solutions = replace(solutions.take(np.arange(reached)), stopped="the fit of a fold saturated")
     scores, kkt = (np.array([outcome[part][:reached] for outcome in outcomes]) for part in (0, 1))
-    path = Path(declaration, solutions, dispatch.choose(declaration.problem, solver), settings.tol)
+    path = Path(declaration, solutions, chosen, settings.tol)
     attempts = Attempts(np.tile(solutions.lams, 1 + len(kkt)), np.append(solutions.kkt, kkt))
     return summarise(path, measure, splits, scores, kkt), attempts
 
@@ -113,8 +117,8 @@ def own_grid(declaration: Declaration, count: int = 100) -> Array:
     return default_lams(problem, dispatch.lam_max(problem), count, None, declaration.min_ratio())
 
 
-def solve_path(declaration: Declaration, lams: Array, solver: str, settings: Settings) -> Solutions:
-    return dispatch.solve(declaration.problem, dispatch.choose(declaration.problem, solver), lams, settings)
+def solve_path(problem: Problem, lams: Array, solver: str, settings: Settings) -> Solutions:
+    return dispatch.solve(problem, dispatch.choose(problem, solver), lams, settings)
 
 
 def held_out(
@@ -125,11 +129,17 @@ def held_out(
 
 
 def _fit_and_score(
-    declaration: Declaration, lams: Array, measure: str, solver: str, split: Split | None, settings: Settings
+    declaration: Declaration,
+    shared: SharedGram | None,
+    lams: Array,
+    measure: str,
+    solver: str,
+    split: Split | None,
+    settings: Settings,
 ) -> Any:
     """For a split, its scores and KKT residuals; for None, the solutions on all the data."""
+    trained = declaration if split is None else on_rows(declaration, split[0])
+    solutions = solve_path(shared.informed(trained) if shared else trained.problem, lams, solver, settings)
     if split is None:
-        return solve_path(declaration, lams, solver, settings)
-    trained = on_rows(declaration, split[0])
-    solutions = solve_path(trained, lams, solver, settings)
+        return solutions
     return held_out(declaration, trained, solutions, split, measure), solutions.kkt

@@ -20,7 +20,6 @@ from riata.selection.cross_validation import Attempts, held_out, live_splits, on
 from riata.selection.folds import Split
 from riata.selection.workers import Workers
 from riata.solver import Settings, Solutions
-from riata.solving.dispatch import choose, solve
 
 
 def relaxed_curves(
@@ -40,7 +39,7 @@ def _score_fold(
     declaration: Declaration, lams: Array, relaxations: Array, measure: str, split: Split, settings: Settings
 ) -> tuple[Array, Array]:
     trained = on_rows(declaration, split[0])
-    problem, lasso = trained.problem, solve_path(trained, lams, "auto", settings)
+    problem, lasso = trained.problem, solve_path(trained.problem, lams, "auto", settings)
     coefs = sp.csr_array(lasso.coefs)
 
     def support(i: int) -> list[int]:
@@ -73,7 +72,7 @@ def _relax(problem: Problem, columns: Array, lasso: Solutions, relaxations: Arra
     )
     start = lasso.point(0)
     settings = replace(settings, start=replace(start, coef=start.coef[flat]))
-    solutions = solve(narrow, choose(narrow), np.outer(lasso.lams, relaxations).ravel(), settings)
+    solutions = solve_path(narrow, np.outer(lasso.lams, relaxations).ravel(), "auto", settings)
     coefs = sp.csr_array(solutions.coefs)
     wide = sp.csr_array((coefs.data, flat[coefs.indices], coefs.indptr), (len(solutions), problem.size))
     return replace(solutions, coefs=wide)

@@ -43,7 +43,7 @@ def _refit(
     declaration: Declaration, lam: float, solver: str, keep: bool, seed: Any, settings: Settings
 ) -> tuple[list[str] | None, Array, Array | None, Attempts]:
     resampled = declaration.reweighted(bootstrap_counts(declaration.loss, np.random.default_rng(seed)))
-    solution = solve_path(resampled, np.array([lam]), solver, settings)
+    solution = solve_path(resampled.problem, np.array([lam]), solver, settings)
     coef = None
     if keep and resampled.columns is declaration.columns:  # coefficients of a refitted basis do not compare
         coef = sp.csr_array(resampled.to_caller(solution)[0]).toarray().reshape(declaration.shape)
@@ -96,7 +96,7 @@ def _first_to_enter(
     """All that has entered the path by the last lam at which no more than q candidates have."""
     entered, parts, lams = always, [], own_grid(half)
     for start in range(0, len(lams), STRIDE):
-        parts.append(solutions := solve_path(half, lams[start : start + STRIDE], solver, settings))
+        parts.append(solutions := solve_path(half.problem, lams[start : start + STRIDE], solver, settings))
         so_far = entered | np.logical_or.accumulate(half.selected(solutions)[1], axis=0)
         allowed = so_far[np.count_nonzero(so_far & ~always, axis=1) <= q]
         entered = allowed[-1] if len(allowed) else entered
