@@ -43,6 +43,19 @@ def test_degrees_of_freedom_are_the_divergence_of_the_fit(loss, penalty, n, opti
     np.testing.assert_allclose(path.df, degrees.by_refitting(model.declaration.problem, path.lams), atol=5e-3)
 
 
+def test_tied_rows_on_their_kinks_are_not_each_a_degree_of_freedom(small):
+    X, y = small
+    path = ri.group_lasso(X, ri.Hinge(y > np.quantile(y, 0.8)), np.arange(X.shape[1]) // 2).path(n_lams=3)
+    assert path.df[0] == 1 and path.df.max() <= X.shape[1] + 1
+
+
+def test_no_fit_is_selected_from_an_uncertified_path(small):
+    with pytest.warns(ri.ConvergenceWarning):
+        path = ri.lasso(small[0], ri.Binomial(small[1] > 0)).path([1e-3], max_iter=1)
+    with pytest.raises(RuntimeError, match="no fit of the path is certified"):
+        path.select()
+
+
 def test_dependent_columns_count_once(small):
     X, y = small
     assert ri.lasso(np.column_stack([X, X[:, 0], X[:, 1] - X[:, 2]]), y).path([100, 0]).df.tolist() == [1, 5]

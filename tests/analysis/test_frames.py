@@ -73,6 +73,28 @@ def test_dates_and_other_types_are_refused_by_name(frame, value):
         ri.lasso(frame(DATA | {"when": [value] * 6}), Y)
 
 
+def test_zeros_and_ones_for_each_column_are_a_mask(small):
+    X, y = small
+    flags = np.arange(X.shape[1]) % 3 == 2
+    assert (
+        ri.lasso(X, y, unpenalized=flags.astype(int)).fit(1e6).support.tolist()
+        == np.flatnonzero(flags).tolist()
+    )
+    assert ri.lasso(X[:, :2], y, unpenalized=[1, 0]).fit(10.0).support.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("factory", [ri.lasso, ri.spam, lambda X, y: ri.svm(X, y > 0, kernel="rbf")])
+@pytest.mark.parametrize("form", [sp.csr_array, sp.csr_matrix])
+def test_rows_to_predict_may_stay_in_csr_form(small, factory, form):
+    X, y = small
+    path, rows = factory(X, y).path([0.1, 0.01]), form(X * (X > 0))
+    assert path.predict(rows) == pytest.approx(path.predict(rows.toarray()))
+    assert path[1].predict(rows) == pytest.approx(path.predict(rows)[1])
+    rows.data[0] = np.nan
+    with pytest.raises(ValueError, match="missing value"):
+        path.predict(rows)
+
+
 def test_numbers_mixed_with_text_are_refused():
     with pytest.raises(ValueError, match="'dose' of X holds a mixture"):
         ri.lasso(pd.DataFrame({"dose": [1.0, 2.0, "n/a", 3.0, 4.0, 5.0]}), Y)

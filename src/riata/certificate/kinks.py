@@ -113,11 +113,11 @@ class Candidate:
         for near in NEAR:
             if least <= 10 * near and (least <= 1e-7 or least <= near):
                 break
-            face = Face(self, near)
-            if face.key == tried:
+            demands = Demands(self, near)
+            if demands.key == tried:
                 continue
-            tried = face.key
-            for search in (face.least_squares, face.least_largest):
+            tried = demands.key
+            for search in (demands.least_squares, demands.least_largest):
                 if least > max(near, 1e-9) and (u := search()) is not None:
                     kkt = self.residuals(u).kkt
                     best, least = (u, kkt) if kkt < least else (best, least)
@@ -133,7 +133,7 @@ class Candidate:
         return float(4 * EPS * (eta / self.loss.reach + gradient))
 
 
-class Face:
+class Demands:
     """What is asked of u when rows and coefficients within `near` of a kink or bound count as there."""
 
     def __init__(self, candidate: Candidate, near: float) -> None:

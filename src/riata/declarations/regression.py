@@ -119,7 +119,6 @@ class Regression(Declaration):
         """Rows to predict and their offset, checked."""
         check_aligned({"X": checks.row_index(X), "offset": checks.row_index(offset)})
         design = read_new_rows(X, self.columns)
-        checked_moments(design, self.columns, np.full(design.shape[0], 1 / design.shape[0]))
         if offset is None and self.loss.offset is not None:
             raise ValueError("offset is needed: the model was fitted with one")
         return design, None if offset is None else self.loss.read_offset(offset, design.shape[0])

@@ -61,9 +61,9 @@ class Columns:
             raise ValueError(f"X has {width} columns, but the model was fitted with {self.n_variables}")
 
     def variables(self, keys: Any, argument: str) -> Array:
-        """The variables meant by a name, a position, a list of either, or a boolean mask."""
+        """The variables meant by a name, a position, a list of either, or a mask."""
         keys = [keys] if isinstance(keys, str) or not isinstance(keys, Iterable) else list(keys)
-        if keys and all(isinstance(key, bool | np.bool_) for key in keys):
+        if keys and (all(isinstance(key, bool | np.bool_) for key in keys) or self._are_flags(keys)):
             return np.flatnonzero(checks.one_dimensional(np.array(keys), argument, self.n_variables))
         return np.array([self._variable(key, argument) for key in keys], dtype=np.intp)
 
@@ -93,6 +93,11 @@ class Columns:
     def _positions(self) -> dict[Any, int]:
         labels = map(self.variable_name, range(self.n_variables)) if self.labels is None else self.labels
         return {label: position for position, label in enumerate(labels)}
+
+    def _are_flags(self, keys: list[Any]) -> bool:
+        """Zeros and ones that cannot be positions: there is one for each variable, and some repeat."""
+        binary = all(isinstance(key, numbers.Real) and key in (0, 1) for key in keys)
+        return binary and len(set(keys)) < len(keys) == self.n_variables
 
     def _variable(self, key: Any, argument: str) -> int:
         if (self.labels is not None or isinstance(key, str)) and key in self._positions:

@@ -6,6 +6,7 @@ from uuid import uuid4
 
 import dask
 import numpy as np
+from dask.array.utils import meta_from_array
 
 from riata.arrays import Array
 from riata.design.streamed import Streamed, Sweep
@@ -17,8 +18,8 @@ class DaskRows(Streamed):
     def __init__(self, stored: Any) -> None:
         if np.isnan(stored.shape).any():
             raise ValueError("X has chunks of unknown size: call X.compute_chunk_sizes() first")
-        if not isinstance(stored._meta, np.ndarray) or np.ma.isMaskedArray(stored._meta):
-            raise TypeError(f"X must have plain NumPy chunks, not {type(stored._meta).__name__}")
+        if not isinstance(chunk := meta_from_array(stored), np.ndarray) or np.ma.isMaskedArray(chunk):
+            raise TypeError(f"X must have plain NumPy chunks, not {type(chunk).__name__}")
         super().__init__(stored if len(stored.chunks[1]) == 1 else stored.rechunk({0: "auto", 1: -1}))
         self.chunks = self.stored.to_delayed()[:, 0]
         self.starts = np.cumsum([0, *self.stored.chunks[0]])

@@ -40,7 +40,7 @@ class Polynomial:
 
 @dataclass(frozen=True)
 class CentredPolynomial:
-    """K(x, z) - K(x, m) - K(m, z) + K(m, m) + a constant, for a polynomial kernel K that hardly varies near m.
+    """K(x, z) - K(x, m) - K(m, z) + K(m, m) + a constant, for a polynomial K that hardly varies near m.
 
     Beside an intercept the best coefficients sum to 0, so both kernels have the same ones; only the intercept
     differs. This one keeps the digits that K spends on its nearly constant part.

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from riata import checks
-from riata.arrays import Array
+from riata.arrays import Array, Sparse
 from riata.design.base import Design
 from riata.design.columns import Columns
 from riata.design.dense import SMALL, Dense
@@ -27,12 +27,28 @@ def read_design(X: Any, categorical: Any = None) -> tuple[Design, Columns]:
 
 
 def read_new_rows(X: Any, columns: Columns) -> Design:
-    """Rows to predict, coded as the training matrix was."""
+    """Rows to predict, coded as the training matrix was, and checked."""
     if is_frame(X) or columns.levels:
-        return read_matrix(code_new_table(_read_table(X), columns))
+        X = code_new_table(_read_table(X), columns)
+    if _is_clean_csr(X) and X.shape[1] == columns.count:
+        return CompressedRows(X if isinstance(X, sp.sparray) else sp.csr_array(X))
     design = read_matrix(X)
-    columns.check_width(design.shape[1])
+    if not columns.levels:
+        columns.check_width(design.shape[1])
+    checked_moments(design, columns, np.full(design.shape[0], 1 / design.shape[0]))
     return design
+
+
+class CompressedRows(Compressed):
+    """The caller's CSR array. Turning it by columns would take ten times as long as a prediction."""
+
+    def matmul(self, coefs: Array | Sparse) -> Array:
+        return super().matmul(coefs.toarray() if sp.issparse(coefs) and coefs.shape[0] == 1 else coefs)
+
+
+def _is_clean_csr(X: Any) -> bool:
+    plain = sp.issparse(X) and X.format == "csr" and X.ndim == 2 and X.dtype == float and X.shape[0] > 0
+    return bool(plain and X.has_canonical_format and np.isfinite(X.data).all())
 
 
 def read_matrix(X: Any) -> Design:

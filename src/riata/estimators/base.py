@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from riata import checks
 from riata.arrays import Array
 from riata.design.alignment import check_aligned
-from riata.design.read import checked_moments, is_dask, read_new_rows
+from riata.design.read import is_dask, read_new_rows
 from riata.design.tables import is_frame
 from riata.losses.base import Loss
 from riata.model import Model
@@ -84,7 +84,8 @@ class SparseEstimator(BaseEstimator):
 
     def _checked(self, X: Any, reset: bool) -> Any:
         """X as scikit-learn checks it. Frames and Dask arrays pass unconverted, and riata looks for NaN."""
-        if not is_frame(X) and not is_dask(X):
+        plain = type(X) is np.ndarray and X.dtype == float and X.ndim == 2 and X.size > 0
+        if not (plain or is_frame(X) or is_dask(X)):
             X = check_array(X, accept_sparse=True, ensure_all_finite=False, estimator=self)
         if reset or not is_frame(X):  # a frame to predict is matched by name
             validate_data(self, X, reset=reset, skip_check_array=True)
@@ -105,12 +106,13 @@ class SparseEstimator(BaseEstimator):
         self.columns_ = model.declaration.columns
         self._needs_offset = loss.offset is not None
         if self.lam is not None:
-            return _polished(model.fit(self.lam, tol=self.tol))
+            return _to_rounding(model, self.lam, self.tol) or model.fit(self.lam, tol=self.tol)
         if (rows := int(np.count_nonzero(loss.weights))) < 2:
             raise ValueError("lam=None cross-validates, which cannot be done with 1 sample")
         folds = min(10, rows) if self.cv is None else self.cv
         cv = model.cv(folds, None, self.measure, self.seed, self.n_jobs, tol=self.tol, progress=False)
-        return _polished(cv.fit(self.rule))
+        fit = cv.fit(self.rule)
+        return _to_rounding(model, fit.lam, self.tol) or fit
 
     def _products(self, X: Any, offset: Any) -> Array:
         """X b: (N,), or a column for each row of `coef_`."""
@@ -119,18 +121,17 @@ class SparseEstimator(BaseEstimator):
             raise ValueError("offset is needed: the model was fitted with one")
         check_aligned({"X": checks.row_index(X), "offset": checks.row_index(offset)})
         design = read_new_rows(self._checked(X, reset=False), self.columns_)
-        checked_moments(design, self.columns_, np.full(design.shape[0], 1 / design.shape[0]))
         return design.matmul(self.coef_).T
 
 
-def _polished(fit: Fit) -> Fit:
-    """A small fit taken to rounding: scikit-learn asks that weighted and repeated rows agree to 1e-7."""
-    problem = fit.declaration.problem
-    large = len(problem.loss) * problem.size > MOST_POLISHED
-    if large or fit.solver != "fast" or not problem.convex or fit.certificate.kkt <= ROUNDING:
-        return fit
-    closer = solve(problem, choose(problem), fit.solution.lams, Settings(ROUNDING, start=fit.point))
-    return dataclasses.replace(fit, solution=closer) if closer.kkt[0] < fit.certificate.kkt else fit
+def _to_rounding(model: Model, lam: float, tol: float) -> Fit | None:
+    """A small fit taken well past `tol`: scikit-learn asks that weighted and repeated rows agree to 1e-7."""
+    problem, lams = model.declaration.problem, np.array([checks.number(lam, "lam")])
+    tol, solver = checks.number(tol, "tol", 0, 1, strict=True), choose(problem)
+    if len(problem.loss) * problem.size > MOST_POLISHED or solver.name != "fast" or not problem.convex:
+        return None
+    solution = solve(problem, solver.alone(), lams, Settings(min(tol, ROUNDING)))
+    return Fit.of(model.declaration, solution, solver.name, tol) if solution.kkt[0] <= tol else None
 
 
 def without_data(loss: Loss) -> Loss:

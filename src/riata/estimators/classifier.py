@@ -62,9 +62,12 @@ class SparseClassifier(ClassifierMixin, SparseEstimator):
         """Fit the model. `offset` is added to the log odds; past two classes it has a column for each."""
         X = self._training_data(X, y)
         checks.choice(self.multi_class, "multi_class", ("multinomial", "ovr", "ovo"))
-        labels = column_or_1d(np.asarray(y), warn=True)
-        self.classes_, codes = read_labels(labels, "y")
-        check_classification_targets(self.classes_.tolist())
+        labels = np.asarray(y)
+        self.classes_, codes = read_labels(
+            labels if labels.ndim == 1 else column_or_1d(labels, warn=True), "y"
+        )
+        if labels.dtype.kind not in "biuU":  # those can be nothing but classes
+            check_classification_targets(self.classes_.tolist())
         whole = (Multinomial if len(self.classes_) > 2 else Binomial)(y, weights=sample_weight, offset=offset)
         self._scheme = self.multi_class if whole.outputs else "binary"
         losses = self._binary_losses(whole, codes) if self._scheme in ("ovr", "ovo") else [whole]

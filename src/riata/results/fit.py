@@ -1,5 +1,6 @@
 """One fitted model."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -92,13 +93,11 @@ class Fit(GroupViews, LossViews, MarginViews, EdgeViews):
     def loss(self) -> Loss:
         """The loss, with any parameter of its own at its estimate."""
         loss = self.declaration.problem.loss
-        return loss if type(loss).at is Loss.at else loss.at(self.eta)
+        return loss.at(self.eta) if _has_parameter(loss) else loss
 
     def predict(self, X: Any, offset: Any = None, kind: str = "mean") -> Array:
         """Predict the rows of X: the "mean" response, the linear predictor ("link") or the "class"."""
-        checks.choice(kind, "kind", ("mean", "link", "class"))
-        eta = self.declaration.link(self.solution, X, offset)[0]
-        return eta if kind == "link" else self.loss.mean(eta) if kind == "mean" else self.loss.classify(eta)
+        return predictions(self.declaration, self.solution, [self], X, offset, kind)[0]
 
     def explain(self) -> Any:
         """The KKT conditions at this fit, as an `Explanation`."""
@@ -129,3 +128,20 @@ class Fit(GroupViews, LossViews, MarginViews, EdgeViews):
     @cached_property
     def _in_callers_units(self) -> tuple[Any, Array]:
         return self.declaration.to_caller(self.solution)
+
+
+def predictions(
+    declaration: Declaration, solutions: Solutions, fits: Iterable[Fit], X: Any, offset: Any, kind: str
+) -> Array:
+    """A row for each solution. Its fit is consulted only if the loss has a parameter of its own."""
+    checks.choice(kind, "kind", ("mean", "link", "class"))
+    etas, loss = declaration.link(solutions, X, offset), declaration.problem.loss
+    if kind == "link":
+        return etas
+    losses = [fit.loss for fit in fits] if _has_parameter(loss) else [loss] * len(etas)
+    pairs = zip(losses, etas, strict=True)
+    return np.array([loss.mean(eta) if kind == "mean" else loss.classify(eta) for loss, eta in pairs])
+
+
+def _has_parameter(loss: Loss) -> bool:
+    return type(loss).at is not Loss.at

@@ -12,7 +12,7 @@ from riata import checks
 from riata.arrays import Array, Sparse
 from riata.declarations.base import Declaration
 from riata.results import criteria, display
-from riata.results.fit import Fit
+from riata.results.fit import Fit, predictions
 from riata.solver import Settings, Solutions, Solver
 from riata.solving.dispatch import solve, warn_unless_ok
 
@@ -102,12 +102,7 @@ class Path:
 
     def predict(self, X: Any, offset: Any = None, kind: str = "mean") -> Array:
         """`Fit.predict` for every lam at once, along the first axis."""
-        checks.choice(kind, "kind", ("mean", "link", "class"))
-        etas = self.declaration.link(self.solutions, X, offset)
-        if kind == "link":
-            return etas
-        pairs = zip((fit.loss for fit in self), etas, strict=True)
-        return np.array([loss.mean(eta) if kind == "mean" else loss.classify(eta) for loss, eta in pairs])
+        return predictions(self.declaration, self.solutions, self, X, offset, kind)
 
     @cached_property
     def df(self) -> Array:
@@ -123,7 +118,9 @@ class Path:
 
     def select(self, criterion: str = "bic", sigma: float | None = None, gamma: float = 0.5) -> Fit:
         """The certified fit with the least `criterion`."""
-        scores = np.where(self.solutions.kkt <= self.tol, self.criterion(criterion, sigma, gamma), np.inf)
+        if not (certified := self.solutions.kkt <= self.tol).any():
+            raise RuntimeError("no lam can be chosen: no fit of the path is certified")
+        scores = np.where(certified, self.criterion(criterion, sigma, gamma), np.inf)
         return self[int(np.argmin(scores))]
 
     def plot(self, ax: Any = None, against: str = "lam", labels: int = 10) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 from riata.arrays import Array
 from riata.declarations.base import Declaration
 from riata.results.display import MOST_ROWS, as_frame
-from riata.results.report import Report
+from riata.results.report import Report, left_out
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,7 +59,7 @@ class Selection:
     def _report(self) -> Report:
         shown, hidden = self.ranked(MOST_ROWS), len(self.names) - MOST_ROWS
         table = {"name": [self.names[j] for j in shown], "frequency": self.frequency[shown]}
-        return Report([repr(self)], table, [f"... and {hidden:,} more"] * (hidden > 0))
+        return Report([repr(self)], table, left_out(hidden))
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

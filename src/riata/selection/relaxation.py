@@ -13,6 +13,7 @@ from riata.declarations.base import Declaration
 from riata.design.columns import Columns
 from riata.design.dense import Dense
 from riata.penalties.elastic_net import AbsoluteSum
+from riata.penalties.grouping import flat_index
 from riata.problem import Problem
 from riata.results.cross_validation import CrossValidation
 from riata.results.path import Path
@@ -62,7 +63,7 @@ def _relax(problem: Problem, columns: Array, lasso: Solutions, relaxations: Arra
     """For a run of fits that select the same `columns`: the lasso on those, at each lam * relaxation."""
     if not len(columns):
         return lasso.take(np.repeat(np.arange(len(lasso)), len(relaxations)))
-    flat = (columns[:, None] * problem.width + np.arange(problem.width)).ravel()
+    flat = flat_index(columns, problem.width)
     narrow = replace(
         problem,
         design=Dense(np.ascontiguousarray(problem.design.columns(columns))),

@@ -44,8 +44,8 @@ class SharedGram:
 
     def informed(self, trained: Declaration) -> Problem:
         """The problem of the whole data or of a fold, with a design that knows its Gram matrix."""
-        problem = trained.problem
-        assert isinstance(trained, Regression) and isinstance(design := problem.design, Scaled)
+        problem, design = trained.problem, trained.problem.design
+        assert isinstance(trained, Regression) and isinstance(design, Scaled)
         sets = np.flatnonzero(np.bincount(self.labels, trained.loss.weights))
         between = (self.means[sets] - trained.centre) * np.sqrt(self.weights[sets])[:, None]
         gram = sum((self.scatters[each] for each in sets), between.T @ between)

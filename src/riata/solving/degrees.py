@@ -37,14 +37,19 @@ def degrees_of_freedom(problem: Problem, solutions: Solutions) -> Array:
     bent = [bool(abs(face.bending).sum()) for face in faces]
     if not faces or (any(bent) and not problem.loss.smooth):
         if isinstance(loss := problem.loss, PiecewiseLinear):  # a fit follows just the rows on their kinks
-            misses = (abs(problem.eta(point.coef, point.intercept) - loss.y) for point in points)
-            return np.maximum([np.sum(miss <= 1e-7 * loss.reach) for miss in misses], 1.0 * problem.intercept)
+            return np.array([_rows_on_kinks(problem, loss, point) for point in points], dtype=float)
         return by_refitting(problem, solutions.lams)
     level = _Hessian(problem, _level_curvature(problem), faces)
     degrees = np.empty(len(points))
     for i, (point, face) in enumerate(zip(points, faces, strict=True)):
         degrees[i] = _trace(_hessian_at(level, point), face) if bent[i] else _rank(level, face)
     return degrees
+
+
+def _rows_on_kinks(problem: Problem, loss: PiecewiseLinear, point: Point) -> int:
+    """Tied rows may all lie there, but no more can be followed than there are coefficients to move."""
+    count = np.count_nonzero(abs(problem.eta(point.coef, point.intercept) - loss.y) <= 1e-7 * loss.reach)
+    return int(np.clip(count, problem.intercept, problem.intercept + np.count_nonzero(point.coef)))
 
 
 class _Hessian:

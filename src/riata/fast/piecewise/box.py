@@ -25,7 +25,7 @@ def settle(
     tol: float,
     most: float,
 ) -> float:
-    """Change u, and the residuals r with it, until no row is off by `tol`, or `most` multiplications are made.
+    """Change u, and the residuals r with it, until no row is off by `tol` or after `most` multiplications.
 
     At first the `held` leading rows are in `factor`. If `shift` is 0 the sum is not held. Returns the sum's
     multiplier, which has been added to r.
@@ -81,7 +81,7 @@ def settle(
 def _advance(
     factor: Array, held: int, solved: Array, summed: bool, moving: Array, box: Array, u: Array, step: Array
 ) -> int:
-    """Take the Newton step, from R^-T r and R^-T 1, as far as the box allows. Returns what blocks it, or -1."""
+    """Take the Newton step, from R^-T r and R^-T 1, as far as the box allows. Returns what blocks, or -1."""
     overlap, length = 0.0, 0.0
     for k in range(held):
         overlap += solved[0, k] * solved[1, k]

@@ -1,5 +1,6 @@
 """A hinge or quantile loss with a ridge penalty or a kernel."""
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -26,7 +27,7 @@ MOST_GRAM = 5_000  # rows of a wide X that is replaced by X X'
 
 
 class RidgeDual(Solver):
-    """Dual coordinate descent where that is quick, finished by the method of multipliers."""
+    """Coordinate descent and an active set on the dual; where those are slow, the method of multipliers."""
 
     def refuses(self, problem: Problem) -> str | None:
         blocks = problem.blocks
@@ -93,32 +94,26 @@ class Machine:
 
     def solve(self, lam: float) -> tuple[Point, float]:
         """The solution at `lam`, and its KKT residual."""
-        strength, tol = self.strength(lam), self.settings.tol
-        if strength == 0:
+        if (strength := self.strength(lam)) == 0:
             return self._judged(Vertex(self.problem).solve(lam, np.zeros(self.problem.size)))
         near, self.last = strength > 0.5 * self.last, strength
-        if self.dual:
-            state = (
-                self.state
-                if near or len(self.rows.kinks) <= FEW
-                else self.sweeps.descend(strength, self.state, tol / 1e3)
-            )
-            if finished := finish(
-                self.space, self.rows, strength, state, self.rows.tolerance(state.u, tol / 100)
-            ):
-                if (outcome := self._judged(self._point(lam, finished)))[1] <= tol:
-                    self.state = finished
-                    return outcome
-            self.state = min(self.state, finished or state, key=lambda each: self._objective(each, strength))
-        stiffness, most = WARM if near else 1.0, self.settings.max_iter
-        for _ in range(1 if most else 3):
-            self.state = minimise(
-                self.space, self.rows, strength, self.state, stiffness, tol / 1e3, most or 30
-            )
-            if (outcome := self._judged(self._point(lam, self.state)))[1] <= tol:
+        for state in self._attempts(strength, near):
+            self.state = state
+            if (outcome := self._judged(self._point(lam)))[1] <= self.settings.tol:
                 break
-            stiffness = 1e4
         return outcome
+
+    def _attempts(self, strength: float, near: bool) -> Iterator[State]:
+        """Solutions by ever surer methods."""
+        space, rows, state, tol = self.space, self.rows, self.state, self.settings.tol
+        if self.dual:
+            start = state if near or len(state.u) <= FEW else self.sweeps.descend(strength, state, tol / 1e3)
+            if finished := finish(space, rows, strength, start, rows.tolerance(start.u, tol / 100)):
+                yield finished
+            state = min(state, finished or start, key=lambda each: self._objective(each, strength))
+        first, most = WARM if near else 1.0, self.settings.max_iter
+        for stiffness in [first] if most else [first, 1e4, 1e4]:
+            yield (state := minimise(space, rows, strength, state, stiffness, tol / 1e3, most or 30))
 
     @cached_property
     def sweeps(self) -> Sweeps:
@@ -130,8 +125,8 @@ class Machine:
         loss = np.maximum(rows.below * excess, rows.above * excess).sum()
         return float(loss + strength * self.space.inner(state.w, state.w, fitted) / 2)
 
-    def _point(self, lam: float, state: State) -> Point:
-        (w, free, u), problem = state, self.problem
+    def _point(self, lam: float) -> Point:
+        (w, free, u), problem = self.state, self.problem
         intercept = free[0] if problem.intercept else 0.0
         if self.kernel:
             coef = np.where(u == 0, 0.0, w)
