@@ -11,6 +11,7 @@ from scipy.linalg import eigh, lapack
 
 from riata import checks
 from riata.arrays import Array, Sparse
+from riata.compiled.exponential import exp_in_place
 from riata.design.threads import ALIGNED, in_pieces, own_threads
 
 Kernel = Callable[[Any, Any], Any]  # from m rows and n rows to an m x n matrix
@@ -109,7 +110,7 @@ class Radial:
         else:
             np.sqrt(values, out=values)
             values *= -1 / self.sigma
-        return np.exp(np.maximum(values, -200.0, out=values), out=values)  # subnormal numbers are slow
+        return exp_in_place(np.maximum(values, -200.0, order="C"))  # subnormal numbers are slow
 
     def __str__(self) -> str:
         formula = "exp(-||x - z||^2 / (2 sigma^2))" if self.gaussian else "exp(-||x - z|| / sigma)"

@@ -43,7 +43,9 @@ class CompressedRows(Compressed):
     """The caller's CSR array. Turning it by columns would take ten times as long as a prediction."""
 
     def matmul(self, coefs: Array | Sparse) -> Array:
-        return super().matmul(coefs.toarray() if sp.issparse(coefs) and coefs.shape[0] == 1 else coefs)
+        return super().matmul(
+            coefs if isinstance(coefs, np.ndarray) or coefs.shape[0] > 1 else coefs.toarray()
+        )
 
 
 def _is_clean_csr(X: Any) -> bool:

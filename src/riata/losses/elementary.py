@@ -5,29 +5,19 @@ faster, and accurate to a few units in the last place of their argument. They ov
 All but `softplus` and `logistic_density` work in float32 if they are given it.
 """
 
-import math
-from typing import Any
-
 import numpy as np
-from numba.extending import overload
 
 from riata.arrays import Array, unsigned
-from riata.compiled import REORDER, vector_kernel
+from riata.compiled import vector_kernel
+from riata.compiled.exponential import exp_in_place, inline_exp
 from riata.design.threads import in_pieces
 
-LOG2 = math.log(2)
 ATANH_SERIES = 2 / np.arange(1, 32, 2)
 CHUNK = 512  # rows whose classes stay in the nearest cache
 
 
 def exp(values: Array) -> Array:
     return exp_in_place(_copied(values))
-
-
-def exp_in_place(values: Array) -> Array:
-    """Overwrite a C-ordered array with its exp."""
-    _exp_each(values.reshape(-1))
-    return values
 
 
 def softplus(eta: Array, above: Array, below: Array) -> Array:
@@ -74,47 +64,12 @@ def _copied(values: Array) -> Array:
     return np.array(values, dtype=_real(values), order="C")
 
 
-def _exp(x: float) -> float:
-    return math.exp(x)
-
-
-@overload(_exp, jit_options={"fastmath": REORDER, "forceinline": True})
-def _vector_exp(x: Any) -> Any:
-    """2^k exp(r), with |r| <= log(2) / 2. At the two ends of the range of k, 2^k is 0 and infinity."""
-    real: Any
-    integer: Any
-    real, integer, terms = (np.float32, np.int32, 8) if x.bitwidth == 32 else (np.float64, np.int64, 14)
-    bits, bias = np.finfo(real).nmant, np.finfo(real).maxexp - 1
-    low, high, log2, magic = (real(c) for c in (-bias * LOG2, (bias + 1) * LOG2, LOG2, 2.0**bits + bias))
-    coefficients, inverse = np.array([1 / math.factorial(k) for k in range(terms)], real), real(1 / LOG2)
-
-    def series(x: Any) -> Any:
-        x = low if x < low else x
-        x = high if x > high else x
-        k = np.rint(x * inverse)
-        r = x - k * log2
-        even = odd = real(0)  # two short chains are quicker than one long one
-        for power in range(terms // 2):
-            even = even * (r * r) + coefficients[terms - 2 - 2 * power]
-            odd = odd * (r * r) + coefficients[terms - 1 - 2 * power]
-        # Adding 2^bits leaves k + bias in the lowest bits, from where it is shifted into the exponent.
-        return (even + r * odd) * integer(real(k + magic).view(integer) << bits).view(real)
-
-    return series
-
-
-@vector_kernel
-def _exp_each(values: Array) -> None:
-    for i in range(len(values)):
-        values[i] = _exp(values[i])
-
-
 @vector_kernel
 def _softplus_each(etas: Array, above: Array, below: Array) -> None:
     for row in range(len(etas)):
         for i in range(len(above)):
             eta = etas[row, i]
-            odds = _exp(-abs(eta))
+            odds = inline_exp(-abs(eta))
             z, series = odds / (2 + odds), 0.0  # log(1 + odds) = 2 atanh(z), with z <= 1/3
             for power in range(16):
                 series = series * (z * z) + ATANH_SERIES[15 - power]
@@ -128,7 +83,7 @@ def _softplus_slope_each(etas: Array, above: Array, below: Array, start: int, st
     for row in range(len(etas)):
         for i in range(unsigned(start), unsigned(stop)):
             eta, up, down = etas[row, i], above[i], below[i]
-            odds = _exp(-abs(eta))
+            odds = inline_exp(-abs(eta))
             out[row, i] = (up - down * odds if eta > 0 else up * odds - down) / (real(1) + odds)
 
 
@@ -145,7 +100,7 @@ def _softmax_each(etas: Array, weights: Array, masses: Array, start: int, stop: 
                     top[i] = max(top[i], etas[k, row, first + i])
             for k in range(len(etas)):
                 for i in range(count):
-                    out[k, row, first + i] = odds = _exp(etas[k, row, first + i] - top[i])
+                    out[k, row, first + i] = odds = inline_exp(etas[k, row, first + i] - top[i])
                     total[i] += odds
             for i in range(count):
                 total[i] = weights[first + i] / total[i]

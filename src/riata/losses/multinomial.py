@@ -9,9 +9,10 @@ from scipy.special import entr
 
 from riata import checks
 from riata.arrays import Array, Expression, Sparse, frozen
+from riata.compiled.exponential import exp_in_place
 from riata.losses.base import Loss, clipped
 from riata.losses.curvature import Softmax
-from riata.losses.elementary import exp_in_place, softmax_slope
+from riata.losses.elementary import softmax_slope
 from riata.losses.labels import read_labels, single_class
 
 MOST_ENTRIES = 500_000_000  # rows times classes: 4 GB for each array shaped like eta

@@ -12,8 +12,8 @@ import scipy.sparse as sp
 
 from riata.arrays import Array, Expression, Sparse
 from riata.compiled import kernel, vector_kernel
+from riata.compiled.exponential import exp_in_place
 from riata.losses.curvature import Curvature
-from riata.losses.elementary import exp_in_place
 
 WIDEST_PLAIN = 200.0  # the spread of eta within which all sums can be held relative to the largest term
 

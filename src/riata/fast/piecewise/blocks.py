@@ -14,6 +14,7 @@ from riata.fast.piecewise.spaces import Rows, Space, State
 FEWEST = 100  # rows of a block beyond those on their kinks
 MOST_ROWS = 8_000  # of a block
 MOST_BLOCKS = 8
+MOST_WORK = 4e9  # multiplications on one block, after which Ctrl-C is seen
 
 
 def finish(space: Space, rows: Rows, lam: float, state: State, tol: float) -> State | None:
@@ -21,36 +22,34 @@ def finish(space: Space, rows: Rows, lam: float, state: State, tol: float) -> St
 
     The only free column, if there is one, is constant.
     """
-    (w, free, u), n, spare = state, len(state.u), FEWEST
-    box, excess = np.array([rows.below, rows.above]), space.excess(state, rows)
-    order, u = -_violations(box, u, excess), _balanced(box, u) if free.size else u.copy()
+    free, n, spare, box = state.free, len(state.u), FEWEST, np.array([rows.below, rows.above])
+    u = _balanced(box, state.u) if free.size else state.u.copy()
+    # At a new lam the old fit tells better than the rescaled one which rows are near their kinks.
+    nearness = _violations(box, state.u, space.excess(state, rows))
     budget = 2e5 + 3 * space.matrix.size  # entries of blocks that take as long as the method of multipliers
-    for _ in range(MOST_BLOCKS + 1):
+    most_held = len(state.w) + 1  # the rank of K bounds the rows that a solution needs on their kinks
+    for attempt in range(MOST_BLOCKS + 1):
         state = State(space.lift(u) / -lam, free, u)
         violations = _violations(box, u, excess := space.excess(state, rows))
         if violations.max() <= tol:
             return state
         between = (box[0] < u) & (u < box[1])
-        order = -violations if order is None else order
         held = int(np.count_nonzero(between))
         spare = max(spare, int(np.count_nonzero(violations > 0)) - held)
         size = min(held + 2 * spare, n)
-        budget -= (size - min(held, len(w))) ** 2
-        if (
-            budget < 0 or size > MOST_ROWS or held > 2 * len(w) + FEWEST
-        ):  # at a solution, about rank K at most
+        budget -= (size - min(held, most_held)) ** 2
+        if attempt == MOST_BLOCKS or budget < 0 or size > MOST_ROWS or held > 2 * most_held + FEWEST:
             break
-        order[between] = -np.inf
+        order = np.where(between, -np.inf, -(violations if attempt else nearness))
         chosen = np.argsort(order, kind="stable")[:size]
         gram = space.products(chosen)
         gram /= lam
-        shift = (float(gram.trace()) / len(gram) or 1.0) * free.size
-        factor, held = _factor(gram, shift, min(held, len(w) + 1))
-        part, most = u[chosen], 1e6 + 30 * len(gram) ** 2 * (held + spare) ** 0.5
-        free = free + settle(
-            gram, shift, factor, held, box.take(chosen, axis=1), part, excess[chosen], tol / 2, most
-        )
-        u[chosen], order = part, None
+        shift = (float(gram.trace()) / size or 1.0) * free.size
+        part, limits = u[chosen], box.take(chosen, axis=1)
+        factor, held = _factor(gram, shift, min(held, most_held))
+        most = min(1e6 + 30 * size**2.5, MOST_WORK)
+        free = free + settle(gram, shift, factor, held, limits, part, excess[chosen], tol / 2, most)
+        u[chosen] = part
     return None
 
 

@@ -28,7 +28,7 @@ class Sweeps:
         else:
             places = matrix.indices.astype(np.int32, copy=False), matrix.indptr.astype(np.int64)
             stored, diagonal = (np.zeros((0, 0)), matrix.data, *places), matrix.power(2).sum(axis=1)
-        self.stored = self.by_rows, *map(frozen, stored)
+        self.stored = self.by_rows, frozen(stored[0]), frozen(stored[1]), frozen(stored[2]), frozen(stored[3])
         # Centred and augmented, K_ij becomes K_ij - means_i - means_j + constant.
         self.means, self.constant, self.augmentation = np.zeros(n), 0.0, 0.0
         if space.free.size:
@@ -43,10 +43,11 @@ class Sweeps:
         image = space.fitted(u) if self.by_rows else space.lift(u)
         level = float(space.free[0] @ state.free + self.means @ (state.w if self.by_rows else u / -lam))
         centring = (self.means, self.constant, self.augmentation, self.diagonal)
+        loss = rows.kinks, rows.below, rows.above
         spent, sides = 0.0, np.full(len(u), 2)
         for _ in range(MOST_ROUNDS):
             order = rng.permutation(len(u))
-            worst, level, work = _round(*self.stored, *centring, *rows[:3], lam, level, order, u, image)
+            worst, level, work = _round(*self.stored, *centring, *loss, lam, level, order, u, image)
             before, sides = sides, (u >= rows.above).astype(int) - (u <= rows.below)
             held = min(np.count_nonzero(sides == 0), space.matrix.shape[1])
             # A finish factorises the rows on their kinks, and updates that for each row that changes sides.
