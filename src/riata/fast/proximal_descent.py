@@ -45,7 +45,7 @@ class Descent:
     def solve(self, start: Point, tol: float, rounds: int, sweeps: float) -> tuple[Point, float]:
         """A point whose scaled subgradient is at most `tol`, and its size.
 
-        Failing that, the best in so many `rounds`, or `sweeps` of the prox; out of those, its size is unknown.
+        Else the best in so many `rounds`, or `sweeps` of the prox (and then a size of infinity).
         """
         self.prox, self.sweeps = Prox(self.problem.blocks, self.problem.coupled, start.lam), sweeps
         with np.errstate(all="ignore"), suppress(OutOfSweeps):
