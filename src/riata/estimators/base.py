@@ -130,7 +130,7 @@ def _to_rounding(model: Model, lam: float, tol: float) -> Fit | None:
     tol, solver = checks.number(tol, "tol", 0, 1, strict=True), choose(problem)
     if len(problem.loss) * problem.size > MOST_POLISHED or solver.name != "fast" or not problem.convex:
         return None
-    solution = solve(problem, solver.alone(), lams, Settings(min(tol, ROUNDING)))
+    solution = solve(problem, solver, lams, Settings(min(tol, ROUNDING)))
     return Fit.of(model.declaration, solution, solver.name, tol) if solution.kkt[0] <= tol else None
 
 
