@@ -2,7 +2,7 @@
 
 Of m coordinates in some order, the first `count` are members. Row t < count of `factor` is, from entry t to
 entry m, column t of L, where L L' agrees with H + diag(shift) in the members' columns. Beyond m it has PAD
-zeros or more. `scratch` has rows like the factor's, PANEL at least and one for each vector.
+zeros. `scratch` has rows like the factor's, PANEL at least and one for each vector.
 `counting` is 0, 1, 2, ...
 """
 
@@ -40,6 +40,8 @@ def form_rows(
             row, source = factor[t, start:stop], h[order[t]]
             for k in range(len(row)):
                 row[k] = source[unsigned(places[k])]
+            for k in range(PAD):
+                factor[t, stop + k] = 0
         for s in range(first):
             above = factor[s, first:last]
             for t in range(len(above)):

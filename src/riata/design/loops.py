@@ -21,6 +21,14 @@ def gather_columns(x: Array, rows: Array, columns: Array, start: int, stop: int,
             out[j, i], out[j, i1], out[j, i2], out[j, i3] = x[a, k], x[b, k], x[c, k], x[d, k]
 
 
+@kernel
+def pack_rows(x: Array, rows: Array) -> None:
+    """x[:len(rows)] = x[rows], for increasing rows and with no copy in between."""
+    for i, row in enumerate(rows):
+        for j in range(x.shape[1] if row > i else 0):
+            x[i, j] = x[row, j]
+
+
 @vector_kernel
 def sums_by_row(x: Array, weights: Array, origin: Array, first: Array, second: Array) -> None:
     """Add the weighted sums of x - origin, and of its square, down each column."""

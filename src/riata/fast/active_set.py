@@ -8,8 +8,8 @@ from riata.fast.factor import DAMPING, ROUGH_DAMPING, Factor
 from riata.fast.hessian import Hessian
 from riata.fast.subproblem import EXACT, Subproblem
 
-LEAST_CORE, FEWEST_LAMS = 64, 3  # that repay eliminating a core
-MOST_PASSES = 4  # of one solve, while coordinates slip from the core
+LEAST_CORE = 64  # coordinates that repay their elimination
+MOST_PASSES = 3  # that may follow slips from the core, before it is given up
 
 
 class ActiveSet(Subproblem):
@@ -24,7 +24,7 @@ class ActiveSet(Subproblem):
     def setup(self) -> float:  # type: ignore[override]
         work = self.work
         n, size = work.problem.design.shape[0], work.size
-        return size**2 * (n + size) / (8 * n * len(work.store) * work.problem.width + 14 * size**2 + 4e5)
+        return (size**2 * (n + size + 500) + 1e7) / (7 * n * (size + 30 * work.problem.width) + 10 * size**2 + 1e6)
 
     def solve(self, lams: Array, anchor: Array, gradient: Array, start: Array | None, tol: Array) -> Array:
         work, blocks, buffer = self.work, self.work.blocks, self.hessian.buffer
@@ -36,9 +36,11 @@ class ActiveSet(Subproblem):
         lams, tol, quadratic = np.array(lams), np.array(tol), work.problem.loss.quadratic
         # Begin at the end of the batch where the factor was left.
         self.backwards = start is not None and not self.backwards
-        if not (quadratic or blocks.has_folded):
-            self._review_core(lams, np.concatenate([coefs, anchor]), start is None)
-        for turn in range(MOST_PASSES):
+        if self.core and len(self.core.order) < work.size:
+            self.core = None
+        if not (quadratic or blocks.has_folded) and (start is None or not (self.core or self.factor)):
+            self._choose_core(lams, np.concatenate([coefs, anchor]))
+        for turn in range(MOST_PASSES + 2):
             moved = coefs - anchor
             slopes = gradient + self.hessian.apply(moved) if moved.any() else gradient.copy()
             how = (lams, tol, EXACT if quadratic else 1.0, start is None and not turn, self.backwards)
@@ -49,14 +51,10 @@ class ActiveSet(Subproblem):
                 break
             if self.core.solve(how, coefs, slopes):
                 break
-            self.backwards = not self.backwards
+            self.backwards, self.core = not self.backwards, self.core if turn < MOST_PASSES else None
         return coefs
 
-    def _review_core(self, lams: Array, points: Array, afresh: bool) -> None:
-        if self.core and not afresh and self.core.suits(points[: len(lams)], self.work.selection.table):
-            return
-        firm = firmness(self.work.selection.table, points)
-        if self.core is None and (len(lams) < FEWEST_LAMS or np.count_nonzero(firm) < LEAST_CORE):
-            return
-        self.core = self.core or Core(self.hessian, self.damping)
-        self.core.choose(firm, np.sqrt(lams[0] * lams[-1]))
+    def _choose_core(self, lams: Array, points: Array) -> None:
+        firm, self.core = firmness(self.work.selection.table, points), None
+        if np.count_nonzero(firm > 0) >= LEAST_CORE:
+            self.core = Core(self.hessian, self.damping, firm, np.sqrt(lams[0] * lams[-1]))

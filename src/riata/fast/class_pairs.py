@@ -15,7 +15,7 @@ from riata.fast.stores import CHUNK
 from riata.fast.working_set import WorkingSet
 from riata.losses.curvature import Softmax
 
-NEGLIGIBLE = 0.5  # of the mean of w_i p_ik p_il over all rows and pairs
+NEGLIGIBLE = 0.2  # of the mean of w_i p_ik p_il over all rows and pairs
 STRETCH = 512  # rows gathered at a time
 GATHERED = 80  # multiplications that take as long as gathering an entry on each side
 SAMPLE = 200  # rows from which to judge how many pairs are left

@@ -11,8 +11,8 @@ import numpy as np
 from riata.arrays import Array, frozen, signed, unsigned
 from riata.compiled import inlined, vector_kernel
 from riata.compiled.cholesky import (
+    PAD,
     PANEL,
-    bring_forward,
     drop,
     form_rows,
     move_back,
@@ -28,41 +28,45 @@ SLIP = 1.0  # tolerances: a violation that is left for the next Newton step
 
 
 class Core:
-    def __init__(self, hessian: Hessian, damping: float) -> None:
-        self.hessian, self.damping, self.factor = hessian, damping, Factor(np.zeros(0, np.intp))
+    """At first it holds the coordinates with a positive `firm`, and the ridge term of that lam."""
 
-    def suits(self, coefs: Array, table: Array) -> bool:
-        """Whether it covers the working set, and all its coordinates are inside their intervals."""
-        count, covered = self.factor.books[:2]
-        return covered == coefs.shape[1] and _all_inside(table, self.factor.order[:count], coefs)
-
-    def choose(self, firm: Array, lam: float) -> None:
-        """Make the core of the coordinates with a positive `firm`, firmest first, and for about that lam."""
-        factor, h, table = self.factor, self.hessian.buffer, self.hessian.work.selection.table
-        factor.make_room(h)
-        self.lam, ranking = lam, np.argsort(-firm)[: np.count_nonzero(firm)]
-        kept = (factor.rows, factor.order, factor.shift, self.damping, factor.books)
-        self.schur = _choose(h, *kept, table, lam, firm, ranking)
-        count, fringe = factor.books[0], factor.order[factor.books[0] : len(firm)]
-        below = factor.rows[:count, count : len(firm)]
+    def __init__(self, hessian: Hessian, damping: float, firm: Array, lam: float) -> None:
+        self.h, self.damping, self.table = hessian.buffer, damping, hessian.work.selection.table
+        self.order, self.count, m = np.argsort(-firm), int(np.count_nonzero(firm > 0)), len(firm)
+        ridge = self.table[RIDGE] + lam * self.table[RIDGE + 1]
+        self.shift = (ridge + damping * self.h.diagonal()[:m])[self.order]
+        self.factor = np.empty((self.count, m + PAD), self.h.dtype)
+        self.schur = _factorise(self.h, self.order, self.shift, damping, self.factor)
+        below = self.factor[:, self.count : m]
         self.schur -= below.T @ below
-        self.table, self.fringe = frozen(table.take(fringe, axis=1)), Factor(np.arange(len(fringe)))
-        self.firm = firm
+        self._new_fringe()
 
     def solve(self, how: tuple[Any, ...], coefs: Array, slopes: Array) -> bool:
         """As `solve_each`, whose arguments from `lams` to `backwards` are `how`.
 
-        A coordinate that would leave its interval stops at the end, and leaves the core. False if that
-        spoils the solution.
+        A coordinate that would leave its interval stops at the end. False if that spoils the solution.
         """
-        factor, table, (lams, tol) = self.factor, self.hessian.work.selection.table, how[:2]
-        core = (factor.rows, factor.order, factor.books[0], table)
+        self._release(coefs)
+        core, (lams, tol) = (self.factor, self.order, self.count, self.table), how[:2]
         solved, inner = _reduce(*core, lams, coefs, slopes)
-        self.fringe.solve(self.schur, self.damping, self.table, np.inf, 0.0, *how, inner[0], inner[1])
-        slip = _restore(*core, self.hessian.buffer, solved, inner[0], tol, coefs, self.firm)
-        if slip > SLIP:
-            self.choose(self.firm, self.lam)
-        return slip <= SLIP
+        if len(self.schur):
+            self.fringe.solve(self.schur, self.damping, self.fringe_table, np.inf, 0.0, *how, inner[0], inner[1])
+        return _restore(*core, self.h, solved, inner[0], tol, coefs) <= SLIP
+
+    def _release(self, coefs: Array) -> None:
+        """Move the coordinates that are not inside one interval at every lam to the front of the fringe."""
+        before = self.count
+        self.count = _drop_loose(self.factor, self.order, self.shift, before, self.table, coefs)
+        if gone := before - self.count:
+            rows = np.triu(self.factor[self.count : before, self.count : len(self.order)])
+            kept, self.schur = self.schur, rows.T @ rows
+            self.schur[gone:, gone:] += kept
+            self.schur[range(gone), range(gone)] -= self.shift[self.count : before]
+            self._new_fringe()
+
+    def _new_fringe(self) -> None:
+        self.fringe_table = frozen(self.table.take(self.order[self.count :], axis=1))
+        self.fringe = Factor(np.arange(len(self.schur)))
 
 
 @inlined
@@ -73,7 +77,7 @@ def _interval(table: Array, j: int, coef: float) -> tuple[float, float]:
 
 @vector_kernel
 def firmness(table: Array, points: Array) -> Array:
-    """For each coordinate, by how many of its ranges over the points it clears its ends; 0 if too few."""
+    """How far each coordinate stays from the ends of its interval over the points; negative if not safely."""
     least, most, firm = points[0].copy(), points[0].copy(), np.zeros(points.shape[1])
     for i in range(len(points)):
         for j in range(len(firm)):
@@ -81,64 +85,37 @@ def firmness(table: Array, points: Array) -> Array:
     for j in range(len(firm)):
         low, high = _interval(table, j, points[0, j])
         space = min(least[j] - low, high - most[j])
-        firm[j] = space * table[NORM, j] if space > MARGIN * (most[j] - least[j]) else 0.0
+        safe = space > MARGIN * (most[j] - least[j])
+        firm[j] = space * table[NORM, j] if safe else -1 / (abs(points[0, j]) * table[NORM, j])
     return firm
 
 
 @vector_kernel
-def _all_inside(table: Array, core: Array, coefs: Array) -> bool:
-    inside = True
-    for j in core:
-        low, high = _interval(table, j, coefs[0, j])
-        for i in range(len(coefs)):
-            inside &= low < coefs[i, j] < high
-    return inside
-
-
-@vector_kernel
-def _choose(
-    h: Array,
-    factor: Array,
-    order: Array,
-    shift: Array,
-    damping: float,
-    books: Array,
-    table: Array,
-    lam: float,
-    firm: Array,
-    ranking: Array,
-) -> Array:
-    """Bring the factor to the core that `ranking` lists, and return the fringe's part of h."""
-    m, count = len(firm), books[0]
-    scratch, counting = np.zeros((PANEL + 1, factor.shape[1]), factor.dtype), np.arange(m)
-    form_rows(h, order, shift, damping, factor, (0, count), (books[1], m), scratch, counting)
-    if count == 0:
-        for k, j in enumerate(ranking):
-            order[k] = j
-        rest = len(ranking)
-        for j in range(m):
-            if not firm[j] > 0:
-                order[rest], rest = j, rest + 1
-    for k in range(count - 1, -1, -1):
-        if not firm[order[k]] > 0:
-            drop(factor, count, m, k, scratch[PANEL], scratch)
-            move_back(order[k:count])
-            move_back(shift[k:count])
-            count -= 1
-    joining, end = np.empty(m, np.intp), count
-    for k in range(count, m):
-        j = order[k]
-        if firm[j] > 0:
-            shift[end] = table[RIDGE, j] + lam * table[RIDGE + 1, j] + damping * h[j, j]
-            joining[end], order[k], order[end], end = k, order[end], j, end + 1
-    bring_forward(factor[:count], count, joining[count:end])
-    form_rows(h, order, shift, damping, factor, (count, end), (count, m), scratch, counting)
-    books[0], books[1], fringe = end, m, order[end:m]
-    part = np.empty((len(fringe), len(fringe)), h.dtype)
+def _factorise(h: Array, order: Array, shift: Array, damping: float, factor: Array) -> Array:
+    """Fill in the factor, and return the fringe's part of h."""
+    m, count, scratch = len(order), len(factor), np.empty((PANEL, factor.shape[1]), factor.dtype)
+    form_rows(h, order, shift, damping, factor, (signed(0), count), (signed(0), m), scratch, np.arange(count))
+    fringe, part = order[count:], np.empty((m - count, m - count), h.dtype)
     for a in range(len(fringe)):
         for b in range(len(fringe)):
             part[a, b] = h[unsigned(fringe[a]), unsigned(fringe[b])]
     return part
+
+
+@vector_kernel
+def _drop_loose(factor: Array, order: Array, shift: Array, count: int, table: Array, coefs: Array) -> int:
+    scratch = np.zeros((2, factor.shape[1]), factor.dtype)
+    for k in range(count - 1, -1, -1):
+        j, inside = order[k], True
+        low, high = _interval(table, j, coefs[0, j])
+        for i in range(len(coefs)):
+            inside &= (low < coefs[i, j]) & (coefs[i, j] < high)
+        if not inside:
+            drop(factor, count, len(order), k, scratch[1], scratch)
+            move_back(order[k:count])
+            move_back(shift[k:count])
+            count -= 1
+    return count
 
 
 @vector_kernel
@@ -173,7 +150,6 @@ def _restore(
     fringe: Array,
     tols: Array,
     coefs: Array,
-    firm: Array,
 ) -> float:
     """Put in the fringe's solutions and solve for the core. Returns the worst slip, in tolerances."""
     m, steps, worst = coefs.shape[1], solved[1], 0.0
@@ -187,9 +163,5 @@ def _restore(
         for i in range(len(coefs)):
             free = coefs[i, j] + steps[i, k]
             coefs[i, j] = min(max(free, low), high)
-            if not low < free < high:
-                worst, firm[j] = (
-                    max(worst, abs(free - coefs[i, j]) * h[j, j] / (table[NORM, j] * tols[i])),
-                    0.0,
-                )
+            worst = max(worst, abs(free - coefs[i, j]) * h[j, j] / (table[NORM, j] * tols[i]))
     return worst

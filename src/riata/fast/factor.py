@@ -26,7 +26,7 @@ class Factor:
 
     def __init__(self, order: Array) -> None:
         self.rows, self.order, self.shift, self.books = (
-            np.zeros((0, 0)),
+            np.zeros((0, PAD)),
             order,
             np.zeros(0),
             np.zeros(3, np.intp),
@@ -35,8 +35,8 @@ class Factor:
     def make_room(self, hessian: Array) -> None:
         if len(self.rows) < (capacity := len(hessian)):
             rows, shift, (count, covered) = self.rows, self.shift, self.books[:2]
-            self.rows, self.shift = np.zeros((capacity, capacity + PAD), hessian.dtype), np.zeros(capacity)
-            self.rows[:count, :covered], self.shift[:count] = rows[:count, :covered], shift[:count]
+            self.rows, self.shift = np.empty((capacity, capacity + PAD), hessian.dtype), np.zeros(capacity)
+            self.rows[:count, : covered + PAD], self.shift[:count] = rows[:count, : covered + PAD], shift[:count]
             self.order = np.concatenate([self.order, np.arange(len(self.order), capacity)])
 
     def solve(self, hessian: Array, damping: float, *arguments: Any) -> None:

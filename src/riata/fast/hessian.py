@@ -47,6 +47,8 @@ class Hessian:
 
     def _capacity(self) -> int:
         work, most = self.work, self.work.coordinates.table.shape[1]
+        if not (work.problem.loss.quadratic or self._filled):
+            return work.size
         # A quadratic loss keeps its Hessian, whose working set is likely to grow to twice the rows.
         expected = (
             min(2 * work.problem.design.shape[0], most // 3, 1000) if work.problem.loss.quadratic else 0
@@ -73,7 +75,7 @@ class Hessian:
         if isinstance(curvature, Softmax) and isinstance(store, DenseStore):
             across_classes(work, store.values(self.rough), curvature, out)
             # Formed apart, the blocks within a class do not cancel where a probability is near 1.
-            return self._within_outputs(curvature.diagonal * (1 - curvature.probabilities), 0)
+            return self._within_outputs(curvature.own, 0)
         if work.rows is not None and work.single:
             rows = work.backward(curvature.apply(work.rows[first:]), self.rough)
         else:

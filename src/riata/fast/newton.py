@@ -14,14 +14,14 @@ from riata.fast.lockstep import FORCING, Run
 from riata.fast.subproblem import Subproblem
 from riata.fast.trail import Trail
 from riata.fast.working_set import WorkingSet
-from riata.losses.curvature import Diagonal
+from riata.losses.curvature import Curvature, Diagonal
 
 MOST_STEPS = 200  # of one lam alone
 PATIENCE = 25  # steps, after which a solver that only bounds the curvature gives way
 MOST_TURNS = 20  # in lockstep
 WIDEST_SPAN = 0.8  # of log lam, in lockstep
 FRESH_GAIN = 2.3  # how far the log of the residual usually falls in a turn, with a fresh Hessian
-EAGER = 4  # the gradients that a fresh Hessian usually saves, for each lam of a run
+USUAL_FALL = 8  # of the log of the residual, from a guess to the target
 TURN = 4  # the overhead of a turn, in gradients
 FINEST_ROUGH = 3e-7  # the least residual to ask of float32 gradients
 
@@ -33,7 +33,6 @@ class Newton:
         self.work, self.problem, self.max_iter = work, work.problem, max_iter
         self.subproblem: Subproblem | None = None
         self.span = WIDEST_SPAN
-        self.waste = 0.0  # the gradients that a fresh Hessian would have saved in the last run
         self.damping = 0.0  # the share of the null model's curvature that is added where steps overshoot
         self.rough_gradients = self.rough_hessians = True  # until float32 has proved too coarse
         self.stalled = False
@@ -70,7 +69,7 @@ class Newton:
                 solved = 1
             elif row + solved < end:  # guess again, from nearer by
                 filled = max(row + solved, 1)
-                self.waste = np.inf
+                self.subproblem = None
                 self.span = min(self.span, np.log(trail.lams[row] / trail.lams[end - 1])) / 2
             row += solved
         return trail.coefs[begin:]
@@ -84,10 +83,18 @@ class Newton:
 
     def _for_quadratic(self) -> Subproblem:
         """One Hessian serves throughout."""
-        return self.subproblem or self._freeze(self.problem.null.eta, False, 0.0)
+        return self.subproblem or self._freeze(self.problem.loss.curvature(self.problem.null.eta), False, 0.0)
 
-    def _freeze(self, eta: Array, rough: bool, damping: float) -> Subproblem:
-        loss, curvature = self.problem.loss, self.problem.loss.curvature(eta)
+    def _saving(self, curvature: Curvature, count: int) -> float:
+        """The gradients that a Hessian of this curvature would save on so many lams, beside the one at hand."""
+        assert self.subproblem is not None
+        new, old = curvature.own, self.subproblem.hessian.curvature.own
+        drift = np.abs(new - old).sum() / new.sum()
+        gain = max(-np.log(np.exp(-FRESH_GAIN) + drift), 0.3) if drift < 1 else 0.3
+        return float((count + TURN) * USUAL_FALL * (1 / gain - 1 / FRESH_GAIN))
+
+    def _freeze(self, curvature: Curvature, rough: bool, damping: float) -> Subproblem:
+        loss = self.problem.loss
         if damping > 1e-3 or (damping and isinstance(curvature, Diagonal)):
             curvature = Diagonal(
                 curvature.diagonal + damping * self.problem.null.stiffness * loss.entry_weights
@@ -106,12 +113,14 @@ class Newton:
         coarse = (allowed := work.allows_rough) and self.rough_hessians
         rough = allowed and self.rough_gradients and bool(targets.min() >= FINEST_ROUGH)
         before, coefs = trail.coefs[max(first - 1, 0)].copy(), guesses.coefs if warm else None
-        saving, self.waste, frozen_at = self.waste + EAGER * count, 0.0, -MOST_TURNS
+        frozen_at, saving = -MOST_TURNS, 0.0
         while run.live and run.turn < MOST_TURNS:
-            if self.subproblem is None or saving > self.subproblem.setup:
+            if self.subproblem is None or saving > self.subproblem.setup or run.turn == 0:
                 middle = (guesses.coefs if coefs is None else coefs)[None, run.live // 2]
-                self._freeze(work.eta(middle, rough)[0], coarse, 1e-12)
-                self.waste, frozen_at = 0.0, run.turn
+                curvature = self.problem.loss.curvature(work.eta(middle, rough)[0])
+                if self.subproblem is None or run.turn or self._saving(curvature, count) > self.subproblem.setup:
+                    self._freeze(curvature, coarse, 1e-12)
+                    frozen_at = run.turn
             assert self.subproblem is not None
             coefs = self.subproblem.solve(*run.model(coefs))
             gradients = work.gradient(coefs, rough)
@@ -121,7 +130,6 @@ class Newton:
                 if rough and gain < 0.7 and left < 3 * run.live:  # stuck near the target: is it rounding?
                     error = np.abs(work.gradient(coefs[:1]) - work.gradient(coefs[:1], True)) / work.norms
                     rough = self.rough_gradients = bool(error.max() < 0.3 * targets.min() * unit)
-                self.waste += run.live * (1 - gain / FRESH_GAIN)
                 if run.turn >= frozen_at + 2:  # the turns left at this pace, less those of a fresh Hessian
                     saving = left * (1 + TURN / run.live) * (1 / gain - 1 / FRESH_GAIN)
 
@@ -167,7 +175,7 @@ class Newton:
             self.stalled |= steps > PATIENCE
             damping = max(self.damping, 1e-12 * size)
             self._review()
-            subproblem = self._for_quadratic() if loss.quadratic else self._freeze(eta, False, damping)
+            subproblem = self._for_quadratic() if loss.quadratic else self._freeze(loss.curvature(eta), False, damping)
             tol = np.array([max(target / 2, 0 if loss.quadratic else FORCING * size) * null.unit])
             new = subproblem.solve(lam, coef[None], gradient, coef[None], tol)[0]
             step = work.forward((move := new - coef)[None])[0]

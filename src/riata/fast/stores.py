@@ -4,12 +4,14 @@ A `rough` product may be taken in float32, which halves its cost.
 """
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
 
-from riata.arrays import Array
+from riata.arrays import Array, Sparse
 from riata.design.base import Design
+from riata.design.loops import pack_rows
 from riata.design.products import blas_product, dot_products, product
 from riata.design.sparse_loops import line_products, weighted_gram
 from riata.design.threads import summed
@@ -32,6 +34,10 @@ class Store(ABC):
 
     def append(self, columns: Array) -> None:
         self.index = np.concatenate([self.index, columns])
+
+    def keep(self, kept: Array) -> None:
+        """Drop all but those columns of Z, which increase and include the ones."""
+        self.index = self.index[kept[self.ones :] - self.ones]
 
     @abstractmethod
     def forward(self, coefs: Array, rough: bool) -> Array:
@@ -62,6 +68,13 @@ class DenseStore(Store):
             self._buffer[:held] = self.rows
         self.rows = self._buffer[: len(self)]
         self.design.copy_columns(columns, self.rows[held:])
+
+    def keep(self, kept: Array) -> None:
+        super().keep(kept)
+        self.rows, self._cast = self._buffer[: len(self)], int(kept.searchsorted(self._cast))
+        pack_rows(self._buffer, kept)
+        if self._cast:
+            pack_rows(self._single, kept[: self._cast])
 
     def values(self, rough: bool) -> Array:
         if not rough:
@@ -113,12 +126,23 @@ class SparseStore(Store):
         self.shift = np.zeros(self.ones)
 
     def append(self, columns: Array) -> None:
+        if not len(columns):
+            return
         super().append(columns)
         values, shift = self.design.sparse_columns(columns)
         values.sort_indices()
         self.values = sp.hstack([self.values, values], format="csc")
         self.shift = np.concatenate([self.shift, shift])
-        self.by_row = self.values.tocsr()
+        vars(self).pop("by_row", None)
+
+    def keep(self, kept: Array) -> None:
+        super().keep(kept)
+        self.values, self.shift = self.values[:, kept], self.shift[kept]
+        vars(self).pop("by_row", None)
+
+    @cached_property
+    def by_row(self) -> Sparse:
+        return self.values.tocsr()
 
     def forward(self, coefs: Array, rough: bool) -> Array:
         return line_products(self.by_row, coefs) - (coefs @ self.shift)[:, None]

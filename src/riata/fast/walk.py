@@ -137,16 +137,17 @@ class _Walk:
             rest = np.ones(self.problem.size, bool)
             rest[work.index] = False
             count, new = len(lams), work.coordinates.in_group_order(rest)
-        elif passed and work.size > self.screen.stale * active + self.screen.fewest:
+        elif passed and self.screen.is_stale(work.size, active):
             score = Suspects(work.selection, trail.lams, trail.gradients).scores(lams[count - 1 : count])[0]
             needed = work.selection.by_group(score + trail.coefs[max(first - 3, 0) :].any(axis=0)) > 0
             needed[: work.n_intercepts] = True
-            if work.size > self.screen.stale * np.count_nonzero(needed) + self.screen.fewest:
-                self.work = WorkingSet(work.coordinates, work.index[needed[work.n_intercepts :]])
+            if self.screen.is_stale(work.size, np.count_nonzero(needed)):
+                self.work = work.pruned(needed, new)
                 known.coefs, known.gradients = known.coefs[:, needed], known.gradients[:, needed]
                 self.newton.move_to(self.work)
         if len(new):
-            self.work.append(new)
+            if self.work is work:
+                work.append(new)
             known.coefs = np.concatenate([known.coefs, np.zeros((len(known.lams), len(new)))], axis=1)
             known.gradients = self.work.backward(self.per_row[rows])
         return count, known

@@ -1,5 +1,7 @@
 """The coordinates that may move. All others are held at zero until a check finds that they should not be."""
 
+import copy
+
 import numpy as np
 
 from riata.arrays import Array
@@ -24,6 +26,15 @@ class WorkingSet:
         self.column, self.output = np.zeros(self.n_intercepts, np.intp), np.arange(self.n_intercepts)
         self.store: Store = InPlaceStore(self.problem.design, self.problem.intercept)
         self.append(index)
+
+    def pruned(self, needed: Array, index: Array) -> "WorkingSet":
+        """The coordinates in a mask, then `index`, as a new working set that takes over the store."""
+        other, kept = copy.copy(self), np.unique(self.column[needed])
+        other.store.keep(kept)
+        other.index = self.index[needed[self.n_intercepts :]]
+        other.column, other.output = kept.searchsorted(self.column[needed]), self.output[needed]
+        other.append(index)
+        return other
 
     def append(self, index: Array) -> None:
         design, width = self.problem.design, self.problem.width

@@ -1,6 +1,7 @@
 """The Hessian of a loss with respect to the linear predictor, as an operator."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +12,11 @@ class Curvature(ABC):
     """A positive semidefinite H, acting on arrays shaped like eta: (N,) or (N, K)."""
 
     diagonal: Array  # shaped like eta; diag(diagonal) - H is positive semidefinite
+
+    @property
+    def own(self) -> Array:
+        """H's own diagonal, where that is much below `diagonal`."""
+        return self.diagonal
 
     @abstractmethod
     def apply(self, directions: Array) -> Array:
@@ -43,6 +49,10 @@ class Softmax(Curvature):
     def __init__(self, probabilities: Array, weights: Array) -> None:
         self.probabilities, self.weights = probabilities, weights
         self.diagonal = weights[:, None] * probabilities
+
+    @cached_property
+    def own(self) -> Array:
+        return self.diagonal * (1 - self.probabilities)
 
     def apply(self, directions: Array) -> Array:
         return self.diagonal * (directions - (self.probabilities * directions).sum(axis=-1, keepdims=True))
