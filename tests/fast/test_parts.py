@@ -10,6 +10,7 @@ from riata.design.scaled import Scaled
 from riata.design.sparse import Compressed
 from riata.fast.coordinates import Coordinates
 from riata.fast.hessian import Hessian
+from riata.fast.reaching import reaching
 from riata.fast.sketch import sketch
 from riata.fast.working_set import WorkingSet
 from riata.losses.curvature import Curvature
@@ -44,7 +45,11 @@ def test_every_product_of_a_design_matches_numpy(rng, monkeypatch, form, subset)
     np.testing.assert_allclose([mean, deviation**2], [weights @ Z, weights @ (Z - mean) ** 2], atol=1e-12)
 
     mixing, floors = rng.standard_normal((2, 11)), rng.uniform(0, 30, 301)
-    found, products = design.large_products(residuals, mixing, floors)
+    np.testing.assert_allclose(design.rmatmul_columns(residuals, index), residuals @ Z[:, index], atol=1e-12)
+    if bounds := design.product_bounds():
+        signs = np.sign(Z.T)  # the vectors that come nearest to the bound
+        assert (abs(Z).sum(axis=0) <= bounds[0] * (1 + bounds[1] * abs(signs.sum(axis=1))) + 1e-12).all()
+    found, products = reaching(design.rmatmul(residuals), mixing, floors)
     np.testing.assert_allclose(products, (mixing @ residuals @ Z)[:, found], atol=1e-11)
     assert set(np.flatnonzero((abs(mixing @ residuals @ Z) >= floors).any(axis=0))) <= set(found)
     assert len(found) < 301

@@ -10,6 +10,7 @@ from riata.design.rounded import Rounded
 from riata.design.rounded_gram import rounded_gram
 from riata.design.scaled import Scaled
 from riata.design.threads import own_threads
+from riata.fast import by_output
 
 
 @pytest.mark.parametrize("dtype", [np.float32, float])
@@ -30,13 +31,18 @@ def test_thin_products_agree_with_blas(rng, dtype, order):
             assert np.abs(products.dot_products(right, x) - right @ x.T).max() < rounding
 
 
-def test_products_with_chosen_rows(rng):
-    x, rows = rng.standard_normal((40, 53)), [np.array([3, 39, 0, 7]), np.array([], int), np.array([5])]
-    weights, vectors = [rng.standard_normal((5, len(some))) for some in rows], rng.standard_normal((3, 5, 53))
-    expected = [each @ x[some] for each, some in zip(weights, rows, strict=True)]
-    assert np.allclose(products.forward_each(weights, x, rows), expected, rtol=0, atol=1e-13)
-    expected = np.hstack([each @ x[some].T for each, some in zip(vectors, rows, strict=True)])
-    assert np.allclose(products.backward_each(vectors, x, rows), expected, rtol=0, atol=1e-13)
+def test_each_output_is_multiplied_on_its_own_columns(rng):
+    z, column, output = rng.standard_normal((40, 53)), np.array([3, 39, 5, 0, 3]), np.array([0, 0, 2, 0, 2])
+    coefs, residuals, spread = (
+        rng.standard_normal((5, 5)),
+        rng.standard_normal((3, 5, 53)),
+        np.zeros((3, 5, 40)),
+    )
+    coefs[:, 1] = 0
+    spread[output, :, column] = coefs.T
+    assert np.allclose(by_output.forward(coefs, z, column, output, 3), spread @ z, rtol=0, atol=1e-13)
+    expected = (residuals @ z.T)[output, :, column].T
+    assert np.allclose(by_output.backward(residuals, z, column, output), expected, rtol=0, atol=1e-13)
 
 
 @pytest.mark.parametrize(("n", "first"), [(5, 0), (737, 0), (3000, 31)])
@@ -64,7 +70,10 @@ def test_products_with_a_rounded_design_keep_within_their_radius(rng, order, mix
     x[:, 5], x[:, 6] = 3.0, np.arange(120) == 4
     raw, weights = Dense(x, np.arange(3, 104)), rng.dirichlet(np.ones(101))
     mean, deviation = raw.moments(weights)
-    design, norms = Scaled.centred(raw, mean, deviation, np.ones(61)), np.where(deviation > 0, deviation, 1)
+    design, norms = (
+        Scaled.centred(raw, weights, mean, deviation, np.ones(61)),
+        np.where(deviation > 0, deviation, 1),
+    )
     # A column's product with itself is the largest that there can be.
     vectors = np.vstack([rng.standard_normal((4, 101)), weights * design.columns(np.array([6, 9])).T])
     mixing = rng.standard_normal((9, 6)) if mixed else None

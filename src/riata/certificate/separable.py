@@ -48,7 +48,7 @@ def residuals(
         out,
     )
     if len(blocks.members) < coefs.shape[1]:
-        _coordinate_residuals(*shared)
+        coordinate_residuals(*shared)
     if blocks.has_groups:
         _group_residuals(*shared, blocks.members, blocks.starts, *blocks.group)
     _largest_sizes(out, worst)
@@ -107,7 +107,7 @@ def _threshold(table: Array, j: int, lam: float, gamma: float, flat: float, coef
 
 
 @kernel
-def _coordinate_residuals(
+def coordinate_residuals(
     table: Array,
     gamma: float,
     flat: float,

@@ -6,6 +6,8 @@ zeros. `scratch` has rows like the factor's, PANEL at least and one for each vec
 `counting` is 0, 1, 2, ...
 """
 
+from typing import Any
+
 import numpy as np
 
 from riata.arrays import Array, unsigned
@@ -15,6 +17,12 @@ from riata.compiled.products import combine, dots
 
 PAD = 24
 PANEL = 12  # rows that are formed, or solved for, together
+
+
+def empty_factor(count: int, m: int, dtype: Any) -> Array:
+    """Room for a factor. Rows an odd number of cache lines apart do not crowd each other out."""
+    line = 64 // np.dtype(dtype).itemsize
+    return np.empty((count, line * (-(-(m + PAD) // line) | 1)), dtype)
 
 
 @leaf_kernel

@@ -30,6 +30,7 @@ def _vector_exp(x: Any) -> Any:
     real, integer, terms = (np.float32, np.int32, 8) if x.bitwidth == 32 else (np.float64, np.int64, 14)
     bits, bias = np.finfo(real).nmant, np.finfo(real).maxexp - 1
     low, high, log2, magic = (real(c) for c in (-bias * LOG2, (bias + 1) * LOG2, LOG2, 2.0**bits + bias))
+    low = real(-40) if x.bitwidth == 32 else low  # so in float32 no product is subnormal, which is slow
     coefficients, inverse = np.array([1 / math.factorial(k) for k in range(terms)], real), real(1 / LOG2)
 
     def series(x: Any) -> Any:

@@ -1,10 +1,13 @@
 """Products of a few vectors with chosen rows of a matrix.
 
 BLAS first rearranges the matrix, which for a few vectors takes as long as the product. These read it where
-it lies, and keep a tile of 4 x 3 sums in registers. All arrays are C-ordered and of one floating type.
+it lies, and keep a tile of 4 x 3 sums in registers. All arrays are C-ordered and of one type.
 """
 
 from typing import Any
+
+from numba import types
+from numba.extending import overload
 
 from riata.arrays import Array, signed, unsigned
 from riata.compiled import inlined, leaf_kernel
@@ -19,12 +22,15 @@ STRIP = 768  # registers' worth of a row: so much of every vector stays in the c
 def combine(out: Array, weights: Array, x: Array, rows: Array, start: int, stop: int) -> None:
     """out[:, start:stop] += weights[:, :len(rows)] @ x[rows, start:stop]."""
     last, width = len(out) - 1, lanes(x)
-    whole = stop - (stop - start) % (3 * width)
+    step = width * len(_tile_columns(x, start))
+    whole = stop - (stop - start) % step
+    crowded = (x.strides[0] + 32) % 1024 <= 64  # rows so far apart share their places in the cache
+    depth = 6 if crowded else DEPTH
     for left in range(start, whole, STRIP * width):
-        for top in range(0, len(rows), DEPTH):
-            bottom = min(top + DEPTH, len(rows))
-            for j in range(left, min(left + STRIP * width, whole), 3 * width):
-                columns = (j, j + width, j + 2 * width)
+        for top in range(0, len(rows), depth):
+            bottom = min(top + depth, len(rows))
+            for j in range(left, min(left + STRIP * width, whole), step):
+                columns = _tile_columns(x, j)
                 for i in range(0, len(out), BUNDLE):
                     if i == last:
                         _combine_tile(out, weights, x, rows, top, bottom, (i,), columns, None)
@@ -33,6 +39,17 @@ def combine(out: Array, weights: Array, x: Array, rows: Array, start: int, stop:
     for j in range(whole, stop, width):
         for i in range(0, len(out), BUNDLE):
             _combine_tile(out, weights, x, rows, signed(0), len(rows), _bundle(i, last), (j,), stop)
+
+
+def _tile_columns(x: Array, first: int) -> Any:
+    """In a kernel, where the vectors of a tile's row begin. Products of integers need a register to spare."""
+
+
+@overload(_tile_columns, jit_options={"forceinline": True}, strict=False)
+def _by_type(x: Any, first: Any) -> Any:
+    if x.dtype == types.int32:
+        return lambda x, first: (first, first + lanes(x))
+    return lambda x, first: (first, first + lanes(x), first + 2 * lanes(x))
 
 
 @inlined

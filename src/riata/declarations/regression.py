@@ -71,7 +71,7 @@ class Regression(Declaration):
             self.scale = np.where((deviation > 0) & ~self.columns.is_dummy, deviation, 1.0)
         if self.intercept or not loss.has_intercept:
             self.centre, lengths = mean, deviation
-            design = Scaled.centred(design, mean, deviation, self.scale)
+            design = Scaled.centred(design, loss.row_weights, mean, deviation, self.scale)
         else:
             self.centre, lengths = np.zeros_like(mean), np.hypot(mean, deviation)
             design = Scaled(design, self.centre, 1 / self.scale)

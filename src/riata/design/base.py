@@ -6,7 +6,6 @@ import numpy as np
 import scipy.sparse as sp
 
 from riata.arrays import Array, Sparse
-from riata.design.loops import columns_reaching
 
 
 class Design(ABC):
@@ -56,12 +55,17 @@ class Design(ABC):
         """A new CSC array S and a shift s, such that X[:, index] = S - 1 s'."""
         return sp.csc_array(self.columns(index)), np.zeros(len(index))
 
-    def large_products(self, basis: Array, mixing: Array | None, floors: Array) -> tuple[Array, Array]:
-        """Some columns in order, and their part of `rmatmul(mixing @ basis)`; None mixes nothing.
+    def sums(self, weights: Array) -> Array:
+        """X' weights."""
+        return self.rmatmul(weights)
 
-        Every product of a column j that is left out is smaller in size than floors[j].
-        """
-        return reaching(self.rmatmul(basis), mixing, floors)
+    def rmatmul_columns(self, residuals: Array, index: Array) -> Array:
+        """rmatmul(residuals)[:, index], for a batch and few columns."""
+        return residuals @ self.columns(index)
+
+    def product_bounds(self) -> tuple[Array, float] | None:
+        """For a sparse X, a and c such that |x_j'r| <= a_j (max |r| + c |sum r|)."""
+        return None
 
     def in_memory(self) -> tuple[Array, Array] | None:
         """If it is some rows of a contiguous array in memory: that array, and those rows."""
@@ -70,18 +74,3 @@ class Design(ABC):
     def shifted(self, shift: Array) -> tuple["Design", Array]:
         """X with `shift` subtracted from those columns where storage allows, and what was subtracted."""
         return self, np.zeros_like(shift)
-
-
-def reaching(products: Array, mixing: Array | None, floors: Array) -> tuple[Array, Array]:
-    """The index and values of the columns of mixing @ products that are not wholly below their floors.
-
-    A vector for `mixing` stands for a diagonal matrix.
-    """
-    mixing, products = np.ones(len(products)) if mixing is None else mixing, np.ascontiguousarray(products)
-    if mixing.ndim == 1:
-        index = columns_reaching(products, mixing, floors, False)
-        return index, products.take(index, axis=1) * mixing[:, None]
-    # The triangle inequality spares most columns their mixing.
-    near = columns_reaching(products, np.abs(mixing).max(axis=0), floors, True)
-    index, mixed = reaching(mixing @ products.take(near, axis=1), None, floors[near])
-    return near[index], mixed

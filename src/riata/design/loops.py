@@ -3,8 +3,6 @@
 Each kernel takes a C-ordered `x`; a matrix in Fortran order goes to the twin that expects its transpose.
 """
 
-import numpy as np
-
 from riata.arrays import Array
 from riata.compiled import kernel, vector_kernel
 
@@ -52,16 +50,3 @@ def sums_by_column(x: Array, weights: Array, origin: Array, first: Array, second
             total += weights[i] * deviation
             squares += weights[i] * deviation * deviation
         first[j], second[j] = total, squares
-
-
-@vector_kernel
-def columns_reaching(x: Array, scales: Array, floors: Array, summed: bool) -> Array:
-    """The columns in which an entry of diag(scales) |x|, or if `summed` their sum, is not below the floor."""
-    sizes, found, count = np.zeros(len(floors)), np.empty(len(floors), np.intp), 0
-    for i, scale in enumerate(scales):
-        for j in range(len(floors)):
-            size = scale * abs(np.float64(x[i, j]))
-            sizes[j] = sizes[j] + size if summed or size != size else (size if size > sizes[j] else sizes[j])
-    for j in range(len(floors)):
-        found[np.uintp(count)], count = j, count + (not sizes[j] < floors[j])
-    return found[:count]

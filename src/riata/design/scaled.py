@@ -1,7 +1,5 @@
 """Centring and scaling without a copy."""
 
-from functools import cached_property
-
 import numpy as np
 import scipy.sparse as sp
 
@@ -14,19 +12,20 @@ FAR_OFF_CENTRE = 1e4  # a mean this many deviations from 0 would cancel digits i
 class Scaled(Design):
     """(X - 1 centre') diag(factor), where X is `raw`. A factor of 0 makes a column exactly zero."""
 
-    def __init__(self, raw: Design, centre: Array, factor: Array) -> None:
+    def __init__(self, raw: Design, centre: Array, factor: Array, balance: Array | None = None) -> None:
         self.raw, self.centre, self.factor = raw, centre, factor
+        self.balance = balance  # weights under which the columns are known to have mean 0
         self.shape, self.sparse, self.streamed = raw.shape, raw.sparse, raw.streamed
         self.threaded = raw.threaded
 
     @classmethod
-    def centred(cls, raw: Design, mean: Array, deviation: Array, scale: Array) -> "Scaled":
+    def centred(cls, raw: Design, weights: Array, mean: Array, deviation: Array, scale: Array) -> "Scaled":
         varies = deviation > 0
         far = varies & (np.abs(mean) > FAR_OFF_CENTRE * deviation)
         if far.any():
             raw, shift = raw.shifted(np.where(far, mean, 0.0))
             mean = mean - shift
-        return cls(raw, mean, varies / scale)
+        return cls(raw, mean, varies / scale, weights)
 
     def matmul(self, coefs: Array | Sparse) -> Array:
         if not isinstance(coefs, np.ndarray):
@@ -64,18 +63,21 @@ class Scaled(Design):
         values.data *= np.repeat(self.factor[index], np.diff(values.indptr))
         return values, (shift - inside) * self.factor[index]
 
-    def large_products(self, basis: Array, mixing: Array | None, floors: Array) -> tuple[Array, Array]:
-        sums = basis.sum(axis=1) if mixing is None else mixing @ basis.sum(axis=1)
-        spread, size = self._undoing
-        floors = floors * spread - size * np.abs(sums).max()
-        index, products = self.raw.large_products(basis, mixing, floors)
-        products -= sums[:, None] * self.centre[index]
-        products *= self.factor[index]
-        return index, products
+    def sums(self, weights: Array) -> Array:
+        balanced = self.balance is not None and np.array_equal(weights, self.balance)
+        return np.zeros(self.shape[1]) if balanced else self.rmatmul(weights)
 
-    @cached_property
-    def _undoing(self) -> tuple[Array, Array]:
-        return 1 / np.maximum(self.factor, 1e-200), np.abs(self.centre)
+    def rmatmul_columns(self, residuals: Array, index: Array) -> Array:
+        product = self.raw.rmatmul_columns(residuals, index)
+        product -= residuals.sum(axis=1, keepdims=True) * self.centre[index]
+        product *= self.factor[index]
+        return product
+
+    def product_bounds(self) -> tuple[Array, float] | None:
+        if (raw := self.raw.product_bounds()) is None:
+            return None
+        sizes = raw[0] + 1e-300
+        return sizes * self.factor, raw[1] + float((np.abs(self.centre) / sizes).max())
 
     def gram(self, weights: Array, index: Array, centre: Array) -> Array:
         factor = self.factor[index]

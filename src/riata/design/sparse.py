@@ -1,13 +1,13 @@
 """A sparse matrix, held by columns."""
 
-from functools import cached_property
-
 import numpy as np
 
 from riata.arrays import Array, Sparse, frozen
 from riata.compiled import kernel
-from riata.design.base import Design, reaching
-from riata.design.sparse_loops import line_products, weighted_gram
+from riata.design.base import Design
+from riata.design.sparse_loops import line_products, line_sizes, weighted_gram
+
+LEAST_SHARED = 200_000  # entries that repay starting threads
 
 
 class Compressed(Design):
@@ -17,7 +17,7 @@ class Compressed(Design):
 
     def __init__(self, values: Sparse) -> None:
         self.values = values
-        self.shape = values.shape
+        self.shape, self.threaded = values.shape, values.nnz > LEAST_SHARED
 
     def matmul(self, coefs: Array | Sparse) -> Array:
         if not isinstance(coefs, np.ndarray):
@@ -34,17 +34,11 @@ class Compressed(Design):
     def sparse_columns(self, index: Array) -> tuple[Sparse, Array]:
         return self.values[:, index], np.zeros(len(index))
 
-    def large_products(self, basis: Array, mixing: Array | None, floors: Array) -> tuple[Array, Array]:
-        # |x'r| <= |x|_1 max |r| rules out the rare columns, which are most of them, without a product.
-        index = np.flatnonzero(
-            ~(self._l1_norms * np.abs(basis if mixing is None else mixing @ basis).max() < floors)
-        )
-        kept, products = reaching(line_products(self.values, basis, index), mixing, floors[index])
-        return index[kept], products
+    def rmatmul_columns(self, residuals: Array, index: Array) -> Array:
+        return line_products(self.values, residuals, index)
 
-    @cached_property
-    def _l1_norms(self) -> Array:
-        return abs(self.values).T @ np.ones(self.shape[0])
+    def product_bounds(self) -> tuple[Array, float]:
+        return line_sizes(self.values), 0.0
 
     def gram(self, weights: Array, index: Array, centre: Array) -> Array:
         chosen = self.values[:, index]

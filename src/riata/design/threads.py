@@ -18,6 +18,7 @@ import numpy as np
 from riata.arrays import Array
 
 LEAST_PIECE = 3e6  # multiplications, or their worth in time: less does not repay waking a thread
+HEAD_START = 1.5e6  # multiplications that the caller does while a helper wakes and reports
 LARGE = 1e9  # multiplications, beside which it costs nothing to start or stop threads
 MOST_THREADS = 16  # each may hold a block and its product
 ALIGNED = 16  # pieces begin at multiples of this
@@ -43,8 +44,9 @@ def in_pieces(task: Callable[[slice], Result], length: int, work: float) -> list
     pool, count = _team.pool, min(_team.count, int(work / LEAST_PIECE), length // ALIGNED)
     if pool is None or count < 2:
         return [task(slice(0, length))]
-    starts = [length * i // count // ALIGNED * ALIGNED for i in range(count)]
-    return side_by_side([partial(task, slice(*ends)) for ends in pairwise([*starts, length])])
+    lead = int(length * min(HEAD_START / work, 0.25))
+    starts = {(lead + (length - lead) * i // count) // ALIGNED * ALIGNED for i in range(1, count)}
+    return side_by_side([partial(task, slice(*ends)) for ends in pairwise([0, *sorted(starts), length])])
 
 
 def side_by_side(tasks: Sequence[Callable[[], Result]]) -> list[Result]:

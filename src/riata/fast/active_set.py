@@ -3,6 +3,8 @@
 import numpy as np
 
 from riata.arrays import Array
+from riata.compiled import vector_kernel
+from riata.compiled.penalty_table import LOWER, UPPER
 from riata.fast.core import Core, firmness
 from riata.fast.factor import DAMPING, ROUGH_DAMPING, Factor
 from riata.fast.hessian import Hessian
@@ -24,7 +26,9 @@ class ActiveSet(Subproblem):
     def setup(self) -> float:  # type: ignore[override]
         work = self.work
         n, size = work.problem.design.shape[0], work.size
-        return (size**2 * (n + size + 500) + 1e7) / (7 * n * (size + 30 * work.problem.width) + 10 * size**2 + 1e6)
+        return (size**2 * (n + size + 500) + 1e7) / (
+            7 * n * (size + 30 * work.problem.width) + 10 * size**2 + 1e6
+        )
 
     def solve(self, lams: Array, anchor: Array, gradient: Array, start: Array | None, tol: Array) -> Array:
         work, blocks, buffer = self.work, self.work.blocks, self.hessian.buffer
@@ -41,8 +45,12 @@ class ActiveSet(Subproblem):
         if not (quadratic or blocks.has_folded) and (start is None or not (self.core or self.factor)):
             self._choose_core(lams, np.concatenate([coefs, anchor]))
         for turn in range(MOST_PASSES + 2):
-            moved = coefs - anchor
-            slopes = gradient + self.hessian.apply(moved) if moved.any() else gradient.copy()
+            if start is None and not turn:
+                moved = coefs - anchor
+                slopes = gradient + self.hessian.apply(moved) if moved.any() else gradient.copy()
+            else:
+                slopes = gradient.copy()
+                _towards_anchor(buffer, work.selection.table, np.ascontiguousarray(anchor), coefs, slopes)
             how = (lams, tol, EXACT if quadratic else 1.0, start is None and not turn, self.backwards)
             if self.core is None:
                 self.factor = self.factor or Factor(np.argsort(-np.abs(anchor).min(axis=0) * work.norms))
@@ -58,3 +66,15 @@ class ActiveSet(Subproblem):
         firm, self.core = firmness(self.work.selection.table, points), None
         if np.count_nonzero(firm > 0) >= LEAST_CORE:
             self.core = Core(self.hessian, self.damping, firm, np.sqrt(lams[0] * lams[-1]))
+
+
+@vector_kernel
+def _towards_anchor(h: Array, table: Array, anchor: Array, coefs: Array, slopes: Array) -> None:
+    """Move coefficients to the anchor where no kink or bound is in the way; add H times what is left."""
+    for i in range(len(coefs)):
+        for j in range(coefs.shape[1]):
+            if anchor[i, j] * coefs[i, j] > 0 and table[LOWER, j] < anchor[i, j] < table[UPPER, j]:
+                coefs[i, j] = anchor[i, j] if table[LOWER, j] < coefs[i, j] < table[UPPER, j] else coefs[i, j]
+            left = coefs[i, j] - anchor[i, j]
+            for k in range(coefs.shape[1] if left else 0):
+                slopes[i, k] += left * h[j, k]

@@ -11,9 +11,9 @@ import numpy as np
 from riata.arrays import Array, frozen, signed, unsigned
 from riata.compiled import inlined, vector_kernel
 from riata.compiled.cholesky import (
-    PAD,
     PANEL,
     drop,
+    empty_factor,
     form_rows,
     move_back,
     solve_back,
@@ -35,7 +35,7 @@ class Core:
         self.order, self.count, m = np.argsort(-firm), int(np.count_nonzero(firm > 0)), len(firm)
         ridge = self.table[RIDGE] + lam * self.table[RIDGE + 1]
         self.shift = (ridge + damping * self.h.diagonal()[:m])[self.order]
-        self.factor = np.empty((self.count, m + PAD), self.h.dtype)
+        self.factor = empty_factor(self.count, m, self.h.dtype)
         self.schur = _factorise(self.h, self.order, self.shift, damping, self.factor)
         below = self.factor[:, self.count : m]
         self.schur -= below.T @ below
@@ -50,7 +50,9 @@ class Core:
         core, (lams, tol) = (self.factor, self.order, self.count, self.table), how[:2]
         solved, inner = _reduce(*core, lams, coefs, slopes)
         if len(self.schur):
-            self.fringe.solve(self.schur, self.damping, self.fringe_table, np.inf, 0.0, *how, inner[0], inner[1])
+            self.fringe.solve(
+                self.schur, self.damping, self.fringe_table, np.inf, 0.0, *how, inner[0], inner[1]
+            )
         return _restore(*core, self.h, solved, inner[0], tol, coefs) <= SLIP
 
     def _release(self, coefs: Array) -> None:

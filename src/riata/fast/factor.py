@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from riata.arrays import Array
-from riata.compiled.cholesky import PAD
+from riata.compiled.cholesky import PAD, empty_factor
 from riata.fast.active_set_kernels import solve_each
 
 DAMPING, ROUGH_DAMPING = 1e-12, 1e-5  # of the diagonal: above the rounding of a float64 or float32 Hessian
@@ -35,8 +35,11 @@ class Factor:
     def make_room(self, hessian: Array) -> None:
         if len(self.rows) < (capacity := len(hessian)):
             rows, shift, (count, covered) = self.rows, self.shift, self.books[:2]
-            self.rows, self.shift = np.empty((capacity, capacity + PAD), hessian.dtype), np.zeros(capacity)
-            self.rows[:count, : covered + PAD], self.shift[:count] = rows[:count, : covered + PAD], shift[:count]
+            self.rows, self.shift = empty_factor(capacity, capacity, hessian.dtype), np.zeros(capacity)
+            self.rows[:count, : covered + PAD], self.shift[:count] = (
+                rows[:count, : covered + PAD],
+                shift[:count],
+            )
             self.order = np.concatenate([self.order, np.arange(len(self.order), capacity)])
 
     def solve(self, hessian: Array, damping: float, *arguments: Any) -> None:

@@ -75,7 +75,8 @@ class Hessian:
         if isinstance(curvature, Softmax) and isinstance(store, DenseStore):
             across_classes(work, store.values(self.rough), curvature, out)
             # Formed apart, the blocks within a class do not cancel where a probability is near 1.
-            return self._within_outputs(curvature.own, 0)
+            # H is singular, so rounded blocks need a margin.
+            return self._within_outputs(curvature.own * (1.003 if self.rough else 1), 0)
         if work.rows is not None and work.single:
             rows = work.backward(curvature.apply(work.rows[first:]), self.rough)
         else:

@@ -11,6 +11,7 @@ from riata.arrays import EPS, Array
 from riata.fast.choice import choose
 from riata.fast.hessian import Hessian
 from riata.fast.lockstep import FORCING, Run
+from riata.fast.small_newton import is_small, solve_small
 from riata.fast.subproblem import Subproblem
 from riata.fast.trail import Trail
 from riata.fast.working_set import WorkingSet
@@ -34,7 +35,8 @@ class Newton:
         self.subproblem: Subproblem | None = None
         self.span = WIDEST_SPAN
         self.damping = 0.0  # the share of the null model's curvature that is added where steps overshoot
-        self.rough_gradients = self.rough_hessians = True  # until float32 has proved too coarse
+        # The size of the working set when float32 last proved too coarse. It gets a new chance at twice that.
+        self.coarse_gradients = self.coarse_hessians = 0
         self.stalled = False
 
     def move_to(self, work: WorkingSet) -> None:
@@ -55,6 +57,9 @@ class Newton:
         filled = min(len(known.lams), total if problem.convex else begin + 1)
         trail.coefs[:filled], trail.gradients[:filled] = known.coefs[:filled], known.gradients[:filled]
         plain = not (problem.blocks.has_folded or problem.loss.quadratic or self.max_iter)
+        if plain and not self.coarse_gradients and is_small(work):
+            row += solve_small(work, trail, begin, targets)
+            filled = max(row, 1)
         while row < total:
             together = plain and choose(work, self.stalled).lockstep
             near = np.count_nonzero(trail.lams[row:] >= trail.lams[row] * np.exp(-self.span))
@@ -86,7 +91,7 @@ class Newton:
         return self.subproblem or self._freeze(self.problem.loss.curvature(self.problem.null.eta), False, 0.0)
 
     def _saving(self, curvature: Curvature, count: int) -> float:
-        """The gradients that a Hessian of this curvature would save on so many lams, beside the one at hand."""
+        """The gradients that a Hessian of this curvature would save on so many lams, over the last."""
         assert self.subproblem is not None
         new, old = curvature.own, self.subproblem.hessian.curvature.own
         drift = np.abs(new - old).sum() / new.sum()
@@ -110,15 +115,19 @@ class Newton:
         """
         work, unit, count = self.work, self.problem.null.unit, len(targets)
         run = Run(guesses := trail.part(slice(first, first + count)), targets, work.norms, unit)
-        coarse = (allowed := work.allows_rough) and self.rough_hessians
-        rough = allowed and self.rough_gradients and bool(targets.min() >= FINEST_ROUGH)
+        coarse = (allowed := work.allows_rough) and work.size > 2 * self.coarse_hessians
+        rough = allowed and work.size > 2 * self.coarse_gradients and bool(targets.min() >= FINEST_ROUGH)
         before, coefs = trail.coefs[max(first - 1, 0)].copy(), guesses.coefs if warm else None
         frozen_at, saving = -MOST_TURNS, 0.0
         while run.live and run.turn < MOST_TURNS:
             if self.subproblem is None or saving > self.subproblem.setup or run.turn == 0:
-                middle = (guesses.coefs if coefs is None else coefs)[None, run.live // 2]
-                curvature = self.problem.loss.curvature(work.eta(middle, rough)[0])
-                if self.subproblem is None or run.turn or self._saving(curvature, count) > self.subproblem.setup:
+                middle = (guesses.coefs if coefs is None else coefs)[run.live // 2]
+                curvature = self.problem.loss.curvature(work.centre_on(middle))
+                if (
+                    self.subproblem is None
+                    or run.turn
+                    or self._saving(curvature, count) > self.subproblem.setup
+                ):
                     self._freeze(curvature, coarse, 1e-12)
                     frozen_at = run.turn
             assert self.subproblem is not None
@@ -129,7 +138,8 @@ class Newton:
             if run.turn > 2 and run.live:
                 if rough and gain < 0.7 and left < 3 * run.live:  # stuck near the target: is it rounding?
                     error = np.abs(work.gradient(coefs[:1]) - work.gradient(coefs[:1], True)) / work.norms
-                    rough = self.rough_gradients = bool(error.max() < 0.3 * targets.min() * unit)
+                    if not error.max() < 0.3 * targets.min() * unit:
+                        rough, self.coarse_gradients = False, work.size
                 if run.turn >= frozen_at + 2:  # the turns left at this pace, less those of a fresh Hessian
                     saving = left * (1 + TURN / run.live) * (1 / gain - 1 / FRESH_GAIN)
 
@@ -140,7 +150,7 @@ class Newton:
         if solved == count:
             self.span = min(self.span * (1.3 if run.turn <= 7 else 0.8 if run.turn > 10 else 1), WIDEST_SPAN)
         elif count == 1 and frozen_at >= 0:
-            self.rough_hessians = False
+            self.coarse_hessians = work.size
         return solved
 
     def _no_worse(self, coefs: Array, before: Array, lams: Array) -> Array:
@@ -175,7 +185,9 @@ class Newton:
             self.stalled |= steps > PATIENCE
             damping = max(self.damping, 1e-12 * size)
             self._review()
-            subproblem = self._for_quadratic() if loss.quadratic else self._freeze(loss.curvature(eta), False, damping)
+            subproblem = (
+                self._for_quadratic() if loss.quadratic else self._freeze(loss.curvature(eta), False, damping)
+            )
             tol = np.array([max(target / 2, 0 if loss.quadratic else FORCING * size) * null.unit])
             new = subproblem.solve(lam, coef[None], gradient, coef[None], tol)[0]
             step = work.forward((move := new - coef)[None])[0]

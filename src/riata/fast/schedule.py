@@ -39,7 +39,8 @@ def schedule(problem: Problem, lams: Array, tol: float, top: float, start: float
         order = np.argsort(-(lams := np.concatenate([lams, stones])))
         lams, asked = lams[order], asked[order]
     # Residuals are relative to the null gradient, so a very small lam needs a smaller one to be felt.
-    finer = np.minimum(np.maximum(1e3 * lams / (top or _halving_lam(problem)), 1e-4), 1)
+    scale = (top or _halving_lam(problem)) / 1e3
+    finer = np.maximum(np.minimum(lams, scale) / scale, 1e-4)
     targets = np.maximum(tol * (np.minimum(finer, 1e-3) if cheap else finer), min(tol, FINEST))
     return Schedule(lams, asked, np.where(asked, targets, np.maximum(1e-4 * finer, tol)))
 

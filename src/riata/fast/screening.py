@@ -10,10 +10,10 @@ from functools import cached_property
 import numpy as np
 
 from riata.arrays import Array
-from riata.design.base import reaching
 from riata.design.rounded import Rounded
 from riata.design.scaled import Scaled
 from riata.fast.coordinates import Coordinates, Selection
+from riata.fast.reaching import reaching
 from riata.fast.sketch import Sketch, sketch
 from riata.fast.trail import forecast
 from riata.fast.working_set import WorkingSet
@@ -25,6 +25,7 @@ LOOSEST = 0.12  # the radius of a sketch, as a share of a low threshold
 LEAST_SKETCHED = 400_000  # entries of X
 ROUNDED_GAIN = 8  # how much quicker a pass is over a rounded copy of X
 LEAST_ROUNDED, FEWEST_ROUNDED = 50_000, 24  # the entries of X, and the lams, that repay making one
+BRISK = 1.1  # `Screen.stale`, where a Hessian serves only one batch
 FEWEST_LAMS = 8  # a batch is not shortened below this
 
 
@@ -61,7 +62,9 @@ class Suspects:
         counts[counts > len(lams) - FEWEST_LAMS // 2] = len(lams)  # leave no stub of a batch
         scores = self.scores(lams[counts - 1])
         likely = np.count_nonzero(scores, axis=1)
-        choice = min(int(np.count_nonzero(likely > 2 * most)), 2)
+        # A lam that fails its check is cheap to solve again only under a quadratic loss.
+        risked = 2 if self.selection.coordinates.problem.loss.quadratic else 1
+        choice = min(int(np.count_nonzero(likely > risked * most)), 2)
         count, score = counts[choice], scores[choice]
         if choice and 2 * likely[choice] < most:  # there is room for the best of the next horizon
             score, most = scores[choice - 1], most // 2
@@ -129,23 +132,28 @@ class Screen:
         The rows of the forecast come last.
         """
         design, width, norms = self.problem.design, self.problem.width, self.problem.norms
-        floors = self.fixed + lam * self.rate
-        if width == 1:
-            floors[work.index] = np.inf
         rough = self._sketch(rows[:-width], lam)
         basis, mixing, radius = (
             (rows, None, 0.0) if rough is None else (rough.basis, rough.mixing(rows), rough.radius)
         )
-        if self.rounded:
-            integers, mixing, radii = self.rounded.products(basis, mixing)
-            radius += radii[:-1].max()
-            columns, products = reaching(integers, mixing, floors / norms - radius)
-            products *= norms[columns]
+        held = work.index if width == 1 else work.index[:0]
+        if (near := self._within_reach(rows, lam, held)) is not None:
+            floors = self.fixed[near] + lam * self.rate[near] - radius * norms[near]
+            found, products = reaching(design.rmatmul_columns(basis, near), mixing, floors)
+            columns = near[found]
         else:
-            columns, products = design.large_products(basis, mixing, floors - radius * norms)
+            floors = self.fixed + lam * self.rate
+            floors[held] = np.inf
+            if self.rounded:
+                integers, mixing, radii = self.rounded.products(basis, mixing)
+                radius += radii[:-1].max()
+                columns, products = reaching(integers, mixing, floors / norms - radius)
+                products *= norms[columns]
+            else:
+                columns, products = reaching(design.rmatmul(basis), mixing, floors - radius * norms)
         if not radius:
             return columns, products
-        floors, margins = floors[columns], radius * norms[columns]
+        floors, margins = self.fixed[columns] + lam * self.rate[columns], radius * norms[columns]
         excess = np.abs(products[:-width]) - floors
         failing = (excess > margins + 0.01 * floors).any(axis=1)
         if failing.any() and not self.problem.blocks.bounded.any():
@@ -153,12 +161,31 @@ class Screen:
         doubtful = np.flatnonzero(~(excess[: self.exact_rows] < -margins).all(axis=0))
         if len(doubtful) > design.shape[1] // 10:
             return columns, design.rmatmul(rows).take(columns, axis=1)
-        if len(doubtful) and design.sparse:
-            stored, shift = design.sparse_columns(columns[doubtful])
-            products[:, doubtful] = rows @ stored - rows.sum(axis=1, keepdims=True) * shift
-        elif len(doubtful):
-            products[:, doubtful] = rows @ design.columns(columns[doubtful])
+        if len(doubtful):
+            products[:, doubtful] = design.rmatmul_columns(rows, columns[doubtful])
         return columns, products
+
+    def _within_reach(self, rows: Array, lam: float, held: Array) -> Array | None:
+        """The columns of a sparse X that are not too rare to reach their threshold, which most are."""
+        if self._rarities is None:
+            return None
+        rarities, on_sums = self._rarities
+        with np.errstate(divide="ignore"):
+            near = ~(
+                rarities > (np.abs(rows).max() + on_sums * np.abs(rows.sum(axis=1)).max()) / np.float64(lam)
+            )
+        near[held] = False
+        return np.flatnonzero(near)
+
+    @cached_property
+    def _rarities(self) -> tuple[Array, float] | None:
+        bounds = self.problem.design.product_bounds()
+        return None if bounds is None else (self.rate / (bounds[0] + 1e-300), bounds[1])
+
+    def is_stale(self, size: int, needed: int) -> bool:
+        """Whether to prune a working set. That costs little if the next batch forms a new Hessian anyway."""
+        lasting = self.problem.loss.quadratic or self.problem.blocks.has_groups
+        return size > (self.stale * needed + self.fewest if lasting else BRISK * needed + FEWEST_FOR_FEW_ROWS)
 
     def _sketch(self, rows: Array, lam: float) -> Sketch | None:
         design = self.problem.design

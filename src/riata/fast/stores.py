@@ -4,7 +4,6 @@ A `rough` product may be taken in float32, which halves its cost.
 """
 
 from abc import ABC, abstractmethod
-from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
@@ -17,7 +16,6 @@ from riata.design.sparse_loops import line_products, weighted_gram
 from riata.design.threads import summed
 
 MOST_COPIED = 30_000_000  # entries of a dense X
-LEAST_SKIPPED = 50_000  # entries that repay looking for columns whose coefficients are all zero
 CHUNK = 1_000_000  # entries weighted at a time for a Gram matrix
 
 
@@ -87,27 +85,19 @@ class DenseStore(Store):
         return self._single[: self._cast]
 
     def forward(self, coefs: Array, rough: bool) -> Array:
-        values = self.values(rough)
-        if len(coefs) > 1 and values.size > LEAST_SKIPPED:
-            used = np.flatnonzero(coefs.any(axis=0))
-            return product(coefs.take(used, axis=1), values, used)
-        return product(coefs, values)
+        return product(coefs, self.values(rough))
 
     def backward(self, residuals: Array, rough: bool) -> Array:
         return dot_products(residuals, self.values(rough))
 
     def gram(self, weights: Array, first: int, rough: bool) -> Array:
         rows = self.values(rough)
-        new, (size, n) = rows[first:], rows.shape
-
-        def unweighted(part: slice) -> Array:
-            block = new[:, part]
-            return np.concatenate([block @ rows[:first, part].T, block @ block.T], axis=1)
-
+        size, n = rows.shape
+        if 3 * first > size:
+            return blas_product(rows[first:] * weights.astype(rows.dtype), rows.T)
         if (weights == weights[0]).all():  # no weighted copy is needed
-            return summed(unweighted, n, n, len(new) * size) * rows.dtype.type(weights[0])
-        if 2 * first > size:
-            return blas_product(new * weights.astype(rows.dtype), rows.T)
+            total = summed(lambda part: rows[:, part] @ rows[:, part].T, n, n, size**2)
+            return total[first:] * rows.dtype.type(weights[0])
         root = np.sqrt(weights).astype(rows.dtype)
 
         def weighted(part: slice) -> Array:
@@ -124,6 +114,7 @@ class SparseStore(Store):
         super().__init__(design, intercept)
         self.values = sp.csc_array(np.ones((design.shape[0], self.ones)))
         self.shift = np.zeros(self.ones)
+        self._forms: dict[bool, tuple[Sparse, Sparse]] = {}
 
     def append(self, columns: Array) -> None:
         if not len(columns):
@@ -133,26 +124,36 @@ class SparseStore(Store):
         values.sort_indices()
         self.values = sp.hstack([self.values, values], format="csc")
         self.shift = np.concatenate([self.shift, shift])
-        vars(self).pop("by_row", None)
+        self._forms.clear()
 
     def keep(self, kept: Array) -> None:
         super().keep(kept)
         self.values, self.shift = self.values[:, kept], self.shift[kept]
-        vars(self).pop("by_row", None)
+        self._forms.clear()
 
-    @cached_property
-    def by_row(self) -> Sparse:
-        return self.values.tocsr()
+    def _held(self, rough: bool) -> tuple[Sparse, Sparse]:
+        """The values by columns and by rows."""
+        if rough not in self._forms:
+            exact = self._held(False) if rough else (self.values, self.values.tocsr())
+            single = (
+                type(each)((each.data.astype(np.float32), each.indices, each.indptr), each.shape)
+                for each in exact
+            )
+            self._forms[rough] = (next(single), next(single)) if rough else exact
+        return self._forms[rough]
 
     def forward(self, coefs: Array, rough: bool) -> Array:
-        return line_products(self.by_row, coefs) - (coefs @ self.shift)[:, None]
+        eta = line_products(self._held(rough)[1], coefs)
+        eta -= (coefs @ self.shift)[:, None].astype(eta.dtype)
+        return eta
 
     def backward(self, residuals: Array, rough: bool) -> Array:
-        return line_products(self.values, residuals) - residuals.sum(axis=1, keepdims=True) * self.shift
+        sums = residuals.sum(axis=1, keepdims=True, dtype=float)
+        return line_products(self._held(rough)[0], residuals) - sums * self.shift
 
     def gram(self, weights: Array, first: int, rough: bool) -> Array:
         sums, shift = self.values.T @ weights - self.shift * weights.sum() / 2, self.shift
-        total = weighted_gram(self.by_row, weights, first)
+        total = weighted_gram(self._held(False)[1], weights, first)
         total -= np.column_stack([sums, shift])[first:] @ np.array([shift, sums])
         return total
 
@@ -172,7 +173,7 @@ class InPlaceStore(Store):
         total, ones = np.empty((len(self), len(self))), self.ones
         total[ones:, ones:] = self.design.gram(weights, self.index, np.zeros(len(self.index)))
         if ones:
-            total[0] = total[:, 0] = self.backward(weights[None], rough)[0]
+            total[0] = total[:, 0] = np.append(weights.sum(), self.design.sums(weights)[self.index])
         return total[first:]
 
 

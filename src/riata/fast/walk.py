@@ -86,7 +86,8 @@ class _Walk:
 
             complete = outside <= (EXACT * targets if self.problem.loss.quadratic else targets)
             fine = complete & (inside <= targets)
-            self.newton.rough_gradients &= bool((inside <= targets).all())
+            if not (inside <= targets).all():
+                self.newton.coarse_gradients = self.work.size
             tries = 0 if fine[0] or grew else tries + 1
             if tries >= MOST_TRIES or settings.max_iter:  # what is left is beyond the solver
                 fine = complete | (outside <= inside / 2)
@@ -141,7 +142,7 @@ class _Walk:
             score = Suspects(work.selection, trail.lams, trail.gradients).scores(lams[count - 1 : count])[0]
             needed = work.selection.by_group(score + trail.coefs[max(first - 3, 0) :].any(axis=0)) > 0
             needed[: work.n_intercepts] = True
-            if self.screen.is_stale(work.size, np.count_nonzero(needed)):
+            if self.screen.is_stale(work.size, int(needed.sum())):
                 self.work = work.pruned(needed, new)
                 known.coefs, known.gradients = known.coefs[:, needed], known.gradients[:, needed]
                 self.newton.move_to(self.work)

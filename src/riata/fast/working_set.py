@@ -5,9 +5,10 @@ import copy
 import numpy as np
 
 from riata.arrays import Array
-from riata.design.products import backward_each, forward_each
+from riata.design.products import LEAST_THIN, MOST_THIN
+from riata.fast import by_output
 from riata.fast.coordinates import Coordinates, Selection
-from riata.fast.stores import LEAST_SKIPPED, MOST_COPIED, DenseStore, InPlaceStore, SparseStore, Store
+from riata.fast.stores import MOST_COPIED, DenseStore, InPlaceStore, SparseStore, Store
 
 MOST_DENSIFIED = 1_000_000  # entries of a sparse X
 LEAST_ROUGH = 20_000  # entries: float32 saves nothing on fewer
@@ -80,57 +81,45 @@ class WorkingSet:
     @property
     def allows_rough(self) -> bool:
         """Whether float32 would pay, and is far from overflow and underflow."""
-        if self.rows is None or self.rows.size < LEAST_ROUGH or self.problem.design.sparse:
+        if (
+            isinstance(self.store, InPlaceStore)
+            or len(self.store) * self.problem.design.shape[0] < LEAST_ROUGH
+        ):
             return False
         scales = (self.norms.min(), self.norms.max(), self.problem.null.unit, self.problem.null.stiffness)
         return bool(min(scales) > 1e-7 and max(scales) < 1e7)
 
     def forward(self, coefs: Array, rough: bool = False) -> Array:
         """(L, m) coordinates to their (L, N) or (L, N, K) linear predictors, without the offset."""
-        return self._forward(coefs, rough).astype(float, copy=False)
-
-    def _forward(self, coefs: Array, rough: bool) -> Array:
-        if self.single:
-            return self.store.forward(coefs, rough)
         store, count, width = self.store, len(coefs), self.problem.width
-        if self._by_output(count):
-            assert isinstance(store, DenseStore)
-            used = np.count_nonzero(coefs, axis=0) > 0
-            own = [each[used[each]] for each in self.of_output]
-            eta = forward_each(
-                [coefs[:, each] for each in own], store.values(rough), [self.column[each] for each in own]
-            )
-        else:
-            spread = np.zeros((width, count, len(store)))
-            spread[self.output, :, self.column] = coefs.T
-            eta = store.forward(spread.reshape(-1, len(store)), rough).reshape(width, count, -1)
-        return eta.transpose(1, 2, 0)
+        if isinstance(store, DenseStore) and self._by_output(count):
+            eta = by_output.forward(coefs, store.values(rough), self.column, self.output, width)
+            return eta[0] if self.single else eta.transpose(1, 2, 0)
+        if self.single:
+            return store.forward(coefs, rough)
+        spread = np.zeros((width, count, len(store)))
+        spread[self.output, :, self.column] = coefs.T
+        return (
+            store.forward(spread.reshape(-1, len(store)), rough).reshape(width, count, -1).transpose(1, 2, 0)
+        )
 
     def backward(self, residuals: Array, rough: bool = False) -> Array:
         """The transpose of `forward`."""
-        if self.single:
-            return np.ascontiguousarray(self.store.backward(residuals, rough), dtype=float)
-        store, by_output, out = (
-            self.store,
-            residuals.transpose(2, 0, 1),
-            np.empty((len(residuals), self.size)),
-        )
-        if self._by_output(len(residuals)):
-            assert isinstance(store, DenseStore)
-            parts = backward_each(
-                by_output, store.values(rough), [self.column[each] for each in self.of_output]
-            )
-            out[:, np.concatenate(self.of_output)] = parts
-        else:
-            products = store.backward(by_output.reshape(-1, residuals.shape[1]), rough)
-            out[:] = products.reshape(*by_output.shape[:2], -1)[self.output, :, self.column].T
-        return out
+        store, (count, n) = self.store, residuals.shape[:2]
+        outputs = residuals[None] if self.single else residuals.transpose(2, 0, 1)
+        if isinstance(store, DenseStore) and self._by_output(count):
+            return by_output.backward(outputs, store.values(rough), self.column, self.output)
+        products = store.backward(outputs.reshape(-1, n), rough)
+        if not self.single:
+            products = products.reshape(len(outputs), count, -1)[self.output, :, self.column].T
+        return np.ascontiguousarray(products, dtype=float)
 
     def _by_output(self, count: int) -> bool:
-        """Whether products are quicker with each output on its own columns."""
-        if self.rows is None or self.rows.size < LEAST_SKIPPED:
+        """Whether products are quicker with each output on its own columns than in one call of BLAS."""
+        columns = len(self.store)
+        if columns * self.problem.design.shape[0] < LEAST_THIN or count > MOST_THIN:
             return False
-        return self.size * max(count, 3) < 1.1 * count * len(self.store) * self.problem.width
+        return self.size * max(count, 1.5 if self.single else 3) < 1.1 * count * columns * self.problem.width
 
     def centre_free_rows(self, lams: Array, coefs: Array) -> None:
         """Give mean zero to each row of K coefficients that no penalty touches at its lam.
@@ -148,12 +137,21 @@ class WorkingSet:
         """The weighted Gram matrix of the store's columns."""
         return self.store.gram(weights, 0, False)
 
-    def eta(self, coefs: Array, rough: bool = False) -> Array:
-        product, offset = self.forward(coefs, rough), self.problem.loss.offset
+    def eta(self, coefs: Array) -> Array:
+        product, offset = self.forward(coefs), self.problem.loss.offset
         return product if offset is None else product + offset
 
+    def centre_on(self, coef: Array) -> Array:
+        """Return eta at a point. Rough gradients then round only the change from there."""
+        self._centre = coef.copy(), self.eta(coef[None])[0]
+        return self._centre[1]
+
     def gradient(self, coefs: Array, rough: bool = False) -> Array:
-        """The gradient of the loss at each of a batch of points."""
+        """The gradient of the loss at each of a batch of points. A rough one follows `centre_on`."""
         loss = self.problem.loss
-        eta = self._forward(coefs, rough) if loss.takes_float32 else self.forward(coefs, rough)
-        return self.backward(loss.gradient(eta if loss.offset is None else eta + loss.offset), rough)
+        if not rough:
+            return self.backward(loss.gradient(self.eta(coefs)))
+        eta = self.forward(coefs - self._centre[0], rough)
+        eta = eta if loss.takes_float32 else eta.astype(float)
+        eta += self._centre[1].astype(eta.dtype, copy=False)
+        return self.backward(loss.gradient(eta), rough)

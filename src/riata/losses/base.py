@@ -40,6 +40,9 @@ class Loss:
     takes_float32 = False  # `gradient` may be given a float32 eta, where rough answers will do
     has_intercept = True  # False if adding a constant to eta changes nothing (Cox)
     symmetric = False  # True if adding a constant to a row of eta changes nothing (multinomial)
+    # For the small solver, if the loss is sum above f(eta) + below g(eta): whether it is logistic, with
+    # f = log(1 + exp(eta)) and g = f - eta, or else has f = exp(eta) and g = -eta; then above and below.
+    canonical: tuple[bool, Array, Array] | None = None
     classes: Array | None = None  # the labels, if y is categorical
     runaway: str | None = None  # for a loss that may have no minimum: the cause, as users are told it
 

@@ -100,6 +100,10 @@ class Binomial(Loss):
         """The weight of each row's failures, and of its successes."""
         return self.row_weights * (1 - self.y), self.row_weights * self.y
 
+    @property
+    def canonical(self) -> tuple[bool, Array, Array] | None:  # type: ignore[override]
+        return (True, *self._masses) if self.link == "logit" else None
+
     def value(self, eta: Array) -> Any:
         return softplus(eta, *self._masses).sum(axis=-1) if self.link == "logit" else super().value(eta)
 

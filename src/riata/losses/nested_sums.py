@@ -12,6 +12,7 @@ import scipy.sparse as sp
 
 from riata.arrays import Array, Expression, Sparse
 from riata.compiled import kernel, vector_kernel
+from riata.compiled.eights import LANES, aligned, spread, table
 from riata.compiled.exponential import exp_in_place
 from riata.losses.curvature import Curvature
 
@@ -44,10 +45,10 @@ class NestedSums:
 
     def gradient(self, eta: Array) -> Array:
         etas = eta.reshape(-1, self.n)
-        if not np.ptp(eta) < WIDEST_PLAIN:
+        if not (top := eta.max()) - eta.min() < WIDEST_PLAIN:
             flows = [_flow_back(self.starts, self.sources, self._sums(each)[2], self.counts) for each in etas]
             return np.array(flows)[:, : self.n].reshape(eta.shape)
-        risks = exp_in_place(np.subtract(etas, eta.max(), order="C"))
+        risks = exp_in_place(np.subtract(etas, top, order="C"))
         return (risks * self.there_and_back(risks, self.multiples, True)).reshape(eta.shape)
 
     def there_and_back(self, vectors: Array, weights: Array, invert: bool) -> Array:
@@ -55,14 +56,9 @@ class NestedSums:
 
         If `invert`, counts over each.
         """
-        out = np.empty(vectors.shape)
-        step = max(4, 250_000 // len(self.counts))  # vectors at a time, to stay in the cache
-        for start in range(0, len(vectors), step):
-            part = vectors[start : start + step]
-            work = np.zeros((len(self.counts), len(part)))
-            work[: self.n] = part.T
-            _there_and_back(self.starts, self.sources, weights, self.counts, self.n, invert, work)
-            out[start : start + step] = work[: self.n].T
+        out, work = np.empty(vectors.shape), aligned(len(self.counts), LANES, dtype=float)
+        vectors = np.require(vectors, float, ["C", "W"])
+        _there_and_back(self.starts, self.sources, weights, self.counts, invert, vectors, work, out)
         return out
 
     def curvature(self, eta: Array) -> "SumsCurvature":
@@ -134,21 +130,34 @@ def _flow_back(starts: Array, sources: Array, shares: Array, counts: Array) -> A
 
 @vector_kernel
 def _there_and_back(
-    starts: Array, sources: Array, weights: Array, counts: Array, n: int, invert: bool, work: Array
+    starts: Array,
+    sources: Array,
+    weights: Array,
+    counts: Array,
+    invert: bool,
+    vectors: Array,
+    work: Array,
+    out: Array,
 ) -> None:
-    """Each column of work[:n] is a vector, and the other rows start at zero."""
-    nodes, width = work.shape
-    for node in range(n, nodes):
-        for edge in range(starts[node], starts[node + 1]):
-            source, weight = sources[edge], weights[edge]
-            for j in range(width):
-                work[node, j] += weight * work[source, j]
-    for node in range(nodes):
-        count = counts[node]
-        for j in range(width):
-            work[node, j] = count / work[node, j] if invert and count else count * work[node, j]
-    for node in range(nodes - 1, n - 1, -1):
-        for edge in range(starts[node], starts[node + 1]):
-            source, weight = sources[edge], weights[edge]
-            for j in range(width):
-                work[source, j] += weight * work[node, j]
+    """Eight vectors at a time, each in its own lane of `work`."""
+    sums, nodes, n = table(work), len(counts), vectors.shape[1]
+    for first in range(0, len(vectors), LANES):
+        for lane in range(LANES):
+            vector = vectors[min(first + lane, len(vectors) - 1)]
+            for i in range(n):
+                work[i, lane] = vector[i]
+        for node in range(n, nodes):
+            total = spread(0.0)
+            for edge in range(starts[node], starts[node + 1]):
+                total += weights[edge] * sums[sources[edge]]
+            sums[node] = total
+        for node in range(nodes):
+            count = counts[node]
+            sums[node] = count / sums[node] if invert and count else count * sums[node]
+        for node in range(nodes - 1, n - 1, -1):
+            total = sums[node]
+            for edge in range(starts[node], starts[node + 1]):
+                sums[sources[edge]] += weights[edge] * total
+        for lane in range(min(LANES, len(vectors) - first)):
+            for i in range(n):
+                out[first + lane, i] = work[i, lane]

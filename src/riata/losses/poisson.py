@@ -54,6 +54,10 @@ class Poisson(Counts):
     def row_curvature(self, eta: Array) -> Array:
         return exp(eta)
 
+    @property
+    def canonical(self) -> tuple[bool, Array, Array]:  # type: ignore[override]
+        return False, np.array(self.row_weights), self.row_weights * self.y
+
     def row_expr(self, eta: Expression) -> Expression:
         import cvxpy as cp
 

@@ -55,7 +55,7 @@ class SharedGram:
 
 class _Summarised(Scaled):
     def __init__(self, design: Scaled, weights: Array, gram: Array) -> None:
-        super().__init__(design.raw, design.centre, design.factor)
+        super().__init__(design.raw, design.centre, design.factor, design.balance)
         self.weights, self.known = weights, gram
 
     def gram(self, weights: Array, index: Array, centre: Array) -> Array:
