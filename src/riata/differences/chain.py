@@ -21,7 +21,7 @@ LONG = 100_000  # points, from which threads pay
 
 def packed(values: ArrayLike) -> Array:
     """A contiguous read-only vector, as the kernels take. A scalar, or a broadcast one, keeps one entry."""
-    array = np.atleast_1d(np.asarray(values, dtype=float))
+    array = np.asarray(values, float)
     return frozen(np.ascontiguousarray(array[:1] if array.strides == (0,) else array))
 
 

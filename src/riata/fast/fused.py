@@ -31,6 +31,7 @@ from riata.solver import Settings, Solutions, Solver
 
 MOST_STEPS = 300
 MOST_NEWTON_STEPS = 25
+FIRST_SIGMA = 30  # at most, for a new lam: past this, finding which pieces change takes many line searches
 SAFE_SIGMA, MOST_SIGMA = 1e7, 1e11  # rounding in the prox is about sigma * EPS, in units of the residual
 MOST_PIECES = 1_500  # in a Newton system that is factorised; larger ones go to conjugate gradients
 MOST_ENTRIES = 20_000_000  # in a dense copy of X, or of its sums over pieces
@@ -81,10 +82,8 @@ class Space:
     def __init__(self, problem: Problem) -> None:
         self.problem, (self.n, self.p) = problem, problem.design.shape
         self.size = problem.size + problem.width * problem.intercept
-        design, self.sparse = (
-            problem.design,
-            None,
-        )  # for a sparse X: X' uncentred, and what centring subtracts
+        design = problem.design
+        self.sparse = None  # for a sparse X: X' uncentred, and what centring subtracts
         if isinstance(design, Scaled) and isinstance(design.raw, Compressed):
             columns, centre = design.sparse_columns(np.arange(self.p))
             self.sparse = columns.T, centre
@@ -125,7 +124,7 @@ class Hessian:
 
     def __init__(self, space: Space, curvature: Curvature) -> None:
         self.space, self.curvature, self.matrix = space, curvature, None
-        if space.transposed is not None and space.size <= min(space.n / 2, MOST_PIECES):
+        if space.transposed is not None and space.size <= min(space.n / 2, MOST_ENTRIES**0.5):
             self.matrix = curvature.gram(space.transposed.T)
 
     def times(self, z: Array) -> Array:
@@ -190,18 +189,19 @@ class Descent:
             if (exact and (kkt <= tol or stalled > 4)) or step == most:
                 break
             # A formed Hessian is costly, and serves for as long as steps keep gaining.
-            slow = self.hessian is None or self.hessian.matrix is None or kkt > 0.3 * least
-            if self.hessian is None or (slow and not loss.quadratic):
+            slow = kkt > 0.3 * least
+            if self.hessian is None or (not loss.quadratic and (slow or self.hessian.matrix is None)):
                 self.hessian = Hessian(self.space, loss.curvature(self.eta))
             least = min(least, kkt)
             target, effort = Step(self, penalty, self.hessian, sigma, tol).solve()
             share = self._search(penalty, target)
             exact = share in (0.0, 1.0) and (exact or share == 1.0)
-            growth = 0.25 if share < 1 or effort == MOST_NEWTON_STEPS else 10 if effort <= 3 else 3
+            failed = share < 1 or effort == MOST_NEWTON_STEPS
+            growth = 0.25 if failed else 100 if effort == 0 else 10 if effort <= 3 else 3
             if step == 0:  # the next lam starts where its first step should take a few Newton steps
                 change = 2 if effort <= 1 else 1 if effort <= 5 else 0.3
-                self.sigma = min(max(sigma * change, 1.0), SAFE_SIGMA)
-            sigma = min(sigma * growth, max(kkt / (4 * EPS), SAFE_SIGMA), MOST_SIGMA)
+                self.sigma = min(max(sigma * change, 1.0), FIRST_SIGMA)
+            sigma = min(sigma * growth, max(slow * kkt / (4 * EPS), SAFE_SIGMA), MOST_SIGMA)
         return kkt
 
     def _search(self, penalty: FusedPenalty, target: Array) -> float:

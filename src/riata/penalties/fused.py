@@ -133,13 +133,13 @@ class Steps(Term):
         return sp.csr_array((np.append(self.costs, -self.costs), (rows, ends)), (len(self.costs), self.n))
 
     def steps(self, coef: Array) -> Array:
-        return self.network.differences(coef) if self.network else np.diff(coef)
+        return self.network.differences(coef) if self.network else coef[1:] - coef[:-1]
 
     def size(self, coef: Array) -> float:
         if self.is_constraint:
             return 0.0
         steps = self.steps(coef)
-        return float(np.sum(self.costs * np.maximum(self.rise * steps, -self.fall * steps)))
+        return float((self.costs * np.maximum(self.rise * steps, -self.fall * steps)).sum())
 
     def expr(self, coef: Expression) -> tuple[Expression, list[Any]]:
         import cvxpy as cp
