@@ -259,3 +259,29 @@ def test_a_wide_fused_lasso_converges_under_the_cauchit_link(rng):
     labels = X[:, 10:30].sum(axis=1) / 4 + rng.standard_cauchy(100) > 0
     model = ri.fused_lasso(X, ri.Binomial(labels, link="cauchit"), sparsity=0.5)
     assert model.fit(0.1 * model.lam_max, tol=1e-9).certificate.ok
+
+
+@pytest.mark.parametrize(
+    "factory",
+    [
+        ri.fused_signal,
+        lambda y: ri.total_variation(y.reshape(10, 20)),
+        ri.trend_filter,
+        lambda y: ri.smooth_distribution(abs(y)),
+        lambda y: ri.fused_lasso(np.tri(200), y, sparsity=0.1),
+    ],
+)
+def test_the_rows_of_a_wrong_answer_are_in_the_units_of_kkt(factory, rng):
+    model = factory(TRUTH + rng.standard_normal(200))
+    fit = model.fit(0.1 * model.lam_max)
+    table = model.explain(1.05 * fit.coef, fit.intercept, fit.lam)
+    assert 0.1 * table.certificate.kkt <= table["violation"].max() <= 1.001 * table.certificate.kkt
+
+
+def test_a_distribution_explains_its_own_cells():
+    fit = ri.smooth_distribution([0.7, 0.2, 0.1]).fit(0.15)
+    table = fit.explain()
+    assert_allclose(table["coef"], fit.coef)
+    assert table["name"].tolist() == ["y[0]", "y[1]", "y[2]"]
+    assert_allclose(table["threshold"], [np.log(0.55 / 0.225), 0, 0], atol=1e-12)
+    assert_allclose(table["gradient"] + table["threshold"] * table["subgradient"], 0, atol=1e-12)

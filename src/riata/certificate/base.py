@@ -1,6 +1,7 @@
 """What every check of optimality provides."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ class Rows:
     """Stationarity, a row per coefficient, group or edge: gradient + threshold * subgradient = 0."""
 
     kind: str  # what a row stands for: "coefficient", "group", "edge", ...
-    name: list[str]
+    name: Sequence[str]
     coef: Array  # the coefficient, the group's norm or the edge's difference
     gradient: Array  # of the smooth part; for a group, its norm
     threshold: Array
@@ -55,7 +56,7 @@ class Certifier(ABC):
         left_over = rows.gradient + rows.threshold * rows.subgradient
         limits = []
         for side, sign, bounds in (("lower", 1, blocks.lower), ("upper", -1, blocks.upper)):
-            for j in np.flatnonzero(np.isfinite(bounds)):
+            for j in np.flatnonzero(np.isfinite(bounds)).tolist():
                 slack = float(sign * (point.coef[j] - bounds[j]))
                 multiplier = max(float(sign * left_over[j]), 0.0) if slack <= 0 else 0.0
                 violated = bool(slack < -1e-9 * abs(bounds[j]))

@@ -84,9 +84,12 @@ class FusedPenalty:
     def kkt(self, coef: Array, gradient: Array, intercept_gradient: Array) -> float:
         if not np.isfinite(gradient).all():
             return np.inf
+        return float(largest(self.problem, self.errors(coef, gradient)[None], intercept_gradient[None])[0])
+
+    def errors(self, coef: Array, gradient: Array) -> Array:
+        """|r| for each coefficient, in the units of `kkt`."""
         left = (self.metric + self.l2) * np.abs(coef - self.prox(coef, gradient, self.metric))
-        violations = left / (self.problem.flat_norms * self.problem.null.unit)
-        return float(largest(self.problem, violations[None], intercept_gradient[None])[0])
+        return left / (self.problem.flat_norms * self.problem.null.unit)
 
 
 class FusedCertifier(Certifier):
@@ -103,8 +106,9 @@ class FusedCertifier(Certifier):
         if problem.blocks.bounded.any():
             return General().rows(problem, point)
         penalty = FusedPenalty(problem, point.lam)
-        gradient = problem.gradient(point)[0] + penalty.l2 * point.coef
-        return edge_rows(problem, penalty.term, point, gradient, penalty.metric + penalty.l2, penalty.l1)
+        gradient, metric = problem.gradient(point)[0], penalty.metric + penalty.l2
+        ridged, errors = gradient + penalty.l2 * point.coef, penalty.errors(point.coef, gradient)
+        return edge_rows(problem, penalty.term, point, ridged, metric, penalty.l1, errors)
 
     def limits(self, problem: Problem, point: Point) -> list[Limit]:
         return General().limits(problem, point)

@@ -24,7 +24,7 @@ def by_group(problem: Problem, point: Point, rows: Rows) -> Rows:
     of_groups = (length, gradient, threshold, subgradient, violation)
     of_others = (rows.coef, rows.gradient, rows.threshold, rows.subgradient, rows.violation)
     table = (np.concatenate([each, other[alone]]) for each, other in zip(of_groups, of_others, strict=True))
-    return Rows("group", _names(problem) + [rows.name[j] for j in alone], *table)
+    return Rows("group", _names(problem) + [rows.name[j] for j in alone.tolist()], *table)
 
 
 def _names(problem: Problem) -> list[str]:

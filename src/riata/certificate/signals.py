@@ -8,13 +8,14 @@ that fit's own residual. Gaps are sums of terms that are each non-negative, so n
 where r = w (t - y) + D'u is what the duals u leave of stationarity.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from riata.arrays import EPS, Array
 from riata.certificate.base import Certifier, Limit, Rows
-from riata.certificate.edges import edge_rows
+from riata.certificate.edges import RowNames, edge_rows
 from riata.problem import Point, Problem
 from riata.signals.base import SignalProblem
 from riata.signals.distribution import DistributionProblem
@@ -87,7 +88,10 @@ class StepCertifier(SignalCertifier):
 
     def rows(self, problem: StepProblem, point: Point) -> Rows:  # type: ignore[override]
         gradient, l1 = problem.gradient(point)[0], point.lam * problem.sparsity
-        return edge_rows(problem, problem.term, point, gradient, problem.loss.weights, l1)
+        exact = problem.witnessed(point)
+        errors = problem.norms * np.abs(point.coef + point.intercept - exact.coef - exact.intercept)
+        errors = errors / problem.unit + problem.check(exact)
+        return edge_rows(problem, problem.term, point, gradient, problem.loss.weights, l1, errors)
 
     def limits(self, problem: StepProblem, point: Point) -> list[Limit]:  # type: ignore[override]
         if not problem.term.is_constraint:
@@ -116,22 +120,20 @@ class TrendCertifier(SignalCertifier):
         """A row for each place where a knot may be; its violation includes what is left of stationarity."""
         jumps, duals, pulls, places = self._staged(problem, point)
         lam, reach = point.lam, problem.term.degree + 1
-        left = (
-            np.abs(problem.gradient(point)[0] + pulls) / problem.norms / problem.null_unit(problem.filter())
-        )
+        unit = problem.null_unit(problem.filter())
+        left = np.abs(problem.gradient(point)[0] + pulls) / problem.norms / unit
         subgradient = np.where(jumps == 0, np.clip(duals / lam, -1, 1) if lam else 0.0, np.sign(jumps))
-        violation = np.abs(duals - lam * subgradient) / lam if lam else np.zeros(len(jumps))
-        violation = np.max([violation, *(left[places - back] for back in range(reach + 1))], axis=0)
-        names = [f"knot at {x:.12g}" for x in problem.term.x[places - reach // 2]]
+        violation = np.max([left[places - back] for back in range(reach + 1)], axis=0)
+        if lam and point.witness is not None:  # otherwise the duals are the exact fit's
+            violation = np.maximum(violation, np.abs(duals / lam - subgradient))
+        names = RowNames(len(places), lambda i: f"knot at {problem.term.x[places[i] - reach // 2]:.12g}")
         return Rows("edge", names, jumps, -duals, np.full(len(jumps), lam), subgradient, violation)
 
     def _staged(self, problem: TrendProblem, point: Point) -> tuple[Array, Array, Array, Array]:
         """D t, u, D'u and the last point of each row of D. The first is the witness's, if that is the fit."""
         exact, solver = problem.witnessed(point), problem.filter()
-        places, stages = (
-            np.flatnonzero(solver.fitter.places > problem.term.degree),
-            staged(solver, exact).duals,
-        )
+        places = np.flatnonzero(solver.fitter.places > problem.term.degree)
+        stages = staged(solver, exact).duals
         duals, pulls = stages[-1, places], -np.diff(stages[0], append=0.0)
         if np.abs(point.coef - exact.coef).max() > 1e3 * EPS * np.abs(exact.coef).max():
             return problem.term.operator @ point.coef, duals, pulls, places
@@ -158,13 +160,12 @@ class DistributionCertifier(SignalCertifier):
         return max(problem.objective(point) - float(dual), 0.0)
 
     def rows(self, problem: DistributionProblem, point: Point) -> Rows:  # type: ignore[override]
-        """The dual's conditions: a cell's coefficient is non-zero only where q is at the edge of its box."""
-        exact, w = problem.witnessed(point), problem.loss.weights
-        coefs, gradient = self._coefs(problem, exact), w * (point.coef - problem.loss.y)
-        inside = np.clip(-gradient / point.lam, -1, 1) if point.lam else 0.0
-        subgradient, threshold = np.where(coefs == 0, inside, np.sign(coefs)), np.full(len(w), point.lam)
+        """A cell's gradient, log(q / (c u)), is met by the multiplier of the bound that holds it, if any."""
+        exact = problem.witnessed(point)
+        pulls, gradient = self._coefs(problem, exact), self._coefs(problem, replace(exact, coef=point.coef))
         violation = np.abs(point.coef - exact.coef) / problem.unit
-        return Rows("coefficient", problem.columns.names, coefs, gradient, threshold, subgradient, violation)
+        names = RowNames(problem.size, problem.columns.name)
+        return Rows("coefficient", names, point.coef, gradient, np.abs(pulls), -np.sign(pulls), violation)
 
     def limits(self, problem: DistributionProblem, point: Point) -> list[Limit]:  # type: ignore[override]
         exact, (lower, upper) = problem.witnessed(point), problem.box(point.lam)

@@ -9,11 +9,11 @@ from riata.arrays import Array
 from riata.declarations.positions import Axis
 from riata.declarations.signal import Signal
 from riata.losses.signal import RelativeEntropy, SquaredSum
-from riata.penalties.signal import Radius, Written
+from riata.penalties.signal import Radius, Shown
 from riata.problem import Point
 from riata.signals.distribution import DistributionProblem
 
-CONSTRAINTS = Written(
+CONSTRAINTS = Shown(
     "[sum q = 1, w |q - r| <= {lam}]",
     r"\mathbb I\{\textstyle\sum_k q_k = 1,\ w_k \lvert q_k - r_k\rvert \le {lam}\}",
 )

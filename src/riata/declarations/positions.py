@@ -11,7 +11,7 @@ from riata.arrays import Array, Sparse
 from riata.signals.base import members_of
 
 
-def read_labels(by: Any, n: int) -> tuple[list[Any], Array]:
+def read_runs(by: Any, n: int) -> tuple[list[Any], Array]:
     """The distinct labels of `by`, in order of first appearance, and each row's place among them."""
     values = checks.one_dimensional(np.asarray(by, dtype=object if isinstance(by, list) else None), "by", n)
     if values.dtype.kind == "O":
@@ -44,7 +44,7 @@ class Axis:
         self.labels: list[Any] | None = None
         self.runs: Array = np.broadcast_to(0, n)
         if by is not None:
-            self.labels, self.runs = read_labels(by, n)
+            self.labels, self.runs = read_runs(by, n)
 
     @cached_property
     def order(self) -> Array | None:
@@ -66,6 +66,8 @@ class Axis:
     def x(self) -> Array:
         if self.given is not None:
             return self.given
+        if self.labels is None:
+            return np.arange(float(self.n))
         x, runs = np.empty(self.n), self.runs[self.sorted_rows]
         x[self.sorted_rows] = np.arange(self.n) - np.searchsorted(runs, runs)
         return x
@@ -83,7 +85,7 @@ class Axis:
             raise ValueError("by must be given if, and only if, the signal was fitted with it")
         if self.labels is None:
             return np.zeros(n, np.intp)
-        labels, codes = read_labels([by] * n if np.ndim(by) == 0 else by, n)
+        labels, codes = read_runs([by] * n if np.ndim(by) == 0 else by, n)
         known = {label: code for code, label in enumerate(self.labels)}
         if unknown := [label for label in labels if label not in known]:
             raise ValueError(f"by has the label {unknown[0]!r}, which the signal was not fitted with")
@@ -118,7 +120,7 @@ class Points:
 
     @cached_property
     def x(self) -> Array:
-        return self.axis.x[self.rows]
+        return self.axis.x if self.kept is None else self.axis.x[self.rows]
 
     @cached_property
     def bounds(self) -> Array:

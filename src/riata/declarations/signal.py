@@ -3,7 +3,7 @@
 import copy
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -57,19 +57,12 @@ def read_signal(y: Any, weights: Any, image: bool = False) -> tuple[SquaredSum, 
     return SquaredSum(frozen(values), frozen(w)), shape
 
 
-def check_aligned(y: Any, **others: Any) -> None:
-    """Refuse pandas arguments whose rows are not in the order of y's."""
-    for name, other in others.items():
-        index, own = checks.row_index(y), checks.row_index(other)
-        if index is not None and own is not None and not index.equals(own):
-            raise ValueError(f"the index of {name} disagrees with the index of y; align them, or pass arrays")
-
-
+@dataclass(frozen=True, eq=False)
 class Names(Sequence[str]):
     """The names of entries of y, such as y[3] or y[3, 5], made only when they are read."""
 
-    def __init__(self, shape: tuple[int, ...], entries: Array | range) -> None:
-        self.shape, self.entries = shape, entries
+    shape: tuple[int, ...]
+    entries: Array | range
 
     def __len__(self) -> int:
         return len(self.entries)

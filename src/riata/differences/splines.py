@@ -24,7 +24,7 @@ from riata.compiled import kernel, vector_kernel
 
 def places_in(runs: Array) -> Array:
     """Each point's position within its own run. Run j is points runs[j]:runs[j + 1]."""
-    return np.arange(runs[-1]) - np.repeat(runs[:-1], np.diff(runs))
+    return (np.arange(runs[-1]) - np.repeat(runs[:-1], np.diff(runs))).astype(np.int32)
 
 
 def spacings(x: Array, places: Array, degree: int) -> Array:
@@ -77,11 +77,9 @@ class SplineFitter:
         _solve(band, self.pulls, self.areas, self.targets, self.coefs)
         return self.coefs[k, 1 : count + 1] - self.coefs[k, :count]
 
-    def stage(self, m: int) -> Array:
-        """z_m of the fit; its first m entries mean nothing."""
-        values = np.zeros(len(self.y))
+    def add_stage(self, m: int, values: Array) -> None:
+        """Add z_m of the fit to `values`. Its first m entries mean nothing."""
         _add_spline(self.coefs[m], self.degree - m, self.bounds, self.basis, values)
-        return values
 
     def duals(self, residual: Array, out: Array) -> None:
         """Row m of `out` becomes v_(m+1)[p] = sum_(q >= p) h_m[q] v_m[q], from v_0 = w (y - t) to u.

@@ -24,7 +24,10 @@ MIN_BINS = 500
 
 @dataclass(frozen=True)
 class Trend:
-    """A fit in stages: row m of `stages` is z_m, and of `duals` is v_(m+1), as `splines` defines them."""
+    """A fit in stages: row m of `stages` is z_m, and of `duals` is v_(m+1), as `splines` defines them.
+
+    The duals are the solver's own, and last until its next fit.
+    """
 
     spline: Spline
     stages: Array
@@ -45,7 +48,7 @@ class TrendFilter:
         for _ in range(2):
             self.fitter.fit(self.knots, self.signs)
             for m in range(degree + 1):
-                self.polynomial[m] += self.fitter.stage(m)
+                self.fitter.add_stage(m, self.polynomial[m])
             self.fitter.y = y - self.polynomial[0]
         self.magnitudes, left = (np.maximum.reduceat(np.abs(v), runs[:-1]) for v in (y, self.fitter.y))
         self.fitter.y[np.repeat(left <= 16 * EPS * self.magnitudes, self.lengths)] = 0.0  # y is a polynomial
@@ -85,12 +88,12 @@ class TrendFilter:
     def _trend(self, jumps: Array) -> Trend:
         stages, places = self.polynomial.copy(), self.fitter.places
         for m, stage in enumerate(stages):
-            stage += self.fitter.stage(m)
+            self.fitter.add_stage(m, stage)
         real = places[self.knots] >= len(stages)
         lasts = np.sort(np.append(self.knots[real], self.runs[1:])) - 1
         pieces = stages[:, lasts].T * (places[lasts, None] >= np.arange(len(stages)))
         spline = Spline(self.x, self.runs, self.knots[real], jumps[real], lasts, pieces)
-        return Trend(spline, stages, self.duals.copy())
+        return Trend(spline, stages, self.duals)
 
     def _find_knots(self, lam: float, rounds: int) -> Array:
         """Move the knots to their optimum. Returns the jumps."""
@@ -144,8 +147,9 @@ class TrendFilter:
 
     def _find_duals(self) -> float:
         """Fill in the duals of the last fit, and return its loss."""
-        residual = self.fitter.y - self.fitter.stage(0)
-        weighted = self.fitter.w * residual
+        residual = -self.fitter.y
+        self.fitter.add_stage(0, residual)
+        weighted = self.fitter.w * np.negative(residual, out=residual)
         self.fitter.duals(weighted, self.duals)
         return 0.5 * float(np.einsum("i,i", weighted, residual))
 

@@ -15,7 +15,8 @@ from riata.arrays import Array
 from riata.declarations.distribution import Distribution
 from riata.declarations.positions import Axis
 from riata.declarations.series import Series, Trend
-from riata.declarations.signal import Network, check_aligned, read_signal
+from riata.declarations.signal import Network, read_signal
+from riata.design.alignment import check_aligned
 from riata.design.columns import Columns
 from riata.differences.graph import Graph
 from riata.differences.merging import merge_lams
@@ -24,7 +25,7 @@ from riata.model import Model
 from riata.penalties.base import Penalty
 from riata.penalties.elastic_net import L1
 from riata.penalties.fused import Fused, Steps, read_costs, read_edges
-from riata.penalties.signal import Written
+from riata.penalties.signal import Shown
 from riata.penalties.term import Strength
 from riata.results.signal import SignalFit
 from riata.signals.steps import StepProblem
@@ -119,7 +120,7 @@ def trend_filter(
     """
     degree = checks.count(degree, "degree", 0, MOST_DEGREE)
     loss, axis = _read(y, x, weights, by)
-    penalty = Written(f"sum |D({degree + 1}) b|", rf"\lVert D^{{({degree + 1})}}\beta\rVert_1")
+    penalty = Shown(f"sum |D({degree + 1}) b|", rf"\lVert D^{{({degree + 1})}}\beta\rVert_1")
     return SignalModel.of(
         Trend(loss, axis, penalty, degree) if degree else Series(loss, axis, penalty, _chain(axis))
     )
@@ -131,7 +132,7 @@ def isotonic(
     """sum w (y - b)^2 / 2, subject to b never falling (or never rising) as x grows. `fit()` takes no lam."""
     loss, axis = _read(y, x, weights, by)
     steps = replace(_one_sided(axis, increasing, np.inf), strength=Strength(1.0, 0.0))
-    return SignalModel.of(Series(loss, axis, Written("", ""), steps))
+    return SignalModel.of(Series(loss, axis, Shown("", ""), steps))
 
 
 def nearly_isotonic(
@@ -144,7 +145,7 @@ def nearly_isotonic(
     loss, axis = _read(y, x, weights, by)
     steps = _one_sided(axis, increasing, 1.0)
     a, b = ("i", "i+1") if increasing else ("i+1", "i")
-    penalty = Written(f"sum max(b[{a}] - b[{b}], 0)", rf"\textstyle\sum_i (\beta_{{{a}}} - \beta_{{{b}}})_+")
+    penalty = Shown(f"sum max(b[{a}] - b[{b}], 0)", rf"\textstyle\sum_i (\beta_{{{a}}} - \beta_{{{b}}})_+")
     return SignalModel.of(Series(loss, axis, penalty, steps))
 
 
@@ -158,14 +159,18 @@ def smooth_distribution(y: Any, reference: Any = None, *, weights: Any = None, b
         by: A label for each cell. Each label's cells are a distribution of their own.
     """
     loss, axis = _read(y, None, weights, by)
-    check_aligned(y, reference=reference)
+    _check_aligned(y=y, reference=reference)
     return SignalModel.of(Distribution(loss, axis, reference, checks.floats(y, "y").ravel()))
 
 
 def _read(y: Any, x: Any, weights: Any, by: Any) -> tuple[SquaredSum, Axis]:
-    check_aligned(y, x=x, weights=weights, by=by)
+    _check_aligned(y=y, x=x, weights=weights, by=by)
     loss = read_signal(y, weights)[0]
     return loss, Axis(len(loss), x, by)
+
+
+def _check_aligned(**arguments: Any) -> None:
+    check_aligned({name: checks.row_index(value) for name, value in arguments.items()})
 
 
 def _chain(axis: Axis) -> Steps:

@@ -53,7 +53,7 @@ def _distribution(ax: Any, observed: Any, smoothed: Any, reference: Any) -> None
 def _series(ax: Any, fit: Any, observed: Any) -> None:
     """Runs that share a range of x are drawn side by side."""
     axis, degree, fitted = fit.declaration.axis, fit.declaration.degree, fit.fitted
-    runs = [axis.sorted_rows[run] for run in members_of(axis.runs[axis.sorted_rows], 1)]
+    runs = [axis.sorted_rows[run] for run in members_of(axis.runs[axis.sorted_rows])]
     x = axis.shown(axis.x)
     if len(runs) > 1:
         widths = np.array([np.ptp(axis.x[rows]) for rows in runs])

@@ -14,13 +14,14 @@ from riata.cones.form import Answer, Form
 from riata.cones.program import Program, answers, solve
 from riata.forms.conic import check_size, written_terms
 from riata.forms.exact import on_face
-from riata.problem import Point, Problem
+from riata.problem import Point
 from riata.reference.direct import Judged
 from riata.reference.formulation import assemble
 from riata.signals.base import NO_INTERCEPT, SignalProblem
 from riata.signals.distribution import DistributionProblem
+from riata.signals.solver import SignalSolver
 from riata.signals.trend import TrendProblem
-from riata.solver import Settings, Solutions, Solver
+from riata.solver import Settings
 
 MARGINS = (1e-11, 1e-9, 1e-7, 1e-5)  # within which a step may be a tie, as shares of the signal's spread
 
@@ -45,31 +46,15 @@ def _near_the_data(problem: DistributionProblem, coef: Expression, radius: Any) 
     return [totals == 1, cp.abs(cp.multiply(np.array(problem.loss.weights), coef - problem.loss.y)) <= radius]
 
 
-class SignalConic(Solver):
+class SignalConic(SignalSolver):
     def __init__(self, name: str) -> None:
         self.name = name
 
-    def refuses(self, problem: Problem) -> str | None:
-        return None if isinstance(problem, SignalProblem) else "it is not a signal"
-
-    def lam_max(self, problem: Problem) -> float | None:
-        assert isinstance(problem, SignalProblem)
-        return problem.lam_max()
-
-    def path(self, problem: Problem, lams: Array, settings: Settings) -> Solutions:
-        assert isinstance(problem, SignalProblem)
+    def points(self, problem: SignalProblem, lams: Array, settings: Settings) -> Iterator[Judged]:
         check_size(problem.design, 1)
-        each: Iterator[Judged]
         if isinstance(problem, DistributionProblem):
-            each = (self._smoothed(problem, float(lam), settings) for lam in lams)
-        else:
-            each = self._denoised(problem, lams, settings)
-        found = []
-        for judged in each:
-            found.append(judged)
-            settings.advance(1)
-        solutions = Solutions.of([judged.point for judged in found], [judged.kkt for judged in found])
-        return replace(solutions, coefs=np.array([judged.point.coef for judged in found]))
+            return (self._smoothed(problem, float(lam), settings) for lam in lams)
+        return self._denoised(problem, lams, settings)
 
     def _answer(self, form: Form, settings: Settings) -> Answer:
         return (

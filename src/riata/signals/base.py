@@ -78,6 +78,6 @@ class SignalProblem(Problem, ABC):
         return float(32 * EPS * np.abs(self.norms * self.loss.y).max() / self.unit)
 
 
-def members_of(labels: Array, count: int) -> list[Array]:
-    """The indices that have each of the labels 0 to count - 1."""
+def members_of(labels: Array, count: int = 0) -> list[Array]:
+    """The indices that have each label from 0 up, for at least `count` labels."""
     return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels, minlength=count))[:-1])

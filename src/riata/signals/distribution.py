@@ -42,7 +42,7 @@ class DistributionProblem(SignalProblem):
 
     def solve(self, lams: Array, max_iter: int | None = None) -> Iterator[tuple[Point, float]]:
         u, scale = self.loss.reference, np.ones(len(self.runs))
-        cells = members_of(self.runs, 1)
+        cells = members_of(self.runs)
         for lam in lams:
             if lam >= self.lam_max():
                 point = Point(float(lam), u.copy(), NO_INTERCEPT, np.ones(len(u)))

@@ -6,7 +6,7 @@ to within a share of its own size. `differences.splines` defines the stages.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -46,8 +46,9 @@ class TrendProblem(SignalProblem):
 
     def assembled(self, solver: TrendFilter, trend: Trend, lam: float) -> tuple[Point, float]:
         """The point of a fit, and its KKT residual."""
-        point = Point(lam, (trend.stages[0] if lam else self.loss.y).copy(), NO_INTERCEPT, trend.spline)
-        return point, self._residual(point, solver, trend)
+        point = Point(lam, trend.stages[0] if lam else self.loss.y, NO_INTERCEPT, trend.spline)
+        kkt = self._residual(point, solver, trend)
+        return replace(point, coef=point.coef.copy()), kkt
 
     def check(self, point: Point) -> float:
         solver = self.filter()
@@ -95,19 +96,17 @@ def _violations(
     x: Array, y: Array, w: Array, coef: Array, jumps: Array, z: Array, v: Array, lam: float, unit: float
 ) -> Iterator[Array]:
     """Each condition's violation in each run, relative to its stage's size or the least that could matter."""
-    norms, k = np.sqrt(w), len(z) - 1
+    k, norm = len(z) - 1, np.sqrt(_largest(w))
     # Row m of the duals starts after position m, and is taken as zero up to there.
-    yield _largest((w * (coef - y) - np.diff(v[0, :, 1:], prepend=0.0, append=0.0)) / norms) / unit
-    least_v, least_z = unit * _largest(norms), unit / _largest(norms)
+    yield _largest((w * (coef - y) - np.diff(v[0, :, 1:], prepend=0.0, append=0.0)) / np.sqrt(w)) / unit
+    least_v, least_z = unit * norm, unit / norm
     for m in range(1, k + 1):
-        h, duals = (x[:, m:] - x[:, :-m]) / m, v[m, :, m + 1 :]
+        h, values = (x[:, m:] - x[:, :-m]) / m, coef if m == 1 else z[m - 1, :, m - 1 :]
+        duals = v[m, :, :m:-1]  # from the right, as they are summed
         least_v = least_v * h.mean(axis=1)
-        sums = np.cumsum((h * v[m - 1, :, m:])[:, ::-1], axis=1)[:, ::-1]
-        sums[:, 1:] -= duals
-        yield _largest(sums) / np.maximum(_largest(duals), least_v)
-        values = coef if m == 1 else z[m - 1, :, m - 1 :]
-        drift = values[:, 1:] - values[:, :1] - np.cumsum(h * z[m, :, m:], axis=1)
-        yield _largest(drift) / np.maximum(_largest(values - values[:, :1] * (m == 1)), least_z)
+        yield _drift(h[:, ::-1] * v[m - 1, :, : m - 1 : -1], duals) / np.maximum(_largest(duals), least_v)
+        size = np.maximum(_largest(values - values[:, :1] * (m == 1)), least_z)
+        yield _drift(h * z[m, :, m:], values[:, 1:] - values[:, :1]) / size
         least_z = least_z / h.sum(axis=1)
     top, u, jumps = z[k, :, k:] if k else coef, v[k, :, k + 1 :], jumps[:, k + 1 :]
     yield _largest(np.diff(top) - jumps) / np.maximum(_largest(top), least_z)
@@ -116,5 +115,11 @@ def _violations(
     yield _largest((u - lam * np.sign(jumps)) * (jumps != 0)) / size  # complementarity
 
 
+def _drift(terms: Array, sums: Array) -> Array:
+    """How far the running sums of `terms`, which it overwrites, are from `sums` and then from zero."""
+    np.cumsum(terms, axis=1, out=terms)[:, : sums.shape[1]] -= sums
+    return _largest(terms)
+
+
 def _largest(values: Array) -> Array:
-    return np.abs(values).max(axis=1, initial=0.0)
+    return np.maximum(values.max(axis=1, initial=0.0), -values.min(axis=1, initial=0.0))

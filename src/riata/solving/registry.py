@@ -7,7 +7,7 @@ from riata.fast.path import WorkingSetSolver
 from riata.fast.piecewise.ridge import RidgeDual
 from riata.fast.piecewise.simplex import Simplex
 from riata.fast.proximal import ProximalSolver
-from riata.fast.signals import SignalSolver
+from riata.signals.solver import SignalSolver
 from riata.solver import Solver
 
 FAST: tuple[Solver, ...] = (

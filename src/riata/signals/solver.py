@@ -1,9 +1,11 @@
 """The fast path of every signal: its own exact solver, at one lam after another."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from riata.arrays import Array
-from riata.problem import Problem
+from riata.problem import Point, Problem
 from riata.signals.base import SignalProblem
 from riata.solver import Settings, Solutions, Solver
 
@@ -18,6 +20,12 @@ class SignalSolver(Solver):
         assert isinstance(problem, SignalProblem)
         return problem.lam_max()
 
+    def points(
+        self, problem: SignalProblem, lams: Array, settings: Settings
+    ) -> Iterator[tuple[Point, float]]:
+        """The solution at each lam in turn, and its KKT residual."""
+        return problem.solve(lams, settings.max_iter)
+
     def path(self, problem: Problem, lams: Array, settings: Settings) -> Solutions:
         assert isinstance(problem, SignalProblem)
         if len(lams) * problem.size > MOST_VALUES:
@@ -26,7 +34,7 @@ class SignalSolver(Solver):
                 f"{MOST_VALUES:,} fitted values: ask for fewer lams"
             )
         coefs, intercepts, kkt, witnesses = np.empty((len(lams), problem.size)), [], [], []
-        for i, (point, residual) in enumerate(problem.solve(lams, settings.max_iter)):
+        for i, (point, residual) in enumerate(self.points(problem, lams, settings)):
             if len(lams) == 1:
                 coefs = point.coef[None]
             else:
