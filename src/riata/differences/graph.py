@@ -160,8 +160,9 @@ def _differences(tails: Array, heads: Array, values: Array, steps: Array) -> Non
 def _add_pulls(tails: Array, heads: Array, c: Array, fitted: Array, flow: Array, residual: Array) -> None:
     for e in range(len(tails)):
         tail, head = np.uintp(tails[e]), np.uintp(heads[e])
-        least = c[e] * (2 * (fitted[head] > fitted[tail]) - 1)
-        most = c[e] * (1 - 2 * (fitted[head] < fitted[tail]))
+        cost = c[e if len(c) > 1 else 0]
+        least = cost * (2 * (fitted[head] > fitted[tail]) - 1)
+        most = cost * (1 - 2 * (fitted[head] < fitted[tail]))
         u = min(max(flow[e], least), most)
         residual[head] += u
         residual[tail] -= u

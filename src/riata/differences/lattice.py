@@ -52,7 +52,7 @@ class Lattice:
             _load(self.rows, self.tails, start, 1 / unit_c, grid.flows)
             grid.resume(int(self.n**0.5) // 4)
         flow = np.empty(len(c))
-        _unload(self.rows, self.tails, c, grid.shares(), flow)
+        _unload(self.rows, self.tails, c, grid.costs, grid.flows, flow)
         return flow
 
 
@@ -82,17 +82,15 @@ class Grid:
         self.fitted[:] = self.y + pulls / np.maximum(self.w, 0.1)
         self._iterate(most)
 
-    def shares(self) -> Array:
-        """The flow over the cost, so that a saturated edge stays exactly so in other units."""
-        return self.flows / np.maximum(self.costs, np.finfo(np.float32).tiny)
-
     def _iterate(self, most: int) -> None:
         self.ahead[:] = self.fitted
         edges = np.count_nonzero(self.costs > 0)
         for step in range(0, most, STEPS_PER_SWEEP):
             self._sweep(1 / (1 + DAMPING * np.arange(step, step + STEPS_PER_SWEEP + 1)))
-            saturated = edges - _count_free(self.state)
-            if not 0 < (step + STEPS_PER_SWEEP) * saturated < EFFORT * edges:
+            saturated = _count_loaded(self.state, 1.0)
+            if (step + STEPS_PER_SWEEP) * saturated >= EFFORT * edges:
+                break
+            if not (saturated or _count_loaded(self.state, 0.5)):  # with such room, any routing is easy
                 break
 
     def _sweep(self, lengths: Array) -> None:
@@ -127,8 +125,9 @@ class Grid:
             coarse.costs[axis] = _pooled(costs, axes).ravel() / growth
         coarse.solve(most)
         self.fitted[:] = _spread(coarse.fitted.reshape(w.shape), shape).ravel()
-        for axis, (row, shares) in enumerate(zip(rows, coarse.shares(), strict=True)):
-            fine = _spread(shares.reshape(w.shape), shape)
+        shares = coarse.flows / np.where(coarse.costs > 0, coarse.costs, 1)
+        for axis, row in enumerate(rows):
+            fine = _spread(shares[axis].reshape(w.shape), shape)
             along = fine.swapaxes(0, axis)  # within a pair, the mean of the flows into and out of it
             along[2::2] += along[1:-1:2]
             along[::2] /= 2
@@ -172,18 +171,20 @@ def _load(rows: Array, tails: Array, c: Array, scale: float, costs: Array) -> No
 
 
 @kernel
-def _unload(rows: Array, tails: Array, c: Array, shares: Array, flow: Array) -> None:
+def _unload(rows: Array, tails: Array, c: Array, costs: Array, flows: Array, flow: Array) -> None:
+    """Read the flow as a share of the cost, so that a saturated edge stays exactly so."""
     for e in range(len(c)):
-        share = shares[rows[e], np.uintp(tails[e])]
-        flow[e] = c[e] * share if abs(share) <= 1 else 0.0  # single precision may have overflowed
+        share = flows[rows[e], np.uintp(tails[e])] / costs[rows[e], np.uintp(tails[e])]
+        flow[e] = c[e] * share if abs(share) <= 1 else 0.0  # 0 / 0, or past single precision
 
 
 @leaf_kernel
-def _count_free(state: Array) -> int:
+def _count_loaded(state: Array, share: float) -> int:
+    """The edges that carry at least this share of their cost."""
     rows, count = (len(state) - 4) // 2, 0
     for row in range(4, 4 + rows):
         for i in range(state.shape[1]):
-            count += abs(state[row + rows, i]) < state[row, i]
+            count += (abs(state[row + rows, i]) >= np.float32(share) * state[row, i]) & (state[row, i] > 0)
     return count
 
 

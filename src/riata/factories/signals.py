@@ -103,7 +103,7 @@ def total_variation(y: Any, *, weights: Any = None) -> SignalModel:
     loss, shape = read_signal(y, weights, image=True)
     pixels = np.arange(len(loss)).reshape(shape)
     tails, heads = (
-        np.concatenate([pixels[(slice(None),) * axis + (part,)].ravel() for axis in range(len(shape))])
+        np.concatenate([pixels[(slice(None),) * axis + (part,)] for axis in range(len(shape))], axis=None)
         for part in (slice(None, -1), slice(1, None))
     )
     steps = Steps(len(loss), np.broadcast_to(1.0, len(tails)), Graph(len(loss), tails, heads))

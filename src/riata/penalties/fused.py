@@ -176,7 +176,7 @@ class Steps(Term):
     def fuse(self, y: Array, w: Array, strength: float, flow: Array | None = None) -> tuple[Array, Any]:
         """argmin of sum w (y - t)^2 / 2 + strength * h(t); on a network, also its dual, from a guess."""
         if self.network:
-            return fuse_graph(self.network, y, w, strength * self.costs, flow)
+            return fuse_graph(self.network, y, w, strength * packed(self.costs), flow)
         return fuse_chain(y, w, self.costs, strength * self.rise, strength * self.fall), None
 
     def brackets(

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from riata.arrays import EPS, Array
-from riata.differences.chain import fuse_chain
+from riata.differences.chain import fuse_chain, packed
 from riata.differences.chain_check import chain_residual
 from riata.differences.graph import graph_residual
 from riata.penalties.blocks import Level
@@ -104,7 +104,7 @@ class StepProblem(SignalProblem):
         strength = term.strength.at(point.lam)
         y = self.loss.y - point.intercept if self.intercept else self.loss.y
         if term.network:
-            gradient, costs = w * (point.coef - y), strength * term.costs
+            gradient, costs = w * (point.coef - y), strength * packed(term.costs)
             residual = graph_residual(term.network, gradient, costs, point.coef, point.witness)
             if np.any(l1):
                 residual += np.where(
