@@ -15,6 +15,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lstsq
 from scipy.sparse.linalg import LinearOperator, lsmr
 
 from riata.arrays import EPS, Array
@@ -25,6 +26,7 @@ from riata.problem import Point, Problem
 
 NEAR = (1e-10, 1e-8, 2e-7, 9e-7, 1e-5, 1e-3, 1e-1)  # of the reach: what may count as on a kink, in turn
 LEAST_UNIT = 1e-2  # of the size of u, so that a null gradient that happens to vanish sets no unit
+MOST_DIRECT = 5e8  # multiplications for a direct solve, from which the iterative one starts
 MOST_EQUATIONS = 300  # in a linear program that could only say how wrong a wrong point is
 
 
@@ -176,8 +178,11 @@ class Demands:
         missing = np.append(scale * missing, -summed * self.start.sum())
         operator = LinearOperator((len(missing), len(root)), forward, backward, dtype=float)
         most = min(4 * min(len(root), int(equal.sum()) + 1) + 10, 1_000)
-        u = self.start.copy()
-        u[rows] += root * lsmr(operator, missing, atol=1e-14, btol=1e-14, conlim=0, maxiter=most)[0]
+        u, index, first = self.start.copy(), np.flatnonzero(equal), None
+        if len(root) * len(index) * max(min(len(root), len(index)), 200) <= MOST_DIRECT:
+            matrix = np.column_stack([kinked.columns(index) * scale[index], np.full(len(root), summed)])
+            first = lstsq(matrix.T * root, missing[np.append(index, -1)], 1e-13, lapack_driver="gelsy")[0]
+        u[rows] += root * lsmr(operator, missing, atol=1e-14, btol=1e-14, conlim=0, maxiter=most, x0=first)[0]
         self.start = np.clip(u, self.lower, self.upper)
         return self.start
 
