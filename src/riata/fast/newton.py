@@ -38,6 +38,8 @@ class Newton:
         # The size of the working set when float32 last proved too coarse. It gets a new chance at twice that.
         self.coarse_gradients = self.coarse_hessians = 0
         self.stalled = False
+        self.failures = 0  # of lockstep on a single lam, in a row
+        self.rest = 0  # the lams to solve alone before it is tried again
 
     def move_to(self, work: WorkingSet) -> None:
         self.work, self.subproblem = work, None
@@ -61,7 +63,7 @@ class Newton:
             row += solve_small(work, trail, begin, targets)
             filled = max(row, 1)
         while row < total:
-            together = plain and choose(work, self.stalled).lockstep
+            together = plain and not self.rest and choose(work, self.stalled).lockstep
             near = np.count_nonzero(trail.lams[row:] >= trail.lams[row] * np.exp(-self.span))
             runs = max(round((total - row) / near + 0.2), 1) if together else total - row
             end = row + (total - row) // runs
@@ -71,11 +73,14 @@ class Newton:
             solved = self._lockstep(trail, row, targets[row - begin : end - begin], warm) if together else 0
             if solved == 0 and end == row + 1:
                 self._alone(trail, row, targets[row - begin])
-                solved = 1
+                solved, self.failures = 1, self.failures + together
+                self.rest = 2 ** (self.failures - 1) - 1 if together else max(self.rest - 1, 0)
             elif row + solved < end:  # guess again, from nearer by
                 filled = max(row + solved, 1)
                 self.subproblem = None
                 self.span = min(self.span, np.log(trail.lams[row] / trail.lams[end - 1])) / 2
+            else:
+                self.failures = 0
             row += solved
         return trail.coefs[begin:]
 
@@ -176,6 +181,7 @@ class Newton:
         better = int(values[1] < values[0])
         coef, eta, value = starts[better], etas[better], values[better]
         whole, best, idle = True, np.inf, 0  # a shortened step leaves small numbers in place of zeros
+        expected = loss.gradient(etas[0])
         for steps in range(most + 1):
             gradient = work.backward((per_row := loss.gradient(eta))[None])
             size = work.selection.residuals(lam, coef[None], gradient)[1][0]
@@ -185,12 +191,12 @@ class Newton:
             self.stalled |= steps > PATIENCE
             damping = max(self.damping, 1e-12 * size)
             self._review()
-            subproblem = (
-                self._for_quadratic() if loss.quadratic else self._freeze(loss.curvature(eta), False, damping)
-            )
+            curvature = loss.curvature_after(eta, expected)
+            subproblem = self._for_quadratic() if loss.quadratic else self._freeze(curvature, False, damping)
             tol = np.array([max(target / 2, 0 if loss.quadratic else FORCING * size) * null.unit])
             new = subproblem.solve(lam, coef[None], gradient, coef[None], tol)[0]
             step = work.forward((move := new - coef)[None])[0]
+            expected = per_row + curvature.apply(step[None])[0]
             rounding = 32 * EPS * (abs(value) + np.abs(per_row * eta).sum())
             for halvings in range(60):
                 trial = coef + 0.5**halvings * move if halvings else new

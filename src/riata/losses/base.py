@@ -135,6 +135,10 @@ class Loss:
         """The Hessian at a single eta."""
         return Diagonal(np.multiply(self.row_curvature(eta), self.entry_weights, out=np.empty(eta.shape)))
 
+    def curvature_after(self, eta: Array, expected: Array) -> Curvature:
+        """What the next Newton step should use, if the last one `expected` that gradient at its end."""
+        return self.curvature(eta)
+
     def expr(self, eta: Expression) -> tuple[Expression, list[Any]]:
         """`value` in cvxpy, with the constraints on any auxiliary variables."""
         return self.row_weights @ self.row_expr(eta), []

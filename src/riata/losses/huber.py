@@ -7,6 +7,7 @@ import numpy as np
 from riata import checks
 from riata.arrays import Array, Expression
 from riata.losses.base import Loss, clipped
+from riata.losses.curvature import Curvature, Diagonal
 
 
 class Huber(Loss):
@@ -33,6 +34,15 @@ class Huber(Loss):
 
     def row_curvature(self, eta: Array) -> Array:
         return (np.abs(eta - self.y) <= self.delta).astype(float)
+
+    def curvature_after(self, eta: Array, expected: Array) -> Curvature:
+        """Newton's method for the pair (eta, slope), on max(delta, |r|) slope = delta r.
+
+        A row that a step carried right across its quadratic part then has curvature, which draws it back.
+        """
+        excess, slope = eta - self.y, np.clip(expected / (self.delta * self.row_weights), -1, 1)
+        outside = self.delta * (1 - slope * np.sign(excess)) / np.maximum(abs(excess), self.delta)
+        return Diagonal(self.row_weights * np.where(abs(excess) <= self.delta, 1.0, outside))
 
     def row_expr(self, eta: Expression) -> Expression:
         import cvxpy as cp
