@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import riata as ri
 from riata.certificate import residual
 from riata.fast.piecewise import spaces, vertex
+from riata.testing import Recipe
 
 
 def make(rng, kind, penalty, n=40, p=5, form=np.asarray, **options):
@@ -200,3 +201,19 @@ def test_scores_for_cross_validation():
 def test_bad_responses(build, message):
     with pytest.raises(ValueError, match=message):
         build()
+
+
+def test_a_hinge_fit_along_the_difference_of_two_nearly_equal_columns_is_certified():
+    options = {"design": "nearly-duplicated", "weights": "uneven", "option": "zero-sum", "offset": True}
+    model = Recipe(
+        "hinge", "sum-of-norms", n=51, p=2, sparse=True, fraction=0.9, seed=9182, **options
+    ).build()
+    assert model.fit(model.lam).certificate.ok
+
+
+def test_huber_with_a_tiny_delta_is_nearly_the_median_fit(small):
+    X, y = small
+    sharp = ri.lasso(X, ri.Huber(y, 1e-5)).path([2e-6, 2e-7], solver="fast")
+    assert sharp.ok and sharp.coefs == pytest.approx(
+        ri.lasso(X, ri.Quantile(y)).path([0.1, 0.01]).coefs, abs=1e-3
+    )

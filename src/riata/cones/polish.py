@@ -16,10 +16,11 @@ from riata.cones.form import Answer, Form, assembled
 
 ROUNDING = 1e-14
 DAMPING = 1e-11  # makes the Newton system quasi-definite, and so solvable where the solution is not unique
+FIRM = 1e-8  # a damping that keeps steps short along nearly dependent columns
 PATIENCE = 4  # steps without a new best
 
 
-def polish(form: Form, answer: Answer, steps: int = 25) -> Answer:
+def polish(form: Form, answer: Answer, steps: int = 25, damping: float = DAMPING) -> Answer:
     """The best answer met on the way, with its error."""
     magnitudes = replace(form, P=abs(form.P), q=abs(form.q), A=abs(form.A), b=abs(form.b))
     transposed, transposed_magnitudes = form.A.T, magnitudes.A.T
@@ -46,20 +47,20 @@ def polish(form: Form, answer: Answer, steps: int = 25) -> Answer:
         if best.error <= ROUNDING or since >= (1 if best.error < 100 * ROUNDING else PATIENCE) or not left:
             break
         try:
-            dx, dv = _newton_step(form, at, dual, primal)
+            dx, dv = _newton_step(form, at, dual, primal, damping)
         except RuntimeError:  # a pivot of exactly zero
             break
         x, v = x + dx, v + dv
     return best
 
 
-def _newton_step(form: Form, at: Face, dual: Array, primal: Array) -> tuple[Array, Array]:
+def _newton_step(form: Form, at: Face, dual: Array, primal: Array, weight: float) -> tuple[Array, Array]:
     """Solve P dx + A' t dv = -dual and A dx + (t - 1) dv = -primal, in the face's own axes."""
     rotation, slopes = at
     n, held = len(dual), np.flatnonzero(slopes > 1e-16)
     P, rows, t = form.P.tocoo(), (rotation[held] @ form.A).tocoo(), slopes[held]
     # [[P, rows'], [rows, diag(1 - 1 / t)]], with the damping on its diagonal
-    damping, diagonal = np.repeat([DAMPING, -DAMPING], [n, len(held)]), np.arange(n + len(held))
+    damping, diagonal = np.repeat([weight, -weight], [n, len(held)]), np.arange(n + len(held))
     pieces = [
         (P.data, P.row, P.col),
         (rows.data, rows.row + n, rows.col),

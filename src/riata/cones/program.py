@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 from riata.arrays import Array, Expression, Sparse
 from riata.cones.form import Answer, Form, assembled
-from riata.cones.polish import polish
+from riata.cones.polish import DAMPING, FIRM, polish
 from riata.cones.scaling import natural_sizes, rebalanced, scaled
 from riata.cones.solvers import ATTEMPTS
 
@@ -105,10 +105,10 @@ def answers(form: Form, solver: str = "clarabel", max_iter: int | None = None) -
         yield answer if answer.verdict else scaling.undo(polish(form, answer, min(max_iter or 25, 25)))
 
 
-def follow(form: Form, near: Answer, steps: int = 8) -> Answer:
+def follow(form: Form, near: Answer, steps: int = 8, damping: float = DAMPING) -> Answer:
     """Newton's method alone, from the answer to a similar problem. It may well fail: see the `error`."""
     form, scaling = rebalanced(form)
-    return scaling.undo(polish(form, scaling.apply(near), steps))
+    return scaling.undo(polish(form, scaling.apply(near), steps, damping))
 
 
 def solve(form: Form, solver: str = "clarabel", near: Answer | None = None) -> Answer:
@@ -120,4 +120,7 @@ def solve(form: Form, solver: str = "clarabel", near: Answer | None = None) -> A
         found.append(answer)
         if answer.error <= EXACT or sum(other.verdict is not None for other in found) > 1:
             return answer
-    return min(found, key=lambda answer: answer.error)
+    best = min(found, key=lambda answer: answer.error)
+    return (
+        best if best.verdict else min(best, follow(form, best, damping=FIRM), key=lambda answer: answer.error)
+    )
