@@ -23,7 +23,7 @@ class Dense(Design):
     def __init__(self, values: Array, rows: Array | None = None, mapped: bool = False) -> None:
         self.values, self.rows, self.streamed = frozen(values), rows, mapped
         self.shape = (len(values) if rows is None else len(rows), values.shape[1])
-        self.threaded = not mapped and values.size > SMALL
+        self.threaded = values.size > SMALL
 
     def matmul(self, coefs: Array | Sparse) -> Array:
         if not isinstance(coefs, np.ndarray):
