@@ -12,7 +12,7 @@ from riata.arrays import Array, frozen, signed
 from riata.certificate.base import Certifier, Rows
 from riata.certificate.gap import duality_gap
 from riata.certificate.group_rows import by_group
-from riata.compiled import inlined, kernel
+from riata.compiled import inlined, kernel, strict_leaf_kernel
 from riata.compiled.penalty_table import FOLDED, L1, LOWER, NORM, RIDGE, UPPER, folded_slope
 from riata.null import Null
 from riata.penalties.blocks import Blocks
@@ -129,7 +129,7 @@ def coordinate_residuals(
             out[i, j] = r / (norm * unit) + 0.0 * g  # 0 * g carries a NaN past min and max
 
 
-@kernel
+@strict_leaf_kernel
 def _group_residuals(
     table: Array,
     gamma: float,
@@ -145,25 +145,27 @@ def _group_residuals(
     fixed: Array,
     rate: Array,
 ) -> None:
-    for i in range(len(lams)):
-        lam = lams[i]
-        for group in range(len(fixed)):
-            d = 0.0
-            for m in range(starts[group], starts[group + 1]):
-                d = max(d, stiffness * table[NORM, members[m]] ** 2)
-            length = 0.0
-            for m in range(starts[group], starts[group + 1]):
-                j = members[m]
-                b = coefs[i, j]
-                threshold = _threshold(table, j, lam, gamma, flat, b)
-                g = gradients[i, j] + (table[RIDGE, j] + lam * table[RIDGE + 1, j]) * b
-                out[i, j] = min(max(d * b, g - threshold), g + threshold) + 0.0 * g
-                length += (d * b - out[i, j]) ** 2  # d b - r = S(d b - g, threshold)
+    for group in range(len(fixed)):
+        own, d, plain = members[starts[group] : starts[group + 1]], 0.0, True
+        for j in own:
+            d = max(d, stiffness * table[NORM, j] ** 2)
+            for row in (L1, RIDGE, FOLDED):
+                plain &= table[row, j] == 0 and table[row + 1, j] == 0
+        for i in range(len(lams)):
+            lam, length = lams[i], 0.0
+            for m in range(len(own)):
+                at = np.uintp(own[m])
+                b, r = coefs[i, at], gradients[i, at]
+                if not plain:
+                    threshold = _threshold(table, own[m], lam, gamma, flat, b)
+                    g = r + (table[RIDGE, at] + lam * table[RIDGE + 1, at]) * b
+                    r = min(max(d * b, g - threshold), g + threshold) + 0.0 * g
+                out[i, at], length = r, length + (d * b - r) ** 2  # d b - r = S(d b - g, threshold)
             weight = fixed[group] + lam * rate[group]
             shrink = 1.0 if length <= weight * weight else weight / np.sqrt(length)
-            for m in range(starts[group], starts[group + 1]):
-                j = members[m]
-                out[i, j] = (out[i, j] + shrink * (d * coefs[i, j] - out[i, j])) / (table[NORM, j] * unit)
+            for m in range(len(own)):
+                at = np.uintp(own[m])
+                out[i, at] = (out[i, at] + shrink * (d * coefs[i, at] - out[i, at])) / (table[NORM, at] * unit)
 
 
 @kernel

@@ -19,7 +19,7 @@ from riata.fast.working_set import WorkingSet
 from riata.problem import Point, Problem
 from riata.solver import Settings, Solutions
 
-WIDEST_BATCH = 40  # lams
+WIDEST_BATCH = 48  # lams
 MOST_BATCHED = 8_000_000  # entries of the linear predictors, or of the gradients, of a batch
 JOINING_SHARE = 0.4  # a batch may bring in this share of the non-zeros, or the screen's `fewest`
 CROWDED = 0.9  # when the non-zeros grow by this share of those that joined, three times as many may join
@@ -61,7 +61,7 @@ class _Walk:
         """Whether it would cost more than it saves."""
         problem = self.problem
         n, p = problem.design.shape
-        entering = (12 if problem.blocks.has_groups else 6) * len(self.lams) + 100
+        entering = 6 * len(self.lams) + 100
         if problem.loss.quadratic and p <= min(n, entering, 1500) and problem.size <= 3000:
             return True  # the whole Gram matrix takes the place of every pass over X
         blocks = problem.blocks

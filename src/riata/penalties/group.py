@@ -1,5 +1,6 @@
 """The group lasso and the sparse group lasso."""
 
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from riata import checks
 from riata.arrays import Array, Expression, frozen
 from riata.design.columns import Columns
-from riata.penalties.base import Penalty
+from riata.penalties.base import Combination, Penalty
 from riata.penalties.blocks import Blocks, Level
 from riata.penalties.elastic_net import L1
 from riata.penalties.grouping import Grouping, flat_index, read_groups
@@ -34,6 +35,12 @@ class Group(Penalty):
     formula = "sum w_g ||b_g||"
     latex = r"\sum_g w_g \lVert\beta_g\rVert_2"
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Group":
+        """Python is slow to copy thousands of small arrays."""
+        if isinstance(self.groups, list) and all(type(group) is np.ndarray for group in self.groups):
+            memo[id(self.groups)] = [group.copy() for group in self.groups]
+        return replace(self, groups=deepcopy(self.groups, memo), weights=deepcopy(self.weights, memo))
+
     def grouping(self, columns: Columns) -> Grouping:
         return read_groups(self.groups, self.weights, columns)
 
@@ -42,7 +49,7 @@ class Group(Penalty):
 
 
 @dataclass(frozen=True, eq=False)
-class SparseGroup(Penalty):
+class SparseGroup(Combination):
     """(1 - a) sum_g w_g ||b_g|| + a sum_j |b_j|, with a = `l1_ratio`: zeros inside active groups too.
 
     `groups` and `weights` are as for `Group`.
@@ -56,15 +63,12 @@ class SparseGroup(Penalty):
         checks.number(self.l1_ratio, "l1_ratio", 0, 1)
 
     def parts(self) -> list[tuple[Strength, Penalty]]:
-        return self._sum().parts()
+        return ((1 - self.l1_ratio) * Group(self.groups, self.weights) + self.l1_ratio * L1()).parts()
 
     def terms(self, layout: Layout) -> list[Term]:
         if self.l1_ratio == 1:  # the groups have no effect, but must still make sense
             read_groups(self.groups, self.weights, layout.columns)
-        return self._sum().terms(layout)
-
-    def _sum(self) -> Penalty:
-        return (1 - self.l1_ratio) * Group(self.groups, self.weights) + self.l1_ratio * L1()
+        return super().terms(layout)
 
 
 def group_terms(grouping: Grouping, width: int) -> list[Term]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from riata.compiled import part
 from riata.compiled.eights import Eight, Table, registers, spread, sqrt, table, where
-from riata.fast.groups.layout import DEPTH, FACTORS, Room
+from riata.fast.groups.layout import DEPTH, FACTORS, PAIRS, Room
 
 
 @part
@@ -58,7 +58,7 @@ def _change(past: Table, room_for: int, slot: int, known: int, shares: Table, i:
 @part
 def _best_shares(products: Table, slot: int, known: int, held: Eight, shares: Table) -> None:
     """Solve products @ shares = 1 by elimination, and scale them to add up to 1."""
-    system, right, used = registers(36, products), registers(DEPTH, products), registers(DEPTH, products)
+    system, right, used = registers(PAIRS, products), registers(DEPTH, products), registers(DEPTH, products)
     for row in range(known):
         right[row] = used[row] = held > (slot - row) % DEPTH
     for row in range(known):

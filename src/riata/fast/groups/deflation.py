@@ -25,14 +25,15 @@ def leading_directions(times: Callable[[Array], Array], weights: Array) -> Array
     A = H V' is then a Nystrom approximation, so H - A A' is positive semidefinite. Spare rows are zero.
     """
     wanted, found = min(FACTORS, len(weights) // 4), np.zeros((FACTORS, len(weights)))
-    factors = np.random.default_rng(0).random((wanted, len(weights))) - 0.5
-    for _ in range(PASSES if wanted else 0):
+    factors = np.cos(np.outer(np.arange(wanted) + 0.7, np.arange(len(weights)) ** 2))  # as good as random
+    for left in range(PASSES if wanted else 0, 0, -1):
         directions = factors * weights
         directions /= np.maximum(np.linalg.norm(directions, axis=1, keepdims=True), 1e-30)
-        products = times(directions)
+        products = times(directions).astype(float)
         values, vectors = np.linalg.eigh(products @ directions.T)
         turn = (vectors / np.sqrt(np.where(values > 1e-5 * abs(values).max(), values, np.inf))).T
-        turn = np.linalg.eigh(turn @ (products * weights) @ products.T @ turn.T)[1].T @ turn
+        if left == 1:  # tell the factors apart
+            turn = np.linalg.eigh(turn @ (products * weights) @ products.T @ turn.T)[1].T @ turn
         factors, found[:wanted] = turn @ products, turn @ directions
     return found
 

@@ -61,7 +61,7 @@ class BlockDescent(Subproblem):
             self._minimise(waiting, *batch)
             return coefs
 
-        # A quadratic loss has one path to follow. Lams spread over the batch go first, to guide the rest.
+        # A quadratic loss has one path to follow. Each answer guides the guesses at the next.
         self.wary, self.reached = self.wary or lams[0] >= self.reached, lams[-1]
         tried = dict(zip(self.known.tolist(), self.answers, strict=True))  # maybe on too few columns
         kept = self.known > lams[0]
@@ -161,7 +161,7 @@ class BlockDescent(Subproblem):
         tables = [aligned(*shape, LANES, dtype=float) for shape in fine] + [
             aligned(*shape, LANES) for shape in rough
         ]
-        lists = np.empty(starts[-1], np.uintp), np.empty((4, len(starts)), np.intp)
+        lists = np.empty(starts[-1], np.uintp), np.empty((5, len(starts)), np.intp)
         self.rooms[thread] = room = Room._make(
             [*tables, *lists, np.empty((starts[-1], WIDEST_PANEL), np.float32)]
         )

@@ -7,6 +7,9 @@ import scipy.sparse as sp
 
 from riata.arrays import Array
 from riata.compiled.eights import aligned
+from riata.compiled import leaf_kernel
+from riata.design.products import dot_products, product
+from riata.design.threads import in_pieces
 from riata.fast.groups.axes import metric_of
 from riata.fast.groups.deflation import leading_directions
 from riata.fast.groups.layout import FACTORS, GRAM, ROWS, SPARSE, Metric, Penalty, Quadratic
@@ -20,7 +23,7 @@ MOST_GRAM = 5_000  # columns
 SPARSE_COST = 10  # of a sparse entry in a sweep, in entries of a Gram matrix
 MOST_ROOTED = 2_000  # rows, for the square root of a curvature that is not diagonal
 SINGLE, ROUGH = 1e-6, 1e-4  # what float32 resolves, and what a rough matrix does
-LEAST_ROUGH = 3e8  # multiplications in a Gram matrix
+LEAST_ROUGH = 400  # columns of a Gram matrix
 PADDING = 8  # rows are padded to a multiple of this, so that loops have no remainder
 
 _NO_VALUES, _NO_INDEX = np.zeros((0, 0), np.float32), np.zeros(0, np.uint32)
@@ -35,7 +38,7 @@ class SharedHessian(Hessian):
     def __init__(self, work: WorkingSet, curvature: Curvature) -> None:
         super().__init__(work, curvature)
         order = work.column[:: work.problem.width]
-        self.gram = work.gram(curvature.diagonal[:, 0])[np.ix_(order, order)]
+        self.gram = np.ascontiguousarray(work.gram(curvature.diagonal[:, 0])[np.ix_(order, order)])
 
     def apply(self, directions: Array) -> Array:
         return (self.gram @ directions.reshape(len(directions), len(self.gram), -1)).reshape(directions.shape)
@@ -164,53 +167,57 @@ class Form:
 
         Returns how many columns keep their common factors; the diagonal of H; and those factors.
         """
-        work, count, per_scale = self.work, len(self.scale), 1 / self.common
-        used = len(self.weights) if self.kind == ROWS else count
-        self.width = used + -used % PADDING
-        if not held or len(self.buffer) < count:  # pages that are never touched cost nothing
-            self.buffer: Array = aligned(
-                min(8 * count, work.problem.size + 1) if self.kind == ROWS else count, self.width
-            )
-            held, self.squares = 0, np.zeros(0)
-        matrix = self.buffer[:count]
-        body, new = matrix[:, :used], matrix[held:, :used]
-        matrix[held:, used:], resolved = 0, SINGLE
-        if self.kind == ROWS:
-            for first in range(held, count, step := 1 + 30_000 // used):  # in pieces that stay in cache
-                part = slice(first, min(first + step, count))
-                np.multiply(self.rows(part), per_scale[part, None], out=body[part])
-            self.squares = np.concatenate([self.squares, np.einsum("ij,ij->i", new, new)])
+        work, count, per_scale, resolved = self.work, len(self.scale), 1 / self.common, SINGLE
+        if self.kind == GRAM:
+            source, order, across = self._source_of_gram(), np.arange(count), per_scale
+            resolved = SINGLE if self.hessian.exact or self.hessian.rough else ROUGH
+        elif self._root.ndim == 1:
+            source, order, across = work.rows, self.order, self._root
         else:
-            # The sweeps need only float32. An exact matrix pays only if it ends all passes over X.
-            rough = work.problem.loss.quadratic and self.outputs == 1 and work.allows_rough
-            rough = rough and len(self.weights) * count**2 > LEAST_ROUGH
-            rough = rough and not (work.complete and self.probed == 0)
-            if rough:
-                self.hessian, resolved = Hessian(work, self.curvature), ROUGH
-            np.multiply((self.rough.matrix if rough else self.gram) * per_scale, per_scale[:, None], out=body)
-            self.squares = body.diagonal().astype(float)
+            source, order, across = self.rows(slice(None)), np.arange(count), np.ones(len(self.weights))
+        self.width = len(across) + -len(across) % PADDING
+        if not held or len(self.buffer) < count:  # pages that are never touched cost nothing
+            room = min(16 * count, work.problem.size + 1) if self.kind == ROWS else count
+            self.buffer, self.squares, held = aligned(room, self.width), np.empty(room), 0
+        matrix, squares = self.buffer[:count], self.squares[:count]
+
+        def fill(part: slice) -> None:
+            _rescale(source, order, per_scale, across, held + part.start, held + part.stop, matrix, squares)
+
+        in_pieces(fill, count - held, 10 * (count - held) * self.width)
+        if self.kind == GRAM:
+            squares[:] = matrix.diagonal()
         self.quadratic = Quadratic(self.kind, self.outputs, resolved, matrix, *_NOT_SPARSE)
 
         if count >= 2 * self.probed:
-            self.probes, self.probed, held = self._probe(body), count, 0
-        factors = body[held:, : self.probes.shape[1]] @ self.probes.T
+            self.probes, self.probed, held = self._probe(matrix, squares), count, 0
+        probes = _widened(self.probes, self.width)
+        factors = np.ascontiguousarray(dot_products(probes, matrix[held:]).T)
         factors = np.concatenate([self.metric.factors, factors]) if held else factors
-        return held, np.repeat(self.squares, self.outputs), factors
+        return held, np.repeat(squares, self.outputs), factors
 
-    def _probe(self, body: Array) -> Array:
+    def _source_of_gram(self) -> Array:
+        """An array with H in its leading corner. A rough one will do if it is large, and H is not held."""
+        work = self.work
+        if isinstance(self.hessian, SharedHessian):
+            return self.hessian.gram
+        if work.problem.loss.quadratic and work.allows_rough and work.size > LEAST_ROUGH:
+            self.hessian = Hessian(work, self.curvature)
+            return self.rough.buffer
+        return self.hessian.buffer
+
+    def _probe(self, matrix: Array, squares: Array) -> Array:
         """The vectors whose products with a row of the matrix are that column's common factors."""
-
-        def through(directions: Array) -> Array:
-            return (
-                directions.astype(np.float32) @ body if self.kind == ROWS else directions.astype(np.float32)
-            )
-
         # Columns count by their size within their group, since the penalty holds the small ones still.
         starts = self.penalty.starts
-        sizes = np.repeat(np.maximum.reduceat(self.squares, starts[:-1]), np.diff(starts))
+        sizes = np.repeat(np.maximum.reduceat(squares, starts[:-1]), np.diff(starts))
         sizes[: self.work.n_intercepts // self.outputs] = 0
+
+        def through(directions: Array) -> Array:
+            return product(directions, matrix) if self.kind == ROWS else _widened(directions, self.width)
+
         weights = 1 / np.where(sizes > 0, sizes, np.inf)
-        return through(leading_directions(lambda rows: (through(rows) @ body.T).astype(float), weights))
+        return through(leading_directions(lambda rows: dot_products(through(rows), matrix), weights))
 
     def _hold_sparse(self) -> tuple[Array, Array]:
         """The columns as stored, uncentred: the intercept takes up the difference, `shift`.
@@ -236,3 +243,22 @@ class Form:
             n,
         )
         return squares, np.zeros((len(self.scale), FACTORS), np.float32)
+
+
+def _widened(values: Array, width: int) -> Array:
+    return np.hstack([values, np.zeros((len(values), width - values.shape[1]), values.dtype)])
+
+
+@leaf_kernel
+def _rescale(
+    source: Array, order: Array, down: Array, across: Array, top: int, bottom: int, out: Array, squares: Array
+) -> None:
+    """Those rows of diag(down) source[order] diag(across), padded with zeros, and their sums of squares."""
+    for j in range(top, bottom):
+        row, new, factor, total = source[order[j]], out[j], down[j], 0.0
+        for i in range(len(across)):
+            new[i] = value = factor * row[i] * across[i]
+            total += value * value
+        for i in range(len(across), len(new)):
+            new[i] = 0
+        squares[j] = total

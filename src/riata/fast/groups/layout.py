@@ -12,6 +12,7 @@ from riata.arrays import Array
 ROWS, GRAM, SPARSE = range(3)  # how H is held
 FACTORS = 8  # the common factors that are deflated: the columns of A
 DEPTH = 6  # of Anderson's memory
+PAIRS = DEPTH**2
 WIDEST_PANEL = 24  # columns, if it has several blocks
 
 

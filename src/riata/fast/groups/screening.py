@@ -5,6 +5,7 @@ no group, it is the size of the gradient over l1.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -17,7 +18,9 @@ from riata.fast.working_set import WorkingSet
 
 FEWEST_GROUPS = 50  # a batch may always bring in this many
 MOST_FEWEST = 1_000  # unless that is more coefficients than this
-LIKELY = 0.96  # a forecast pressure
+TIGHTER = 0.15  # on the radius of a sketch: groups crowd nearer their thresholds than columns do
+LIKELY = 0.995  # a forecast pressure
+MARGIN = 0.12  # on its forecast rise
 GENEROUS = 3  # times the coefficients that the walk allows: one that stays at zero costs little
 
 
@@ -50,14 +53,24 @@ class GroupScreen(Screen):
     def suspects(self, work: WorkingSet, lams: Array, per_row: Array, ahead: float) -> "GroupSuspects":  # type: ignore[override]
         count, width = len(lams), self.problem.width
         rows = per_row.reshape(count, -1, width).swapaxes(1, 2).reshape(count * width, -1)
-        if not self.rounded:
-            return self._judge(work, lams, None, self.problem.design.rmatmul(rows).reshape(count, -1), 0.0)
-        integers, multiples, radii = self.rounded.products(rows, None)
-        products = integers * multiples[:, None]
-        products *= self.problem.norms
-        return self._judge(
-            work, lams, rows, products.reshape(count, -1), radii.reshape(count, -1).max(axis=1)
-        )
+        rough, radii = self._sketch(rows, lams[-1]), np.zeros(len(rows))
+        basis, mixing = (rows, None) if rough is None else (rough.basis, rough.mixing(rows))
+        if self.rounded:
+            integers, mixing, radii = self.rounded.products(basis, mixing)
+            products = integers * self.problem.norms
+        else:
+            products = self.problem.design.rmatmul(basis)
+        if mixing is not None:
+            products = mixing @ products if rough else np.multiply(products, mixing[:, None], out=products)
+        radius = radii.reshape(count, -1).max(axis=1) + (rough.radius if rough else 0)
+        return self._judge(work, lams, None if mixing is None else rows, products.reshape(count, -1), radius)
+
+    @cached_property
+    def _low_rate(self) -> float:
+        rates = self.levels[1] / self.lengths
+        if self.l1.size:
+            rates += np.minimum.reduceat(self.l1[1] / self.norms, self.starts[:-1])
+        return TIGHTER * float(np.partition(rates, len(rates) // 20)[len(rates) // 20])
 
     def _judge(
         self, work: WorkingSet, lams: Array, rows: Array | None, products: Array, radii: Array | float
@@ -125,10 +138,10 @@ class GroupSuspects:
         shares = np.clip((self.lams[-1] - later) / run, 0, 10) if run else np.zeros(len(later))
         line = self.products[-1] + np.multiply.outer(shares, self.products[-1] - self.products[earlier])
         forecasts = screen.pressures(later, line, self.groups)
+        forecasts += MARGIN * np.maximum(forecasts - self.pressures[-1], 0)
         seen = self.pressures[solved:].max(axis=0, initial=0)
-        likely = (forecasts > LIKELY) | ~(seen <= LIKELY)
+        likely = (forecasts > LIKELY) | ~(seen <= 0.98)
         choice = max(int(np.count_nonzero(likely @ screen.sizes[self.groups] <= most / 2)) - 1, 0)
-        # A straight line overstates the norm of a gradient that turns, so the present counts as much.
         candidates = np.flatnonzero(likely[choice])
         scores = np.where(seen <= 1, (forecasts[choice] + self.pressures[-1]) / 2, 1e30 * seen)[candidates]
         ranked = self.groups[candidates[np.argsort(-scores)]]

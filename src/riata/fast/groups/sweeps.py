@@ -11,13 +11,13 @@ from riata.compiled import inlined, leaf_kernel, part
 from riata.compiled.eights import LANES, Eight, largest, registers, spread, sqrt, table, where
 from riata.fast.groups.anderson import extrapolate, record
 from riata.fast.groups.deflation import CLOSE, OPEN, REVIEW, balance
-from riata.fast.groups.layout import DEPTH, SPARSE, WIDEST_PANEL, Metric, Penalty, Quadratic, Room
+from riata.fast.groups.layout import DEPTH, PAIRS, SPARSE, WIDEST_PANEL, Metric, Penalty, Quadratic, Room
 from riata.fast.groups.products import TILE, entry, gather, scatter
 from riata.fast.groups.steps import level, sensed, shrunk, step_block
 
 SOLVED, COARSE, SLOW = range(3)  # how a descent ends
 LAM, TOL, ENDING = range(3)  # the rows of its books
-BLOCK, BEGIN, PANEL_END, IS_AWAKE = range(4)  # the rows of `Room.awake`
+BLOCK, BEGIN, PANEL_END, IS_AWAKE, IDLE = range(5)  # the rows of `Room.awake`
 NEAR = 0.98  # a zero block whose gradient is this near its threshold is woken
 SURE = 30  # sweeps: after more, the last step says too little of the residual
 DUST = 0.3  # of the tolerance: a group that moves no gradient by more is zero, as at lam_max
@@ -52,13 +52,15 @@ def descend(
     balanced = awake
     awake = _wake(q, penalty, metric, room, lams, awake, 1.0, np.False_)
 
-    products, held, least = registers(36, table(books)), spread(0.0), spread(np.inf)
+    products, held, least = registers(PAIRS, table(books)), spread(0.0), spread(np.inf)
     tested, troubled, next_look, sweep = 0 * awake, awake < 0, 1, 0
+    hasty = troubled
     while True:
         noise = max(tol, floor)
-        removed = _sweep(q, penalty, metric, room, stiffness, lams, noise, awake, tested, troubled)
+        removed = _sweep(q, penalty, metric, room, stiffness, lams, noise, awake, tested, troubled, hasty)
         floor, tested = max(3 * q.resolved * removed, floor), awake
-        slow = removed > max(tol, floor)
+        slow = (removed > max(tol, floor)) + 1.0 * hasty
+        hasty = sweep % 4 != 3 and sweep < most - 2 and largest(removed > 3 * max(tol, floor)) > 0
         if sweep == most - 1:
             slow += _wake(q, penalty, metric, room, lams, awake, 1.0, np.True_) - awake
             break
@@ -127,7 +129,7 @@ def _load(
                 pull[i] += seen[i]
                 moved = max(abs(seen[i]) * metric.strictness[j], moved)
                 squares += table(room.step)[i] * table(room.step)[i] / metric.strictness[j] ** 2
-        moved = max(0.3 * sqrt(squares), moved)
+        moved = max(0.2 * sqrt(squares / K), moved)
         for i in range(len(room.state)):
             state[i] = 0.0
     return moved
@@ -200,7 +202,7 @@ def _wake(
             begin = lists[BEGIN, awake]
             for j in range(starts[g], starts[g + 1]):
                 columns[begin + j - starts[g]] = j
-            lists[BLOCK, awake], lists[IS_AWAKE, g] = g, 1
+            lists[BLOCK, awake], lists[IDLE, awake], lists[IS_AWAKE, g] = g, 0, 1
             awake += 1
             lists[BEGIN, awake] = begin + starts[g + 1] - starts[g]
 
@@ -242,7 +244,8 @@ def _sweep(
     noise: Eight,
     awake: int,
     tested: int,
-    troubled: np.bool_,
+    troubled: bool,
+    hasty: bool,
 ) -> Eight:
     """Step on each block that is awake. Returns the largest residual removed.
 
@@ -251,9 +254,14 @@ def _sweep(
     """
     K, blocks, begins, columns = q.outputs, room.awake[BLOCK], room.awake[BEGIN], room.columns
     state, seen, step = table(room.state), table(room.seen), table(room.step)
-    removed, n = spread(0.0), 0
+    removed, n, idle = spread(0.0), 0, room.awake[IDLE]
     while n < awake:
         end, testing = room.awake[PANEL_END, n], False
+        if hasty and idle[n] > 1:
+            n += 1
+            continue
+        while hasty and idle[end - 1] > 1:
+            end -= 1
         for block in range(end - 1, n - 1, -1):  # a block that is tested goes alone
             coupled = (begins[block + 1] - begins[block]) * (K if q.kind == SPARSE else 1)
             if coupled > 1 and (troubled or (block >= tested and metric.doubtful[blocks[block]])):
@@ -265,7 +273,7 @@ def _sweep(
             if testing:
                 _note_gradient(metric, room, K, begins[n], begins[end])
             own = step_block(penalty, metric, room, lams, K, g, begins[block], stiffness[g])
-            removed = max(own, removed)
+            removed, idle[block] = max(own, removed), 0 if largest(own != 0) else idle[block] + 1
             for other in range(begins[block + 1], begins[end]):
                 for k in range(K):
                     total = seen[other * K + k]
