@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import riata as ri
-from riata.fast import working_set
+from riata.fast import path, working_set
 from riata.fast.groups import few_rows, forms, newton, systems
 
 LOSSES = {
@@ -116,7 +116,7 @@ def test_every_route_reaches_the_same_fit(route, penalty, loss, monkeypatch):
 
 def test_few_rows_need_no_fallback(monkeypatch):
     model = build("latent", "logistic", shape=(25, 300))
-    monkeypatch.setattr(few_rows.Newton, "solve", None)
+    monkeypatch.setattr(path, "walk", None)
     assert model.path(n_lams=40)[39].certificate.ok
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from riata.arrays import Array
 from riata.design.threads import own_threads
+from riata.fast.groups.few_rows import few_rows_path, has_few_rows
 from riata.fast.ridge import is_ridge, ridge_path
 from riata.fast.small import is_small, small_path
 from riata.fast.tasks import splits, task_by_task
@@ -39,6 +40,8 @@ class WorkingSetSolver(Solver):
         if splits(problem):
             return task_by_task(problem, lams, settings, self.path)
         if is_small(problem, lams, settings) and (quick := small_path(problem, lams, settings)):
+            return quick
+        if has_few_rows(problem, lams, settings) and (quick := few_rows_path(problem, lams, settings)):
             return quick
         with own_threads(_suits_threads(problem)):
             if len(lams) > 1 and settings.start is None and not problem.null_is_known:

@@ -8,7 +8,6 @@ import numpy as np
 
 from riata.arrays import Array
 from riata.fast.coordinates import Coordinates
-from riata.fast.groups.few_rows import FewRows, has_few_rows
 from riata.fast.groups.screening import GroupScreen
 from riata.fast.newton import Newton
 from riata.fast.schedule import entry_lam, schedule
@@ -45,7 +44,7 @@ class _Walk:
 
         held = np.ones(problem.size, bool) if self._screening_is_idle(top) else start.coef != 0
         self.work = work = WorkingSet(coordinates, coordinates.in_group_order(held))
-        self.newton = (FewRows if has_few_rows(problem) else Newton)(work, settings.max_iter)
+        self.newton = Newton(work, settings.max_iter)
         self.screen = (GroupScreen if problem.blocks.has_groups else Screen)(coordinates)
         self.screen.lams = self.lams
         coefs = np.concatenate([start.coef, start.intercept.ravel()])[None, work.selection.index]

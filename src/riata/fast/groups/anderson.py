@@ -4,11 +4,12 @@ import numpy as np
 
 from riata.compiled import part
 from riata.compiled.eights import Eight, Table, registers, spread, sqrt, table, where
-from riata.fast.groups.layout import DEPTH, FACTORS, PAIRS, Room
+from riata.fast.groups.cholesky import factorise, solve_back
+from riata.fast.groups.layout import DEPTH, FACTORS, Room
 
 
 @part
-def record(room: Room, K: int, count: int, slot: int, products: Table) -> Eight:
+def record(room: Room, K: int, count: int, slot: int) -> Eight:
     """Remember the step of a sweep over `count` columns, and shrink the lag. Returns its squared length."""
     strides, lag, keep, past = table(room.strides), table(room.lag), table(room.keep), table(room.past_steps)
     room_for, lags = room.past_steps.shape[1], K * FACTORS
@@ -17,22 +18,22 @@ def record(room: Room, K: int, count: int, slot: int, products: Table) -> Eight:
         past[slot * room_for + i], lag[i] = lag[i] * sqrt(1 - kept), lag[i] * kept
     for i in range(count * K):
         past[slot * room_for + lags + i] = strides[i]
-    sums = registers(DEPTH, past)
+    sums, overlaps = registers(DEPTH, past), table(room.overlaps)
     for i in range(lags + count * K):
         for other in range(DEPTH):
             sums[other] += past[slot * room_for + i] * past[other * room_for + i]
     for other in range(DEPTH):
-        products[slot * DEPTH + other] = products[other * DEPTH + slot] = sums[other]
-    return products[slot * DEPTH + slot]
+        overlaps[slot * DEPTH + other] = overlaps[other * DEPTH + slot] = sums[other]
+    return overlaps[slot * DEPTH + slot]
 
 
 @part
-def extrapolate(room: Room, K: int, count: int, sweep: int, held: Eight, products: Table) -> None:
+def extrapolate(room: Room, K: int, count: int, sweep: int, held: Eight) -> None:
     """Move to the affine combination of the last `held` iterates whose step is the shortest."""
     coef, state, lag, net = table(room.coef), table(room.state), table(room.lag), table(room.net)
     slot, known, past, room_for = sweep % DEPTH, min(sweep + 1, DEPTH), table(room.past), room.past.shape[1]
     shares = registers(DEPTH, past)
-    _best_shares(products, slot, known, held, shares)
+    _best_shares(room, slot, known, held, shares)
     first = 0
     for values, length in ((state, len(room.state)), (lag, len(room.lag))):
         for i in range(length):
@@ -56,24 +57,20 @@ def _change(past: Table, room_for: int, slot: int, known: int, shares: Table, i:
 
 
 @part
-def _best_shares(products: Table, slot: int, known: int, held: Eight, shares: Table) -> None:
-    """Solve products @ shares = 1 by elimination, and scale them to add up to 1."""
-    system, right, used = registers(PAIRS, products), registers(DEPTH, products), registers(DEPTH, products)
+def _best_shares(room: Room, slot: int, known: int, held: Eight, shares: Table) -> None:
+    """Solve overlaps @ shares = 1 among the steps that are held, and scale the shares to add up to 1."""
+    system, overlaps, used = table(room.system), table(room.overlaps), table(room.system[known])
     for row in range(known):
-        right[row] = used[row] = held > (slot - row) % DEPTH
+        used[row] = held > (slot - row) % DEPTH
+        for other in range(row + 1):
+            neutral = np.intp(row == other)
+            system[row * DEPTH + other] = where(
+                used[row] * used[other], overlaps[row * DEPTH + other], neutral
+            )
+    stride, total = room.system.shape[1], spread(np.float32(0))
+    factorise(system, stride, known, known + 1)
+    solve_back(system, stride, known, known)
     for row in range(known):
-        for other in range(known):
-            system[row * DEPTH + other] = where(used[row] * used[other], products[row * DEPTH + other], 0)
-        system[row * DEPTH + row] = where(used[row], products[row * DEPTH + row] * (1 + 1e-5), 1)
-    for pivot in range(known):
-        for row in range(known):
-            multiple = system[row * DEPTH + pivot] / system[pivot * DEPTH + pivot] * np.intp(row != pivot)
-            right[row] -= multiple * right[pivot]
-            for other in range(pivot, known):
-                system[row * DEPTH + other] -= multiple * system[pivot * DEPTH + other]
-    total = spread(0.0)
+        total += used[row]
     for row in range(known):
-        right[row] /= system[row * DEPTH + row]
-        total += right[row]
-    for row in range(known):
-        shares[row] = where(abs(right[row] / total) < 1e4, right[row] / total, 0)
+        shares[row] = where(abs(used[row] / total) < 1e4, used[row] / total, 0)

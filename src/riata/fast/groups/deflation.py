@@ -11,7 +11,8 @@ import numpy as np
 
 from riata.arrays import Array
 from riata.compiled import inlined, part
-from riata.compiled.eights import Eight, Table, registers, single, spread, sqrt, table, where
+from riata.compiled.eights import Eight, single, spread, sqrt, table, where
+from riata.fast.groups.cholesky import factorise, solve_back
 from riata.fast.groups.layout import FACTORS, Metric, Penalty, Room
 from riata.fast.groups.steps import level
 
@@ -47,20 +48,29 @@ def balance(
     In `closing` one, make the least change in the coefficients that takes up the remaining lag.
     """
     coef, lag, keep, give = table(room.coef), table(room.lag), table(room.keep), table(room.give)
-    strength = registers(64, lag)  # I + A' diag(give) A, where give is how far b yields to a unit gradient
+    # I + A' diag(give) A, where give is how far b yields to a unit gradient
+    strength, stride = table(room.system), room.system.shape[1]
+    for i in range(FACTORS * stride):
+        strength[i] = 0.0
     closing = stage == CLOSE
     for g in range(len(stiffness)):
         if room.awake[3, g]:
-            _add_strength(penalty, metric, room, lams, K, g, stiffness[g], strength, stage == OPEN)
+            _add_strength(penalty, metric, room, lams, K, g, stiffness[g], stage == OPEN)
     for f in range(FACTORS):
-        left = 1 / max(strength[f * FACTORS + f], 1)  # a factor is left about as stiff as one column
+        left = 1 / max(strength[f * stride + f], 1)  # a factor is left about as stiff as one column
         keep[f] = 1 - left if stage == OPEN else where(2 * left < 1 - keep[f], 1 - left, keep[f])
-        strength[f * FACTORS + f] += 1
+        strength[f * stride + f] += 1
     if stage == REVIEW:
         return
-    _solve(strength, lag, K)
     for i in range(K * FACTORS):
-        lag[i] = lag[i] if closing else where(keep[i % FACTORS], lag[i], 0)
+        strength[(FACTORS + i // FACTORS) * stride + i % FACTORS] = lag[i]
+    size = len(room.keep)
+    factorise(strength, stride, size, size + K)
+    for k in range(K):
+        solve_back(strength, stride, size, size + k)
+        for f in range(FACTORS):
+            solved = strength[(FACTORS + k) * stride + f]
+            lag[k * FACTORS + f] = solved if closing else where(keep[f], solved, 0)
     for g in range(len(stiffness)):
         for j in range(penalty.starts[g], penalty.starts[g + 1] if closing and room.awake[3, g] else 0):
             for k in range(K):
@@ -79,7 +89,6 @@ def _add_strength(
     K: int,
     g: int,
     stiffness: float,
-    strength: Table,
     opening: bool,
 ) -> None:
     """Set `give` on block g and add in its strength. Before a descent, take its residuals from the lag."""
@@ -103,22 +112,4 @@ def _add_strength(
                     lag[k * FACTORS + f] -= shift * metric.factors[j, f]
         for f in range(FACTORS):
             for other in range(f + 1):
-                strength[f * FACTORS + other] += most * metric.factors[j, f] * metric.factors[j, other]
-
-
-@part
-def _solve(matrix: Table, right: Table, K: int) -> None:
-    """Multiply each of K runs of `right` by the inverse of a symmetric matrix, given by its lower half."""
-    for row in range(FACTORS):
-        for other in range(row):
-            matrix[other * FACTORS + row] = matrix[row * FACTORS + other]
-    for pivot in range(FACTORS):
-        reciprocal = 1 / max(matrix[pivot * FACTORS + pivot], 1)
-        for row in range(FACTORS):
-            multiple = matrix[row * FACTORS + pivot] * reciprocal
-            for other in range(pivot + 1, FACTORS if row != pivot else 0):
-                matrix[row * FACTORS + other] -= multiple * matrix[pivot * FACTORS + other]
-            for k in range(K if row != pivot else 0):
-                right[k * FACTORS + row] -= multiple * right[k * FACTORS + pivot]
-    for i in range(K * FACTORS):
-        right[i] /= max(matrix[i % FACTORS * (FACTORS + 1)], 1)
+                table(room.system[f])[other] += most * metric.factors[j, f] * metric.factors[j, other]

@@ -157,6 +157,8 @@ class BlockDescent(Subproblem):
             *[(size,)] * 5,
             (DEPTH, state + lag + size),
             (DEPTH, lag + size),
+            (DEPTH, DEPTH),
+            (DEPTH + 1 + form.outputs, DEPTH),
         ]
         tables = [aligned(*shape, LANES, dtype=float) for shape in fine] + [
             aligned(*shape, LANES) for shape in rough

@@ -3,117 +3,186 @@
 With r = -loss'(eta), a solution has b_g = s_g Z_g'r for some s_g >= 0. So, with K_g = Z_g Z_g' and the
 unpenalised columns U, the conditions involve only N x N matrices, however large the groups are:
     eta = offset + U a + sum_g s_g K_g r,    U'r = 0,    ||Z_g'r|| <= weight_g, with equality if s_g > 0.
+The steps are not damped, so a path that they fail is left to the general walk.
 """
 
 import numpy as np
+import scipy.sparse as sp
 
 from riata.arrays import Array
 from riata.compiled.eights import LANES
-from riata.fast.groups.guesses import guessed
-from riata.fast.groups.scales import FAILED, SOLVED, Columns, Space, newton_step
-from riata.fast.newton import Newton
-from riata.fast.trail import Trail
-from riata.fast.working_set import WorkingSet
+from riata.design.combined import Combined
+from riata.fast.coordinates import Coordinates, Selection
+from riata.fast.groups.guesses import NODES, STRIDE, guessed
+from riata.fast.groups.scales import FAILED, SOLVED, Conditions, Space, newton_step
+from riata.fast.schedule import entry_lam, schedule
+from riata.fast.trail import compressed
 from riata.losses.curvature import Diagonal
-from riata.penalties.group import norms_of_runs
 from riata.problem import Problem
+from riata.solver import Settings, Solutions
 
-MOST_ROWS = 100
-ROWS_PER_COLUMN = 12  # of the average group: on smaller groups, sweeps are quicker
+MOST_ROWS, MOST_ENTRIES = 100, 10_000_000
+ROWS_PER_COLUMN = 6  # of the average group: on smaller ones, sweeps are quicker under a quadratic loss
 MOST_STEPS = 15
-MOST_FAILURES = 3
 WIDEST_SPAN = 0.6  # of log lam, from the last solution
+LIKELY = 0.99  # a group whose gradient is forecast to come this near its threshold is watched
 
 
-def has_few_rows(problem: Problem) -> bool:
+def has_few_rows(problem: Problem, lams: Array, settings: Settings) -> bool:
     """Whether this is a wide lasso of large groups and one output, with nothing else in its penalty."""
     blocks, loss, (n, p) = problem.blocks, problem.loss, problem.design.shape
-    if not (blocks.has_groups and problem.width == 1 and n <= min(MOST_ROWS, p) and loss.convex):
+    if not (blocks.has_groups and problem.width == 1 and n <= min(MOST_ROWS, p, MOST_ENTRIES / p)):
         return False
     if n * (len(blocks.starts) - 1) > ROWS_PER_COLUMN * p * (1 if loss.quadratic else 4):
+        return False
+    if settings.max_iter or not (lams[-1] > 0 and loss.convex and problem.null_is_known):
         return False
     plain = not (blocks.l1.present | blocks.l2.present | blocks.bounded).any()
     return plain and len(problem.free) < n // 2 and isinstance(loss.curvature(problem.null.eta), Diagonal)
 
 
-class FewRows(Newton):
-    """Its steps are not damped, so a batch that it fails is left to proximal Newton."""
+def few_rows_path(problem: Problem, lams: Array, settings: Settings) -> Solutions | None:
+    """The path, or None if Newton's method fails."""
+    top = entry_lam(problem)
+    plan = schedule(problem, lams, settings.tol, top, top)
+    with np.errstate(all="ignore"):
+        walk = _Walk(problem, plan.lams, 0.9 * plan.targets * problem.null.unit)
+        if not (top and walk.follow(top)):
+            return None
+        solutions = walk.solutions(plan.asked)
+    if not (solutions.kkt <= settings.tol).all():
+        return None
+    settings.advance(len(lams))
+    return solutions
 
-    failures, last_call = 0, (np.nan, 0)
 
-    def solve(self, lams: Array, targets: Array, known: Trail) -> Array:
-        work = self.work
-        again, self.last_call = self.last_call == (lams[0], work.size), (lams[0], work.size)
-        usable = work.rows is not None and work.blocks.has_groups and lams[-1] > 0 and self.max_iter is None
-        if usable and not again and self.failures < MOST_FAILURES:
-            if (coefs := _Conditions(work).follow(lams, targets, known)) is not None:
-                return coefs
-            self.failures += 1
-        return super().solve(lams, targets, known)
+class _Walk:
+    """Each group's columns count as divided by their largest norm, and so does each unpenalised one."""
 
-
-class _Conditions:
-    """The conditions on one working set, whose blocks are the unpenalised columns and then the groups.
-
-    A point is eta, then a number for each block: a coefficient, or ||b_g||, times the block's largest norm.
-    """
-
-    def __init__(self, work: WorkingSet) -> None:
-        assert work.rows is not None
-        self.work, self.blocks, self.loss, self.n = work, work.blocks, work.problem.loss, work.rows.shape[1]
-        self.free, n = np.flatnonzero(~self.blocks.grouped), self.n
-        order = np.concatenate([self.free, self.blocks.members])
-        starts = np.concatenate([np.arange(len(self.free)), len(self.free) + self.blocks.starts])
-        self.norms = np.maximum.reduceat(work.norms[order], starts[:-1])
-        strictness = self.norms / np.minimum.reduceat(work.norms[order], starts[:-1])
-        offset = np.zeros(n) if self.loss.offset is None else np.array(self.loss.offset)
-        weights = np.array(self.loss.row_weights)
-        self.columns = Columns(
-            work.rows, order.astype(np.uintp), starts, self.norms, strictness, offset, weights
+    def __init__(self, problem: Problem, lams: Array, tols: Array) -> None:
+        self.problem, self.lams, self.tols, blocks, design = (
+            problem,
+            lams,
+            tols,
+            problem.blocks,
+            problem.design,
         )
-        self.space = Space.for_shape(n, len(self.norms))
+        self.source, n = np.arange(design.shape[1]), design.shape[0]  # the row behind each column
+        if isinstance(design, Combined) and design.copies:
+            self.source, design = design.recipe.indices, design.base
+        self.rows = design.columns(np.arange(design.shape[1])).T
+        self.members = self.source[blocks.members]
+        self.norms = np.maximum.reduceat(problem.norms[blocks.members], blocks.starts[:-1])
+        entries = np.ones(len(self.members)), self.members, blocks.starts
+        self.membership = sp.csr_array(entries, shape=(len(self.norms), len(self.rows)))
+        self.loose = np.flatnonzero(~blocks.grouped)
+        self.free_norms = np.concatenate([np.ones(int(problem.intercept)), problem.norms[self.loose]])
+        self.free = np.vstack([np.ones((int(problem.intercept), n)), self.rows[self.source[self.loose]]])
+        self.free /= self.free_norms[:, None]
+        self.offset = np.zeros(n) if problem.loss.offset is None else np.array(problem.loss.offset)
+        self.weights = (blocks.group.fixed + lams[:, None] * blocks.group.rate) / self.norms
+        self.space, self.kernels = Space.for_shape(n, 3 * n), dict[int, Array]()
+        # At each lam: eta, a, and the length of each b_g; the r that it was found from; groups over the threshold.
+        self.points, self.r = (
+            np.zeros((len(lams), n + len(self.free) + len(self.norms))),
+            np.zeros((len(lams), n)),
+        )
+        self.over = np.zeros(len(self.norms), bool)
 
-    def follow(self, lams: Array, targets: Array, known: Trail) -> Array | None:
-        """The coefficients at each lam, or None if Newton's method fails at one."""
-        work, blocks, n, free = self.work, self.blocks, self.n, len(self.free)
-        above = max(int(np.searchsorted(-known.lams, -lams[0])), 1)
-        coefs = known.coefs[:above][::-1]
-        sizes = np.hstack([coefs[:, self.free], norms_of_runs(coefs[:, blocks.members], blocks.starts)])
-        places, points = np.log(known.lams[:above][::-1]), np.hstack([work.eta(coefs), sizes * self.norms])
-        weights = np.zeros((len(lams), len(self.norms)))
-        weights[:, free:] = blocks.group.fixed + lams[:, None] * blocks.group.rate
-        logs, scaled, tol = np.log(lams), weights / self.norms, targets * work.problem.null.unit
-
-        done, span, residuals = 0, WIDEST_SPAN, np.empty((len(lams), n))
-        while done < len(lams):
+    def follow(self, top: float) -> bool:
+        """Solve at each lam, from the null model at `top`; say whether that went well."""
+        null, n, free, logs = self.problem.null, len(self.offset), len(self.free), np.log(self.lams)
+        first = np.zeros(self.points.shape[1])
+        coefs = np.concatenate([null.intercept.ravel()[: self.problem.intercept], null.coef[self.loose]])
+        first[:n], first[n : n + free] = null.eta, coefs * self.free_norms
+        done = int(np.count_nonzero(self.lams >= top))
+        self.points[:done], places, known = first, np.log([top]), first[None]
+        levels = self.problem.blocks.group.at(top)
+        trend = np.tile(self.problem.blocks.group_norms(null.gradient) / levels, (2, 1))
+        span, before = WIDEST_SPAN, places[0]
+        while done < len(logs):
             count = max(int(np.count_nonzero(logs[done : done + LANES] >= places[0] - span)), 1)
             rows = done + np.arange(LANES).clip(max=count - 1)
-            new = guessed(places, points, logs[rows])
-            if (r := self._solve(new, scaled[rows], tol[rows])) is not None:
-                places, points = (
-                    np.append(logs[rows[:count]][::-1], places),
-                    np.vstack([new[:count][::-1], points]),
-                )
-                residuals[done : done + count], done = r[:count], done + count
-            elif count == 1:
-                return None
-            else:
-                span = (places[0] - logs[rows[-1]]) / 4
-        coefs, sizes = work.backward(residuals), points[: len(lams), n:][::-1] / self.norms
-        coefs[:, blocks.members] *= (sizes[:, free:] / weights[:, free:])[:, blocks.group_of]
-        coefs[:, self.free] = sizes[:, :free]
-        return coefs
-
-    def _solve(self, points: Array, weights: Array, tol: Array) -> Array | None:
-        """Move the points to the solutions, and return r there."""
-        loss, unit = self.loss, self.work.problem.null.stiffness
-        weights = np.ascontiguousarray(weights.T)
-        for turn in range(MOST_STEPS):
-            eta = np.ascontiguousarray(points[:, : self.n])
-            gradient, curvature = loss.gradient(eta), loss.curvature(eta).diagonal
-            ending = newton_step(
-                self.columns, self.space, points, gradient, curvature, weights, tol, unit, turn
+            # Follow each group's gradient over its threshold, which can rise no faster than 1 / lam for long.
+            ahead, run = places[0] - logs[rows[-1]], before - places[0]
+            rise = (
+                1.3 * np.maximum(trend[1] - trend[0], 0) * ahead / run if run else trend[1] * min(ahead, 0.1)
             )
-            if ending in (SOLVED, FAILED):
-                return -gradient if ending == SOLVED else None
+            watched = (trend[1] + rise > LIKELY) | (known[0, n + free :] > 0)
+            points = guessed(places, known, logs[rows])
+            if (pressures := self._solve(rows, points, watched)) is None:
+                if count == 1:
+                    return False
+                span = ahead / 4
+                continue
+            self.points[rows] = points
+            before, trend = places[0], np.array([trend[1], pressures[-1]])
+            places = np.append(logs[rows[count - 1 :: -1]], places[: NODES * STRIDE])
+            known = np.vstack([points[count - 1 :: -1], known[: NODES * STRIDE]])
+            done, span = done + count, min(2 * span, WIDEST_SPAN)
+        return True
+
+    def _solve(self, rows: Array, points: Array, watched: Array) -> Array | None:
+        """Move the points to the solutions at those lams. Returns each group's gradient over its threshold."""
+        loss, n, free, weights = self.problem.loss, len(self.offset), len(self.free), self.weights[rows]
+        eta, a, lengths = np.array(points[:, :n]), points[:, n : n + free], points[:, n + free :]
+        lengths *= watched & (lengths > 0)
+        while len(groups := np.flatnonzero(watched)) + free <= 3 * n:
+            own = np.ascontiguousarray(weights[:, groups].T)
+            unknowns = np.ascontiguousarray(np.vstack([a.T, lengths[:, groups].T / own]))
+            kernels = np.reshape([self._kernel(g) for g in groups.tolist()], (-1, n, n))
+            stiffness = self.problem.null.stiffness
+            given = Conditions(
+                self.free, kernels, own, self.offset, loss.row_weights, stiffness, self.tols[rows]
+            )
+            for _ in range(MOST_STEPS):
+                gradient = loss.gradient(eta)
+                ending = newton_step(given, self.space, eta, unknowns, gradient, loss.curvature(eta).diagonal)
+                if ending in (SOLVED, FAILED):
+                    break
+            if ending != SOLVED:
+                return None
+            points[:, :n], a[:], lengths[:, groups] = eta, unknowns[:free].T, (unknowns[free:] * own).T
+            products = self.rows @ loss.gradient(eta).T
+            pressures = np.sqrt(self.membership @ np.square(products, out=products)).T / (
+                weights * self.norms
+            )
+            over = ~(pressures <= 1).all(axis=0)
+            if not (over & ~watched).any():
+                self.r[rows], self.over = -gradient, self.over | over
+                return pressures
+            # The worst offenders may well relieve the rest.
+            highest = np.where(watched, 0, pressures.max(axis=0))
+            watched = watched | ~(highest < max(LIKELY, np.sort(highest)[-(len(groups) + 8) :][0]))
         return None
+
+    def _kernel(self, g: int) -> Array:
+        if g not in self.kernels:
+            starts = self.problem.blocks.starts
+            columns = self.rows[self.members[starts[g] : starts[g + 1]]] / self.norms[g]
+            self.kernels[g] = columns.T @ columns
+        return self.kernels[g]
+
+    def solutions(self, asked: Array) -> Solutions:
+        """Those at the lams that were asked for. A group that was never over its threshold has no residual."""
+        problem, blocks, n, ones = (
+            self.problem,
+            self.problem.blocks,
+            len(self.offset),
+            int(self.problem.intercept),
+        )
+        a, lengths = np.split(self.points[asked, n:], [len(self.free)], axis=1)
+        kept = np.flatnonzero((self.over | lengths.any(axis=0))[blocks.group_of])
+        groups, z = blocks.group_of[kept], self.rows[self.members[kept]]
+        scales = lengths / (self.weights[asked] * self.norms**2)
+        coefs = np.hstack([a / self.free_norms, (self.r[asked] @ z.T) * scales[:, groups]])
+        z, index = (
+            np.vstack([self.free * self.free_norms[:, None], z]),
+            np.append(self.loose, blocks.members[kept]),
+        )
+        gradients, coordinates = problem.loss.gradient(coefs @ z + self.offset) @ z.T, Coordinates(problem)
+        selection = Selection(coordinates, np.append(coordinates.intercepts, index))
+        kkt, order = selection.residuals(self.lams[asked], coefs, gradients)[1], index.argsort()
+        intercepts = coefs[:, 0] if ones else np.zeros(len(coefs))
+        ordered = compressed([(index[order], coefs.take(ones + order, axis=1))], problem.size)
+        return Solutions(self.lams[asked], ordered, intercepts, kkt)

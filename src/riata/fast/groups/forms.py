@@ -6,8 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from riata.arrays import Array
-from riata.compiled.eights import aligned
 from riata.compiled import leaf_kernel
+from riata.compiled.eights import aligned
 from riata.design.products import dot_products, product
 from riata.design.threads import in_pieces
 from riata.fast.groups.axes import metric_of
@@ -189,7 +189,7 @@ class Form:
             squares[:] = matrix.diagonal()
         self.quadratic = Quadratic(self.kind, self.outputs, resolved, matrix, *_NOT_SPARSE)
 
-        if count >= 2 * self.probed:
+        if count >= 2 * self.probed and (self.kind == GRAM or self.probed < 2 * self.width):
             self.probes, self.probed, held = self._probe(matrix, squares), count, 0
         probes = _widened(self.probes, self.width)
         factors = np.ascontiguousarray(dot_products(probes, matrix[held:]).T)

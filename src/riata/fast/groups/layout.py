@@ -11,8 +11,7 @@ from riata.arrays import Array
 
 ROWS, GRAM, SPARSE = range(3)  # how H is held
 FACTORS = 8  # the common factors that are deflated: the columns of A
-DEPTH = 6  # of Anderson's memory
-PAIRS = DEPTH**2
+DEPTH = 10  # of Anderson's memory
 WIDEST_PANEL = 24  # columns, if it has several blocks
 
 
@@ -87,6 +86,8 @@ class Room(NamedTuple):
     net: Array  # the sum of the steps
     past: Array  # Anderson's memory of the state, the lag and `net`
     past_steps: Array
+    overlaps: Array  # the products of those steps
+    system: Array  # for a small Cholesky factor, and the right-hand sides below it
     columns: Array  # those of the blocks that are awake, in the order of a sweep
     awake: (
         Array  # rows: each such block; where its columns begin; where its panel ends; 1 if block g is awake

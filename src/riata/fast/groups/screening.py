@@ -18,13 +18,13 @@ from riata.fast.working_set import WorkingSet
 
 FEWEST_GROUPS = 50  # a batch may always bring in this many
 MOST_FEWEST = 1_000  # unless that is more coefficients than this
-TIGHTER = 0.15  # on the radius of a sketch: groups crowd nearer their thresholds than columns do
 LIKELY = 0.995  # a forecast pressure
 MARGIN = 0.12  # on its forecast rise
 GENEROUS = 3  # times the coefficients that the walk allows: one that stays at zero costs little
 
 
 class GroupScreen(Screen):
+    slack = 1.0  # on the radius of a sketch, which must shrink as groups crowd near their thresholds
     usual, stale = 2 * TOGETHER, 4.0
 
     def __init__(self, coordinates: Coordinates) -> None:
@@ -53,7 +53,8 @@ class GroupScreen(Screen):
     def suspects(self, work: WorkingSet, lams: Array, per_row: Array, ahead: float) -> "GroupSuspects":  # type: ignore[override]
         count, width = len(lams), self.problem.width
         rows = per_row.reshape(count, -1, width).swapaxes(1, 2).reshape(count * width, -1)
-        rough, radii = self._sketch(rows, lams[-1]), np.zeros(len(rows))
+        rough = None if self.rounded and count <= TOGETHER else self._sketch(rows, lams[-1] * self.slack)
+        radii = np.zeros(len(rows))
         basis, mixing = (rows, None) if rough is None else (rough.basis, rough.mixing(rows))
         if self.rounded:
             integers, mixing, radii = self.rounded.products(basis, mixing)
@@ -70,7 +71,7 @@ class GroupScreen(Screen):
         rates = self.levels[1] / self.lengths
         if self.l1.size:
             rates += np.minimum.reduceat(self.l1[1] / self.norms, self.starts[:-1])
-        return TIGHTER * float(np.partition(rates, len(rates) // 20)[len(rates) // 20])
+        return float(np.partition(rates, len(rates) // 20)[len(rates) // 20])
 
     def _judge(
         self, work: WorkingSet, lams: Array, rows: Array | None, products: Array, radii: Array | float
@@ -146,6 +147,10 @@ class GroupSuspects:
         scores = np.where(seen <= 1, (forecasts[choice] + self.pressures[-1]) / 2, 1e30 * seen)[candidates]
         ranked = self.groups[candidates[np.argsort(-scores)]]
         chosen = np.sort(ranked[: np.searchsorted(screen.sizes[ranked].cumsum(), most) + 1])
+        crowd = np.partition(
+            forecasts[choice], -(rank := min(len(chosen) + len(self.groups) // 20 + 1, len(self.groups)))
+        )[-rank]
+        screen.slack = float(np.clip(5 * (1 - crowd), 0.15, 3))
         return int(counts[choice]), screen.members[screen.entries(chosen)]
 
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from riata.arrays import Array
 from riata.compiled import inlined, leaf_kernel, part
-from riata.compiled.eights import LANES, Eight, largest, registers, spread, sqrt, table, where
+from riata.compiled.eights import LANES, Eight, largest, spread, sqrt, table, where
 from riata.fast.groups.anderson import extrapolate, record
 from riata.fast.groups.deflation import CLOSE, OPEN, REVIEW, balance
-from riata.fast.groups.layout import DEPTH, PAIRS, SPARSE, WIDEST_PANEL, Metric, Penalty, Quadratic, Room
+from riata.fast.groups.layout import DEPTH, SPARSE, WIDEST_PANEL, Metric, Penalty, Quadratic, Room
 from riata.fast.groups.products import TILE, entry, gather, scatter
 from riata.fast.groups.steps import level, sensed, shrunk, step_block
 
@@ -52,7 +52,7 @@ def descend(
     balanced = awake
     awake = _wake(q, penalty, metric, room, lams, awake, 1.0, np.False_)
 
-    products, held, least = registers(PAIRS, table(books)), spread(0.0), spread(np.inf)
+    held, least = spread(np.float32(0)), spread(np.float32(np.inf))
     tested, troubled, next_look, sweep = 0 * awake, awake < 0, 1, 0
     hasty = troubled
     while True:
@@ -69,11 +69,11 @@ def descend(
             next_look = 2 * sweep + 2 if awake > tested else most
             if awake == tested and not largest(slow):
                 break
-        length = record(room, K, room.awake[BEGIN, awake], sweep % DEPTH, products)
+        length = record(room, K, room.awake[BEGIN, awake], sweep % DEPTH)
         fine = length <= 4 * least
         held, least = where(fine, held + 1, 1), where(fine, min(least, length), length)
         troubled = largest((1 - fine) * slow) > 0 or sweep % 8 == 7
-        extrapolate(room, K, room.awake[BEGIN, awake], sweep, held, products)
+        extrapolate(room, K, room.awake[BEGIN, awake], sweep, held)
         if (
             tested > 1.2 * balanced or troubled
         ):  # so many blocks have woken that the factors may be far stronger
