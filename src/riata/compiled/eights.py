@@ -86,6 +86,38 @@ def single(_typing: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def pair(_typing: Any, row: Any, half: Any) -> Any:
+    """Entry 2 half of a contiguous row in the even lanes, and the next one in the odd lanes: one load."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        given = context.make_array(row)(context, builder, values[0])
+        if context.enable_boundscheck:
+            cgutils.do_boundscheck(
+                context, builder, values[1], builder.lshr(given.nitems, given.nitems.type(1))
+            )
+        both = ir.IntType(2 * row.dtype.bitwidth)
+        two = builder.load(builder.gep(builder.bitcast(given.data, both.as_pointer()), [values[1]]), align=4)
+        return builder.bitcast(fill(builder, two, LANES // 2), context.get_value_type(signature.return_type))
+
+    return (Lanes(row.dtype, LANES)(row, types.intp), emit) if row.layout == "C" else None
+
+
+@intrinsic
+def swapped(_typing: Any, lanes: Any) -> Any:
+    """Each even lane changes places with the next."""
+    return lanes(lanes), lambda _, builder, __, values: pick(
+        builder, values[0], [i ^ 1 for i in range(LANES)]
+    )
+
+
+@intrinsic
+def woven(_typing: Any, even: Any, odd: Any) -> Any:
+    """The even lanes of one, and the odd lanes of the other."""
+    order = ir.VectorType(INT32, LANES)([i + i % 2 * LANES for i in range(LANES)])
+    return even(even, odd), lambda _, builder, __, values: builder.shuffle_vector(*values, order)
+
+
+@intrinsic
 def largest(_typing: Any, lanes: Any) -> Any:
     """The largest of the lanes."""
 

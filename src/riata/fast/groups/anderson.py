@@ -3,7 +3,7 @@
 import numpy as np
 
 from riata.compiled import part
-from riata.compiled.eights import Eight, Table, registers, spread, sqrt, table, where
+from riata.compiled.eights import Eight, Table, registers, spread, sqrt, swapped, table, where
 from riata.fast.groups.cholesky import factorise, solve_back
 from riata.fast.groups.layout import DEPTH, FACTORS, Room
 
@@ -28,17 +28,19 @@ def record(room: Room, K: int, count: int, slot: int) -> Eight:
 
 
 @part
-def extrapolate(room: Room, K: int, count: int, sweep: int, held: Eight) -> None:
+def extrapolate(room: Room, woven: bool, K: int, count: int, sweep: int, held: Eight) -> None:
     """Move to the affine combination of the last `held` iterates whose step is the shortest."""
     coef, state, lag, net = table(room.coef), table(room.state), table(room.lag), table(room.net)
     slot, known, past, room_for = sweep % DEPTH, min(sweep + 1, DEPTH), table(room.past), room.past.shape[1]
-    shares = registers(DEPTH, past)
+    shares, crossed = registers(DEPTH, past), registers(DEPTH, past)
     _best_shares(room, slot, known, held, shares)
-    first = 0
-    for values, length in ((state, len(room.state)), (lag, len(room.lag))):
-        for i in range(length):
-            values[i] += _change(past, room_for, slot, known, shares, first + i, values[i])
-        first += length
+    for other in range(DEPTH):
+        crossed[other] = swapped(shares[other]) if woven else shares[other]
+    for i in range(len(room.state)):
+        state[i] += _change(past, room_for, slot, known, crossed if i % 2 else shares, i, state[i])
+    for i in range(len(room.lag)):
+        lag[i] += _change(past, room_for, slot, known, shares, len(room.state) + i, lag[i])
+    first = len(room.state) + len(room.lag)
     for c in range(count):
         for k in range(K):
             change = _change(past, room_for, slot, known, shares, first + c * K + k, net[c * K + k])

@@ -2,13 +2,16 @@
 
 They act on changes in b, never on b, so their error falls with the step. Each takes columns[first:last], and
 a table with K rows for each entry of `columns`. Dense columns go a tile at a time, to share each load.
+
+A dense state is *woven*, so that one load of two entries of a column serves two products: of rows a and b
+of the plain state, it holds woven(a, b) and then swapped(woven(b, a)).
 """
 
 import numpy as np
 
 from riata.arrays import Array
-from riata.compiled import part
-from riata.compiled.eights import Table, largest, registers, spread
+from riata.compiled import inlined, part
+from riata.compiled.eights import Table, largest, pair, registers, spread, swapped, woven
 from riata.compiled.lanes import prefetch
 from riata.fast.groups.layout import GRAM, SPARSE, Quadratic
 
@@ -29,21 +32,24 @@ def gather(q: Quadratic, state: Table, columns: Array, first: int, last: int, ou
     elif q.kind == GRAM:
         for c in range(first, last):
             for k in range(K):
-                out[c * K + k] = state[k * width + np.intp(columns[c])]
+                j = np.intp(columns[c])
+                one, other = state[k * width + j - j % 2], swapped(state[k * width + j - j % 2 + 1])
+                out[c * K + k] = woven(other, one) if j % 2 else woven(one, other)
     else:
         for c in range(first, last, TILE):
-            tile, ahead = _tile(columns, c, last), columns[min(c + TILE, len(columns) - 1)]
+            tile, ahead = _tile(x, columns, c, last), columns[min(c + TILE, len(columns) - 1)]
             for k in range(K):
-                sums = registers(8, state)  # even and odd rows apart, so that no sum waits for another
+                sums = registers(8, state)
                 for half in range(width // 2):
                     prefetch(x, ahead, 8 * half)
-                    for odd in range(2):
-                        i = 2 * half + odd
-                        for t in range(TILE):
-                            sums[2 * t + odd] += x[tile[t], np.uintp(i)] * state[k * width + i]
+                    one, other = state[k * width + 2 * half], state[k * width + 2 * half + 1]
+                    for t in range(TILE):
+                        entries = pair(tile[t], half)
+                        sums[2 * t] += entries * one
+                        sums[2 * t + 1] += entries * other
                 for t in range(TILE):
                     if c + t < last:
-                        out[(c + t) * K + k] = sums[2 * t] + sums[2 * t + 1]
+                        out[(c + t) * K + k] = sums[2 * t] + swapped(sums[2 * t + 1])
 
 
 @part
@@ -55,18 +61,19 @@ def scatter(q: Quadratic, state: Table, columns: Array, first: int, last: int, s
             _scatter_sparse(q, state, columns[c], step, c * K)
         return
     for c in range(first, last, TILE):
-        tile = _tile(columns, c, last)
+        tile = _tile(x, columns, c, last)
         for k in range(K):
-            steps, moves = registers(TILE, state), spread(np.float32(0))
+            steps, moves = registers(8, state), spread(np.float32(0))
             for t in range(TILE):
                 if c + t < last:
-                    steps[t] = step[(c + t) * K + k]
-                moves += steps[t] != 0
-            for i in range(width if largest(moves) else 0):
-                total = state[k * width + i]
+                    steps[2 * t], steps[2 * t + 1] = step[(c + t) * K + k], swapped(step[(c + t) * K + k])
+                moves += steps[2 * t] != 0
+            for half in range(width // 2 if largest(moves) else 0):
+                one, other = state[k * width + 2 * half], state[k * width + 2 * half + 1]
                 for t in range(TILE):
-                    total -= x[tile[t], i] * steps[t]
-                state[k * width + i] = total
+                    entries = pair(tile[t], half)
+                    one, other = one - entries * steps[2 * t], other - entries * steps[2 * t + 1]
+                state[k * width + 2 * half], state[k * width + 2 * half + 1] = one, other
 
 
 @part
@@ -80,11 +87,16 @@ def entry(q: Quadratic, j: int, other: int) -> np.float32:
     return total
 
 
-@part
-def _tile(columns: Array, c: int, last: int) -> tuple[int, int, int, int]:
+@inlined
+def _tile(x: Array, columns: Array, c: int, last: int) -> tuple[Array, Array, Array, Array]:
     """The columns from c on; the last one fills any gap."""
     end = last - 1
-    return columns[c], columns[min(c + 1, end)], columns[min(c + 2, end)], columns[min(c + 3, end)]
+    return (
+        x[columns[c]],
+        x[columns[min(c + 1, end)]],
+        x[columns[min(c + 2, end)]],
+        x[columns[min(c + 3, end)]],
+    )
 
 
 @part

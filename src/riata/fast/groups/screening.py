@@ -53,8 +53,7 @@ class GroupScreen(Screen):
     def suspects(self, work: WorkingSet, lams: Array, per_row: Array, ahead: float) -> "GroupSuspects":  # type: ignore[override]
         count, width = len(lams), self.problem.width
         rows = per_row.reshape(count, -1, width).swapaxes(1, 2).reshape(count * width, -1)
-        rough = None if self.rounded and count <= TOGETHER else self._sketch(rows, lams[-1] * self.slack)
-        radii = np.zeros(len(rows))
+        rough, radii = self._sketch(rows, lams[-1] * self.slack), np.zeros(len(rows))
         basis, mixing = (rows, None) if rough is None else (rough.basis, rough.mixing(rows))
         if self.rounded:
             integers, mixing, radii = self.rounded.products(basis, mixing)

@@ -73,7 +73,7 @@ def descend(
         fine = length <= 4 * least
         held, least = where(fine, held + 1, 1), where(fine, min(least, length), length)
         troubled = largest((1 - fine) * slow) > 0 or sweep % 8 == 7
-        extrapolate(room, K, room.awake[BEGIN, awake], sweep, held)
+        extrapolate(room, q.kind != SPARSE, K, room.awake[BEGIN, awake], sweep, held)
         if (
             tested > 1.2 * balanced or troubled
         ):  # so many blocks have woken that the factors may be far stronger
