@@ -165,7 +165,9 @@ def _group_residuals(
             shrink = 1.0 if length <= weight * weight else weight / np.sqrt(length)
             for m in range(len(own)):
                 at = np.uintp(own[m])
-                out[i, at] = (out[i, at] + shrink * (d * coefs[i, at] - out[i, at])) / (table[NORM, at] * unit)
+                out[i, at] = (out[i, at] + shrink * (d * coefs[i, at] - out[i, at])) / (
+                    table[NORM, at] * unit
+                )
 
 
 @kernel

@@ -77,7 +77,7 @@ class Suspects:
 
 
 class Screen:
-    usual = 12  # lams in a batch
+    usual, widest = 12, 48  # lams in a batch
     stale = 1.4  # a working set is pruned at this multiple of what is needed
 
     def __init__(self, coordinates: Coordinates) -> None:

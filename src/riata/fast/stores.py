@@ -62,7 +62,9 @@ class DenseStore(Store):
         held, (n, p) = len(self), self.design.shape
         super().append(columns)
         if len(self) > len(self._buffer):
-            self._buffer = np.empty((room(max(2 * len(self), min(n, p) // 6), min(p + 1, MOST_COPIED // n)), n))
+            self._buffer = np.empty(
+                (room(max(2 * len(self), min(n, p) // 6), min(p + 1, MOST_COPIED // n)), n)
+            )
             self._buffer[:held] = self.rows
         self.rows = self._buffer[: len(self)]
         self.design.copy_columns(columns, self.rows[held:])

@@ -18,7 +18,6 @@ from riata.fast.working_set import WorkingSet
 from riata.problem import Point, Problem
 from riata.solver import Settings, Solutions
 
-WIDEST_BATCH = 48  # lams
 MOST_BATCHED = 8_000_000  # entries of the linear predictors, or of the gradients, of a batch
 JOINING_SHARE = 0.4  # a batch may bring in this share of the non-zeros, or the screen's `fewest`
 CROWDED = 0.9  # when the non-zeros grow by this share of those that joined, three times as many may join
@@ -40,13 +39,12 @@ class _Walk:
         self.lams, self.asked, self.targets = schedule(problem, lams, settings.tol, top, start.lam)
         (n, p), coordinates = problem.design.shape, Coordinates(problem)
         entries = problem.width * (n if problem.design.sparse else max(n, p))
-        self.widest = min(max(MOST_BATCHED // entries, 1), WIDEST_BATCH)
 
         held = np.ones(problem.size, bool) if self._screening_is_idle(top) else start.coef != 0
         self.work = work = WorkingSet(coordinates, coordinates.in_group_order(held))
         self.newton = Newton(work, settings.max_iter)
         self.screen = (GroupScreen if problem.blocks.has_groups else Screen)(coordinates)
-        self.screen.lams = self.lams
+        self.screen.lams, self.widest = self.lams, min(max(MOST_BATCHED // entries, 1), self.screen.widest)
         coefs = np.concatenate([start.coef, start.intercept.ravel()])[None, work.selection.index]
         self.trail = Trail(np.array([start.lam]), coefs, gradient[None, work.selection.index])
         self.suspects: Suspects | None = None

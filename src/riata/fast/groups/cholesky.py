@@ -1,4 +1,4 @@
-"""Small positive definite systems, one in each lane. Entry (i, j) of a matrix is row i stride + j of a table."""
+"""Small positive definite systems, one in each lane. Entry (i, j) is row i stride + j of a table."""
 
 import numpy as np
 

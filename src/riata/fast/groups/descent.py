@@ -9,7 +9,7 @@ from riata.compiled.eights import LANES, aligned
 from riata.design.threads import blas_threads, side_by_side
 from riata.fast.groups import newton, sweeps
 from riata.fast.groups.forms import Form
-from riata.fast.groups.guesses import guessed
+from riata.fast.groups.guesses import NODES, STRIDE, guessed
 from riata.fast.groups.layout import DEPTH, FACTORS, GRAM, WIDEST_PANEL, Room
 from riata.fast.groups.sweeps import COARSE, ENDING, LAM, SLOW, SOLVED, TOL
 from riata.fast.hessian import Hessian
@@ -17,7 +17,6 @@ from riata.fast.subproblem import Subproblem
 
 SETS = 2  # of LANES lams, side by side
 TOGETHER = SETS * LANES
-REMEMBERED = 40  # answers, before the latest
 MOST_ROUNDS = 6
 MOST_ENTRIES = 3e9  # visited before a return to Python, where Ctrl-C is seen
 LEAST_SHARED = 30_000  # entries in a sweep, that repay waking a thread
@@ -31,18 +30,14 @@ class BlockDescent(Subproblem):
         self.form = Form(hessian)
         self.failures = 0  # in a row, of the sweeps
         self.wary = False  # set once an answer has come back for repair: from then on each is checked
-        self.known, self.answers = (
-            np.zeros(0),
-            np.zeros((0, 0)),
-        )  # the latest, by rising lam, for a quadratic loss
-        self.stiffness, self.spare = np.ones(0), [np.empty(0, np.float32)] * SETS
+        self.answers: dict[float, Array] = {}  # the latest, by lam, for a quadratic loss
+        self.stiffness = np.ones(0)
         self._adopt()
 
     def _adopt(self) -> None:
         """Fit what is kept to the form."""
         form = self.form
         self.hessian, self.reached = form.hessian, np.inf
-        self.answers = _widened(self.answers, form.size, 0.0)
         self.stiffness = _widened(self.stiffness, len(form.metric.places), 1.0)
         self.rooms: list[Room | None] = [None] * SETS
         self.entries = (
@@ -55,28 +50,38 @@ class BlockDescent(Subproblem):
             self.form.grow()
             self._adopt()
         coefs, tol = np.array(anchor), tol / self.work.problem.null.unit
-        batch = np.array(lams), np.array(anchor), np.array(gradient), coefs, tol
+        anchor, gradient = np.array(anchor), np.array(gradient)
         waiting = np.arange(len(lams))
         if not self.work.problem.loss.quadratic:  # an anchor is then the best guess at the model's minimiser
-            self._minimise(waiting, *batch)
+            self._minimise(waiting, lams, anchor, gradient, coefs, tol)
             return coefs
 
         # A quadratic loss has one path to follow. Each answer guides the guesses at the next.
         self.wary, self.reached = self.wary or lams[0] >= self.reached, lams[-1]
-        tried = dict(zip(self.known.tolist(), self.answers, strict=True))  # maybe on too few columns
-        kept = self.known > lams[0]
-        self.known, self.answers = self.known[kept], self.answers[kept]
-        for rows in np.split(waiting, range(TOGETHER, len(lams), TOGETHER)):
-            if start is not None:
-                coefs[rows] = start[rows]
-            elif len(self.known):
-                coefs[rows] = guessed(self.known, self.answers, lams[rows])
-                for row in rows:
-                    coefs[row] = tried.get(lams[row], coefs[row])
-            self._minimise(rows, *batch)
-            self.known = np.concatenate([lams[rows[::-1]], self.known[:REMEMBERED]])
-            self.answers = np.concatenate([coefs[rows[::-1]], self.answers[:REMEMBERED]])
+        for first in range(0, len(lams), TOGETHER):
+            rows = waiting[first : first + TOGETHER]
+            if first and self.hessian.exact:  # the nearer the anchor, the less float32 has to carry
+                last = slice(first - 1, first)
+                gradient[rows] = gradient[last] + self.hessian.apply(coefs[last] - anchor[last])
+                anchor[rows] = coefs[rows] = coefs[last]
+            if start is not None or self.answers:
+                coefs[rows] = self._guesses(lams[rows]) if start is None else start[rows]
+            self._minimise(rows, lams, anchor, gradient, coefs, tol)
+            self.answers.update(zip(lams[rows].tolist(), coefs[rows], strict=True))
+        self.answers = dict(sorted(self.answers.items())[: len(lams) + NODES * STRIDE])
         return coefs
+
+    def _guesses(self, lams: Array) -> Array:
+        """An answer that was found before, maybe on too few columns; or else a guess from those above."""
+        above = sorted(lam for lam in self.answers if lam > lams[0])[: NODES * STRIDE] or [max(self.answers)]
+        guesses = guessed(np.array(above), np.array([self._answer(lam) for lam in above]), lams)
+        for i, lam in enumerate(lams.tolist()):
+            if lam in self.answers:
+                guesses[i] = self._answer(lam)
+        return guesses
+
+    def _answer(self, lam: float) -> Array:
+        return _widened(self.answers[lam], self.form.size, 0.0)
 
     def _minimise(
         self, rows: Array, lams: Array, anchor: Array, gradient: Array, coefs: Array, tol: Array
@@ -92,8 +97,8 @@ class BlockDescent(Subproblem):
             failed += rows[endings == SLOW].tolist()
             if not len(rows := rows[(endings == COARSE) | ((endings == SOLVED) & wary)]):
                 break
-            # Check in float64, and go on from there.
-            gradient[rows] += form.hessian.apply(coefs[rows] - anchor[rows])
+            # Check by a finer product, and go on from there.
+            gradient[rows] += form.changes(coefs[rows] - anchor[rows], turn == 1 and not wary)
             anchor[rows] = coefs[rows]
             residuals = self.work.selection.residuals(lams[rows], anchor[rows], gradient[rows])[1]
             rows = rows[~(residuals <= 1.5 * tol[rows])]
@@ -170,7 +175,5 @@ class BlockDescent(Subproblem):
         return room
 
 
-def _widened(values: Array, width: int, filling: float) -> Array:
-    wide = np.full((*values.shape[:-1], width), filling)
-    wide[..., : values.shape[-1]] = values[..., :width]
-    return wide
+def _widened(values: Array, size: int, filling: float) -> Array:
+    return values[:size] if len(values) >= size else np.append(values, np.full(size - len(values), filling))

@@ -82,12 +82,12 @@ class _Walk:
         self.offset = np.zeros(n) if problem.loss.offset is None else np.array(problem.loss.offset)
         self.weights = (blocks.group.fixed + lams[:, None] * blocks.group.rate) / self.norms
         self.space, self.kernels = Space.for_shape(n, 3 * n), dict[int, Array]()
-        # At each lam: eta, a, and the length of each b_g; the r that it was found from; groups over the threshold.
+        # At each lam: a point, which is eta, a and the length of each b_g; and the r that it was found from.
         self.points, self.r = (
             np.zeros((len(lams), n + len(self.free) + len(self.norms))),
             np.zeros((len(lams), n)),
         )
-        self.over = np.zeros(len(self.norms), bool)
+        self.over = np.zeros(len(self.norms), bool)  # the groups that have been over their threshold
 
     def follow(self, top: float) -> bool:
         """Solve at each lam, from the null model at `top`; say whether that went well."""
@@ -123,7 +123,7 @@ class _Walk:
         return True
 
     def _solve(self, rows: Array, points: Array, watched: Array) -> Array | None:
-        """Move the points to the solutions at those lams. Returns each group's gradient over its threshold."""
+        """Move the points to the solutions at those lams. Returns each gradient over its threshold."""
         loss, n, free, weights = self.problem.loss, len(self.offset), len(self.free), self.weights[rows]
         eta, a, lengths = np.array(points[:, :n]), points[:, n : n + free], points[:, n + free :]
         lengths *= watched & (lengths > 0)
@@ -164,7 +164,7 @@ class _Walk:
         return self.kernels[g]
 
     def solutions(self, asked: Array) -> Solutions:
-        """Those at the lams that were asked for. A group that was never over its threshold has no residual."""
+        """Those at the lams asked for. A group that was never over its threshold has no residual."""
         problem, blocks, n, ones = (
             self.problem,
             self.problem.blocks,

@@ -52,6 +52,8 @@ class Form:
     """
 
     metric: Metric
+    quadratic: Quadratic
+    buffer: Array
 
     def __init__(self, hessian: Hessian) -> None:
         self.given, self.work, self.curvature = hessian, hessian.work, hessian.curvature
@@ -158,6 +160,12 @@ class Form:
             matrix + np.diag(1e-12 * self.weights[:, 0] + 1e-14 * self.weights.max() + 1e-300)
         )
 
+    def changes(self, directions: Array, single: bool) -> Array:
+        """H e for each row e. Float32 is fine enough if it is allowed, and the sweeps' matrix is rougher."""
+        if not (single and self.quadratic.resolved == ROUGH):
+            return self.hessian.apply(directions)
+        return self.work.backward(self.curvature.apply(self.work.forward(directions, True)), True)
+
     def times(self, change: Array) -> Array:
         """H e, for one change e."""
         return self.hessian.apply(change[None])[0]
@@ -172,6 +180,7 @@ class Form:
             source, order, across = self._source_of_gram(), np.arange(count), per_scale
             resolved = SINGLE if self.hessian.exact or self.hessian.rough else ROUGH
         elif self._root.ndim == 1:
+            assert work.rows is not None
             source, order, across = work.rows, self.order, self._root
         else:
             source, order, across = self.rows(slice(None)), np.arange(count), np.ones(len(self.weights))
