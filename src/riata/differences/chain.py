@@ -26,7 +26,10 @@ def packed(values: ArrayLike) -> Array:
 
 
 def fuse_chain(y: Array, weights: ArrayLike, costs: ArrayLike, rise: float, fall: float) -> Array:
-    """The minimiser, with exact ties. `weights` (positive) and `costs` (not negative) may be scalars."""
+    """The minimiser, with exact ties. `weights` (positive) and `costs` (not negative) may be scalars.
+
+    If `rise` or `fall` is infinite, the other must be 0.
+    """
     if rise == fall == 0 or len(y) == 1:
         return y.copy()
     y, w, c, fitted = packed(y), packed(weights), packed(costs), np.empty(len(y))

@@ -124,7 +124,8 @@ def _span(state: State, work: Array, seed: int) -> tuple[int, float, float, floa
     """List the region of `seed` along a spanning tree, and open the edges that are held within it.
 
     Returns its size, its excess at the level of `seed`, its weight, and the magnitude of what was summed.
-    A member's label is its place plus 2. Nodes labelled 1 wait, in case a roomier edge leads to them.
+    A member's label is its place plus 2, and its link is the arc to its parent. Nodes labelled 1 wait, in
+    case a roomier edge leads to them.
     """
     first, far, arcs, y, w, fitted, excess, _, _, _, spare, _, _ = state
     members, label, parents, links, hosts, slots = work[0], work[1], work[2], work[3], work[4], work[5]
@@ -141,9 +142,9 @@ def _span(state: State, work: Array, seed: int) -> tuple[int, float, float, floa
             out, back, seen = spare[arc], spare[uintp(arc ^ 1)], label[other]
             if out + back == 0:
                 if seen > 0:
-                    _open(state, arc >> 1)
+                    _open(state, int(arc) // 2)
             elif seen < 2 and out > ROOM * back and back > ROOM * out:
-                members[uintp(size)], parents[uintp(size)], links[uintp(size)] = other, node, arc
+                members[uintp(size)], parents[uintp(size)], links[uintp(size)] = other, node, arc ^ 1
                 label[other] = size + 2
                 size += 1
             elif seen == 0:
@@ -153,7 +154,7 @@ def _span(state: State, work: Array, seed: int) -> tuple[int, float, float, floa
         while j == size and taken < late:
             node, slot, taken = hosts[taken], slots[taken], taken + 1
             if label[far[slot]] == 1:
-                members[size], parents[size], links[size] = far[slot], node, arcs[slot]
+                members[size], parents[size], links[size] = far[slot], node, arcs[slot] ^ 1
                 label[far[slot]], size = size + 2, size + 1
     return size, total, mass, magnitude
 
@@ -182,7 +183,7 @@ def _drain(state: State, work: Array, size: int, anchor: float, shift: float, ti
         node = members[uintp(j)]
         excess[node] += w[node] * (fitted[node] - anchor - shift)
         if j:
-            _push(state, node, parents[uintp(j)], links[uintp(j)] ^ np.uint32(1))
+            _push(state, node, parents[uintp(j)], links[uintp(j)])
         if j and abs(excess[node]) > tiny:
             for slot in range(first[node], first[node + 1]):
                 if label[far[slot]] < label[node]:
