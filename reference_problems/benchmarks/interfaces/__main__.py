@@ -30,6 +30,12 @@ from .clock import Timing, capped
 
 CALLS = ["fit", "path", "cv", "bootstrap", "predict", "certify", "estimator", "frame"]
 FOLDS = RESAMPLES = 5
+PARTS = {  # the calls that are made of others, and of how many
+    "cv": (FOLDS + 1, "path"),
+    "bootstrap": (RESAMPLES, "fit"),
+    "estimator": (1, "fit"),
+    "frame": (1, "fit"),
+}
 SETS = {"regressions": REGRESSIONS, "signals": SIGNALS}
 Preparation = Callable[[], Callable[[], Any]]  # does what is not timed, and returns the call that is
 
@@ -45,35 +51,37 @@ class Line:
         self.lam = float(self.lams[50])
 
     def ours(self) -> dict[str, Timing]:
+        """Each call, unless those that it is made of show that it would pass the cap by far."""
         times: dict[str, Timing] = {}
         for call, prepare in self._preparations().items():
-            part = times.get("path" if call == "cv" and "path" in times else "fit", Timing(0.0))
-            if call in self.options.calls and part.note != "over":
-                parts = {"cv": FOLDS, "bootstrap": RESAMPLES}.get(call, 1)
-                hopeless = parts * part.seconds > 2 * self.options.cap
-                times |= {} if hopeless else {call: capped(prepare, self.options.cap)}
+            count, part = PARTS.get(call, (1, "fit"))
+            known = times.get(part) or times.get("fit") or Timing(0.0)
+            hopeless = known.note == "over" or count * known.seconds > 2 * self.options.cap
+            if call in self.options.calls and not hopeless:
+                times[call] = capped(prepare, self.options.cap)
         return times
 
     def theirs(self) -> dict[str, tuple[str, Timing]]:
-        """The quickest peer for each call."""
-        cap, calls, X = self.options.cap, set(self.options.calls), rivals.as_penalised(self.data)
-        best, fits, y = {}, {}, self.case.response(self.data)
-        for peer in rivals.estimators(self.name, self.data, self.lam) if calls - {"path", "cv"} else []:
-            fit = partial(
-                peer.fit, X, y, **({} if self.data.weights is None else {"sample_weight": self.data.weights})
+        """The quickest peer for each call that has one."""
+        options, calls, y = self.options, set(self.options.calls), self.case.response(self.data)
+        times: dict[str, dict[str, Timing]] = {"fit": {}, "predict": {}, "path": {}}
+        if calls - {"path", "cv", "certify"}:
+            times["fit"], times["predict"] = rivals.fit_times(self.name, self.data, y, self.lam, options.cap)
+        if not times["fit"] and "fit" in calls and (len(y) <= 100 or options.reference):
+            times["fit"]["cvxpy"] = capped(
+                lambda: lambda: self.build().fit(self.lam, "clarabel"), options.cap
             )
-            fits[type(peer).__name__] = timing = capped(lambda fit=fit: fit, cap)
-            if "predict" in calls and timing.note != "over":
-                predict = type(peer).__name__, capped(lambda fit=fit: partial(fit().predict, X), cap)
-                best["predict"] = _quickest(dict([predict, best.get("predict", predict)]))
-        if fits:
-            best |= dict.fromkeys(["fit", "estimator", "frame"], _quickest(fits))
-            best["bootstrap"] = _times(RESAMPLES, *best["fit"])
-        elif "fit" in calls and (X.shape[0] <= 100 or self.options.reference):
-            best["fit"] = "cvxpy", capped(lambda: lambda: self.build().fit(self.lam, "clarabel"), cap)
-        if self.options.peers and calls & {"path", "cv"}:
-            paths = rivals.path_times(self.name, self.data, self.lams, self.options.peers, cap)
-            best |= {"path": _quickest(paths), "cv": _times(FOLDS + 1, *_quickest(paths))} if paths else {}
+        if options.peers and calls & {"path", "cv"}:
+            times["path"] = rivals.path_times(self.name, self.data, y, self.lams, options.peers, options.cap)
+        best = {}
+        for call in calls:
+            count, part = PARTS.get(call, (1, call))
+            if found := times.get(part):
+                peer, timing = min(found.items(), key=lambda item: item[1].seconds or float("inf"))
+                best[call] = (
+                    f"{count} x " * (count > 1) + peer,
+                    timing._replace(seconds=count * timing.seconds),
+                )
         return best
 
     def _preparations(self) -> dict[str, Preparation]:
@@ -96,12 +104,10 @@ class Line:
         }
         if self.case.loss:
             preparations["predict"] = lambda: partial(build().fit(lam).predict, data.X)
-            preparations |= {} if sparse.issparse(data.X) else {"frame": frame}
-            preparations |= (
-                {}
-                if self.name in ("svm-kernel", "spam", "cosso", "additive")
-                else {"estimator": self._estimator}
-            )
+            if not sparse.issparse(data.X):
+                preparations["frame"] = frame
+            if self.case.has_estimator:
+                preparations["estimator"] = self._estimator
         return preparations
 
     def _estimator(self) -> Callable[[], Any]:
@@ -112,14 +118,6 @@ class Line:
             model.penalty, self.lam, standardize=data.standardize
         )
         return partial(estimator.fit, data.X, self.case.response(data), sample_weight=data.weights)
-
-
-def _quickest(times: dict[str, Timing]) -> tuple[str, Timing]:
-    return min(times.items(), key=lambda item: item[1].seconds or float("inf"))
-
-
-def _times(count: int, peer: str, timing: Timing) -> tuple[str, Timing]:
-    return f"{count} x {peer}", timing._replace(seconds=count * timing.seconds)
 
 
 def parse() -> argparse.Namespace:

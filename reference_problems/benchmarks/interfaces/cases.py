@@ -84,6 +84,7 @@ class Case:
     loss: Callable[..., Any] | None = ri.Gaussian  # None for a signal, which has no X
     response: Callable[[Data], Any] = lambda data: data.y
     columns: Callable[[int], int] = lambda p: p  # how many of them it takes
+    has_estimator: bool = True
 
     def narrowed(self, data: Data) -> Data:
         count = self.columns(data.X.shape[1])
@@ -152,9 +153,10 @@ REGRESSIONS = {
     "mcp": Case(ri.mcp),
     "svm": Case(ri.svm, ri.Hinge, _labels),
     "svm-l1": Case(partial(ri.svm, penalty="l1"), ri.Hinge, _labels),
-    "svm-kernel": Case(partial(ri.svm, kernel="gaussian"), ri.Hinge, _labels),
+    "svm-kernel": Case(partial(ri.svm, kernel="gaussian"), ri.Hinge, _labels, has_estimator=False),
 } | {
-    name: Case(getattr(ri, name), columns=lambda p: max(p // 20, 5)) for name in ("spam", "cosso", "additive")
+    name: Case(getattr(ri, name), columns=lambda p: max(p // 20, 5), has_estimator=False)
+    for name in ("spam", "cosso", "additive")
 }
 SIGNALS = {"total_variation": Case(ri.total_variation, None, _image)} | {
     name: Case(getattr(ri, name), None, lambda data: _image(data).ravel())

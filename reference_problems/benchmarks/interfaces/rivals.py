@@ -4,6 +4,7 @@ import contextlib
 import io
 import tempfile
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,10 @@ from ..race import Track
 from ..solvers import SOLVERS
 from ..task import Task
 from ..workloads import standardized
-from .cases import CASES, Data, fives, windows
-from .clock import Timing
+from .cases import Data, fives, windows
+from .clock import Timing, capped
+
+Timings = dict[str, Timing]  # by peer
 
 TASKS = {  # the model and the penalty of a `Task`, and the peers that can be the fastest on its path
     "lasso": ("gaussian", "l1", "glmnet adelie"),
@@ -30,6 +33,17 @@ TASKS = {  # the model and the penalty of a `Task`, and the peers that can be th
     "overlap": ("gaussian", "overlap", "adelie"),
     "mcp": ("gaussian", "mcp", "pycasso"),
 }
+
+
+def fit_times(name: str, data: Data, y: np.ndarray, lam: float, cap: float) -> tuple[Timings, Timings]:
+    """scikit-learn's fits and predictions."""
+    X, fits, predictions = as_penalised(data), {}, {}
+    for estimator in estimators(name, data, lam):
+        fit, peer = partial(estimator.fit, X, y, sample_weight=data.weights), type(estimator).__name__
+        fits[peer] = capped(lambda fit=fit: fit, cap)
+        if fits[peer].note != "over":
+            predictions[peer] = capped(lambda fit=fit: partial(fit().predict, X), cap)
+    return fits, predictions
 
 
 def estimators(name: str, data: Data, lam: float) -> list[Any]:
@@ -59,15 +73,13 @@ def as_penalised(data: Data) -> Any:
     return standardized(X) if data.standardize else X
 
 
-def path_times(name: str, data: Data, lams: np.ndarray, peers: Path, cap: float) -> dict[str, Timing]:
+def path_times(name: str, data: Data, y: np.ndarray, lams: np.ndarray, peers: Path, cap: float) -> Timings:
     """The paths of the peers outside this environment. They get no weights, and X ready standardised."""
     if name not in TASKS:
         return {}
     model, penalty, contenders = TASKS[name]
     X, groups = as_penalised(data), {"group": fives, "overlap": windows}.get(penalty)
-    task = Task(
-        model, X, CASES[name].response(data).astype(float), penalty, groups and groups(X.shape[1]), lams
-    )
+    task = Task(model, X, y.astype(float), penalty, groups and groups(X.shape[1]), lams)
     if sparse.issparse(X):  # pycasso reads no sparse matrix
         task = replace(task, X=X.toarray() if penalty == "mcp" else sparse.csc_matrix(X))
     times = {}

@@ -26,7 +26,7 @@ from riata.problem import Point, Problem
 
 NEAR = (1e-10, 1e-8, 2e-7, 9e-7, 1e-5, 1e-3, 1e-1)  # of the reach: what may count as on a kink, in turn
 LEAST_UNIT = 1e-2  # of the size of u, so that a null gradient that happens to vanish sets no unit
-MOST_DIRECT = 5e8  # multiplications for a direct solve, from which the iterative one starts
+MOST_DIRECT = 5e8  # multiplications for a direct solve; many more on a dense X, where iterations are dear
 MOST_EQUATIONS = 300  # in a linear program that could only say how wrong a wrong point is
 
 
@@ -179,7 +179,9 @@ class Demands:
         operator = LinearOperator((len(missing), len(root)), forward, backward, dtype=float)
         most = min(4 * min(len(root), int(equal.sum()) + 1) + 10, 1_000)
         u, index, first = self.start.copy(), np.flatnonzero(equal), None
-        if len(root) * len(index) * max(min(len(root), len(index)), 200) <= MOST_DIRECT:
+        if len(root) * len(index) * max(min(len(root), len(index)), 200) <= MOST_DIRECT * (
+            1 if design.sparse else 20
+        ):
             matrix = np.column_stack([kinked.columns(index) * scale[index], np.full(len(root), summed)])
             first = lstsq(matrix.T * root, missing[np.append(index, -1)], 1e-13, lapack_driver="gelsy")[0]
         u[rows] += root * lsmr(operator, missing, atol=1e-14, btol=1e-14, conlim=0, maxiter=most, x0=first)[0]

@@ -22,7 +22,7 @@ from riata.solving.dispatch import choose, solve
 NAMED_PENALTIES = {"l1": L1(), "l2": Ridge()}
 HOLDING_X = ("fit_", "fits_")
 MOST_POLISHED = 20_000  # entries of X
-ROUNDING = 1e-12
+ROUNDING = 1e-10
 
 
 class SparseEstimator(BaseEstimator):

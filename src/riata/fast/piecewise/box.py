@@ -30,7 +30,7 @@ def settle(
     At first the `held` leading rows are in `factor`. If `shift` is 0 the sum is not held. Returns the sum's
     multiplier, which has been added to r.
     """
-    n, level, work, batch = len(u), 0.0, 0.0, 1
+    n, level, work, spoilt = len(u), 0.0, 0.0, np.inf
     moving, inside, before = np.empty(n, np.intp), np.empty(n, np.bool_), np.empty(n)
     solved, step, violations = np.empty((2, n)), np.empty(n), np.empty(n)
     for i in range(n):
@@ -64,7 +64,10 @@ def settle(
             violations[i] = max(r[i] * (u[i] < box[1, i]), -r[i] * (u[i] > box[0, i]))
             worst = i if violations[i] > violations[worst] else worst
         work += 20 * n + held * held
-        if not violations[worst] > tol or work > most:
+        # If the worst row is one that may move, rounding spoilt the step. It is repeated while that helps.
+        stalled = inside[worst] and violations[worst] > spoilt / 2
+        spoilt = violations[worst] if inside[worst] else np.inf
+        if not violations[worst] > tol or stalled or work > most:
             return level
 
         # The worst row joins, and some that are nearly as bad. Where nothing moves, one alone cannot cycle.

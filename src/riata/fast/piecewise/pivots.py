@@ -1,15 +1,17 @@
 """The simplex method for a sum of terms max(below r, above r), each r affine in the coefficients.
 
 A row of X is such a term, and so is a coefficient under an l1 penalty. At a vertex as many terms are *tight*
-(r = 0) as there are coefficients, and their r serve as coordinates: tableau[i, j] is the change in *loose*
-term j for a unit change in tight term i. A pivot frees the tight term whose edge falls most steeply, and
-follows that edge past as many kinks as it takes to reach the lowest point, where another term becomes tight.
+(r = 0) as there are coefficients, and the rest are *loose*. Edge i is the change in the coefficients that
+adds 1 to the r of tight term i, and leaves the others tight. A pivot follows the edge that falls most
+steeply, past as many kinks as it takes to reach the lowest point, where another term becomes tight.
 """
 
 import numpy as np
 
 from riata.arrays import Array
 from riata.compiled import vector_kernel
+
+Matrix = tuple[Array, Array, Array, Array, Array]
 
 OPTIMAL, UNFINISHED, UNBOUNDED = range(3)
 ROUNDING = 1e-15  # of the length of an edge: the error in each of its entries
@@ -18,38 +20,43 @@ LEAST_PIVOT = 1e-11  # of the same
 
 @vector_kernel
 def descend(
-    tableau: Array, values: Array, tight: Array, loose: Array, terms: Array, sides: Array, u: Array, most: int
+    matrix: Matrix,
+    edges: Array,
+    tight: Array,
+    terms: Array,
+    values: Array,
+    sides: Array,
+    u: Array,
+    gradient: Array,
+    most: int,
 ) -> int:
-    """Make at most `most` pivots, in place, and say how they ended. `values` holds each loose term's r.
-
-    The last loose term is linear: it has the slope 1 on either side.
+    """Make at most `most` pivots, in place, and say how they ended. The terms are the rows, then the columns.
 
     Args:
-        tight: The number of each tight term, as `loose` is of each loose one. These index the last three.
+        matrix: The parts of `by_rows`, and a shift that is subtracted from every row.
+        tight: The term of each edge.
         terms: Three rows: the slopes below and above each kink, and how far outside them u may lie.
+        values: Each term's r.
         sides: The side of its kink that each term is on: -1, 1, or 0 if it is tight.
-        u: Is set to each term's slope; for a tight one, to the multiplier that balances all the others.
+        u: Each term's slope. That of a tight one is set to the multiplier that balances the loose ones.
+        gradient: Of the loose terms, in the coefficients.
     """
-    count = len(loose)
-    slopes, pulls, edge = np.empty(count), np.empty(count), np.zeros(count)
-    times, ahead = np.empty(count), np.empty(count, np.intp)
-    freed, caught = -1, 0
+    count, width = len(values), len(edges)
+    changes, times, pulls, ahead = np.empty(count), np.empty(count), np.empty(count), np.empty(count, np.intp)
+    normal, newest, freed, noise = np.zeros(width), np.zeros(width), -1, 0.0
+    for j in range(count):
+        noise += ROUNDING * abs(u[j])
     for step in range(most + 1):
-        noise = 0.0
-        for j in range(count):
-            slopes[j] = u[loose[j]] = terms[int(sides[loose[j]] > 0), loose[j]]
-            noise += ROUNDING * abs(slopes[j]) * (j < count - 1)
-        # One pass completes the last exchange, and prices every edge and measures its length.
+        # One pass turns every edge along the term caught last, prices it and measures its length.
         best, steepest, fall, way, least = -1, noise**2, 0.0, 0, 0.0
-        for i in range(len(tight)):
-            row, factor, price, length = tableau[i], 0.0, 0.0, 1.0
-            if freed not in (-1, i):
-                factor, row[caught] = row[caught], 0.0
-            for j in range(count):
-                row[j] = entry = row[j] - factor * edge[j]
-                price += entry * slopes[j]
+        for i in range(width):
+            edge, term, overlap, price, length = edges[i], tight[i], 0.0, 0.0, 0.0
+            for c in range(width * (i != freed)):
+                overlap += edge[c] * normal[c]
+            for c in range(width):
+                edge[c] = entry = edge[c] - overlap * newest[c]
+                price += entry * gradient[c]
                 length += entry * entry
-            term = tight[i]
             u[term] = -price
             violation = max(-price - terms[1, term], terms[0, term] + price)
             if violation > terms[2, term] and violation**2 > steepest * length:
@@ -58,32 +65,77 @@ def descend(
         if best < 0 or step == most:
             return OPTIMAL if best < 0 else UNFINISHED
 
-        freed, row, number = best, tableau[best], 0
+        freed, number = best, 0
+        _along(matrix, edges[freed], changes)
         for j in range(count):
-            approach = -way * sides[loose[j]] * row[j]
-            ahead[number], times[j] = j, max(sides[loose[j]] * values[j], 0.0) / approach
-            pulls[j] = approach * (terms[1, loose[j]] - terms[0, loose[j]])
-            number += (approach > least) & (pulls[j] > 0)
+            approach = -way * sides[j] * changes[j]
+            times[j] = max(sides[j] * values[j], 0.0) / approach
+            pulls[j] = approach * (terms[1, j] - terms[0, j])
+        for j in range(count):
+            ahead[number] = j
+            number += (-way * sides[j] * changes[j] > least) & (pulls[j] > 0)
         caught, passed = _lowest(times, pulls, ahead, number, fall)
         if caught < 0:
             return UNBOUNDED
-        for k in range(passed):
-            sides[loose[ahead[k]]] *= -1
-        distance, pivot = way * times[caught], row[caught]
-        row[caught] = 1.0
+
+        distance, u[tight[freed]] = way * times[caught], 0.0
         for j in range(count):
-            values[j] += distance * row[j]
-            row[j] = edge[j] = row[j] / pivot
-        values[caught], sides[tight[freed]], sides[loose[caught]] = distance, way, 0
-        tight[freed], loose[caught] = loose[caught], tight[freed]
+            values[j] += distance * changes[j]
+        values[tight[freed]] = distance
+        for k in range(passed + 2):  # the terms that were passed, caught and freed take their new slopes
+            j = ahead[k] if k <= passed else tight[freed]
+            sides[j] = -sides[j] if k < passed else 0 if k == passed else way
+            slope = terms[int(sides[j] > 0), j] if sides[j] else 0.0
+            _add_term(matrix, j, count - width, slope - u[j], gradient)
+            u[j] = slope
+        for c in range(width):
+            edges[freed, c] = newest[c] = edges[freed, c] / changes[caught]
+            normal[c] = 0.0
+        _add_term(matrix, caught, count - width, 1.0, normal)
+        tight[freed] = caught
     return UNFINISHED
+
+
+@vector_kernel
+def _along(matrix: Matrix, edge: Array, changes: Array) -> None:
+    """The change in each term's r along an edge."""
+    (dense, data, indices, starts, shift), rows, level = matrix, len(changes) - len(edge), 0.0
+    for c in range(len(edge)):
+        changes[rows + c] = edge[c]
+        level -= shift[c] * edge[c]
+    for i in range(rows):
+        total = level
+        if len(dense):
+            for c in range(len(edge)):
+                total += dense[i, c] * edge[c]
+        else:
+            for k in range(starts[i], starts[i + 1]):
+                total += data[k] * edge[indices[k]]
+        changes[i] = total
+
+
+@vector_kernel
+def _add_term(matrix: Matrix, term: int, rows: int, multiple: float, total: Array) -> None:
+    """Add a multiple of the gradient of a term's r."""
+    dense, data, indices, starts, shift = matrix
+    if term >= rows:
+        total[term - rows] += multiple
+    elif len(dense):
+        for c in range(len(total)):
+            total[c] += multiple * (dense[term, c] - shift[c])
+    else:
+        for c in range(len(total)):
+            total[c] -= multiple * shift[c]
+        for k in range(starts[term], starts[term + 1]):
+            total[indices[k]] += multiple * data[k]
 
 
 @vector_kernel
 def _lowest(times: Array, pulls: Array, ahead: Array, number: int, fall: float) -> tuple[int, int]:
     """Of the first `number` kinks `ahead`, the one at which their pulls, in order of time, add up to `fall`.
 
-    It is found by partitions, which bring the earlier kinks to the front. Their count is returned too.
+    It is found by partitions, which bring the earlier kinks to the front. Their count is returned too,
+    and is its place.
     """
     low, high = 0, number
     while low < high:

@@ -108,7 +108,7 @@ class Machine:
         space, rows, state, tol = self.space, self.rows, self.state, self.settings.tol
         if self.dual:
             start = state if near or len(state.u) <= FEW else self.sweeps.descend(strength, state, tol / 1e3)
-            if finished := finish(space, rows, strength, start, rows.tolerance(start.u, tol / 100)):
+            if finished := finish(space, rows, strength, start, rows.tolerance(start.u, tol / 10)):
                 yield finished
             state = min(state, finished or start, key=lambda each: self._objective(each, strength))
         first, most = WARM if near else 1.0, self.settings.max_iter

@@ -6,8 +6,9 @@ An intercept asks sum u = 0. That is held by an augmented Lagrangian, on K centr
 
 import numpy as np
 
-from riata.arrays import Array, frozen
+from riata.arrays import Array
 from riata.compiled import vector_kernel
+from riata.fast.piecewise.lines import by_rows
 from riata.fast.piecewise.spaces import GramSpace, Rows, Space, State
 
 SWEEPS = 10  # a round: one over all rows, and the rest over those that may still move
@@ -21,14 +22,12 @@ class Sweeps:
 
     def __init__(self, space: Space, rows: Rows) -> None:
         self.space, self.rows, matrix = space, rows, space.matrix
-        self.by_rows, n = isinstance(space, GramSpace), matrix.shape[0]
+        self.is_gram, n = isinstance(space, GramSpace), matrix.shape[0]
+        self.stored = by_rows(matrix)
         if isinstance(matrix, np.ndarray):
-            stored = matrix, np.zeros(0), np.zeros(0, np.int32), np.zeros(0, np.int64)
-            diagonal = matrix.diagonal() if self.by_rows else np.einsum("ij,ij->i", matrix, matrix)
+            diagonal = matrix.diagonal() if self.is_gram else np.einsum("ij,ij->i", matrix, matrix)
         else:
-            places = matrix.indices.astype(np.int32, copy=False), matrix.indptr.astype(np.int64)
-            stored, diagonal = (np.zeros((0, 0)), matrix.data, *places), matrix.power(2).sum(axis=1)
-        self.stored = self.by_rows, frozen(stored[0]), frozen(stored[1]), frozen(stored[2]), frozen(stored[3])
+            diagonal = matrix.power(2).sum(axis=1)
         # Centred and augmented, K_ij becomes K_ij - means_i - means_j + constant.
         self.means, self.constant, self.augmentation = np.zeros(n), 0.0, 0.0
         if space.free.size:
@@ -40,14 +39,16 @@ class Sweeps:
     def descend(self, lam: float, state: State, tol: float) -> State:
         """Sweep until no row is off by `tol`, or until an exact finish would have been cheaper."""
         space, rows, u, rng = self.space, self.rows, state.u.copy(), np.random.default_rng(0)
-        image = space.fitted(u) if self.by_rows else space.lift(u)
-        level = float(space.free[0] @ state.free + self.means @ (state.w if self.by_rows else u / -lam))
+        image = space.fitted(u) if self.is_gram else space.lift(u)
+        level = float(space.free[0] @ state.free + self.means @ (state.w if self.is_gram else u / -lam))
         centring = (self.means, self.constant, self.augmentation, self.diagonal)
         loss = rows.kinks, rows.below, rows.above
         spent, sides = 0.0, np.full(len(u), 2)
         for _ in range(MOST_ROUNDS):
             order = rng.permutation(len(u))
-            worst, level, work = _round(*self.stored, *centring, *loss, lam, level, order, u, image)
+            worst, level, work = _round(
+                self.is_gram, *self.stored, *centring, *loss, lam, level, order, u, image
+            )
             before, sides = sides, (u >= rows.above).astype(int) - (u <= rows.below)
             held = min(np.count_nonzero(sides == 0), space.matrix.shape[1])
             # A finish factorises the rows on their kinks, and updates that for each row that changes sides.
@@ -60,7 +61,7 @@ class Sweeps:
 
 @vector_kernel
 def _round(
-    by_rows: bool,
+    is_gram: bool,
     dense: Array,
     data: Array,
     indices: Array,
@@ -78,7 +79,7 @@ def _round(
     u: Array,
     image: Array,
 ) -> tuple[float, float, float]:
-    """`image` is K u if `by_rows`, else X'u. The matrix is `dense`, or in CSR form if that is empty.
+    """`image` is K u if `is_gram`, else X'u.
 
     Returns the first sweep's worst |r|, `level`, and the work.
     """
@@ -92,7 +93,7 @@ def _round(
         for place in range(count):
             i = order[place]
             product, work = 0.0, work + 50
-            if by_rows:
+            if is_gram:
                 product = image[i]
             elif len(dense):
                 for j in range(len(image)):
@@ -100,8 +101,8 @@ def _round(
                 work += len(image)
             else:
                 for k in range(starts[i], starts[i + 1]):
-                    product += data[k] * image[np.uint32(indices[k])]
-                work += 6 * (starts[i + 1] - starts[i])
+                    product += data[k] * image[indices[k]]
+                work += 6.0 * (starts[i + 1] - starts[i])
             excess = level - kinks[i] - (product - mean_pull + (constant - means[i]) * total) / lam
             change = min(max(u[i] + excess * lam / diagonal[i], below[i]), above[i]) - u[i]
             if change != 0:
@@ -115,7 +116,7 @@ def _round(
                     work += len(image)
                 else:
                     for k in range(starts[i], starts[i + 1]):
-                        image[np.uint32(indices[k])] += change * data[k]
+                        image[indices[k]] += change * data[k]
             if change != 0 or abs(excess) < worst / 4:  # keep the row, at a random place among those kept
                 seed = (seed * 48271) % 2147483647
                 other = seed % (kept + 1)
