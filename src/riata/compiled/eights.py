@@ -5,6 +5,7 @@ They take + - * /, `abs`, `min`, `max` and the functions below, lane by lane; a 
 A plain number stands for itself in every lane. LLVM maps them to whatever vectors the processor has.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from itertools import product
@@ -28,7 +29,7 @@ Table: TypeAlias = Any
 
 def aligned(*shape: int, dtype: Any = np.float32) -> Array:
     """An empty array that starts on a cache line, so that no vector load straddles two."""
-    count = int(np.prod(shape))
+    count = math.prod(shape)
     room = np.empty(count + 16, dtype)
     return room[-room.ctypes.data % 64 // room.itemsize :][:count].reshape(shape)
 

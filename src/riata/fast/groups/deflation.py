@@ -13,7 +13,7 @@ from riata.arrays import Array
 from riata.compiled import inlined, part
 from riata.compiled.eights import Eight, single, spread, sqrt, table, where
 from riata.fast.groups.cholesky import factorise, solve_back
-from riata.fast.groups.layout import FACTORS, Metric, Penalty, Room
+from riata.fast.groups.layout import FACTORS, IS_AWAKE, Metric, Penalty, Room
 from riata.fast.groups.steps import level
 
 PASSES = 3
@@ -43,18 +43,17 @@ def leading_directions(times: Callable[[Array], Array], weights: Array) -> Array
 def balance(
     penalty: Penalty, metric: Metric, room: Room, lams: Eight, K: int, stiffness: Array, stage: int
 ) -> None:
-    """Before a descent, set `keep` and the lag that best explains the residual.
+    """Set `keep`; to OPEN a descent, also the lag that best explains the residual.
 
-    In `closing` one, make the least change in the coefficients that takes up the remaining lag.
+    To CLOSE it, make the least change in the coefficients that takes up the remaining lag.
     """
     coef, lag, keep, give = table(room.coef), table(room.lag), table(room.keep), table(room.give)
-    # I + A' diag(give) A, where give is how far b yields to a unit gradient
-    strength, stride = table(room.system), room.system.shape[1]
+    strength, stride = table(room.system), room.system.shape[1]  # I + A' diag(give) A
     for i in range(FACTORS * stride):
         strength[i] = 0.0
     closing = stage == CLOSE
     for g in range(len(stiffness)):
-        if room.awake[3, g]:
+        if room.awake[IS_AWAKE, g]:
             _add_strength(penalty, metric, room, lams, K, g, stiffness[g], stage == OPEN)
     for f in range(FACTORS):
         left = 1 / max(strength[f * stride + f], 1)  # a factor is left about as stiff as one column
@@ -72,7 +71,9 @@ def balance(
             solved = strength[(FACTORS + k) * stride + f]
             lag[k * FACTORS + f] = solved if closing else where(keep[f], solved, 0)
     for g in range(len(stiffness)):
-        for j in range(penalty.starts[g], penalty.starts[g + 1] if closing and room.awake[3, g] else 0):
+        for j in range(
+            penalty.starts[g], penalty.starts[g + 1] if closing and room.awake[IS_AWAKE, g] else 0
+        ):
             for k in range(K):
                 at, total = np.uintp(j * K + k), spread(np.float32(0))
                 for f in range(FACTORS):

@@ -200,7 +200,7 @@ class Form:
 
         if count >= 2 * self.probed and (self.kind == GRAM or self.probed < 2 * self.width):
             self.probes, self.probed, held = self._probe(matrix, squares), count, 0
-        probes = _widened(self.probes, self.width)
+        probes = resized(self.probes, self.width)
         factors = np.ascontiguousarray(dot_products(probes, matrix[held:]).T)
         factors = np.concatenate([self.metric.factors, factors]) if held else factors
         return held, np.repeat(squares, self.outputs), factors
@@ -217,16 +217,20 @@ class Form:
 
     def _probe(self, matrix: Array, squares: Array) -> Array:
         """The vectors whose products with a row of the matrix are that column's common factors."""
-        # Columns count by their size within their group, since the penalty holds the small ones still.
+
+        def through(directions: Array) -> Array:
+            return product(directions, matrix) if self.kind == ROWS else resized(directions, self.width)
+
+        return through(
+            leading_directions(lambda rows: dot_products(through(rows), matrix), self._weights(squares))
+        )
+
+    def _weights(self, squares: Array) -> Array:
+        """Columns count by their size within their group, since the penalty holds the small ones still."""
         starts = self.penalty.starts
         sizes = np.repeat(np.maximum.reduceat(squares, starts[:-1]), np.diff(starts))
         sizes[: self.work.n_intercepts // self.outputs] = 0
-
-        def through(directions: Array) -> Array:
-            return product(directions, matrix) if self.kind == ROWS else _widened(directions, self.width)
-
-        weights = 1 / np.where(sizes > 0, sizes, np.inf)
-        return through(leading_directions(lambda rows: dot_products(through(rows), matrix), weights))
+        return 1 / np.where(sizes > 0, sizes, np.inf)
 
     def _hold_sparse(self) -> tuple[Array, Array]:
         """The columns as stored, uncentred: the intercept takes up the difference, `shift`.
@@ -247,15 +251,23 @@ class Form:
         data = z.data * np.repeat(np.sqrt(stiffness) / self.common, np.diff(z.indptr))
         data, d, v = (a.astype(np.float32, "C") for a in (data, d / stiffness, v / np.sqrt(stiffness)))
         indptr, indices = z.indptr.astype(np.uint64), z.indices.astype(np.uint32)
-        self.quadratic, self.width = (
-            Quadratic(SPARSE, self.outputs, SINGLE, _NO_VALUES, indptr, indices, data, d, v),
-            n,
-        )
-        return squares, np.zeros((len(self.scale), FACTORS), np.float32)
+        self.quadratic = Quadratic(SPARSE, self.outputs, SINGLE, _NO_VALUES, indptr, indices, data, d, v)
+        self.width, factors = n, np.zeros((len(self.scale), FACTORS), np.float32)
+        if not isinstance(curvature, Softmax) and (d == d[:, :1]).all():  # the outputs must share the factors
+            z = sp.csc_array((data, z.indices, z.indptr), z.shape)
+
+            def times(directions: Array) -> Array:
+                return (z.T @ (d[:, :1] * (z @ directions.T))).T
+
+            factors[:] = times(leading_directions(times, self._weights(squares[:: self.outputs]))).T
+        return squares, factors
 
 
-def _widened(values: Array, width: int) -> Array:
-    return np.hstack([values, np.zeros((len(values), width - values.shape[1]), values.dtype)])
+def resized(values: Array, width: int) -> Array:
+    """Each row, cut short or padded with zeros."""
+    new = np.zeros((*values.shape[:-1], width), values.dtype)
+    new[..., : values.shape[-1]] = values[..., :width]
+    return new
 
 
 @leaf_kernel

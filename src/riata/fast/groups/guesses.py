@@ -4,8 +4,9 @@ import numpy as np
 
 from riata.arrays import Array
 
-NODES, STRIDE = 5, 2
-SHRINKING = 0.7
+NODES, STRIDE = 5, 2  # every STRIDE-th point is used, up to so many
+SHRINKING = 0.7  # of the term before
+FURTHEST = 20  # the most that a first step may be, in lengths of the nearest point
 
 
 def guessed(known: Array, points: Array, lams: Array) -> Array:
@@ -20,8 +21,7 @@ def guessed(known: Array, points: Array, lams: Array) -> Array:
     weights = np.ones((len(lams), len(nodes)))
     weights[:, 1:] = np.cumprod(lams[:, None] - nodes[:-1], axis=1)
     terms = np.abs(weights) * np.sqrt(np.einsum("kj,kj->k", slopes, slopes))
-    terms[:, 0] *= 20
-    weights[:, 1:] = np.where(
-        np.logical_and.accumulate(terms[:, 1:] < SHRINKING * terms[:, :-1], axis=1), weights[:, 1:], 0
-    )
+    terms[:, 0] *= FURTHEST
+    shrinking = np.logical_and.accumulate(terms[:, 1:] < SHRINKING * terms[:, :-1], axis=1)
+    weights[:, 1:][~shrinking] = 0
     return weights @ slopes

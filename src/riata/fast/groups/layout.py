@@ -7,12 +7,19 @@ Column j carries the K coordinates from j K on.
 
 from typing import NamedTuple
 
+import numpy as np
+
 from riata.arrays import Array
+from riata.compiled.eights import LANES, aligned
 
 ROWS, GRAM, SPARSE = range(3)  # how H is held
 FACTORS = 8  # the common factors that are deflated: the columns of A
 DEPTH = 10  # of Anderson's memory
 WIDEST_PANEL = 24  # columns, if it has several blocks
+
+# The rows of `Room.awake`. For the n-th block to have woken: which it is, where its columns begin, the n at
+# which its panel ends, and for how many visits it has stood still. Then, for block g, whether it is awake.
+BLOCK, BEGIN, PANEL_END, IDLE, IS_AWAKE = range(5)
 
 
 class Quadratic(NamedTuple):
@@ -38,8 +45,8 @@ class Metric(NamedTuple):
     """What a step assumes of H = H0 + A A'. If a block has axes, `curvatures` and `loadings` follow them."""
 
     own: Array  # the diagonal of H0
-    curvatures: Array  # the same
-    shared: bool  # whether it, and l2, are the same for all the outputs of a column
+    curvatures: Array  # that, but along any axes
+    shared: bool  # whether those, and l2, are the same for all the outputs of a column
     factors: Array  # A
     loadings: Array  # its squares
     places: Array  # where each block's axes begin, or -1
@@ -64,6 +71,15 @@ class Penalty(NamedTuple):
     upper: Array
 
 
+class Batch(NamedTuple):
+    """Quadratic models in the problem's units, one a row: the loss has that `gradient` at the `anchor`."""
+
+    anchor: Array
+    gradient: Array
+    coefs: Array
+    units: Array  # a row of multipliers into the kernels' units for coefficients, and one for gradients
+
+
 class Room(NamedTuple):
     """The working space of a descent. All but the last three are tables of lanes."""
 
@@ -78,7 +94,7 @@ class Room(NamedTuple):
     state: Array
     lag: Array  # FACTORS rows for each output; see `deflation`
     keep: Array
-    give: Array
+    give: Array  # how far each coefficient yields to a unit gradient
     # These have K rows for each of the `columns`.
     seen: Array  # -H e
     step: Array
@@ -89,7 +105,17 @@ class Room(NamedTuple):
     overlaps: Array  # the products of those steps
     system: Array  # for a small Cholesky factor, and the right-hand sides below it
     columns: Array  # those of the blocks that are awake, in the order of a sweep
-    awake: (
-        Array  # rows: each such block; where its columns begin; where its panel ends; 1 if block g is awake
-    )
+    awake: Array  # see its rows above
     cross: Array  # entry (c, i) is that of H between columns[c] and columns[c + i], within a panel
+
+    @classmethod
+    def for_shape(cls, starts: Array, outputs: int, width: int) -> "Room":
+        """For blocks that begin at those columns, and a state with `width` rows for each output."""
+        size, block = outputs * int(starts[-1]), outputs * int(np.diff(starts).max())
+        state, lag = outputs * width, outputs * FACTORS
+        tables = [aligned(rows, LANES, dtype=float) for rows in (size, size, block, block, block, block)]
+        tables += [aligned(rows, LANES) for rows in (state, lag, FACTORS, size, size, size, size, size)]
+        tables += [aligned(DEPTH, rows, LANES) for rows in (state + lag + size, lag + size, DEPTH)]
+        system = aligned(DEPTH + 1 + outputs, DEPTH, LANES)
+        lists = np.empty(starts[-1], np.uintp), np.empty((5, len(starts)), np.intp)
+        return cls._make([*tables, system, *lists, np.empty((starts[-1], WIDEST_PANEL), np.float32)])
