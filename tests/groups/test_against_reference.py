@@ -164,3 +164,51 @@ def test_correlated_groups_need_no_more_than_sweeps(rng, monkeypatch):
     y = X[:, :40] @ rng.standard_normal(40) + 10 * rng.standard_normal(120)
     monkeypatch.setattr(newton, "minimise", None)
     assert ri.group_lasso(X, y, np.arange(200) // 10).path(n_lams=30)[29].certificate.ok
+
+
+def test_common_factors_of_sparse_columns_need_no_more_than_sweeps(rng, monkeypatch):
+    X = sp.csc_array((rng.random((300, 600)) < rng.uniform(0.01, 0.4, (300, 1))).astype(float))
+    y = X[:, :10] @ rng.standard_normal(10) + rng.standard_normal(300)
+    for (module, name), value in ROUTES["sparse sweeps"].items():
+        monkeypatch.setattr(module, name, value)
+    monkeypatch.setattr(newton, "worth_in_sweeps", lambda *_: 80)
+    monkeypatch.setattr(newton, "minimise", None)
+    assert ri.group_lasso(X, y, np.arange(600) // 3).path(n_lams=30, min_ratio=0.1).kkt.max() <= 1e-6
+
+
+def test_sweeps_that_diverge_do_not_mislead_newton(rng):
+    """One row is so large that float32 loses all the others."""
+    X = rng.standard_normal((450, 500))
+    y = X[:, :10] @ rng.standard_normal(10) + rng.standard_normal(450)
+    X[0] *= 1000
+    path = ri.group_lasso(X, y, np.arange(500) // 5).path(n_lams=10, min_ratio=0.03, solver="fast")
+    assert path.kkt.max() <= 1e-6
+
+
+def test_a_rough_gram_matrix_still_gives_exact_fits(rng):
+    X = rng.standard_normal((1500, 800)) + rng.standard_normal((1500, 1))
+    model = ri.group_lasso(X, X[:, :20].sum(axis=1) + 3 * rng.standard_normal(1500), np.arange(800) // 4)
+    path = model.path(n_lams=40, min_ratio=0.002, solver="fast")
+    assert len(path[39].support) > forms.LEAST_ROUGH
+    assert all(model.certify(fit.coef, fit.intercept, fit.lam).ok for fit in (path[30], path[39]))
+
+
+@pytest.mark.parametrize("count", [1, 7, 8, 9, 17, 50])
+@pytest.mark.parametrize(
+    "case", [("group", "multitask"), ("sparse group", "logistic"), ("latent", "poisson")]
+)
+def test_a_fit_does_not_depend_on_the_lams_beside_it(case, count):
+    model = build(*case, shape=(20, 60))
+    lams = model.lam_max * np.geomspace(0.1, 0.9, count)
+    np.testing.assert_allclose(model.path(lams)[0].eta, model.fit(lams[0]).eta, atol=1e-4)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("loss", ["gaussian", "logistic", "poisson"])
+def test_few_rows_report_the_residual_of_what_they_return(loss, intercept, monkeypatch):
+    model = build("zero weight", loss, "unequal scales", (16, 200), weighted=True, intercept=intercept)
+    monkeypatch.setattr(path, "walk", None)
+    for fit in model.path(n_lams=20, min_ratio=0.05):
+        again = model.certify(fit.coef, fit.intercept, fit.lam)
+        assert again.ok
+        assert again.kkt == pytest.approx(fit.certificate.kkt, abs=1e-11)

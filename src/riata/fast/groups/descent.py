@@ -77,7 +77,7 @@ class BlockDescent(Subproblem):
         return guesses
 
     def _minimise(self, batch: Batch, rows: Array, lams: Array, tol: Array) -> None:
-        """Move those rows of the batch to the minimisers. Their anchors may move too."""
+        """Move those rows of the batch to the minimisers."""
         form, (anchor, gradient, coefs, _), failed = self.form, batch, []
         wary = self.wary or len(lams) == 1 or not form.exact
         for turn in range(1, MOST_ROUNDS + 1):
@@ -86,9 +86,11 @@ class BlockDescent(Subproblem):
             if not len(rows := rows[(endings == COARSE) | ((endings == SOLVED) & wary)]):
                 break
             # Check by a finer product, and go on from there.
-            gradient[rows] += form.changes(coefs[rows] - anchor[rows], turn == 1 and not wary)
-            anchor[rows] = coefs[rows]
-            residuals = self.work.selection.residuals(lams[rows], anchor[rows], gradient[rows])[1]
+            if turn == 1:  # Newton's method must not start from where sweeps went astray
+                batch = batch._replace(anchor=anchor.copy(), gradient=gradient.copy())
+            batch.gradient[rows] += form.changes(coefs[rows] - batch.anchor[rows], turn == 1 and not wary)
+            batch.anchor[rows] = coefs[rows]
+            residuals = self.work.selection.residuals(lams[rows], coefs[rows], batch.gradient[rows])[1]
             rows = rows[~(residuals <= 1.5 * tol[rows])]
             if not len(rows) or not form.exact or turn == MOST_ROUNDS:
                 failed += rows.tolist()
