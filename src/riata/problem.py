@@ -61,7 +61,7 @@ class Problem:
 
     @cached_property
     def flat_norms(self) -> Array:
-        return np.repeat(self.norms, self.width)
+        return np.repeat(self.norms, self.width) if self.width > 1 else self.norms
 
     @property
     def flat_names(self) -> list[str]:

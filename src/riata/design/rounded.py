@@ -6,7 +6,7 @@ no sum overflows. Two entries of a column share an int32, which the processor mu
 
 import numpy as np
 
-from riata.arrays import Array, frozen
+from riata.arrays import Array, frozen, unsigned
 from riata.compiled import leaf_kernel
 from riata.design.base import Design
 from riata.design.products import product
@@ -27,13 +27,12 @@ class Rounded:
         self.root, self.norms, (n, p) = np.sqrt(weights), norms, design.shape
         paired = rows[np.arange(n + n % 2).clip(max=n - 1)].astype(np.uintp)
         parts = (paired, frozen(design.centre), LENGTH * design.factor / norms, np.append(self.root, 0.0))
-        if x.flags.c_contiguous:
-            self.pairs = pairs = np.empty((len(paired) // 2, p), np.int32)
-            in_pieces(lambda part: _by_row(x, *parts, part.start, part.stop, pairs), len(pairs), 8 * n * p)
-        else:
-            integers = np.empty((p, len(paired)), np.int16)
-            in_pieces(lambda part: _by_column(x.T, *parts, part.start, part.stop, integers), p, 8 * n * p)
-            self.pairs = integers.view(np.int32).T
+        self.flat = np.empty(
+            (len(paired) // 2 + 1) * p, np.int32
+        )  # a spare row lets a view begin at any column
+        self.pairs = pairs = self.flat[:-p].reshape(-1, p)
+        strip = p if x.flags.c_contiguous else 16
+        in_pieces(lambda part: _round(x, *parts, strip, part.start, part.stop, pairs), len(pairs), 8 * n * p)
 
     @staticmethod
     def suits(design: Design) -> bool:
@@ -47,6 +46,11 @@ class Rounded:
 
         Here v = mixing @ vectors; None mixes nothing.
         """
+        integers, mixing, radii = self.round(vectors, mixing)
+        return product(integers, self.pairs), mixing, radii
+
+    def round(self, vectors: Array, mixing: Array | None) -> tuple[Array, Array, Array]:
+        """As `products`, but the integers are the vectors' own, not yet multiplied by `pairs`."""
         n, vectors = len(self.root), vectors / self.root
         lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors)) + 1e-300
         integers = np.zeros((len(vectors), 2 * len(self.pairs)), np.int16)
@@ -54,25 +58,25 @@ class Rounded:
         mixed = lengths if mixing is None else mixing * lengths
         # Rounding moves each side of a product by at most sqrt(n) / 2.
         radii = 1.01 * np.sqrt(n) / LENGTH * (lengths if mixing is None else np.abs(mixed).sum(axis=1))
-        return product(integers.view(np.int32), self.pairs), mixed / LENGTH**2, radii
+        return integers.view(np.int32), mixed / LENGTH**2, radii
 
 
 @leaf_kernel
-def _by_row(
-    x: Array, rows: Array, centre: Array, factor: Array, root: Array, start: int, stop: int, out: Array
+def _round(
+    x: Array,
+    rows: Array,
+    centre: Array,
+    factor: Array,
+    root: Array,
+    strip: int,
+    start: int,
+    stop: int,
+    out: Array,
 ) -> None:
-    for k in range(start, stop):
-        even, odd, low, high = x[rows[2 * k]], x[rows[2 * k + 1]], root[2 * k], root[2 * k + 1]
-        for j in range(len(centre)):
-            first = np.int32(np.rint((even[j] - centre[j]) * factor[j] * low))
-            second = np.int32(np.rint((odd[j] - centre[j]) * factor[j] * high))
-            out[k, j] = (first & 0xFFFF) | (second << 16)
-
-
-@leaf_kernel
-def _by_column(
-    x: Array, rows: Array, centre: Array, factor: Array, root: Array, start: int, stop: int, out: Array
-) -> None:
-    for j in range(start, stop):
-        for i in range(len(rows)):
-            out[j, i] = np.int32(np.rint((x[j, rows[i]] - centre[j]) * factor[j] * root[i]))
+    for left in range(0, len(centre), strip):
+        for k in range(start, stop):
+            even, odd, low, high = rows[2 * k], rows[2 * k + 1], root[2 * k], root[2 * k + 1]
+            for j in range(unsigned(left), unsigned(min(left + strip, len(centre)))):
+                first = np.int32(np.rint((x[even, j] - centre[j]) * factor[j] * low))
+                second = np.int32(np.rint((x[odd, j] - centre[j]) * factor[j] * high))
+                out[k, j] = (first & 0xFFFF) | (second << 16)

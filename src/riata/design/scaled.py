@@ -59,7 +59,12 @@ class Scaled(Design):
         # Centring a column that is mostly stored costs little, and keeps it from mimicking the intercept.
         inside = np.where(2 * np.diff(values.indptr) > self.shape[0], shift, 0.0)
         if inside.any():
-            values = values - sp.csc_array(np.ones((self.shape[0], 1))) @ sp.csc_array(inside[None])
+            n, means = self.shape[0], inside[inside != 0]
+            rows, starts = np.tile(np.arange(n), len(means)), n * np.cumsum([0, *(inside != 0)])
+            kind = values.indices.dtype if starts[-1] < 2**31 else np.intp
+            values -= sp.csc_array(
+                (np.repeat(means, n), rows.astype(kind), starts.astype(kind)), values.shape
+            )
         values.data *= np.repeat(self.factor[index], np.diff(values.indptr))
         return values, (shift - inside) * self.factor[index]
 

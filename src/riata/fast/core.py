@@ -4,6 +4,7 @@ On this core the objective is quadratic, so all the lams share its solves, as ma
 active set is then sought among the others, the fringe, whose Hessian is the small Schur complement.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,11 +21,13 @@ from riata.compiled.cholesky import (
     solve_forward,
 )
 from riata.compiled.penalty_table import L1, LOWER, NORM, RIDGE, UPPER
+from riata.design.threads import side_by_side
 from riata.fast.factor import Factor
 from riata.fast.hessian import Hessian
 
-MARGIN = 0.5  # of its range over the run: how far a coordinate of the core should be from an end
-SLIP = 1.0  # tolerances: a violation that is left for the next Newton step
+MARGIN = 0.25  # of its range over the run: how far a coordinate of the core should be from an end
+LEAST_SHARED = 4e6  # lams times squared coordinates that repay a second thread
+SLIP = 5.0  # tolerances: a violation that is left for the next Newton step
 
 
 class Core:
@@ -47,13 +50,22 @@ class Core:
         A coordinate that would leave its interval stops at the end. False if that spoils the solution.
         """
         self._release(coefs)
-        core, (lams, tol) = (self.factor, self.order, self.count, self.table), how[:2]
-        solved, inner = _reduce(*core, lams, coefs, slopes)
-        if len(self.schur):
-            self.fringe.solve(
-                self.schur, self.damping, self.fringe_table, np.inf, 0.0, *how, inner[0], inner[1]
-            )
-        return _restore(*core, self.h, solved, inner[0], tol, coefs) <= SLIP
+        core, (lams, tol, *rest) = (self.factor, self.order, self.count, self.table), how
+
+        def some(rows: slice, fringe: Factor) -> float:
+            solved, inner = _reduce(*core, lams[rows], coefs[rows], slopes[rows])
+            if len(self.schur):
+                penalty = (self.fringe_table, np.inf, 0.0, lams[rows], tol[rows])
+                fringe.solve(self.schur, self.damping, *penalty, *rest, inner[0], inner[1])
+            return _restore(*core, self.h, solved, inner[0], tol[rows], coefs[rows])
+
+        if len(lams) < 2 or len(lams) * len(self.order) ** 2 < LEAST_SHARED:
+            return some(slice(None), self.fringes[0]) <= SLIP
+        halves = (slice(len(lams) // 2), slice(len(lams) // 2, None))
+        return (
+            max(side_by_side([partial(some, *each) for each in zip(halves, self.fringes, strict=True)]))
+            <= SLIP
+        )
 
     def _release(self, coefs: Array) -> None:
         """Move the coordinates that are not inside one interval at every lam to the front of the fringe."""
@@ -63,12 +75,12 @@ class Core:
             rows = np.triu(self.factor[self.count : before, self.count : len(self.order)])
             kept, self.schur = self.schur, rows.T @ rows
             self.schur[gone:, gone:] += kept
-            self.schur[range(gone), range(gone)] -= self.shift[self.count : before]
+            np.einsum("ii->i", self.schur)[:gone] -= self.shift[self.count : before]
             self._new_fringe()
 
     def _new_fringe(self) -> None:
         self.fringe_table = frozen(self.table.take(self.order[self.count :], axis=1))
-        self.fringe = Factor(np.arange(len(self.schur)))
+        self.fringes = [Factor(np.arange(len(self.schur))) for _ in range(2)]  # for each half of the lams
 
 
 @inlined

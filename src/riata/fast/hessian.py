@@ -78,6 +78,10 @@ class Hessian:
             # H is singular, so rounded blocks need a margin.
             return self._within_outputs(curvature.own * (1.003 if self.rough else 1), 0)
         if work.rows is not None and work.single:
+            if (root := curvature.root(work.rows, np.float32 if self.rough else float)) is not None:
+                if self.rough:
+                    return rounded_gram(root, np.arange(work.size), np.ones(root.shape[1]), first, out)
+                return _write_rows((root[first:] if first else root) @ root.T, out)
             rows = work.backward(curvature.apply(work.rows[first:]), self.rough)
         else:
             step = max(1, 4 * CHUNK // curvature.diagonal.size)

@@ -20,9 +20,9 @@ from riata.losses.curvature import Curvature, Diagonal
 MOST_STEPS = 200  # of one lam alone
 PATIENCE = 25  # steps, after which a solver that only bounds the curvature gives way
 MOST_TURNS = 20  # in lockstep
-WIDEST_SPAN = 0.8  # of log lam, in lockstep
+WIDEST_SPAN = 1.1  # of log lam, in lockstep
 FRESH_GAIN = 2.3  # how far the log of the residual usually falls in a turn, with a fresh Hessian
-USUAL_FALL = 8  # of the log of the residual, from a guess to the target
+USUAL_FALL = 14  # of the log of the residual, from a guess to the target
 TURN = 4  # the overhead of a turn, in gradients
 FINEST_ROUGH = 3e-7  # the least residual to ask of float32 gradients
 

@@ -2,11 +2,15 @@
 
 import numpy as np
 
-from riata.arrays import Array, signed, unsigned
+from riata.arrays import Array, frozen, signed, unsigned
 from riata.compiled import vector_kernel
 from riata.compiled.lanes import read_only
 from riata.compiled.products import combine
+from riata.design.products import work_of
+from riata.design.rounded import Rounded
+from riata.design.threads import in_pieces
 
+STRIP = 1_200  # columns multiplied at a time
 BLOCK = 120  # columns mixed at a time
 
 
@@ -21,6 +25,37 @@ def reaching(products: Array, mixing: Array | None, floors: Array) -> tuple[Arra
         return index, products.take(index, axis=1) * mixing[:, None]
     index = _mixed_reaching(products, np.ascontiguousarray(mixing), floors)
     return index, mixing @ products.take(index, axis=1)
+
+
+def rounded_reaching(rounded: Rounded, integers: Array, mixing: Array, floors: Array) -> tuple[Array, Array]:
+    """`reaching`, for the products of the integers with a rounded design, which never leave the cache."""
+    given = (frozen(rounded.flat), integers, np.atleast_2d(mixing), mixing.ndim == 1, floors)
+    work = work_of(len(integers), len(rounded.pairs), rounded.pairs)
+    pieces = in_pieces(lambda part: _rounded_reaching(*given, part.start, part.stop), len(floors), work)
+    index, products = map(np.concatenate, zip(*pieces, strict=True))
+    return index, np.multiply(
+        products.T, mixing[:, None], order="C"
+    ) if mixing.ndim == 1 else mixing @ products.T
+
+
+@vector_kernel
+def _rounded_reaching(
+    flat: Array, integers: Array, mixing: Array, diagonal: bool, floors: Array, start: int, stop: int
+) -> tuple[Array, Array]:
+    (count, depth), p, found = integers.shape, len(floors), 0
+    index, products = np.empty(stop - start, np.intp), np.empty((stop - start, count), np.int32)
+    strip, rows = np.empty((count, STRIP), np.int32), np.arange(depth)
+    for left in range(start, stop, STRIP):
+        own = floors[left : min(left + STRIP, stop)]
+        strip.fill(0)
+        combine(strip, integers, flat[left : left + depth * p].reshape(depth, p), rows, signed(0), len(own))
+        for j in (
+            _columns_reaching(strip, mixing[0], own) if diagonal else _mixed_reaching(strip, mixing, own)
+        ):
+            for i in range(count):
+                products[found, i] = strip[i, j]
+            index[found], found = left + j, found + 1
+    return index[:found], products[:found]
 
 
 @vector_kernel

@@ -10,10 +10,11 @@ from functools import cached_property
 import numpy as np
 
 from riata.arrays import Array
+from riata.compiled.penalty_table import FOLDED, L1
 from riata.design.rounded import Rounded
 from riata.design.scaled import Scaled
 from riata.fast.coordinates import Coordinates, Selection
-from riata.fast.reaching import reaching
+from riata.fast.reaching import reaching, rounded_reaching
 from riata.fast.sketch import Sketch, sketch
 from riata.fast.trail import forecast
 from riata.fast.working_set import WorkingSet
@@ -25,7 +26,6 @@ LOOSEST = 0.12  # the radius of a sketch, as a share of a low threshold
 LEAST_SKETCHED = 400_000  # entries of X
 ROUNDED_GAIN = 8  # how much quicker a pass is over a rounded copy of X
 LEAST_ROUNDED, FEWEST_ROUNDED = 50_000, 24  # the entries of X, and the lams, that repay making one
-BRISK = 1.1  # `Screen.stale`, where a Hessian serves only one batch
 FEWEST_LAMS = 8  # a batch is not shortened below this
 
 
@@ -84,20 +84,19 @@ class Screen:
         self.coordinates, self.problem, self.lams = coordinates, coordinates.problem, np.zeros(0)
         size, width = self.problem.size, self.problem.width
         self.fewest = min(max(self.problem.design.shape[0] // 3, FEWEST_FOR_FEW_ROWS), FEWEST)
-        self.exact_rows = (
-            0  # of the last batch: the row after them fails for certain, so was not looked at closely
-        )
-        slope = coordinates.table[0:2, :size] + coordinates.table[4:6, :size]
-        slope[:, self.problem.blocks.members] = 0
+        self.exact_rows = 0  # of the last batch: the next fails for certain, so was not looked at closely
+        slope = coordinates.table[L1 : L1 + 2, :size]
+        if self.problem.blocks.has_folded:
+            slope = slope + coordinates.table[FOLDED : FOLDED + 2, :size]
         # The least threshold of each column is fixed + rate * lam, or more.
         self.fixed, self.rate = slope.reshape(2, -1, width).min(axis=2) if width > 1 else slope
 
     def at_start(self, work: WorkingSet, lam: float, gradient: Array, ahead: float) -> Suspects:
         """The suspects down to lam = `ahead`, from one gradient over all the coefficients."""
-        floors = np.repeat(self.fixed + ahead * self.rate, self.problem.width)
-        outside = margin(self.problem) * np.abs(gradient) >= floors
+        floors = (self.fixed + ahead * self.rate) / margin(self.problem)
+        outside = (np.abs(gradient).reshape(len(floors), -1) >= floors[:, None]).ravel()
         outside[work.index] = False
-        index = self.coordinates.in_group_order(outside)
+        index = np.flatnonzero(outside)
         return Suspects(Selection(self.coordinates, index), np.array([lam]), gradient[None, index])
 
     def suspects(self, work: WorkingSet, lams: Array, per_row: Array, ahead: float) -> Suspects:
@@ -114,7 +113,7 @@ class Screen:
         self.exact_rows = count
         columns, products = self._large_products(work, rows.reshape((count + 1) * width, -1), lams[0])
         gradients = products[: count * width].reshape(count, -1) * shares
-        if width == 1 and not problem.blocks.has_groups:
+        if width == 1:
             suspects = Suspects(Selection(self.coordinates, columns), lams, gradients)
             suspects.worst[self.exact_rows :] = np.inf
             return suspects
@@ -123,7 +122,7 @@ class Screen:
         outside, place = np.zeros(problem.size, bool), np.empty(problem.size, np.intp)
         outside[found], place[found] = True, np.arange(len(found))
         outside[work.index] = False
-        index = self.coordinates.in_group_order(outside)
+        index = np.flatnonzero(outside)
         return Suspects(Selection(self.coordinates, index), lams, gradients.take(place[index], axis=1))
 
     def _large_products(self, work: WorkingSet, rows: Array, lam: float) -> tuple[Array, Array]:
@@ -145,9 +144,9 @@ class Screen:
             floors = self.fixed + lam * self.rate
             floors[held] = np.inf
             if self.rounded:
-                integers, mixing, radii = self.rounded.products(basis, mixing)
+                integers, mixing, radii = self.rounded.round(basis, mixing)
                 radius += radii[:-1].max()
-                columns, products = reaching(integers, mixing, floors / norms - radius)
+                columns, products = rounded_reaching(self.rounded, integers, mixing, floors / norms - radius)
                 products *= norms[columns]
             else:
                 columns, products = reaching(design.rmatmul(basis), mixing, floors - radius * norms)
@@ -185,7 +184,7 @@ class Screen:
     def is_stale(self, size: int, needed: int) -> bool:
         """Whether to prune a working set. That costs little if the next batch forms a new Hessian anyway."""
         lasting = self.problem.loss.quadratic or self.problem.blocks.has_groups
-        return size > (self.stale * needed + self.fewest if lasting else BRISK * needed + FEWEST_FOR_FEW_ROWS)
+        return size > (self.stale * needed + self.fewest if lasting else needed + FEWEST_FOR_FEW_ROWS)
 
     def _sketch(self, rows: Array, lam: float) -> Sketch | None:
         design = self.problem.design

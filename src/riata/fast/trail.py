@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from riata.arrays import Array, Sparse
+from riata.arrays import Array, Sparse, unsigned
+from riata.compiled import kernel
 
 
 @dataclass(eq=False)
@@ -43,13 +44,27 @@ def forecast(lams: Array, gradients: Array, later: Array) -> Array:
 
 def compressed(pieces: list[tuple[Array, Array]], size: int) -> Sparse:
     """A CSR array from runs of its rows, each given as a sorted index of columns and their values."""
-    data, indices, counts = [], [], [np.zeros(1, np.intp)]
-    for index, coefs in pieces:
-        stored = np.flatnonzero(coefs != 0)
-        data.append(coefs.take(stored))
-        indices.append(np.tile(index.astype(np.int32 if size < 2**31 else np.intp), len(coefs)).take(stored))
-        counts.append(counts[-1][-1:] + stored.searchsorted(len(index) * np.arange(1, len(coefs) + 1)))
-    starts = np.concatenate(counts).astype(indices[0].dtype)
-    return sp.csr_array(
-        (np.concatenate(data), np.concatenate(indices), starts), shape=(len(starts) - 1, size)
+    kind = np.int32 if max(size, sum(coefs.size for _, coefs in pieces)) < 2**31 else np.intp
+    parts = [_stored(index.astype(kind), np.ascontiguousarray(coefs)) for index, coefs in pieces]
+    data, indices, counts = map(np.concatenate, zip(*parts, strict=True))
+    starts = np.zeros(len(counts) + 1, kind)
+    np.cumsum(counts, out=starts[1:])
+    return sp.csr_array((data, indices, starts), shape=(len(counts), size))
+
+
+@kernel
+def _stored(index: Array, coefs: Array) -> tuple[Array, Array, Array]:
+    """The non-zeros, their columns, and how many each row has."""
+    data, indices, counts = (
+        np.empty(coefs.size),
+        np.empty(coefs.size, index.dtype),
+        np.empty(len(coefs), index.dtype),
     )
+    total = 0
+    for i in range(len(coefs)):
+        before = total
+        for j in range(len(index)):
+            data[unsigned(total)], indices[unsigned(total)] = coefs[i, j], index[j]
+            total += coefs[i, j] != 0
+        counts[i] = total - before
+    return data[:total], indices[:total], counts

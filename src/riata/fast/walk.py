@@ -96,6 +96,8 @@ class _Walk:
                     passed, stopped = int(full.argmax()) + 1, "the fit saturated"
             if len(kept := np.flatnonzero(self.asked[done : done + passed])):
                 self.pieces.append((self.work.index, coefs[kept], np.maximum(inside, outside)[kept]))
+            if passed < count and not self.problem.loss.quadratic:  # risk fewer Newton steps next time
+                reach = min(reach, max(self.screen.usual, passed * 3 // 2))
             settings.advance(len(kept))
             done += passed
         return self._collect(stopped)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,10 @@ class Curvature(ABC):
     @abstractmethod
     def apply(self, directions: Array) -> Array:
         """H v for each v, with any leading batch axes."""
+
+    def root(self, vectors: Array, dtype: Any) -> Array | None:
+        """For one output, a matrix V with V V' = vectors H vectors', if that is the cheap way to form it."""
+        return None
 
     def gram(self, columns: Array) -> Array:
         """The Hessian in the coefficients of N x m `columns`: mK x mK, with entry (j, k) at j K + k."""

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from riata.arrays import Array, Expression, Sparse
-from riata.compiled import kernel, vector_kernel
-from riata.compiled.eights import LANES, aligned, spread, table
+from riata.arrays import Array, Expression, Sparse, unsigned
+from riata.compiled import inlined, kernel, vector_kernel
+from riata.compiled.eights import LANES, spread, table
 from riata.compiled.exponential import exp_in_place
 from riata.losses.curvature import Curvature
 
@@ -56,7 +56,7 @@ class NestedSums:
 
         If `invert`, counts over each.
         """
-        out, work = np.empty(vectors.shape), aligned(len(self.counts), LANES, dtype=float)
+        out, work = np.empty(vectors.shape), np.empty((len(self.counts), LANES))
         vectors = np.require(vectors, float, ["C", "W"])
         _there_and_back(self.starts, self.sources, weights, self.counts, invert, vectors, work, out)
         return out
@@ -89,7 +89,18 @@ class SumsCurvature(Curvature):
 
     def __init__(self, sums: NestedSums, shares: Array) -> None:
         self.sums, self.shares = sums, shares
-        self.diagonal = _flow_back(sums.starts, sums.sources, shares, sums.counts)[: sums.n]
+        self.flow = _flow_back(sums.starts, sums.sources, shares, sums.counts)
+        self.diagonal = self.flow[: sums.n]
+
+    def root(self, vectors: Array, dtype: Any) -> Array | None:
+        # By the law of total variance, each term that a sum takes in adds one square to H.
+        sums = self.sums
+        squares = len(sums.sources) - int(np.count_nonzero(np.diff(sums.starts)))
+        if not 0 < squares <= 3 * sums.n:
+            return None
+        out, work = np.empty((len(vectors), squares), dtype), np.empty((len(self.flow) + squares, LANES))
+        _deviations(sums.starts, sums.sources, self.shares, self.flow, vectors, work, out)
+        return out
 
     def apply(self, directions: Array) -> Array:
         flat = directions.reshape(-1, self.sums.n)
@@ -128,6 +139,14 @@ def _flow_back(starts: Array, sources: Array, shares: Array, counts: Array) -> A
     return flow
 
 
+@inlined
+def _into_lanes(vectors: Array, first: int, work: Array) -> None:
+    for lane in range(LANES):
+        vector = vectors[min(first + lane, len(vectors) - 1)]
+        for i in range(len(vector)):
+            work[i, lane] = vector[i]
+
+
 @vector_kernel
 def _there_and_back(
     starts: Array,
@@ -142,10 +161,7 @@ def _there_and_back(
     """Eight vectors at a time, each in its own lane of `work`."""
     sums, nodes, n = table(work), len(counts), vectors.shape[1]
     for first in range(0, len(vectors), LANES):
-        for lane in range(LANES):
-            vector = vectors[min(first + lane, len(vectors) - 1)]
-            for i in range(n):
-                work[i, lane] = vector[i]
+        _into_lanes(vectors, first, work)
         for node in range(n, nodes):
             total = spread(0.0)
             for edge in range(starts[node], starts[node + 1]):
@@ -161,3 +177,31 @@ def _there_and_back(
         for lane in range(min(LANES, len(vectors) - first)):
             for i in range(n):
                 out[first + lane, i] = work[i, lane]
+
+
+@vector_kernel
+def _deviations(
+    starts: Array, sources: Array, shares: Array, flow: Array, vectors: Array, work: Array, out: Array
+) -> None:
+    """For each term of a sum but its first: its mean less that of the terms before it, times a weight."""
+    means, nodes, n = table(work), len(flow), vectors.shape[1]
+    steps, weights = np.zeros(len(shares)), np.zeros(len(shares))
+    for node in range(n, nodes):
+        before = 0.0
+        for edge in range(starts[node], starts[node + 1]):
+            steps[edge] = shares[edge] / (before + shares[edge]) if shares[edge] else 0.0
+            weights[edge], before = np.sqrt(flow[node] * before * steps[edge]), before + shares[edge]
+    for first in range(0, len(vectors), LANES):
+        _into_lanes(vectors, first, work)
+        square = nodes
+        for node in range(n, nodes):
+            mean = spread(0.0)
+            for edge in range(starts[node], starts[node + 1]):
+                deviation = means[sources[edge]] - mean
+                mean += steps[edge] * deviation
+                if edge > starts[node]:
+                    means[square], square = weights[edge] * deviation, square + 1
+            means[node] = mean
+        for lane in range(min(LANES, len(vectors) - first)):
+            for i in range(out.shape[1]):
+                out[first + lane, i] = work[unsigned(nodes + i), lane]

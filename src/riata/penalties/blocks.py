@@ -111,9 +111,9 @@ class Blocks:
 
     def least_lam(self, pull: Array, l1: Level, group: Level) -> float:
         """The least lam with ||S(pull_g, l1(lam))|| <= group(lam) in each group; alone, group = 0."""
-        alone = ratio((pull - l1.fixed)[~self.grouped], l1.rate[~self.grouped])
         if not self.has_groups:
-            return alone
+            return ratio(pull - l1.fixed, l1.rate)
+        alone = ratio((pull - l1.fixed)[~self.grouped], l1.rate[~self.grouped])
 
         def excess(lam: float) -> Array:
             return self.group_norms(np.maximum(pull - l1.at(lam), 0)) - group.at(lam)
@@ -138,6 +138,5 @@ def folded_slope(coef: Array, level: Array, gamma: float, flat: float) -> Array:
 
 def ratio(excess: Array, rate: Array) -> float:
     """The least lam >= 0 with excess <= lam * rate everywhere."""
-    over = excess > 0
-    with np.errstate(divide="ignore"):
-        return float(np.max(excess[over] / rate[over], initial=0.0))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return float(np.fmax.reduce(excess / rate, initial=0.0))  # which passes over 0 / 0
