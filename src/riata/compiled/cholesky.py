@@ -39,7 +39,8 @@ def form_rows(
 ) -> None:
     """Fill in a range of entries of a range of rows: of new members, or of old ones for new coordinates.
 
-    A pivot that rounding or a negative shift leaves too small is mended by a larger shift.
+    A pivot that rounding leaves too small is mended by a larger shift. One that a negative shift leaves too
+    small is mended by a far larger one, or the later pivots would fail in turn.
     """
     for first in range(rows[0], rows[1], PANEL):
         last, start, stop = min(first + PANEL, rows[1]), max(entries[0], first), entries[1]
@@ -63,7 +64,7 @@ def form_rows(
             if begin == t:
                 least, pivot = damping * h[order[t], order[t]], factor[t, t] + shift[t]
                 if not pivot > 0.1 * least:
-                    mended = abs((least if shift[t] >= 0 else -0.3 * shift[t]) - pivot) + 1e-300
+                    mended = abs((least if shift[t] >= 0 else h[order[t], order[t]]) - pivot) + 1e-300
                     pivot, shift[t] = mended, shift[t] + mended - pivot
                 factor[t, t], begin = np.sqrt(pivot), t + 1
             row, scale = factor[t, begin:stop], factor.dtype.type(1 / factor[t, t])

@@ -23,6 +23,7 @@ from riata.compiled.penalty_table import FOLDED, L1, LOWER, NORM, RIDGE, UPPER, 
 INVERSE_NORM, COEF, GRADIENT, SHIFT = range(NORM, NORM + 4)
 # The coefficient's interval, the penalty's curvature there, the objective's downhill slope, the violation.
 LOW, HIGH, BEND, PULL, EXCESS = range(SHIFT + 1, SHIFT + 6)
+PATIENCE, SWEEPS = 5, 20  # under SCAD and MCP: the rounds after which so many sweeps of descent follow
 SETTLED = 1e-3  # of the tolerance: a member with a smaller violation is taken to have none
 
 
@@ -70,12 +71,16 @@ def solve_each(
         for j in range(m if chain else 0):
             drift[j] -= g[j]
         if gamma < np.inf:
-            _descend(h, table, gamma, flat, lam, entry * tol, b, g)
-        for k in range(m):
-            state[COEF, k], state[GRADIENT, k] = b[unsigned(order[k])], g[unsigned(order[k])]
+            _descend(h, table, gamma, flat, lam, entry * tol, signed(1), b, g)
+        _take_in(order, b, g, state)
 
         last, stuck = np.inf, 0
         for turn in range(1000 + 4 * m):
+            renew = gamma < np.inf and turn % PATIENCE == PATIENCE - 1
+            if renew:  # near a saddle, a factor is a poor guide
+                _give_back(order, state, b, g)
+                _descend(h, table, gamma, flat, lam, entry * tol, signed(SWEEPS), b, g)
+                _take_in(order, b, g, state)
             inner, outer = _classify(state, gamma, flat, lam)
             if turn == 0 and inner > entry * tol:
                 outer = 0.0  # the members go first, which settles most of the others
@@ -91,7 +96,9 @@ def solve_each(
                 count, debt = signed(0), 0
             for k in range(count - 1, -1, -1):
                 bend = state[BEND, unsigned(k)]
-                if bend - state[SHIFT, unsigned(k)] > 0.45 * max(bend, 0.0) or not _inside(state, k):
+                behind = bend - state[SHIFT, unsigned(k)]
+                stale = behind > 0.45 * max(bend, 0.0) or (renew and behind < 0.5 * bend < 0)
+                if stale or not _inside(state, k):
                     count = _leave(factor, order, state, count, k, scratch)
             number = _choose(state, max(entry * tol, 0.2 * inner), outer, count, joining)
             bring_forward(factor[:count], count, joining[:number])
@@ -106,20 +113,32 @@ def solve_each(
             if not moved:
                 break
 
-        for k in range(m):
-            j = unsigned(order[k])
-            b[j], drift[j] = state[COEF, k], drift[j] + state[GRADIENT, k]
+        _give_back(order, state, b, g)
+        for j in range(m if chain else 0):
+            drift[j] += g[j]
     for k in range(count):
         shift[k] = state[SHIFT, k]
     books[0], books[1], books[2] = count, m, debt
 
 
+@inlined
+def _take_in(order: Array, b: Array, g: Array, state: Array) -> None:
+    for k in range(len(b)):
+        state[COEF, k], state[GRADIENT, k] = b[unsigned(order[k])], g[unsigned(order[k])]
+
+
+@inlined
+def _give_back(order: Array, state: Array, b: Array, g: Array) -> None:
+    for k in range(len(b)):
+        b[unsigned(order[k])], g[unsigned(order[k])] = state[COEF, k], state[GRADIENT, k]
+
+
 @leaf_kernel
 def _descend(
-    h: Array, table: Array, gamma: float, flat: float, lam: float, tol: float, b: Array, g: Array
+    h: Array, table: Array, gamma: float, flat: float, lam: float, tol: float, fewest: int, b: Array, g: Array
 ) -> None:
     """Coordinate descent, with the penalty's slope at the current point, until the support stands."""
-    for _ in range(20):
+    for sweep in range(1, fewest + 20):
         settled = True
         for j in range(len(b)):
             threshold = table[L1, j] + lam * table[L1 + 1, j]
@@ -135,7 +154,7 @@ def _descend(
                 b[j] = new
                 for k in range(len(b)):
                     g[k] += change * h[j, k]
-        if settled:
+        if settled and sweep >= fewest:
             return
 
 

@@ -37,7 +37,7 @@ class Newton:
         self.damping = 0.0  # the share of the null model's curvature that is added where steps overshoot
         # The size of the working set when float32 last proved too coarse. It gets a new chance at twice that.
         self.coarse_gradients = self.coarse_hessians = 0
-        self.stalled = False
+        self.stalled = self.proved = False
         self.failures = 0  # of lockstep on a single lam, in a row
         self.rest = 0  # the lams to solve alone before it is tried again
 
@@ -135,6 +135,8 @@ class Newton:
                 ):
                     self._freeze(curvature, coarse, 1e-12)
                     frozen_at = run.turn
+                if rough and not self.proved:  # float32 is at its worst near the null model
+                    rough = self.proved = self._resolves(guesses.coefs[:1], targets)
             assert self.subproblem is not None
             coefs = self.subproblem.solve(*run.model(coefs))
             gradients = work.gradient(coefs, rough)
@@ -142,9 +144,7 @@ class Newton:
             coefs, gain, saving = coefs[: run.live], max(gain, 0.3), 0.0
             if run.turn > 2 and run.live:
                 if rough and gain < 0.7 and left < 3 * run.live:  # stuck near the target: is it rounding?
-                    error = np.abs(work.gradient(coefs[:1]) - work.gradient(coefs[:1], True)) / work.norms
-                    if not error.max() < 0.3 * targets.min() * unit:
-                        rough, self.coarse_gradients = False, work.size
+                    rough = self.proved = self._resolves(coefs[:1], targets)
                 if run.turn >= frozen_at + 2:  # the turns left at this pace, less those of a fresh Hessian
                     saving = left * (1 + TURN / run.live) * (1 / gain - 1 / FRESH_GAIN)
 
@@ -157,6 +157,11 @@ class Newton:
         elif count == 1 and frozen_at >= 0:
             self.coarse_hessians = work.size
         return solved
+
+    def _resolves(self, coefs: Array, targets: Array) -> bool:
+        """Whether rough gradients are good enough for those targets at that point."""
+        error = np.abs(self.work.gradient(coefs) - self.work.gradient(coefs, True)) / self.work.norms
+        return bool(error.max() < 0.3 * targets.min() * self.problem.null.unit)
 
     def _no_worse(self, coefs: Array, before: Array, lams: Array) -> Array:
         """Whether each point has an objective, at its lam, that is no higher than that of `before`."""

@@ -75,7 +75,8 @@ class _Walk:
             batch, grew = slice(done, done + count), self.work is not held or self.work.size > size
             targets = self.targets[batch]
             quiet = self.work.size - size < self.screen.fewest // 2  # so the next batch may be much longer
-            reach = min(max(self.screen.usual, 3 * count if quiet else 3 * count // 2), self.widest)
+            usual = min(self.screen.usual, 2 * reach)
+            reach = min(max(usual, 3 * count if quiet else 3 * count // 2), self.widest)
             coefs = self.newton.solve(lams[batch], 0.9 * targets, known)
             if self.problem.loss.symmetric:
                 self.work.centre_free_rows(lams[batch], coefs)
@@ -96,8 +97,9 @@ class _Walk:
                     passed, stopped = int(full.argmax()) + 1, "the fit saturated"
             if len(kept := np.flatnonzero(self.asked[done : done + passed])):
                 self.pieces.append((self.work.index, coefs[kept], np.maximum(inside, outside)[kept]))
-            if passed < count and not self.problem.loss.quadratic:  # risk fewer Newton steps next time
-                reach = min(reach, max(self.screen.usual, passed * 3 // 2))
+            if passed < count and not (self.problem.loss.quadratic and self.problem.convex):
+                # The work on lams that fail is lost, so risk less of it. Under SCAD and MCP they often do.
+                reach = min(reach, max(self.screen.usual if self.problem.convex else 3, passed * 3 // 2))
             settings.advance(len(kept))
             done += passed
         return self._collect(stopped)

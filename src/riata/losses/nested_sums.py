@@ -141,10 +141,17 @@ def _flow_back(starts: Array, sources: Array, shares: Array, counts: Array) -> A
 
 @inlined
 def _into_lanes(vectors: Array, first: int, work: Array) -> None:
-    for lane in range(LANES):
-        vector = vectors[min(first + lane, len(vectors) - 1)]
-        for i in range(len(vector)):
-            work[i, lane] = vector[i]
+    for i in range(vectors.shape[1]):
+        for lane in range(LANES):
+            work[i, lane] = vectors[unsigned(min(first + lane, len(vectors) - 1)), i]
+
+
+@inlined
+def _out_of_lanes(work: Array, first: int, out: Array) -> None:
+    for top in range(0, out.shape[1], 256):
+        for lane in range(min(LANES, len(out) - first)):
+            for i in range(unsigned(top), unsigned(min(top + 256, out.shape[1]))):
+                out[first + lane, i] = work[i, lane]
 
 
 @vector_kernel
@@ -174,9 +181,7 @@ def _there_and_back(
             total = sums[node]
             for edge in range(starts[node], starts[node + 1]):
                 sums[sources[edge]] += weights[edge] * total
-        for lane in range(min(LANES, len(vectors) - first)):
-            for i in range(n):
-                out[first + lane, i] = work[i, lane]
+        _out_of_lanes(work, first, out)
 
 
 @vector_kernel
@@ -202,6 +207,4 @@ def _deviations(
                 if edge > starts[node]:
                     means[square], square = weights[edge] * deviation, square + 1
             means[node] = mean
-        for lane in range(min(LANES, len(vectors) - first)):
-            for i in range(out.shape[1]):
-                out[first + lane, i] = work[unsigned(nodes + i), lane]
+        _out_of_lanes(work[nodes:], first, out)
