@@ -212,3 +212,10 @@ def test_few_rows_report_the_residual_of_what_they_return(loss, intercept, monke
         again = model.certify(fit.coef, fit.intercept, fit.lam)
         assert again.ok
         assert again.kkt == pytest.approx(fit.certificate.kkt, abs=1e-11)
+
+
+def test_sweeps_leap_from_the_null_model_under_a_strong_common_factor(rng, monkeypatch):
+    X = rng.standard_normal((400, 96)) + 3 * rng.standard_normal((400, 1))
+    y = X[:, :5] @ rng.standard_normal(5) + rng.standard_normal(400)
+    monkeypatch.setattr(newton, "minimise", None)
+    assert ri.group_lasso(X, y, np.arange(96) // 8).path(n_lams=10, solver="fast").kkt.max() <= 1e-6

@@ -26,7 +26,8 @@ def leading_directions(times: Callable[[Array], Array], weights: Array) -> Array
     A = H V' is then a Nystrom approximation, so H - A A' is positive semidefinite. Spare rows are zero.
     """
     wanted, found = min(FACTORS, len(weights) // 4), np.zeros((FACTORS, len(weights)))
-    factors = np.cos(np.outer(np.arange(wanted) + 0.7, np.arange(len(weights)) ** 2))  # as good as random
+    scrambled = np.outer(np.sqrt(np.arange(wanted) + 0.7), np.arange(len(weights)) ** 2)
+    factors = scrambled - np.rint(scrambled)  # as good as random
     for left in range(PASSES if wanted else 0, 0, -1):
         directions = factors * weights
         directions /= np.maximum(np.linalg.norm(directions, axis=1, keepdims=True), 1e-30)

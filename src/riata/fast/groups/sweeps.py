@@ -28,6 +28,7 @@ from riata.fast.groups.waking import NON_ZERO, wake
 SOLVED, COARSE, SLOW = range(3)  # how a descent ends: COARSE if it needs a check by a finer product
 LAM, TOL, ENDING = range(3)  # the rows of its books
 NEAR = 0.98  # a zero block whose gradient is this near its threshold is woken
+SURGE = 2  # when the blocks multiply by this, factors that were left in them may make them stiff
 SURE = 30  # sweeps: after more, the last step says too little of the residual
 
 
@@ -54,13 +55,8 @@ def descend(
     awake = wake(q, penalty, metric, room, lams, balanced, 1.0, np.False_)
 
     held, least, slow = spread(np.float32(0)), spread(np.float32(np.inf)), spread(1.0)
-    swept, troubled, hasty, next_look, sweep = (
-        0 * awake,
-        most < 0,
-        most < 0,
-        1,
-        0,
-    )  # literals would compile twice
+    swept, hasty, next_look, sweep = 0 * awake, most < 0, 1, 0  # literals would compile a callee twice
+    troubled = awake > SURGE * balanced
     for sweep in range(most):
         removed = _sweep(
             q, penalty, metric, room, stiffness, lams, max(tol, floor), awake, swept, troubled, hasty
@@ -81,7 +77,10 @@ def descend(
         extrapolate(room, q.kind != SPARSE, K, room.awake[BEGIN, awake], np.intp(sweep), held)
         if swept > 1.2 * balanced or troubled:  # the factors may have grown far stronger
             balance(penalty, metric, room, lams, K, stiffness, np.intp(REVIEW))
+            for g in range(len(stiffness) if swept > SURGE * balanced else 0):
+                stiffness[g], troubled = 1.0, True
             balanced = swept
+        troubled |= awake > SURGE * balanced
 
     balance(penalty, metric, room, lams, K, stiffness, np.intp(CLOSE))
     finite, unsure = unload(penalty, metric, room, K, tol, batch, rows), (floor > tol) + 1.0 * (sweep > SURE)
