@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from riata.declarations.regression import Regression
 from riata.penalties.group import GroupNorms
-from riata.penalties.orthonormal import FittedNorms, OrthonormalGroup
+from riata.penalties.orthonormal import OrthonormalGroup, OrthonormalNorms
 from riata.problem import Problem
 
 
@@ -20,7 +20,7 @@ class OrthonormalRegression(Regression):
             raise ValueError("orthonormalize needs groups that do not overlap")
         if not len(grouping.members):
             return problem
-        term = FittedNorms.of(
+        term = OrthonormalNorms.of(
             grouping, problem.width, problem.design, problem.loss.row_weights, problem.norms
         )
         others = [each for each in problem.terms if not isinstance(each, GroupNorms)]

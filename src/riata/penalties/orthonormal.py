@@ -24,7 +24,7 @@ class OrthonormalGroup(Group):
 
 
 @dataclass(frozen=True, eq=False)
-class FittedNorms(Reducible):
+class OrthonormalNorms(Reducible):
     """v = R b and b = T v, where each X_g T_g has orthonormal columns, then zeros beyond its rank.
 
     Of the b that fit alike, T gives the shortest: the one with `null` @ b = 0. So does the cvxpy form,
@@ -38,7 +38,7 @@ class FittedNorms(Reducible):
     @classmethod
     def of(
         cls, grouping: Grouping, width: int, design: Design, weights: Array, norms: Array
-    ) -> "FittedNorms":
+    ) -> "OrthonormalNorms":
         """The term for disjoint groups of a design's columns, with those row weights and column norms."""
         (n, p), sizes, entries = design.shape, np.diff(grouping.starts), []
         for size in np.unique(sizes).tolist():
