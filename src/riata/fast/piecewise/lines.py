@@ -3,6 +3,21 @@
 import numpy as np
 
 from riata.arrays import Array, Sparse, frozen
+from riata.design.base import Design
+
+
+def scaled_rows(
+    design: Design, columns: Array, factor: Array, rows: Array | None = None
+) -> tuple[Array | Sparse, Array]:
+    """Those columns times `factor`, as a matrix S by rows and a shift s: they are S - 1 s'."""
+    if design.sparse:
+        stored, shift = design.sparse_columns(columns)
+        stored.data *= np.repeat(factor, np.diff(stored.indptr))
+        return stored.tocsr() if rows is None else stored.tocsr()[rows], shift * factor
+    if rows is not None and 2 * len(rows) <= design.shape[0]:
+        design, rows = design.take(rows), None
+    values = design.columns(columns)
+    return np.multiply(values if rows is None else values[rows], factor, order="C"), np.zeros(len(columns))
 
 
 def by_rows(matrix: Array | Sparse) -> tuple[Array, Array, Array, Array]:

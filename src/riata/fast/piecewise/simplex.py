@@ -18,13 +18,7 @@ BEYOND = 1 + 1e-9  # at the least lam that gives the null model other fits tie w
 
 class Simplex(Solver):
     def refuses(self, problem: Problem) -> str | None:
-        blocks = problem.blocks
-        if not isinstance(problem.loss, PiecewiseLinear):
-            return "the simplex method is for the hinge and quantile losses"
-        others = blocks.has_groups or blocks.has_folded or blocks.bounded.any() or blocks.l2.present.any()
-        if problem.coupled or others:
-            return "the hinge and quantile losses have fast paths for l1 alone and for ridge alone"
-        return None
+        return refusal(problem, mixed=bool(problem.blocks.l2.present.any()))
 
     def lam_max(self, problem: Problem) -> float | None:
         """The largest ratio, over all fits, of what they gain on the null model to their penalty.
@@ -58,6 +52,16 @@ class Simplex(Solver):
             kkt.append(kinks.at(point).residuals(point.witness).kkt)
             settings.advance(1)
         return Solutions.of(points, kkt)
+
+
+def refusal(problem: Problem, mixed: bool) -> str | None:
+    """What rules out the simplex and dual methods. The penalty is `mixed` if it is not the solver's own."""
+    blocks = problem.blocks
+    if not isinstance(problem.loss, PiecewiseLinear):
+        return "the simplex and dual methods are for the hinge and quantile losses"
+    if mixed or problem.coupled or blocks.has_groups or blocks.has_folded or blocks.bounded.any():
+        return "the hinge and quantile losses have fast paths for l1 alone and for ridge alone"
+    return None
 
 
 def _at_null(problem: Problem) -> tuple[Vertex, Point]:

@@ -11,7 +11,7 @@ and the intercept.
 import numpy as np
 
 from riata.arrays import EPS, Array
-from riata.fast.piecewise.lines import by_rows
+from riata.fast.piecewise.lines import by_rows, scaled_rows
 from riata.fast.piecewise.pivots import OPTIMAL, UNBOUNDED, descend
 from riata.losses.piecewise import PiecewiseLinear
 from riata.problem import Point, Problem
@@ -173,15 +173,8 @@ class Block:
     def __init__(self, problem: Problem, rows: Array, columns: Array) -> None:
         design, ones = problem.design, columns == len(problem.norms)
         index = np.where(ones, 0, columns)
-        factor = ~ones / problem.norms[index]
-        if design.sparse:
-            stored, shift = design.sparse_columns(index)
-            stored.data *= np.repeat(factor, np.diff(stored.indptr))
-            self.values, self.shift = stored.tocsr()[rows], shift * factor - ones
-        else:
-            most = 2 * len(rows) > design.shape[0]
-            self.values = design.columns(index)[rows] if most else design.take(rows).columns(index)
-            self.values, self.shift = np.multiply(self.values, factor, order="C"), -1.0 * ones
+        self.values, shift = scaled_rows(design, index, ~ones / problem.norms[index], rows)
+        self.shift = shift - ones
         self.parts = (*by_rows(self.values), self.shift)
         self.work = self.values.size * (4 if design.sparse else 1) + 30 * len(rows)  # of a pivot
 
