@@ -153,6 +153,12 @@ def test_rows_far_from_their_kinks_may_be_left_out_of_the_simplex_method(rng, mo
     assert blocks.ok and [fit.objective for fit in blocks] == pytest.approx([fit.objective for fit in whole])
 
 
+def test_a_free_dummy_that_parts_off_one_class_stays_finite():
+    options = {"design": "dummies", "weights": "uneven", "option": "unpenalized", "sparse": True}
+    path = Recipe("hinge", "ridge", n=87, p=12, seed=4521, **options).build().path(n_lams=6, solver="fast")
+    assert path.ok and abs(path.coefs).max() < 1e6
+
+
 def test_free_columns_that_are_all_but_dependent(rng):
     X = rng.standard_normal((80, 200))
     near = X[:, np.arange(200) // 2] + 1e-6 * X

@@ -13,6 +13,7 @@ from riata.compiled import vector_kernel
 from riata.fast.piecewise.spaces import Rows, Space, State
 
 MOST_STEPS = 60  # of Newton's method for one anchor
+FARTHEST = 10.0  # times the largest residual: the most that free columns move eta in a step
 GROWTH = 4.0
 MOST_STIFFNESS = 1e9
 
@@ -36,11 +37,17 @@ def minimise(
             step, free_step = space.newton(u, w, lam, curved, stiff)
             flat = ~space.free[curved].any(axis=0)  # free columns that meet no curvature go by the gradient
             free_step[flat] *= rows.reach / size
+            # A free column that parts off some rows of one class can go on for ever at no cost: keep it near.
+            far, limit = abs(space.free @ free_step).max(), FARTHEST * (rows.reach + abs(excess).max())
+            if cut := far > limit:
+                step, free_step = step * (limit / far), free_step * (limit / far)
             fitted = space.fitted(step)
             moved, before = fitted + space.free @ free_step, side
             side, u = _sides(anchor, stiff, excess + moved, rows.below, rows.above)
             # On one quadratic piece the step is exact.
-            settled = np.array_equal(side, before) and all(abs(u @ space.free[:, flat]) <= 1e-13 * size)
+            settled = (
+                not cut and np.array_equal(side, before) and all(abs(u @ space.free[:, flat]) <= 1e-13 * size)
+            )
             if not settled:
                 slope, curvature = lam * space.inner(w, step, fitted), lam * space.inner(step, step, fitted)
                 length = _line_search(anchor, stiff, excess, moved, rows.below, rows.above, slope, curvature)
@@ -80,19 +87,22 @@ def _line_search(
     curvature: float,
 ) -> float:
     """The root of the piecewise-linear slope + t curvature + moved'u(t), by Newton's method in a bracket."""
-    low, high, t = 0.0, np.inf, 1.0
+    low, high, t, noise = 0.0, np.inf, 1.0, 0.0
+    for each in moved:
+        noise = max(noise, 1e-14 * abs(each))
     for _ in range(100):
-        first, second = slope + t * curvature, curvature
+        first, second, size = slope + t * curvature, curvature, 0.0
         for i in range(len(anchor)):
             pull = anchor[i] + stiff[i] * (excess[i] + t * moved[i])
-            first += moved[i] * min(max(pull, below[i]), above[i])
+            u = min(max(pull, below[i]), above[i])
+            first, size = first + moved[i] * u, size + abs(u)
             second += stiff[i] * moved[i] * moved[i] * ((pull > below[i]) & (pull < above[i]))
         if first > 0:
             high = t
         else:
             low = t
         trial = t - first / second
-        if first == 0 or abs(trial - t) <= 1e-12 * t or high - low <= 1e-12 * t or t > 1e12:
+        if abs(first) <= noise * size or abs(trial - t) <= 1e-12 * t or high - low <= 1e-12 * t or t > 1e12:
             break
         if not low < trial < min(high, 100 * t):
             trial = 4 * t if high == np.inf else (low + high) / 2 if low > 0 else high / 8
