@@ -21,6 +21,7 @@ from riata.arrays import Array
 from riata.compiled.lanes import INT32, Lanes, call, fill, pick
 
 LANES = 8
+HUGE_PAGE = 2**21  # bytes
 FUSED = ("contract",)  # a product and a sum may be one instruction
 
 Eight: TypeAlias = Any  # one such value, in annotations
@@ -28,10 +29,14 @@ Table: TypeAlias = Any
 
 
 def aligned(*shape: int, dtype: Any = np.float32) -> Array:
-    """An empty array that starts on a cache line, so that no vector load straddles two."""
-    count = math.prod(shape)
-    room = np.empty(count + 16, dtype)
-    return room[-room.ctypes.data % 64 // room.itemsize :][:count].reshape(shape)
+    """An empty array that starts on a cache line, so that no vector load straddles two.
+
+    A large one lies in whole huge pages, which the system hands out far faster than so many small ones.
+    """
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    boundary = HUGE_PAGE if size >= HUGE_PAGE // 2 else 64
+    room = np.empty(size + -size % boundary + boundary, np.uint8)
+    return room[-room.ctypes.data % boundary :][:size].view(dtype).reshape(shape)
 
 
 class _Table(types.Type):

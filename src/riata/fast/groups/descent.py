@@ -10,7 +10,7 @@ from riata.design.threads import blas_threads, side_by_side
 from riata.fast.groups import newton, sweeps
 from riata.fast.groups.forms import Form, resized
 from riata.fast.groups.guesses import NODES, STRIDE, guessed
-from riata.fast.groups.layout import GRAM, Batch, Room
+from riata.fast.groups.layout import GRAM, Batch, rooms_for
 from riata.fast.groups.sweeps import COARSE, ENDING, LAM, SLOW, SOLVED, TOL
 from riata.fast.hessian import Hessian
 from riata.fast.subproblem import Subproblem
@@ -37,31 +37,33 @@ class BlockDescent(Subproblem):
     def _adopt(self) -> None:
         """Fit what is kept to the form."""
         form, q = self.form, self.form.quadratic
-        self.hessian, self.reached, self.rooms = form.hessian, np.inf, list[Room]()
+        self.hessian, self.reached = form.hessian, np.inf
         self.stiffness = resized(self.stiffness, len(form.metric.places))
         self.entries = (q.matrix.size + 2 * q.data.size) * form.outputs + 100 * form.size  # of a sweep
+        threads = SETS if self.entries >= LEAST_SHARED else 1
+        self.rooms = rooms_for(threads, form.penalty.starts, form.outputs, form.width)
         self.setup = 4 + (form.size / form.outputs**2 / 30 if form.kind == GRAM else 0)
 
     def solve(self, lams: Array, anchor: Array, gradient: Array, start: Array | None, tol: Array) -> Array:
         if self.form.size != self.work.size:
             self.form.grow()
             self._adopt()
-        batch = Batch(np.array(anchor), np.array(gradient), np.array(anchor), self.form.units)
-        (anchor, gradient, coefs, _), tol = batch, tol / self.work.problem.null.unit
+        coefs, tol, units = np.array(anchor), tol / self.work.problem.null.unit, self.form.units
         if not self.work.problem.loss.quadratic:  # an anchor is then the best guess at the model's minimiser
-            self._minimise(batch, np.arange(len(lams)), lams, tol)
+            self._minimise(Batch(np.array(anchor), np.array(gradient), coefs, units), lams, tol)
             return coefs
 
         # A quadratic loss has one path to follow. Each answer guides the guesses at the next.
         self.wary, self.reached = self.wary or lams[0] >= self.reached, lams[-1]
         for first in range(0, len(lams), TOGETHER):
-            rows, last = np.arange(first, min(first + TOGETHER, len(lams))), slice(first - 1, first)
+            rows, last = slice(first, first + TOGETHER), slice(first - 1, first)
+            batch = Batch(np.array(anchor[rows]), np.array(gradient[rows]), coefs[rows], units)
             if first and self.hessian.exact:  # the nearer the anchor, the less float32 has to carry
-                gradient[rows] = gradient[last] + self.hessian.apply(coefs[last] - anchor[last])
-                anchor[rows] = coefs[last]
+                batch.gradient[:] = gradient[last] + self.hessian.apply(coefs[last] - anchor[last])
+                batch.anchor[:] = coefs[last]
             if start is not None or self.answers:
                 coefs[rows] = self._guesses(lams[rows]) if start is None else start[rows]
-            self._minimise(batch, rows, lams, tol)
+            self._minimise(batch, lams[rows], tol[rows])
             self.answers.update(zip(lams[rows].tolist(), coefs[rows], strict=True))
         self.answers = dict(sorted(self.answers.items())[: len(lams) + NODES * STRIDE])
         return coefs
@@ -76,10 +78,10 @@ class BlockDescent(Subproblem):
                 guesses[i] = resized(answers[lam], size)
         return guesses
 
-    def _minimise(self, batch: Batch, rows: Array, lams: Array, tol: Array) -> None:
-        """Move those rows of the batch to the minimisers."""
+    def _minimise(self, batch: Batch, lams: Array, tol: Array) -> None:
+        """Move the batch's coefficients to the minimisers."""
         form, (anchor, gradient, coefs, _), failed = self.form, batch, []
-        wary = self.wary or len(lams) == 1 or not form.exact
+        rows, wary = np.arange(len(lams)), self.wary or len(lams) == 1 or not form.exact
         for turn in range(1, MOST_ROUNDS + 1):
             endings = self._descend(batch, rows, lams, tol / turn)
             failed += rows[endings == SLOW].tolist()
@@ -114,9 +116,7 @@ class BlockDescent(Subproblem):
         lanes = rows[np.minimum(ends[:-1, None] + np.arange(LANES), ends[1:, None] - 1)]  # some rows repeat
         books, stiffness = np.empty((sets, 3, LANES)), np.maximum(np.full((sets, 1), 0.8) * self.stiffness, 1)
         books[:, LAM], books[:, TOL], books[:, ENDING] = lams[lanes], tol[lanes], SLOW
-        threads = min(sets, SETS) if self.entries >= LEAST_SHARED else 1
-        while len(self.rooms) < threads:
-            self.rooms.append(Room.for_shape(form.penalty.starts, K, form.width))
+        threads = min(sets, len(self.rooms))
 
         def sweep(thread: int, count: int) -> None:
             shared = form.quadratic, form.penalty, form.metric, self.rooms[thread], batch

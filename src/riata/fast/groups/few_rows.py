@@ -60,17 +60,12 @@ class _Walk:
     """Each group's columns count as divided by their largest norm, and so does each unpenalised one."""
 
     def __init__(self, problem: Problem, lams: Array, tols: Array) -> None:
-        self.problem, self.lams, self.tols, blocks, design = (
-            problem,
-            lams,
-            tols,
-            problem.blocks,
-            problem.design,
-        )
+        self.problem, self.lams, self.tols = problem, lams, tols
+        blocks, design = problem.blocks, problem.design
         self.source, n = np.arange(design.shape[1]), design.shape[0]  # the row behind each column
         if isinstance(design, Combined) and design.copies:
             self.source, design = design.recipe.indices, design.base
-        self.rows = design.columns(np.arange(design.shape[1])).T
+        self.rows = np.ascontiguousarray(design.columns(np.arange(design.shape[1])).T)
         self.members = self.source[blocks.members]
         self.norms = np.maximum.reduceat(problem.norms[blocks.members], blocks.starts[:-1])
         entries = np.ones(len(self.members)), self.members, blocks.starts
@@ -83,10 +78,8 @@ class _Walk:
         self.weights = (blocks.group.fixed + lams[:, None] * blocks.group.rate) / self.norms
         self.space, self.kernels = Space.for_shape(n, 3 * n), dict[int, Array]()
         # At each lam: a point, which is eta, a and the length of each b_g; and the r that it was found from.
-        self.points, self.r = (
-            np.zeros((len(lams), n + len(self.free) + len(self.norms))),
-            np.zeros((len(lams), n)),
-        )
+        self.points = np.zeros((len(lams), n + len(self.free) + len(self.norms)))
+        self.r = np.zeros((len(lams), n))
         self.over = np.zeros(len(self.norms), bool)  # the groups that have been over their threshold
 
     def follow(self, top: float) -> bool:
@@ -103,12 +96,10 @@ class _Walk:
         while done < len(logs):
             count = max(int(np.count_nonzero(logs[done : done + LANES] >= places[0] - span)), 1)
             rows = done + np.arange(LANES).clip(max=count - 1)
-            # Follow each group's gradient over its threshold, which can rise no faster than 1 / lam for long.
+            # Each group's gradient over its threshold is taken to go on rising as it did, and a little more.
             ahead, run = places[0] - logs[rows[-1]], before - places[0]
-            rise = (
-                1.3 * np.maximum(trend[1] - trend[0], 0) * ahead / run if run else trend[1] * min(ahead, 0.1)
-            )
-            watched = (trend[1] + rise > LIKELY) | (known[0, n + free :] > 0)
+            slopes = 1.3 * np.maximum(trend[1] - trend[0], 0) / run if run else trend[1] / 4
+            watched = (trend[1] + ahead * slopes > LIKELY) | (known[0, n + free :] > 0)
             points = guessed(places, known, logs[rows])
             if (pressures := self._solve(rows, points, watched)) is None:
                 if count == 1:
@@ -130,7 +121,7 @@ class _Walk:
         while len(groups := np.flatnonzero(watched)) + free <= 3 * n:
             own = np.ascontiguousarray(weights[:, groups].T)
             unknowns = np.ascontiguousarray(np.vstack([a.T, lengths[:, groups].T / own]))
-            kernels = np.reshape([self._kernel(g) for g in groups.tolist()], (-1, n, n))
+            kernels = np.array([self._kernel(g) for g in groups.tolist()]).reshape(-1, n, n)
             stiffness = self.problem.null.stiffness
             given = Conditions(
                 self.free, kernels, own, self.offset, loss.row_weights, stiffness, self.tols[rows]
@@ -143,10 +134,9 @@ class _Walk:
             if ending != SOLVED:
                 return None
             points[:, :n], a[:], lengths[:, groups] = eta, unknowns[:free].T, (unknowns[free:] * own).T
-            products = self.rows @ loss.gradient(eta).T
-            pressures = np.sqrt(self.membership @ np.square(products, out=products)).T / (
-                weights * self.norms
-            )
+            products = self.rows @ np.ascontiguousarray(loss.gradient(eta).T)
+            squares = self.membership @ np.square(products, out=products)
+            pressures = np.sqrt(squares).T / (weights * self.norms)
             over = ~(pressures <= 1).all(axis=0)
             if not (over & ~watched).any():
                 self.r[rows], self.over = -gradient, self.over | over
@@ -165,21 +155,15 @@ class _Walk:
 
     def solutions(self, asked: Array) -> Solutions:
         """Those at the lams asked for. A group that was never over its threshold has no residual."""
-        problem, blocks, n, ones = (
-            self.problem,
-            self.problem.blocks,
-            len(self.offset),
-            int(self.problem.intercept),
-        )
+        problem, n = self.problem, len(self.offset)
+        blocks, ones = problem.blocks, int(problem.intercept)
         a, lengths = np.split(self.points[asked, n:], [len(self.free)], axis=1)
         kept = np.flatnonzero((self.over | lengths.any(axis=0))[blocks.group_of])
         groups, z = blocks.group_of[kept], self.rows[self.members[kept]]
         scales = lengths / (self.weights[asked] * self.norms**2)
         coefs = np.hstack([a / self.free_norms, (self.r[asked] @ z.T) * scales[:, groups]])
-        z, index = (
-            np.vstack([self.free * self.free_norms[:, None], z]),
-            np.append(self.loose, blocks.members[kept]),
-        )
+        z = np.vstack([self.free * self.free_norms[:, None], z])
+        index = np.append(self.loose, blocks.members[kept])
         gradients, coordinates = problem.loss.gradient(coefs @ z + self.offset) @ z.T, Coordinates(problem)
         selection = Selection(coordinates, np.append(coordinates.intercepts, index))
         kkt, order = selection.residuals(self.lams[asked], coefs, gradients)[1], index.argsort()

@@ -5,6 +5,8 @@ scale of a column in its block and divided by a unit of the response, so that H 
 Column j carries the K coordinates from j K on.
 """
 
+import math
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -108,14 +110,24 @@ class Room(NamedTuple):
     awake: Array  # see its rows above
     cross: Array  # entry (c, i) is that of H between columns[c] and columns[c + i], within a panel
 
-    @classmethod
-    def for_shape(cls, starts: Array, outputs: int, width: int) -> "Room":
-        """For blocks that begin at those columns, and a state with `width` rows for each output."""
-        size, block = outputs * int(starts[-1]), outputs * int(np.diff(starts).max())
-        state, lag = outputs * width, outputs * FACTORS
-        tables = [aligned(rows, LANES, dtype=float) for rows in (size, size, block, block, block, block)]
-        tables += [aligned(rows, LANES) for rows in (state, lag, FACTORS, size, size, size, size, size)]
-        tables += [aligned(DEPTH, rows, LANES) for rows in (state + lag + size, lag + size, DEPTH)]
-        system = aligned(DEPTH + 1 + outputs, DEPTH, LANES)
+
+def rooms_for(count: int, starts: Array, outputs: int, width: int) -> list[Room]:
+    """For blocks that begin at those columns, and a state with `width` rows for each output.
+
+    All the tables are cut from one array: fresh memory is far cheaper in one large piece.
+    """
+    size, block = outputs * int(starts[-1]), outputs * int(np.diff(starts).max())
+    state, lag = outputs * width, outputs * FACTORS
+    shapes: list[tuple[tuple[int, ...], type]]
+    shapes = [((rows,), np.float64) for rows in (size, size, block, block, block, block)]
+    shapes += [((rows,), np.float32) for rows in (state, lag, FACTORS, size, size, size, size, size)]
+    shapes += [((DEPTH, rows), np.float32) for rows in (state + lag + size, lag + size, DEPTH)]
+    shapes += [((DEPTH + 1 + outputs, DEPTH), np.float32)]
+    ends = [0, *accumulate(math.prod(shape) * np.dtype(kind).itemsize // 4 for shape, kind in shapes)]
+    rooms = []
+    for whole in aligned(count, ends[-1], LANES):
+        pieces = zip(shapes, pairwise(ends), strict=True)
+        tables = [whole[a:b].ravel().view(kind).reshape(*shape, LANES) for (shape, kind), (a, b) in pieces]
         lists = np.empty(starts[-1], np.uintp), np.empty((5, len(starts)), np.intp)
-        return cls._make([*tables, system, *lists, np.empty((starts[-1], WIDEST_PANEL), np.float32)])
+        rooms.append(Room._make([*tables, *lists, np.empty((starts[-1], WIDEST_PANEL), np.float32)]))
+    return rooms

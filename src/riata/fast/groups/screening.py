@@ -45,7 +45,7 @@ class Gradients(NamedTuple):
 
 
 class GroupScreen(Screen):
-    usual, widest, stale = 2 * TOGETHER, 4 * TOGETHER, 4.0
+    usual, widest, stale = 2 * TOGETHER, 3 * TOGETHER, 4.0
     slack = 1.0  # on the radius of a sketch, which must shrink as groups crowd near their thresholds
 
     def __init__(self, coordinates: Coordinates) -> None:

@@ -95,7 +95,7 @@ def _prox(
             s = new[m] + e * now[m]
             new[m] = s = shrunk(s, level(penalty.l1, np.uintp(first + m), lams)) if penalty.mixed else s
             size, length = size + s * s, length + now[m] * now[m]
-        sizes[u], strides[at + u * run] = size, sqrt(e)
+        sizes[u], strides[at + u * run] = size, sqrt(single(e))
         if penalty.mixed:
             firm[u] += level(penalty.l2, np.uintp(first + u * run), lams)
     grouped, t = penalty.weights[0, g] + penalty.weights[1, g] > 0, spread(0.0)
