@@ -11,9 +11,14 @@ from hypothesis import strategies as st
 from scipy.special import expit, softmax
 
 import riata as ri
+from riata.fast.coordinates import Coordinates
+from riata.fast.hessian import Hessian
+from riata.fast.working_set import WorkingSet
 from riata.testing import models
 
-WALK = {"small.MOST_ROWS": 0}
+WALK = {"small.MOST_ROWS": 0, "small_newton.MOST_ROWS": 0}
+CORE = WALK | {"active_set.LEAST_CORE": 1, "core.LEAST_SHARED": 0}
+ROUNDED = WALK | {"screening.LEAST_ROUNDED": 0, "screening.FEWEST_ROUNDED": 0}
 DESCENT = WALK | {"choice.ALWAYS_FACTORED": 0, "choice.MOST_FACTORED": 0}
 ROUTES = {
     "usual": {},
@@ -21,9 +26,14 @@ ROUTES = {
     "in place": WALK | {"working_set.MOST_COPIED": 0},
     "float32": WALK | {"working_set.LEAST_ROUGH": 0},
     "sketched": WALK | {"screening.LEAST_SKETCHED": 0},
+    "rounded": ROUNDED,
+    "rounded and sketched": ROUNDED | {"screening.LEAST_SKETCHED": 0},
+    "core": CORE,
+    "float32 core": CORE | {"working_set.LEAST_ROUGH": 0, "working_set.LEAST_THIN": 0},
     "descent": DESCENT,
     "float32 descent": DESCENT | {"working_set.LEAST_ROUGH": 0},
     "sparse": {"working_set.MOST_DENSIFIED": 0},
+    "float32 sparse": {"working_set.MOST_DENSIFIED": 0, "working_set.LEAST_ROUGH": 0},
     "sparse descent": DESCENT | {"working_set.MOST_DENSIFIED": 0, "screening.LEAST_SKETCHED": 0},
 }
 
@@ -103,3 +113,33 @@ def test_a_path_reports_the_residual_that_the_certificate_finds(route, kind, pen
     for fit in path:
         again = model.certify(fit.coef, fit.intercept, fit.lam)
         assert again.ok and fit.certificate.kkt == pytest.approx(again.kkt, abs=1e-10)
+
+
+@pytest.mark.parametrize("rough", [False, True])
+@pytest.mark.parametrize("kind", ["cox", "late entry", "few classes", "many sure classes"])
+def test_a_hessian_is_the_curvature_in_the_working_set_as_it_grows(kind, rough, rng):
+    n, p = 900, 40
+    X, time, event = rng.standard_normal((n, p)), rng.integers(2, 60, n), rng.random(n) < 0.7
+    loss = {
+        "cox": ri.Cox(time, event, strata=time % 3, weights=rng.uniform(0.5, 2, n)),
+        "late entry": ri.Cox(time, event, start=time - rng.integers(1, 30, n)),
+        "few classes": ri.Multinomial(time % 3),
+        "many sure classes": ri.Multinomial(time % 8),
+    }[kind]
+    problem = ri.lasso(X, loss).declaration.problem
+    chosen = rng.permutation(problem.size)[: problem.size * 3 // 4]
+    work = WorkingSet(Coordinates(problem), chosen[:9])
+    eta = rng.standard_normal((n, *loss.outputs)) * (12 if "sure" in kind else 1)
+    hessian = Hessian(work, curvature := problem.loss.curvature(eta), rough)
+    assert hessian.matrix.shape == (work.size, work.size)
+    work.append(chosen[9:])
+    exact = work.backward(curvature.apply(work.forward(np.eye(work.size))))
+    assert abs(hessian.matrix - exact).max() < (5e-3 if rough else 1e-13) * abs(exact).max()
+    assert np.linalg.eigvalsh(hessian.matrix)[0] > -1e-7 * abs(exact).max()
+
+
+def test_scad_gets_past_saddles(rng):
+    """With this many non-zeros for its rows, the objective is not convex on them."""
+    X = rng.standard_normal((150, 300))
+    path = ri.scad(X, X[:, :5].sum(axis=1) + rng.standard_normal(150)).path(solver="fast")
+    assert len(path[-1].support) > 60 and all(fit.certificate.kkt < 1e-6 for fit in path)
