@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from riata.arrays import Array, unsigned
-from riata.compiled import inlined, leaf_kernel
+from riata.compiled import inlined, leaf_kernel, part
 from riata.compiled.lanes import lanes, read_only
 from riata.compiled.products import combine, dots
 
@@ -85,10 +85,11 @@ def drop(factor: Array, count: int, m: int, gone: int, solved: Array, scratch: A
     for k in range(len(row)):
         spare[k] = row[k]
     for t in range(gone, last):  # rotate the row of `gone` into each later one
-        inverse = 1 / np.sqrt(np.float64(factor[t + 1, t + 1]) ** 2 + np.float64(extra[t]) ** 2)
+        a, b = np.float64(factor[t + 1, t + 1]), np.float64(extra[t])
+        inverse = 1 / np.sqrt(a * a + b * b)
         cosine, sine = (
-            factor.dtype.type(factor[t + 1, t + 1] * inverse),
-            factor.dtype.type(extra[t] * inverse),
+            factor.dtype.type(a * inverse),
+            factor.dtype.type(b * inverse),
         )
         _rotate(cosine, sine, factor[t + 1, t + 1 : count], extra[t:last], factor[t, t:last])
         _rotate(cosine, sine, factor[t + 1, count:m], extra[count:m], factor[t, count:m])
@@ -167,7 +168,7 @@ def solve_back(
                 steps[i, t] = total * inverse
 
 
-@inlined
+@part
 def _add_rows(out: Array, weights: Array, factor: Array, rows: Array, start: int, stop: int) -> None:
     """`combine`, run on among the zeros so as to leave no odd remainder."""
     combine(out, weights, read_only(factor), rows, start, stop + (start - stop) % (3 * lanes(factor)))

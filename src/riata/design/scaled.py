@@ -5,6 +5,7 @@ import scipy.sparse as sp
 
 from riata.arrays import Array, Sparse
 from riata.design.base import Design
+from riata.design.threads import in_pieces
 
 FAR_OFF_CENTRE = 1e4  # a mean this many deviations from 0 would cancel digits in every product
 
@@ -49,9 +50,14 @@ class Scaled(Design):
 
     def copy_columns(self, index: Array, out: Array) -> None:
         self.raw.copy_columns(index, out)
-        out -= self.centre[index, None]
-        if ((factor := self.factor[index, None]) != 1).any():
-            out *= factor
+        centre, factor = self.centre[index, None], self.factor[index, None]
+
+        def scale(part: slice) -> None:
+            out[part] -= centre[part]
+            if (factor != 1).any():
+                out[part] *= factor[part]
+
+        in_pieces(scale, len(out), 16 * out.size)
 
     def sparse_columns(self, index: Array) -> tuple[Sparse, Array]:
         values, shift = self.raw.sparse_columns(index)

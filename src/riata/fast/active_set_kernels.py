@@ -7,7 +7,7 @@ a coordinate stands in its position's column of `state`, so that every loop runs
 import numpy as np
 
 from riata.arrays import Array, signed, unsigned
-from riata.compiled import inlined, leaf_kernel, vector_kernel
+from riata.compiled import inlined, part, vector_kernel
 from riata.compiled.cholesky import (
     PANEL,
     bring_forward,
@@ -57,11 +57,13 @@ def solve_each(
     scratch, counting = np.zeros((PANEL + 2, factor.shape[1]), factor.dtype), np.arange(m)
     for k in range(m):
         j = unsigned(order[k])
-        for part in range(NORM):
-            state[part, k] = table[part, j]
+        for line in range(NORM):
+            state[line, k] = table[line, j]
         state[INVERSE_NORM, k], state[SHIFT, k] = 1 / table[NORM, j], shift[k]
     if books[1] < m:
-        form_rows(h, order, state[SHIFT], damping, factor, (0, count), (books[1], m), scratch, counting)
+        form_rows(
+            h, order, state[SHIFT], damping, factor, (signed(0), count), (books[1], m), scratch, counting
+        )
 
     for row in range(len(lams)):
         i = len(lams) - 1 - row if backwards else row
@@ -133,7 +135,7 @@ def _give_back(order: Array, state: Array, b: Array, g: Array) -> None:
         b[unsigned(order[k])], g[unsigned(order[k])] = state[COEF, k], state[GRADIENT, k]
 
 
-@leaf_kernel
+@part
 def _descend(
     h: Array, table: Array, gamma: float, flat: float, lam: float, tol: float, fewest: int, b: Array, g: Array
 ) -> None:
@@ -164,7 +166,7 @@ def _inside(state: Array, position: int) -> bool:
     return (state[LOW, k] < state[COEF, k]) & (state[COEF, k] < state[HIGH, k])
 
 
-@leaf_kernel
+@part
 def _classify(state: Array, gamma: float, flat: float, lam: float) -> tuple[float, float]:
     """Fill in `state`, and return the worst violation inside an interval and the worst at an end of one."""
     inner = outer = signed(0)  # as bits: they are ordered like the floats, and their maximum vectorises
@@ -198,7 +200,7 @@ def _classify(state: Array, gamma: float, flat: float, lam: float) -> tuple[floa
     return np.int64(inner).view(np.float64), np.int64(outer).view(np.float64)
 
 
-@leaf_kernel
+@part
 def _choose(state: Array, cut: float, outer: float, count: int, joining: Array) -> int:
     """List the non-members inside their intervals, and the worst violators above `cut`; return how many."""
     cut = cut if outer > cut else np.inf
@@ -213,18 +215,18 @@ def _choose(state: Array, cut: float, outer: float, count: int, joining: Array) 
     return number
 
 
-@leaf_kernel
+@part
 def _leave(factor: Array, order: Array, state: Array, count: int, gone: int, scratch: Array) -> int:
     solved = scratch[PANEL]
     drop(factor, count, state.shape[1], gone, solved, scratch)
     solved[count - 1] -= state[PULL, gone]
     move_back(order[gone:count])
-    for part in range(len(state)):
-        move_back(state[part, gone:count])
+    for line in range(len(state)):
+        move_back(state[line, gone:count])
     return count - 1
 
 
-@leaf_kernel
+@part
 def _step(
     factor: Array, order: Array, state: Array, count: int, settled: float, scratch: Array, counting: Array
 ) -> tuple[int, bool]:

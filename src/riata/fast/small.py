@@ -9,7 +9,7 @@ import numpy as np
 from riata.arrays import Array, frozen
 from riata.certificate.separable import penalty_table, residuals
 from riata.compiled import vector_kernel
-from riata.compiled.products import combine
+from riata.design.products import product
 from riata.design.scaled import Scaled
 from riata.fast.factor import DAMPING, Factor
 from riata.fast.schedule import entry_lam, schedule
@@ -64,8 +64,6 @@ def small_path(problem: Problem, lams: Array, settings: Settings) -> Solutions |
     rough, floors = np.empty((n, p), np.float32), np.empty((2, p), np.float32)
     _normalise(*x, table, null.unit, top, rough, floors)
 
-    normalised, every = frozen(rough), np.arange(n)
-
     room = min(p, MOST_HELD, 2 * n + 100 if table[3].max() == 0 else p)
     index, columns, held_table = np.empty(room, np.intp), np.empty((room, n)), np.empty((9, room))
     gram, factor = np.empty((room, room)), Factor(np.arange(room))
@@ -78,8 +76,7 @@ def small_path(problem: Problem, lams: Array, settings: Settings) -> Solutions |
         radius = _record(coefs, columns, origin, null.unit, path[batch], errors[batch], rough_errors)
         held = coefs.shape[1]
         if held < p:
-            products.fill(0)
-            combine(products, rough_errors, normalised, every, 0, p)
+            products = product(rough_errors, rough)
         passed, size = _screen(products[: len(coefs)], radius, shares[done:], floors, index, held)
         if size > room:
             return None

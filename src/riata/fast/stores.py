@@ -13,7 +13,7 @@ from riata.design.base import Design
 from riata.design.loops import pack_rows
 from riata.design.products import blas_product, dot_products, product
 from riata.design.sparse_loops import line_products, weighted_gram
-from riata.design.threads import summed
+from riata.design.threads import in_pieces, summed
 
 MOST_COPIED = 30_000_000  # entries of a dense X
 CHUNK = 1_000_000  # entries weighted at a time for a Gram matrix
@@ -82,7 +82,8 @@ class DenseStore(Store):
         if len(self._single) < len(self.rows):
             self._single, self._cast = np.empty(self._buffer.shape, np.float32), 0
         if self._cast < len(self.rows):
-            self._single[self._cast : len(self.rows)] = self.rows[self._cast :]
+            new, old = self._single[self._cast : len(self.rows)], self.rows[self._cast :]
+            in_pieces(lambda part: np.copyto(new[part], old[part], "same_kind"), len(old), 16 * old.size)
             self._cast = len(self.rows)
         return self._single[: self._cast]
 
