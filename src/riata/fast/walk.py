@@ -151,7 +151,9 @@ class _Walk:
             if self.work is work:
                 work.append(new)
             known.coefs = np.concatenate([known.coefs, np.zeros((len(known.lams), len(new)))], axis=1)
-            known.gradients = self.work.backward(self.per_row[rows])
+            kept = 0 if quadratic else known.gradients.shape[1]  # updated ones would drift
+            fresh = self.work.backward(self.per_row[rows], first=kept)
+            known.gradients = np.concatenate([known.gradients[:, :kept], fresh], axis=1)
         return count, known
 
     def _check(self, lams: Array, coefs: Array, known: Trail, ahead: float) -> tuple[Array, Array]:

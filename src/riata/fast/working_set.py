@@ -103,16 +103,18 @@ class WorkingSet:
             store.forward(spread.reshape(-1, len(store)), rough).reshape(width, count, -1).transpose(1, 2, 0)
         )
 
-    def backward(self, residuals: Array, rough: bool = False) -> Array:
-        """The transpose of `forward`."""
+    def backward(self, residuals: Array, rough: bool = False, first: int = 0) -> Array:
+        """The transpose of `forward`, for the coordinates from `first` on."""
         store, (count, n) = self.store, residuals.shape[:2]
         outputs = residuals[None] if self.single else residuals.transpose(2, 0, 1)
-        if isinstance(store, DenseStore) and self._by_output(count):
-            return by_output.backward(outputs, store.values(rough), self.column, self.output)
+        if isinstance(store, DenseStore) and (
+            self._by_output(count) or (first and store.rows.size > LEAST_THIN)
+        ):
+            return by_output.backward(outputs, store.values(rough), self.column[first:], self.output[first:])
         products = store.backward(outputs.reshape(-1, n), rough)
         if not self.single:
             products = products.reshape(len(outputs), count, -1)[self.output, :, self.column].T
-        return np.ascontiguousarray(products, dtype=float)
+        return np.ascontiguousarray(products[:, first:], dtype=float)
 
     def _by_output(self, count: int) -> bool:
         """Whether products are quicker with each output on its own columns than in one call of BLAS."""
