@@ -17,6 +17,7 @@ from riata.fast.working_set import WorkingSet
 from riata.testing import models
 
 WALK = {"small.MOST_ROWS": 0, "small_newton.MOST_ROWS": 0}
+SKETCH = {"screening.LEAST_SKETCHED": 0, "screening.WIDE": 0}
 CORE = WALK | {"active_set.LEAST_CORE": 1, "core.LEAST_SHARED": 0}
 ROUNDED = WALK | {"screening.LEAST_ROUNDED": 0, "screening.FEWEST_ROUNDED": 0}
 DESCENT = WALK | {"choice.ALWAYS_FACTORED": 0, "choice.MOST_FACTORED": 0}
@@ -25,16 +26,16 @@ ROUTES = {
     "walk": WALK,
     "in place": WALK | {"working_set.MOST_COPIED": 0},
     "float32": WALK | {"working_set.LEAST_ROUGH": 0},
-    "sketched": WALK | {"screening.LEAST_SKETCHED": 0},
+    "sketched": WALK | SKETCH,
     "rounded": ROUNDED,
-    "rounded and sketched": ROUNDED | {"screening.LEAST_SKETCHED": 0},
+    "rounded and sketched": ROUNDED | SKETCH,
     "core": CORE,
     "float32 core": CORE | {"working_set.LEAST_ROUGH": 0, "working_set.LEAST_THIN": 0},
     "descent": DESCENT,
     "float32 descent": DESCENT | {"working_set.LEAST_ROUGH": 0},
     "sparse": {"working_set.MOST_DENSIFIED": 0},
     "float32 sparse": {"working_set.MOST_DENSIFIED": 0, "working_set.LEAST_ROUGH": 0},
-    "sparse descent": DESCENT | {"working_set.MOST_DENSIFIED": 0, "screening.LEAST_SKETCHED": 0},
+    "sparse descent": DESCENT | SKETCH | {"working_set.MOST_DENSIFIED": 0},
 }
 
 

@@ -24,6 +24,7 @@ MARGIN, FOLDED_MARGIN = 1.05, 1.25  # on a forecast gradient
 FEWEST, FEWEST_FOR_FEW_ROWS = 60, 20  # a batch may always bring in this many coefficients
 LOOSEST = 0.12  # the radius of a sketch, as a share of a low threshold
 LEAST_SKETCHED = 400_000  # entries of X
+WIDE = 16  # columns for each lam of a batch: with fewer, a sketch costs more than the products it saves
 ROUNDED_GAIN = 8  # how much quicker a pass is over a rounded copy of X
 LEAST_ROUNDED, FEWEST_ROUNDED = 50_000, 24  # the entries of X, and the lams, that repay making one
 FEWEST_LAMS = 8  # a batch is not shortened below this
@@ -189,7 +190,8 @@ class Screen:
     def _sketch(self, rows: Array, lam: float) -> Sketch | None:
         design = self.problem.design
         least = LEAST_SKETCHED * (ROUNDED_GAIN if self.rounded else 1)
-        if design.streamed or self.problem.width > 1 or design.shape[0] * design.shape[1] < least:
+        n, p = design.shape
+        if design.streamed or self.problem.width > 1 or n * p < least or p < WIDE * len(rows):
             return None
         return sketch(rows, self.problem.loss.row_weights, LOOSEST * lam * self._low_rate)
 
