@@ -10,7 +10,7 @@ from riata.design.threads import blas_threads, side_by_side
 from riata.fast.groups import newton, sweeps
 from riata.fast.groups.forms import Form, resized
 from riata.fast.groups.guesses import NODES, STRIDE, guessed
-from riata.fast.groups.layout import GRAM, Batch, rooms_for
+from riata.fast.groups.layout import GRAM, Batch, Room, rooms_for
 from riata.fast.groups.sweeps import COARSE, ENDING, LAM, SLOW, SOLVED, TOL
 from riata.fast.hessian import Hessian
 from riata.fast.subproblem import Subproblem
@@ -31,6 +31,7 @@ class BlockDescent(Subproblem):
         self.failures = 0  # in a row, of the sweeps
         self.wary = False  # set once an answer has come back for repair: from then on each is checked
         self.answers: dict[float, Array] = {}  # the latest, by lam, for a quadratic loss
+        self.rooms: list[Room]  # one for each thread
         self.stiffness = np.ones(0)  # of each block, over its diagonal
         self._adopt()
 
@@ -46,6 +47,7 @@ class BlockDescent(Subproblem):
 
     def solve(self, lams: Array, anchor: Array, gradient: Array, start: Array | None, tol: Array) -> Array:
         if self.form.size != self.work.size:
+            self.rooms.clear()  # before larger ones are made
             self.form.grow()
             self._adopt()
         coefs, tol, units = np.array(anchor), tol / self.work.problem.null.unit, self.form.units
