@@ -90,6 +90,9 @@ def test_rows_to_predict_may_stay_in_csr_form(small, factory, form):
     path, rows = factory(X, y).path([0.1, 0.01]), form(X * (X > 0))
     assert path.predict(rows) == pytest.approx(path.predict(rows.toarray()))
     assert path[1].predict(rows) == pytest.approx(path.predict(rows)[1])
+    halves = form((np.repeat(rows.data / 2, 2), np.repeat(rows.indices, 2), 2 * rows.indptr), rows.shape)
+    assert path.predict(halves) == pytest.approx(path.predict(rows))
+    assert np.array_equal(halves.data, np.repeat(rows.data / 2, 2))
     rows.data[0] = np.nan
     with pytest.raises(ValueError, match="missing value"):
         path.predict(rows)

@@ -47,10 +47,14 @@ class CompressedRows(Compressed):
             coefs if isinstance(coefs, np.ndarray) or coefs.shape[0] > 1 else coefs.toarray()
         )
 
+    def matrix(self) -> Sparse:
+        """A copy with no duplicate entries, which SciPy would otherwise sum in the caller's array."""
+        return self.values.tocoo().tocsr()
+
 
 def _is_clean_csr(X: Any) -> bool:
     plain = sp.issparse(X) and X.format == "csr" and X.ndim == 2 and X.dtype == float and X.shape[0] > 0
-    return bool(plain and X.has_canonical_format and np.isfinite(X.data).all())
+    return bool(plain and np.isfinite(X.data).all())
 
 
 def read_matrix(X: Any) -> Design:
