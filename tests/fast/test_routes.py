@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from scipy.special import expit, softmax
 
 import riata as ri
+from riata.fast.conjugate import conjugate_fit
 from riata.fast.coordinates import Coordinates
 from riata.fast.hessian import Hessian
 from riata.fast.working_set import WorkingSet
@@ -144,3 +145,22 @@ def test_scad_gets_past_saddles(rng):
     X = rng.standard_normal((150, 300))
     path = ri.scad(X, X[:, :5].sum(axis=1) + rng.standard_normal(150)).path(solver="fast")
     assert len(path[-1].support) > 60 and all(fit.certificate.kkt < 1e-6 for fit in path)
+
+
+@pytest.mark.parametrize("kind", ["gaussian", "multitask", "logistic", "poisson"])
+@pytest.mark.parametrize("intercept", [False, True])
+def test_conjugate_gradients_find_the_ridge_fit_or_give_up(kind, intercept, rng):
+    X, loss, _ = wide(kind, rng, 30, 70)
+    model = ri.ridge(sp.csr_array(X), loss, intercept=intercept)
+    problem, reference = model.declaration.problem, model.fit(0.5, "clarabel", 1e-9)
+    point = conjugate_fit(problem, 0.5, 1e-10, 1000)
+    np.testing.assert_allclose(point.coef, reference.coef.ravel(), atol=1e-7)
+    assert conjugate_fit(problem, 0.5, 1e-10, 3) is None
+
+
+@pytest.mark.parametrize("lam", [1e-7, 0.1])
+def test_a_large_ridge_fit_is_exact_by_either_way(lam, rng):
+    X = sp.random(700, 1500, 0.01, "csr", random_state=rng) @ sp.diags_array(np.geomspace(1e-2, 10, 1500))
+    y, dense = rng.standard_normal(700), X.toarray()
+    exact = dense.T @ np.linalg.solve(dense @ dense.T + 700 * lam * np.eye(700), y)
+    np.testing.assert_allclose(ri.ridge(X, y, intercept=False).fit(lam).coef, exact, atol=1e-6 * abs(exact).max())

@@ -17,6 +17,10 @@ from riata.solver import Settings, Solutions, Solver
 LEAST_GROUPED = 300  # coefficients, on which sweeps repay a second thread
 ENDLESS = 1e100  # a lam that stands in for infinity
 
+# glibc hands freed memory back to the system unless it has once freed a block this large. Faulting a path's
+# buffers in again costs up to a fifth of its time, fold after fold. The block itself is never touched.
+np.empty(32_000_000, np.uint8)
+
 
 class WorkingSetSolver(Solver):
     def refuses(self, problem: Problem) -> str | None:

@@ -2,7 +2,7 @@
 
 With more penalised columns than rows, every solution lies in the row space of X, so N new columns that
 have the same inner products between rows stand in for them. For least squares, one eigendecomposition of
-the Gram matrix then gives every lam.
+the Gram matrix then gives every lam. A single large fit is first tried without either.
 """
 
 from collections.abc import Callable
@@ -15,6 +15,7 @@ from riata.arrays import Array
 from riata.certificate.separable import largest, violations
 from riata.design.columns import Columns
 from riata.design.dense import Dense
+from riata.fast.conjugate import conjugate_fit
 from riata.fast.coordinates import Coordinates
 from riata.fast.walk import MOST_BATCHED, walk
 from riata.fast.working_set import WorkingSet
@@ -23,6 +24,7 @@ from riata.problem import Problem
 from riata.solver import Settings, Solutions
 
 MOST_FACTORED = 4_000  # the lesser of the rows and the columns
+FEWEST_PRODUCTS = 40  # with the Hessian: with no time for so many, conjugate gradients are not tried
 FEWEST_LAMS = 5  # for fewer, Cholesky factors are cheaper than eigenvectors
 
 
@@ -43,6 +45,29 @@ def _by_eigenvectors(problem: Problem, lams: Array) -> bool:
 
 
 def ridge_path(problem: Problem, lams: Array, settings: Settings) -> Solutions:
+    coefs, intercepts = _iterated(problem, lams, settings) or _factored(problem, lams, settings)
+    return _certified(problem, Solutions(lams, coefs, intercepts, np.empty(len(lams))), settings)
+
+
+def _iterated(problem: Problem, lams: Array, settings: Settings) -> tuple[Array, Array] | None:
+    """One lam, if conjugate gradients solve it in a fraction of the time of a factorisation."""
+    (n, p), loss = problem.design.shape, problem.loss
+    if len(lams) > 1 or not lams[0] or settings.max_iter or not loss.convex or loss.symmetric or len(problem.free):
+        return None
+    # Roughly, in nanoseconds.
+    factoring = n**3 / 5 + (0 if problem.design.sparse else n**2 * p / 40)
+    product = 1e5 + problem.width * (50 * (n + p) if problem.design.sparse else n * p / 2)
+    if (budget := int(factoring / product / 2)) < FEWEST_PRODUCTS:
+        return None
+    with np.errstate(all="ignore"):
+        found = conjugate_fit(problem, float(lams[0]), max(settings.tol * 1e-3, 1e-13), budget)
+    if found is None:
+        return None
+    settings.advance(1)
+    return found.coef[None], found.intercept[None]
+
+
+def _factored(problem: Problem, lams: Array, settings: Settings) -> tuple[Array, Array]:
     rates = problem.blocks.l2.rate[:: problem.width]
     inner, lift = problem, None
     if np.count_nonzero(rates) > 1.5 * problem.design.shape[0]:
@@ -53,8 +78,11 @@ def ridge_path(problem: Problem, lams: Array, settings: Settings) -> Solutions:
     else:
         solved = walk(inner, lams, replace(settings, start=None, tol=settings.tol / 2))
         coefs, intercepts = sp.csr_array(solved.coefs).toarray(), solved.intercepts
-    solutions = Solutions(lams, coefs if lift is None else lift(coefs), intercepts, np.empty(len(lams)))
+    return coefs if lift is None else lift(coefs), intercepts
 
+
+def _certified(problem: Problem, solutions: Solutions, settings: Settings) -> Solutions:
+    lams, intercepts = solutions.lams, solutions.intercepts
     step = max(1, MOST_BATCHED // (max(problem.design.shape) * problem.width))
     for part in (slice(first, first + step) for first in range(0, len(lams), step)):
         eta = problem.eta(solutions.coefs[part], intercepts[part])
