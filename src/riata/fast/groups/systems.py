@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import cho_solve
 
 from riata.arrays import Array
 from riata.fast.groups.forms import Form
@@ -128,7 +128,8 @@ def _solve_definite(matrix: Array, diagonal: Array, right: Array) -> Array:
     for raised in (0, 1e-13, 1e-10, 1e-7, 1e-4):
         np.fill_diagonal(matrix, entries + raised * (abs(entries) + diagonal))
         try:
-            return cho_solve(cho_factor(matrix, check_finite=False), right, check_finite=False)
+            # NumPy's factor, since the threads of SciPy's BLAS would fight those of the last product.
+            return cho_solve((np.linalg.cholesky(matrix).T, False), right, check_finite=False)
         except np.linalg.LinAlgError:
             continue
     return np.zeros_like(right)
