@@ -147,3 +147,10 @@ def test_bound_form_returns_lam_as_its_multiplier(factory, rng):
     bounded = factory(y).fit(bound=(fit.objective - np.sum((y - fit.coef) ** 2) / 2) / 1.5)
     assert bounded.lam == pytest.approx(1.5)
     assert_allclose(bounded.coef, fit.coef, atol=1e-8)
+
+
+def test_rounding_leaves_no_fall_where_the_dual_allows_only_a_rise():
+    """The first three points pool to 0 but for rounding, and so tie with the rest."""
+    weights = [0.10774578911039273, 59.11098213430005, 0.10774578911039273, 1.4329556337740035, 0.04]
+    fit = ri.nearly_isotonic([1, 0, -1, 0, 0], weights=weights).fit(1.94835466373917, "fast")
+    assert fit.certificate.ok and not np.diff(fit.coef).any()

@@ -88,15 +88,15 @@ def _common_step(before: Array, after: Array) -> int:
 
 
 @kernel
-def _is_tie(step: float, dual: float, size: float) -> bool:
-    """Whether a step is mere rounding, or goes against the dual."""
-    return (step * dual < 0) | (abs(step) <= 2 * EPS * size)
+def _is_tie(step: float, way: float, size: float) -> bool:
+    """Whether a step is mere rounding, or goes against the `way` of the bound that its dual touches."""
+    return (step * way < 0) | (abs(step) <= 2 * EPS * size)
 
 
 @kernel
-def _emit(fitted: Array, start: int, stop: int, level: float, dual: float, size: float) -> None:
+def _emit(fitted: Array, start: int, stop: int, level: float, way: float, size: float) -> None:
     """Write a segment."""
-    if start > 0 and _is_tie(level - fitted[uintp(start - 1)], dual, abs(level) + size):
+    if start > 0 and _is_tie(level - fitted[uintp(start - 1)], way, abs(level) + size):
         level = fitted[uintp(start - 1)]
     if start + 8 <= len(fitted):  # later segments overwrite the excess, and a short one needs no loop
         for i in range(8):
@@ -115,7 +115,7 @@ def _scan(y: Array, w: Array, c: Array, rise: float, fall: float, fitted: Array)
     """
     n = len(y)
     w_step, c_step = int(len(w) > 1), int(len(c) > 1)
-    start, dual, work, usual = 0, 0.0, 0, 1.0
+    start, dual, way, work, usual = 0, 0.0, 0.0, 0, 1.0
     while start < n and work <= 8 * start + 3 * n:
         while usual < 1.0 and 0 < start < n - 2:  # most segments are one point, which the next point shows
             cost, beyond = c[uintp(start * c_step)], c[uintp((start + 1) * c_step)]
@@ -125,9 +125,10 @@ def _scan(y: Array, w: Array, c: Array, rise: float, fall: float, fitted: Array)
             level = here + (bound * cost - dual) / w[uintp(start * w_step)]
             ahead = after - (bound * cost + back * beyond) / w[uintp((start + 1) * w_step)]
             step = level - fitted[uintp(start - 1)]
-            if ((ahead - level) * (after - here) <= 0) | _is_tie(step, dual, abs(level) + abs(here)):
+            if ((ahead - level) * (after - here) <= 0) | _is_tie(step, way, abs(level) + abs(here)):
                 break
             fitted[uintp(start)], start, dual, usual = level, start + 1, bound * cost, usual - 0.01 * usual
+            way = (2 * rises - 1) * cost
         anchor = y[start]  # sums are taken about it, so that a large mean costs no digits
         total, mass = -dual, 0.0
         lowest, highest = -np.inf, np.inf
@@ -152,9 +153,10 @@ def _scan(y: Array, w: Array, c: Array, rise: float, fall: float, fitted: Array)
         bound = rises * rise - (not rises) * fall
         if k == n - 1 and lowest <= low <= highest:
             end = k
-        _emit(fitted, start, end + 1, anchor + level, dual, abs(anchor))
+        _emit(fitted, start, end + 1, anchor + level, way, abs(anchor))
         usual += 0.01 * (3 * min(end - start, 3) - usual)
-        start, dual = end + 1, bound * c[min(end, len(c) - 1)]
+        cost = c[min(end, len(c) - 1)]
+        start, dual, way = end + 1, bound * cost, (2 * rises - 1) * cost
     return start, dual
 
 
@@ -171,7 +173,7 @@ def _pull_taut(
     w_step, c_step = int(len(w) > 1), int(len(c) > 1)
     size = 3 * (n + 1)  # a block takes three places, and the lower wall's come after the upper's
     hulls, first, stop = np.empty(2 * size), np.array([0, size]), np.array([0, size])
-    anchor, above, below = y[start], dual, -dual
+    anchor, above, below, way = y[start], dual, -dual, dual
     for k in range(start, n):
         weight = w[uintp(k * w_step)]
         cost = c[uintp(k * c_step)] if k < n - 1 else 0.0
@@ -194,15 +196,15 @@ def _pull_taut(
             total, mass, end = hulls[uintp(short)], hulls[uintp(short + 1)], int(hulls[uintp(short + 2)])
             if cost > 0 and total * hulls[uintp(long + 1)] + hulls[uintp(long)] * mass >= 0:
                 break
-            _emit(fitted, start, end + 1, anchor + (1 - 2 * wall) * total / mass, dual, abs(anchor))
-            start, dual = end + 1, (-fall if wall else rise) * c[uintp(end * c_step)]
+            _emit(fitted, start, end + 1, anchor + (1 - 2 * wall) * total / mass, way, abs(anchor))
+            start, way = end + 1, (1 - 2 * wall) * c[uintp(end * c_step)]
             hulls[uintp(long)] += total
             hulls[uintp(long + 1)] -= mass
             first[wall] += 3
     # The walls meet at the end, so what is left of either hull is the string.
     for top in range(first[0], stop[0], 3):
-        _emit(fitted, start, int(hulls[top + 2]) + 1, anchor + hulls[top] / hulls[top + 1], dual, abs(anchor))
-        start, dual = int(hulls[top + 2]) + 1, 0.0
+        _emit(fitted, start, int(hulls[top + 2]) + 1, anchor + hulls[top] / hulls[top + 1], way, abs(anchor))
+        start, way = int(hulls[top + 2]) + 1, 0.0
 
 
 @kernel
