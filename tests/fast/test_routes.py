@@ -163,4 +163,6 @@ def test_a_large_ridge_fit_is_exact_by_either_way(lam, rng):
     X = sp.random(700, 1500, 0.01, "csr", random_state=rng) @ sp.diags_array(np.geomspace(1e-2, 10, 1500))
     y, dense = rng.standard_normal(700), X.toarray()
     exact = dense.T @ np.linalg.solve(dense @ dense.T + 700 * lam * np.eye(700), y)
-    np.testing.assert_allclose(ri.ridge(X, y, intercept=False).fit(lam).coef, exact, atol=1e-6 * abs(exact).max())
+    np.testing.assert_allclose(
+        ri.ridge(X, y, intercept=False).fit(lam).coef, exact, atol=1e-6 * abs(exact).max()
+    )

@@ -38,7 +38,9 @@ def conjugate_fit(problem: Problem, lam: float, tol: float, budget: int) -> Poin
         return backward(curvature.apply(forward(direction))) + ridge * direction
 
     x, eta, shape = np.append(null.coef, null.intercept)[: size + ones], null.eta, (size + ones,) * 2
-    hessian, scaling = (LinearOperator(shape, times, dtype=float) for times in (times_hessian, lambda g: g / diagonal))
+    hessian, scaling = (
+        LinearOperator(shape, times, dtype=float) for times in (times_hessian, lambda g: g / diagonal)
+    )
     for _ in range(MOST_STEPS):
         gradient = backward(loss.gradient(eta)) + ridge * x
         if (residual := np.abs(gradient / norms).max() / null.unit) <= tol:
@@ -49,7 +51,9 @@ def conjugate_fit(problem: Problem, lam: float, tol: float, budget: int) -> Poin
         move = cg(hessian, -gradient, rtol=max(forcing, tol / residual / 4), maxiter=budget, M=scaling)[0]
         change, value = forward(move), objective(x, eta)
         lengths = (0.5**halvings for halvings in range(40))
-        lower = (t for t in lengths if objective(x + t * move, eta + t * change) <= value + 32 * EPS * abs(value))
+        lower = (
+            t for t in lengths if objective(x + t * move, eta + t * change) <= value + 32 * EPS * abs(value)
+        )
         length = next(lower, 0.0)
         x, eta = x + length * move, eta + length * change
     return None

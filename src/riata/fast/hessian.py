@@ -16,7 +16,7 @@ class Hessian:
 
     def __init__(self, work: WorkingSet, curvature: Curvature, rough: bool = False) -> None:
         self.work, self.curvature = work, curvature
-        self.rough = rough  # its entries are good to float32 only
+        self.rough = rough  # its entries are good to three or four digits only
         self._buffer, self._filled = np.empty((0, 0)), 0
 
     def compact(self) -> None:
@@ -47,12 +47,10 @@ class Hessian:
 
     def _capacity(self) -> int:
         work, most = self.work, self.work.coordinates.table.shape[1]
-        if not (work.problem.loss.quadratic or self._filled):
-            return work.size
+        if not work.problem.loss.quadratic:
+            return room(work.size, most) if self._filled else work.size
         # A quadratic loss keeps its Hessian, whose working set is likely to grow to twice the rows.
-        expected = (
-            min(2 * work.problem.design.shape[0], most // 3, 1000) if work.problem.loss.quadratic else 0
-        )
+        expected = min(2 * work.problem.design.shape[0], most // 3, 1000)
         return room(max(work.size, 2 * expected // 3), most)
 
     def apply(self, directions: Array) -> Array:

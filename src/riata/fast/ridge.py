@@ -52,7 +52,14 @@ def ridge_path(problem: Problem, lams: Array, settings: Settings) -> Solutions:
 def _iterated(problem: Problem, lams: Array, settings: Settings) -> tuple[Array, Array] | None:
     """One lam, if conjugate gradients solve it in a fraction of the time of a factorisation."""
     (n, p), loss = problem.design.shape, problem.loss
-    if len(lams) > 1 or not lams[0] or settings.max_iter or not loss.convex or loss.symmetric or len(problem.free):
+    if (
+        len(lams) > 1
+        or not lams[0]
+        or settings.max_iter
+        or not loss.convex
+        or loss.symmetric
+        or len(problem.free)
+    ):
         return None
     # Roughly, in nanoseconds.
     factoring = n**3 / 5 + (0 if problem.design.sparse else n**2 * p / 40)

@@ -11,8 +11,9 @@ from riata.fast.coordinates import Coordinates
 from riata.fast.groups.screening import GroupScreen
 from riata.fast.newton import Newton
 from riata.fast.schedule import entry_lam, schedule
-from riata.fast.screening import Screen, Suspects
+from riata.fast.screening import Screen
 from riata.fast.subproblem import EXACT
+from riata.fast.suspects import Suspects
 from riata.fast.trail import Trail, compressed
 from riata.fast.working_set import WorkingSet
 from riata.problem import Point, Problem

@@ -15,7 +15,8 @@ from riata.compiled import leaf_kernel
 from riata.compiled.eights import LANES, largest, spread, sqrt, table
 from riata.fast.coordinates import Coordinates, Selection
 from riata.fast.groups.descent import TOGETHER
-from riata.fast.screening import Screen, Suspects
+from riata.fast.screening import Screen
+from riata.fast.suspects import Suspects
 from riata.fast.trail import forecast
 from riata.fast.working_set import WorkingSet
 
