@@ -151,6 +151,7 @@ def test_bound_form_returns_lam_as_its_multiplier(factory, rng):
 
 def test_rounding_leaves_no_fall_where_the_dual_allows_only_a_rise():
     """The first three points pool to 0 but for rounding, and so tie with the rest."""
-    weights = [0.10774578911039273, 59.11098213430005, 0.10774578911039273, 1.4329556337740035, 0.04]
+    end = 0.10774578911039273
+    weights = [end, 59.11098213430005, end, 1.4329556337740035, 0.04051685197360183]
     fit = ri.nearly_isotonic([1, 0, -1, 0, 0], weights=weights).fit(1.94835466373917, "fast")
     assert fit.certificate.ok and not np.diff(fit.coef).any()
