@@ -26,9 +26,8 @@ class ActiveSet(Subproblem):
     def setup(self) -> float:  # type: ignore[override]
         work = self.work
         n, size = work.problem.design.shape[0], work.size
-        return (size**2 * (n + size + 500) + 1e7) / (
-            7 * n * (size + 30 * work.problem.width) + 10 * size**2 + 1e6
-        )
+        forming = size**2 * (n + size + 500) + 1e7
+        return forming / (7 * n * (size + 30 * work.problem.width) + 10 * size**2 + 1e6)
 
     def solve(self, lams: Array, anchor: Array, gradient: Array, start: Array | None, tol: Array) -> Array:
         work, blocks, buffer = self.work, self.work.blocks, self.hessian.buffer

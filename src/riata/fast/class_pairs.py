@@ -10,7 +10,7 @@ from riata.arrays import Array, frozen, signed, unsigned
 from riata.compiled import vector_kernel
 from riata.compiled.lanes import read_only
 from riata.compiled.products import dots
-from riata.design.threads import in_pieces, summed
+from riata.design.threads import ALIGNED, in_pieces, summed
 from riata.fast.stores import CHUNK
 from riata.fast.working_set import WorkingSet
 from riata.losses.curvature import Softmax
@@ -18,6 +18,7 @@ from riata.losses.curvature import Softmax
 NEGLIGIBLE = 0.2  # of the mean of w_i p_ik p_il over all rows and pairs
 STRETCH = 512  # rows gathered at a time
 GATHERED = 80  # multiplications that take as long as gathering an entry on each side
+SCANNED = 30  # and as looking at one row for one pair
 SAMPLE = 200  # rows from which to judge how many pairs are left
 
 
@@ -30,16 +31,15 @@ def across_classes(work: WorkingSet, columns: Array, curvature: Softmax, out: Ar
         floor = NEGLIGIBLE * (np.square(scales.sum(axis=0)) - np.square(scales).sum(axis=0)).mean() / 2
         floor, sample = floor / len(pairs[0]), scales[:, :: 1 + n * len(pairs[0]) // (45 * SAMPLE)]
         left = n * len(pairs[0]) * np.mean(sample[pairs[0]] * sample[pairs[1]] > floor)
-        if (cost := left * size / width * (size / width + GATHERED)) < n * size * (size / 2 + GATHERED / 2):
-            order = np.concatenate(work.of_output)
-            starts = np.cumsum([0, *map(len, work.of_output)])
+        cost = left * size / width * (size / width + GATHERED) + SCANNED * n * len(pairs[0])
+        if cost < n * size * (size + GATHERED) / 2:
+            order, starts = np.concatenate(work.of_output), np.cumsum([0, *map(len, work.of_output)])
             layout = (frozen(columns), work.column[order], order, starts, scales, float(floor), *pairs)
-            # Finer slices than pairs, since pieces are aligned.
-            in_pieces(
-                lambda part: _by_pairs(*layout, -(-part.start // 16), part.stop // 16, out),
-                16 * len(pairs[0]),
-                cost,
-            )
+
+            def some_pairs(part: slice) -> None:
+                _by_pairs(*layout, part.start // ALIGNED, part.stop // ALIGNED, out)
+
+            in_pieces(some_pairs, ALIGNED * len(pairs[0]), cost)
             return
 
     def of_rows(rows: slice) -> Array:

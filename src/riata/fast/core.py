@@ -62,10 +62,8 @@ class Core:
         if len(lams) < 2 or len(lams) * len(self.order) ** 2 < LEAST_SHARED:
             return some(slice(None), self.fringes[0]) <= SLIP
         halves = (slice(len(lams) // 2), slice(len(lams) // 2, None))
-        return (
-            max(side_by_side([partial(some, *each) for each in zip(halves, self.fringes, strict=True)]))
-            <= SLIP
-        )
+        tasks = [partial(some, rows, fringe) for rows, fringe in zip(halves, self.fringes, strict=True)]
+        return max(side_by_side(tasks)) <= SLIP
 
     def _release(self, coefs: Array) -> None:
         """Move the coordinates that are not inside one interval at every lam to the front of the fringe."""

@@ -58,13 +58,9 @@ def _follow(
 ) -> int:
     (m, n), counting = z.shape, np.arange(len(z))
     h, factor, order, shift = np.empty((m, m)), np.empty((m, m + PAD)), np.arange(m), np.empty(m)
-    books, per_row, weighted, spare = (
-        np.zeros(3, np.intp),
-        np.empty((2, n)),
-        np.empty((4, n)),
-        np.empty((1, m)),
-    )
-    tol, stale = np.empty(1), True
+    books, per_row, weighted = np.zeros(3, np.intp), np.empty((2, n)), np.empty((4, n))
+    spare, tol, stale = np.empty((1, m)), np.empty(1), True
+    no = np.bool_(False)  # a plain False would have the callee compiled once more
     for row in range(first, len(lams)):
         b, g, lam, last = coefs[row : row + 1], gradients[row : row + 1], lams[row : row + 1], np.inf
         _guess(table, lams, coefs, row)
@@ -87,22 +83,7 @@ def _follow(
             stale |= size > STALE * last
             last, tol[0] = size, unit * max(targets[row - first] / 2, 1e-3 * size)
             solve_each(
-                h,
-                factor,
-                order,
-                shift,
-                DAMPING,
-                books,
-                table,
-                np.inf,
-                0.0,
-                lam,
-                tol,
-                1.0,
-                step < 0,
-                step < 0,
-                b,
-                g,
+                h, factor, order, shift, DAMPING, books, table, np.inf, 0.0, lam, tol, 1.0, no, no, b, g
             )
     return len(lams) - first
 
