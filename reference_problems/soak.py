@@ -101,7 +101,9 @@ def wrong(model: Example, fit: ri.Fit) -> str | None:
 def way_downhill(model: Example, fit: ri.Fit) -> str | None:
     """At a stationary point no small step lowers the objective in proportion to its length."""
     problem, point = model.declaration.problem, fit.point
-    step = min(1e-5, 1e-3 * fit.lam * problem.norms.min())  # SCAD and MCP bend within a few lam of zero
+    step = 1e-5  # long enough for a real fall to stand out from the rounding of large coefficients
+    if not all(term.convex for term in problem.terms):  # SCAD and MCP bend within a few lam of zero
+        step = min(step, 1e-3 * fit.lam * problem.norms.min())
     if any(term.is_constraint for term in problem.coupled):
         return None
     axes = np.eye(problem.size) / problem.flat_norms
