@@ -4,6 +4,8 @@ One kernel takes Newton steps at each lam in turn. They are not damped, so it st
 converge, and leaves the rest to `Newton`.
 """
 
+from typing import Any
+
 import numpy as np
 
 from riata.arrays import Array, frozen, signed, unsigned
@@ -60,7 +62,7 @@ def _follow(
     h, factor, order, shift = np.empty((m, m)), np.empty((m, m + PAD)), np.arange(m), np.empty(m)
     books, per_row, weighted = np.zeros(3, np.intp), np.empty((2, n)), np.empty((4, n))
     spare, tol, stale = np.empty((1, m)), np.empty(1), True
-    no = np.bool_(False)  # a plain False would have the callee compiled once more
+    no: Any = np.bool_(False)  # a plain False would have the callee compiled once more
     for row in range(first, len(lams)):
         b, g, lam, last = coefs[row : row + 1], gradients[row : row + 1], lams[row : row + 1], np.inf
         _guess(table, lams, coefs, row)
