@@ -11,6 +11,8 @@ import scipy.sparse as sp
 from riata.arrays import Array, Sparse
 from riata.problem import Point, Problem
 
+MIN_TOL = 1e-13  # about the least residual that float64 lets a solver reach
+
 
 def _ignore(count: int) -> None:
     pass
@@ -98,3 +100,10 @@ class Solver(ABC):
     @abstractmethod
     def path(self, problem: Problem, lams: Array, settings: Settings) -> Solutions:
         """Solve at strictly decreasing `lams` >= 0. A point that misses `tol` is returned too."""
+
+    def refinements(self, problem: Problem, point: Point, tol: float) -> Iterator[Solutions]:
+        """Ever more careful solutions at the lam of a `point` that was not certified, found on demand."""
+        for finer in (1e-3 * min(tol, Settings.tol), MIN_TOL):
+            solution = self.path(problem, np.array([point.lam]), Settings(max(finer, MIN_TOL), start=point))
+            point = solution.point(0)
+            yield solution

@@ -1,26 +1,58 @@
 """Proof that a solution is optimal, computed from the solution itself."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from riata.certificate.base import Certifier
+from riata.certificate.base import MAX_SUBOPTIMALITY, Certifier
 from riata.certificate.registry import CERTIFIERS
+from riata.design.watch import checked_once
+from riata.pickling import Result
 from riata.problem import Point, Problem
+from riata.solver import Solutions
+
+MAX_FLOOR = 0.1  # a point so large that rounding causes more is simply wrong
 
 
 def certifier_for(problem: Problem) -> Certifier:
     return next(certifier for certifier in CERTIFIERS if certifier.applies(problem))
 
 
+@checked_once()
 def residual(problem: Problem, point: Point) -> float:
     """The KKT residual of any point of any problem."""
     return certifier_for(problem).kkt(problem, point)
 
 
+@checked_once()
+def verified(problem: Problem, solutions: Solutions, tol: float) -> Solutions:
+    """The solutions with their residuals raised to the suboptimality, wherever that is over 0.1%.
+
+    So `kkt <= tol` is the whole test of a fit. A residual that misses `tol` anyway is left as it is.
+    """
+    if not problem.convex:
+        return solutions
+    certifier = certifier_for(problem)
+    kkt = solutions.kkt.copy()
+    with np.errstate(all="ignore"):
+        doubtful = (kkt <= tol) & ~certifier.conclusive(problem, solutions)
+        for i in np.flatnonzero(doubtful):
+            suboptimality = certifier.suboptimality(problem, solutions.point(i))
+            if not suboptimality <= MAX_SUBOPTIMALITY:
+                kkt[i] = np.inf if np.isnan(suboptimality) else max(kkt[i], suboptimality)
+    return replace(solutions, kkt=kkt)
+
+
+@checked_once()
+def verified_residual(problem: Problem, point: Point, tol: float) -> float:
+    """The `kkt` of the certificate of any point."""
+    solution = Solutions.of([point], [residual(problem, point)])
+    return float(verified(problem, solution, tol).kkt[0])
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class Certificate:
+class Certificate(Result):
     """How far a solution is from optimal.
 
     Attributes:
@@ -34,19 +66,26 @@ class Certificate:
     problem: Problem
     point: Point
 
+    withheld = ("problem", "point")
+    saved = ("status", "gap", "floor")
+
     @property
     def ok(self) -> bool:
         """Whether `kkt <= tol`."""
         return bool(self.kkt <= self.tol)
 
-    @property
+    @cached_property
     def status(self) -> str:
         """'optimal', 'stationary' (for a non-convex model), 'precision-limited' or 'not converged'."""
         if self.ok:
             return "optimal" if self.problem.convex else "stationary"
-        return "precision-limited" if self.kkt <= self.floor < 0.1 else "not converged"
+        if not self.floor < MAX_FLOOR:
+            return "not converged"
+        rounded = self.kkt <= self.floor or residual(self.problem, self.point) <= self.floor
+        return "precision-limited" if rounded else "not converged"
 
     @cached_property
+    @checked_once()
     def gap(self) -> float | None:
         """The duality gap in the objective's units, or None where no dual is known. Computed on first use."""
         with np.errstate(over="ignore"):  # at a wild candidate the gap is infinite

@@ -9,6 +9,10 @@ import numpy as np
 
 from riata.arrays import EPS, Array
 from riata.problem import Point, Problem
+from riata.solver import Solutions
+
+MAX_SUBOPTIMALITY = 1e-3  # what `ok` promises of a convex model, whatever its residual
+ROUNDING_MARGIN = 16  # roundings that may add up in one sum
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +47,19 @@ class Certifier(ABC):
     def kkt(self, problem: Problem, point: Point) -> float:
         """The largest violation of stationarity, feasibility and complementarity, free of units."""
 
+    def suboptimality(self, problem: Problem, point: Point) -> float:
+        """For a convex problem: what a small residual can hide. It is the largest of
+
+        - a bound on the objective's excess over its least, as a share of that least above the saturated loss;
+        - the violations of stationarity, as a share of the penalty's slope;
+        - infinity, if the point is infeasible.
+        """
+        return 0.0
+
+    def conclusive(self, problem: Problem, solutions: Solutions) -> Array:
+        """Which solutions have a residual that alone proves a small `suboptimality`. It must be cheap."""
+        return np.zeros(len(solutions), dtype=bool)
+
     @abstractmethod
     def rows(self, problem: Problem, point: Point) -> Rows:
         """The conditions one by one, for `explain`."""
@@ -76,3 +93,23 @@ def rounding_in_eta(problem: Problem, point: Point) -> float:
     offset = 0.0 if problem.loss.offset is None else np.abs(problem.loss.offset).max()
     magnitude = problem.flat_norms @ np.abs(point.coef) + np.abs(point.intercept).max() + offset
     return float(4 * EPS * magnitude)
+
+
+def relative_excess(problem: Problem, point: Point, gap: float) -> float:
+    """`gap` over the least objective above the saturated loss. What rounding can cause is left out."""
+    loss = problem.loss
+    eta = problem.eta(point.coef, point.intercept)
+    value = float(loss.value(eta))
+    saturated = loss.saturated()
+    penalty = problem.penalty(point)
+    # No point with a rounded predictor can be told from one whose loss is lower by this.
+    shift = ROUNDING_MARGIN * rounding_in_eta(problem, point)
+    signs = np.where(np.random.default_rng(0).random(eta.shape) < 0.5, -1.0, 1.0)
+    rises = [abs(float(loss.value(eta + step)) - value) for step in (shift * signs, -shift * signs)]
+    rounding = max(rises) + ROUNDING_MARGIN * EPS * (abs(value) + abs(saturated) + abs(penalty))
+    if not np.isfinite(gap + value + penalty + rounding):
+        return np.inf
+    least = max(value - saturated, 0.0) + penalty - gap
+    if gap <= rounding:
+        return 0.0
+    return (gap - rounding) / least if least > 0 else np.inf

@@ -1,66 +1,72 @@
 """The duality gap of a smooth convex loss f with a block-separable penalty h.
 
 For any u orthogonal to the intercept and the unpenalised columns, the objective is at least
+
     D(u) = <u, offset> - f*(u) - h*(-X'u).
+
 The u used is the gradient of f, after those coefficients are refitted, shrunk until h* is finite.
 For the lasso that is the usual u = -(r - mean r) / N / max(1, max_j |x_j'r| / (N lam)).
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from riata.arrays import Array
+from riata.forms.newton_system import NewtonSystem
 from riata.losses.base import Loss
-from riata.null import can_refit, refit
-from riata.penalties.blocks import Level
+from riata.null import can_refit
+from riata.penalties.blocks import Blocks, Level
 from riata.problem import Point, Problem
+
+MAX_REFITS = 10  # each frees the coefficients that the last one pulled off their bounds
+
+
+class DualPoint(NamedTuple):
+    """u = shrink * gradient, where `gradient` is that of the loss at `eta`."""
+
+    eta: Array
+    gradient: Array
+    shrink: float
+    penalty_conjugate: float  # h*(-X'u)
 
 
 def duality_gap(
     problem: Problem, point: Point, balanced: Callable[[Array], Array] | None = None
 ) -> float | None:
     """For a loss with no gradient, `balanced(index)` gives a u orthogonal to 1 and those columns."""
-    blocks, loss, coef, lam = problem.blocks, problem.loss, point.coef, point.lam
-    if (coef < blocks.lower).any() or (coef > blocks.upper).any():
-        return np.inf
-    l1, l2, group = blocks.l1.at(lam), blocks.l2.at(lam), blocks.group.at(lam)
-    grouped = np.zeros(problem.size, dtype=bool)
-    grouped[blocks.members] = group[blocks.group_of] > 0
-    loose = (l1 == 0) & (l2 == 0) & ~grouped & (blocks.lower < coef) & (coef < blocks.upper)
-    index = np.flatnonzero(loose.reshape(-1, problem.width).all(axis=1))
-    if not can_refit(problem.design, loss, index):
-        return None
+    blocks, loss = problem.blocks, problem.loss
     with np.errstate(all="ignore"):
-        eta = problem.eta(coef, point.intercept)
-        if not np.isfinite(loss.value(eta)):
+        eta = problem.eta(point.coef, point.intercept)
+        outside = (point.coef < blocks.lower) | (point.coef > blocks.upper)
+        if outside.any() or not np.isfinite(loss.value(eta)):
             return np.inf
-        if balanced is None:
-            eta = refit(problem.design, loss, problem.intercept, index, eta)[2]
-        dual = loss.gradient(eta) if balanced is None else balanced(index)
-    pull = -problem.pull_back(dual)[0]
-    pull.reshape(-1, problem.width)[index] = 0.0
+        dual = dual_point(problem, point) if balanced is None else _balanced_point(problem, point, balanced)
+    if dual is None:
+        return None
+    return gap_by_conjugate(problem, point, dual)
 
-    # Inside a group, the ridge term takes its own gradient as its dual variable.
-    ridge_pull = np.where(grouped, l2 * coef, 0.0)
-    pull -= ridge_pull
-    limited = np.where(pull > 0, blocks.upper, -blocks.lower) == np.inf
-    limited &= grouped | (l2 == 0)
-    gauge = blocks.least_lam(abs(pull) * limited, Level(0 * l1, l1), Level(0 * group, group))
-    shrink = 1 / max(gauge, 1.0)
 
-    conjugate = loss.conjugate(shrink * dual)
-    if conjugate is None:
-        if balanced is not None or type(loss).saturated is Loss.saturated:
-            return None
-        # f* is convex, so between 0 and the gradient it lies below its chord.
-        conjugate = shrink * float(np.sum(dual * eta) - loss.value(eta)) - (1 - shrink) * loss.saturated()
-    alone = ~grouped
-    conjugate += shrink**2 * (ridge_pull @ coef) / 2
-    conjugate += _conjugate(
-        shrink * pull[alone], l1[alone], l2[alone], blocks.lower[alone], blocks.upper[alone]
-    )
-    return above_dual(problem, point, shrink * dual, conjugate)
+def gap_by_conjugate(problem: Problem, point: Point, dual: DualPoint) -> float | None:
+    """The gap, with the chord in place of a conjugate that is not known."""
+    loss = problem.loss
+    conjugate = loss.conjugate(dual.shrink * dual.gradient)
+    if conjugate is not None:
+        return above_dual(problem, point, dual.shrink * dual.gradient, conjugate + dual.penalty_conjugate)
+    if loss.smooth and type(loss).saturated is not Loss.saturated:
+        return gap_by_chord(problem, point, dual)
+    return None
+
+
+def gap_by_chord(problem: Problem, point: Point, dual: DualPoint) -> float:
+    """A gap that needs no conjugate: f* is convex, so between 0 and the gradient it lies below its chord."""
+    loss = problem.loss
+    value = float(loss.value(dual.eta))
+    at_gradient = float(np.sum(dual.gradient * dual.eta)) - value
+    at_zero = -min(loss.saturated(), value)
+    conjugate = dual.shrink * at_gradient + (1 - dual.shrink) * at_zero
+    return above_dual(problem, point, dual.shrink * dual.gradient, conjugate + dual.penalty_conjugate)
 
 
 def above_dual(problem: Problem, point: Point, dual: Array, conjugates: float) -> float:
@@ -69,10 +75,87 @@ def above_dual(problem: Problem, point: Point, dual: Array, conjugates: float) -
     return max(problem.objective(point) - float(least), 0.0)
 
 
-def _conjugate(pull: Array, l1: Array, l2: Array, lower: Array, upper: Array) -> float:
-    """sum_j max of pull z - l1 |z| - l2 z^2 / 2 over lower <= z <= upper, which is known to be finite."""
-    excess = np.sign(pull) * np.maximum(abs(pull) - l1, 0)
+def dual_point(problem: Problem, point: Point) -> DualPoint | None:
+    """For a smooth loss. None if the unpenalised coefficients could not be refitted accurately."""
+    blocks, loss, coef = problem.blocks, problem.loss, point.coef
+    eta = problem.eta(coef, point.intercept)
+    unpenalised = _unpenalised(blocks, point.lam)
+    refitted = unpenalised.copy()
+    if (unpenalised & blocks.bounded).any():  # one that a gradient step takes to its bound is held there
+        step = problem.pull_back(loss.gradient(eta))[0] / (problem.null.stiffness * problem.flat_norms**2)
+        refitted &= (blocks.lower < coef - step) & (coef - step < blocks.upper)
+    for _ in range(MAX_REFITS):
+        system = NewtonSystem(problem, np.flatnonzero(refitted))
+        eta = system.minimise(eta)
+        if not system.accurate:
+            return None
+        gradient = loss.gradient(eta)
+        descent = np.where(refitted, 0.0, -problem.pull_back(gradient)[0])
+        unopposed = unpenalised & (descent != 0) & _is_unbounded(blocks, descent)
+        if not unopposed.any():
+            break
+        refitted |= unopposed
+    return DualPoint(eta, gradient, *_shrunk(problem, point, descent))
+
+
+def _balanced_point(problem: Problem, point: Point, balanced: Callable[[Array], Array]) -> DualPoint | None:
+    blocks, coef = problem.blocks, point.coef
+    free = _unpenalised(blocks, point.lam) & (blocks.lower < coef) & (coef < blocks.upper)
+    index = np.flatnonzero(free.reshape(-1, problem.width).all(axis=1))
+    if not can_refit(problem.design, problem.loss, index):
+        return None
+    gradient = balanced(index)
+    descent = -problem.pull_back(gradient)[0]
+    descent.reshape(-1, problem.width)[index] = 0.0
+    return DualPoint(problem.eta(coef, point.intercept), gradient, *_shrunk(problem, point, descent))
+
+
+def _unpenalised(blocks: Blocks, lam: float) -> Array:
+    return (blocks.kink(lam) == 0) & (blocks.l2.at(lam) == 0)
+
+
+def _is_unbounded(blocks: Blocks, direction: Array) -> Array:
+    return np.where(direction > 0, blocks.upper, -blocks.lower) == np.inf
+
+
+def _shrunk(problem: Problem, point: Point, descent: Array) -> tuple[float, float]:
+    """A shrink <= 1 at which h*(shrink * descent) is finite, and that value."""
+    blocks, coef, lam = problem.blocks, point.coef, point.lam
+    l1 = blocks.l1.at(lam)
+    l2 = blocks.l2.at(lam)
+    group = blocks.group.at(lam)
+    grouped = np.zeros(problem.size, dtype=bool)
+    grouped[blocks.members] = group[blocks.group_of] > 0
+    alone = ~grouped
+
+    # Inside a group, the ridge term takes its own gradient as its dual variable.
+    ridge_gradient = np.where(grouped, l2 * coef, 0.0)
+    descent = descent - ridge_gradient
+
+    def shrunk(sizes: Array) -> tuple[float, float]:
+        shrink = 1 / max(blocks.least_lam(sizes, Level(0 * l1, l1), Level(0 * group, group)), 1.0)
+        conjugate = shrink**2 * (ridge_gradient @ coef) / 2
+        conjugate += _conjugate(
+            shrink * descent[alone], l1[alone], l2[alone], blocks.lower[alone], blocks.upper[alone]
+        )
+        return shrink, float(conjugate)
+
+    necessary = _is_unbounded(blocks, descent) & (grouped | (l2 == 0))
+    least_shrunk = shrunk(abs(descent) * necessary)
+    # A distant bound or a weak ridge term keeps h* finite, but may leave it far larger than shrinking does.
+    optional = ~necessary & (l1 > 0) & np.where(descent > 0, coef < blocks.upper, coef > blocks.lower)
+    if not optional.any():
+        return least_shrunk
+    beyond_ridge = np.maximum(abs(descent) - l2 * abs(coef), 0)
+    most_shrunk = shrunk(abs(descent) * necessary + beyond_ridge * optional)
+    size = problem.objective(point) - problem.loss.saturated()
+    return min(least_shrunk, most_shrunk, key=lambda pair: (1 - pair[0]) * size + pair[1])
+
+
+def _conjugate(descent: Array, l1: Array, l2: Array, lower: Array, upper: Array) -> float:
+    """sum_j max of descent z - l1 |z| - l2 z^2 / 2 over lower <= z <= upper, which is known to be finite."""
+    excess = np.sign(descent) * np.maximum(abs(descent) - l1, 0)
     with np.errstate(divide="ignore", invalid="ignore"):
         best = np.clip(excess / l2, lower, upper)
     best = np.where(np.isfinite(best), best, np.clip(0.0, lower, upper))
-    return float(np.sum(pull * best - l1 * abs(best) - l2 * best**2 / 2))
+    return float(np.sum(descent * best - l1 * abs(best) - l2 * best**2 / 2))

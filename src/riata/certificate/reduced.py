@@ -1,9 +1,11 @@
 """The certificate of latent overlap and of orthonormalised groups: that of the group lasso they reduce to."""
 
+from riata.arrays import Array
 from riata.certificate.base import Certifier, Rows
 from riata.certificate.separable import Separable
 from riata.forms.reduction import is_reducible, reduce
 from riata.problem import Point, Problem
+from riata.solver import Solutions
 
 
 class Reduced(Certifier):
@@ -12,6 +14,15 @@ class Reduced(Certifier):
 
     def kkt(self, problem: Problem, point: Point) -> float:
         return Separable().kkt(*_reduced(problem, point))
+
+    def suboptimality(self, problem: Problem, point: Point) -> float:
+        return Separable().suboptimality(*_reduced(problem, point))
+
+    def conclusive(self, problem: Problem, solutions: Solutions) -> Array:
+        reduced = getattr(solutions.witnesses, "solutions", None)  # if it was the group lasso that was solved
+        if reduced is None:
+            return super().conclusive(problem, solutions)
+        return Separable().conclusive(reduce(problem).problem, reduced)
 
     def gap(self, problem: Problem, point: Point) -> float | None:
         return Separable().gap(*_reduced(problem, point))

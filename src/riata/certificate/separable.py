@@ -6,17 +6,23 @@ a coefficient within rounding of zero or of a bound counts as being there. Each 
 column's norm and by the largest such gradient at the null model, which frees it of units.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from riata.arrays import Array, frozen, signed
-from riata.certificate.base import Certifier, Rows
-from riata.certificate.gap import duality_gap
+from riata.certificate.base import Certifier, Rows, relative_excess
+from riata.certificate.gap import dual_point, duality_gap, gap_by_chord
 from riata.certificate.group_rows import by_group
+from riata.certificate.sufficiency import Sufficiency
 from riata.compiled import inlined, kernel, strict_leaf_kernel
 from riata.compiled.penalty_table import FOLDED, L1, LOWER, NORM, RIDGE, UPPER, folded_slope
 from riata.null import Null
 from riata.penalties.blocks import Blocks
 from riata.problem import Point, Problem
+from riata.solver import Solutions
+
+MAX_INFEASIBILITY = 1e-6  # of the size of the coefficients, so that an interior-point answer can pass
 
 
 def penalty_table(problem: Problem, spare: int = 0) -> Array:
@@ -80,11 +86,37 @@ class Separable(Certifier):
         each = violations(problem, np.array([point.lam]), point.coef[None], gradient[None])
         return float(largest(problem, each, slack[None])[0])
 
+    def suboptimality(self, problem: Problem, point: Point) -> float:
+        if not is_within_bounds(problem, point.coef):
+            return np.inf
+        point = replace(point, coef=np.clip(point.coef, problem.blocks.lower, problem.blocks.upper))
+        if (dual := dual_point(problem, point)) is None:
+            return np.inf
+        gradient = problem.gradient(point)[0]
+        each = violations(problem, np.array([point.lam]), point.coef[None], gradient[None])[0]
+        slopes = problem.blocks.kink(point.lam)
+        shares = each * problem.flat_norms * problem.null.unit / slopes
+        excess = relative_excess(problem, point, gap_by_chord(problem, point, dual))
+        return float(np.max(shares, where=slopes > 0, initial=excess))
+
+    def conclusive(self, problem: Problem, solutions: Solutions) -> Array:
+        return Sufficiency.of(problem).holds(solutions)
+
     def gap(self, problem: Problem, point: Point) -> float | None:
         return duality_gap(problem, point) if problem.convex else None
 
     def rows(self, problem: Problem, point: Point) -> Rows:
         return separable_rows(problem, point, problem.gradient(point)[0])
+
+
+def is_within_bounds(problem: Problem, coef: Array) -> bool:
+    """Whether each coefficient is in its box, but for a hair beside both the box's width and the others."""
+    blocks = problem.blocks
+    inside = np.clip(coef, blocks.lower, blocks.upper)
+    null = problem.null
+    size = max(abs(inside).max(), null.unit / (null.stiffness * problem.norms.max()))
+    widths = np.where(blocks.upper > blocks.lower, blocks.upper - blocks.lower, np.inf)
+    return bool((abs(coef - inside) <= MAX_INFEASIBILITY * np.minimum(widths, size)).all())
 
 
 def separable_rows(problem: Problem, point: Point, gradient: Array) -> Rows:

@@ -4,15 +4,19 @@ The bases are orthonormal, so every column has norm 1. As for a separable penalt
 d (b - prox(b - g / d)), relative to the gradient at the null model.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from riata.arrays import Array
-from riata.certificate.base import Certifier, Rows
-from riata.certificate.gap import above_dual
-from riata.null import can_refit, refit
+from riata.certificate.base import Certifier, Rows, relative_excess
+from riata.certificate.gap import DualPoint, gap_by_chord, gap_by_conjugate
+from riata.certificate.sufficiency import Sufficiency
+from riata.forms.newton_system import NewtonSystem
 from riata.penalties.components import TwoNorms
 from riata.penalties.group import norms_of_runs
 from riata.problem import Point, Problem
+from riata.solver import Solutions
 
 
 def two_norms(problem: Problem) -> TwoNorms | None:
@@ -51,20 +55,48 @@ class TwoNormCertifier(Certifier):
         violation = np.maximum.reduceat(violations(problem, point, gradient)[term.members], term.starts[:-1])
         return Rows("group", term.names, sizes, pulls, np.full(len(sizes), point.lam), subgradient, violation)
 
+    def suboptimality(self, problem: Problem, point: Point) -> float:
+        if (dual := _dual_point(problem, point)) is None:
+            return np.inf
+        excess = relative_excess(problem, point, gap_by_chord(problem, point, dual))
+        if not point.lam:
+            return excess
+        each = violations(problem, point, problem.gradient(point)[0])[_term(problem).members]
+        return max(excess, float(each.max() * problem.null.unit / point.lam))
+
+    def conclusive(self, problem: Problem, solutions: Solutions) -> Array:
+        return sufficiency(problem).holds(solutions)
+
     def gap(self, problem: Problem, point: Point) -> float | None:
-        """From the gradient in eta after the free columns are refitted, shrunk until it is dual feasible."""
-        loss, free = problem.loss, problem.free
-        if not (problem.convex and can_refit(problem.design, loss, free)):
+        if not problem.convex:
             return None
-        eta = problem.eta(point.coef, point.intercept)
         with np.errstate(all="ignore"):
-            if not np.isfinite(loss.value(eta)):
+            if not np.isfinite(problem.objective(point)):
                 return np.inf
-            dual = loss.gradient(refit(problem.design, loss, problem.intercept, free, eta)[2])
-        pull = _term(problem).dual_norms(problem.pull_back(dual)[0]).max()
-        dual = dual * (point.lam / pull if pull > point.lam else 1.0)
-        conjugate = loss.conjugate(dual)
-        return None if conjugate is None else above_dual(problem, point, dual, conjugate)
+            dual = _dual_point(problem, point)
+        return None if dual is None else gap_by_conjugate(problem, point, dual)
+
+
+def sufficiency(problem: Problem) -> Sufficiency:
+    """The data norms alone are a group lasso, and the kernel norms steepen it by the roughness."""
+    term = _term(problem)
+    weights = term.strength.times(np.ones(len(term.names)))
+    blocks = replace(problem.blocks, members=term.members, starts=term.starts, group=weights)
+    steepening = np.ones(problem.size)
+    steepening[term.members] += term.roughness
+    return Sufficiency(problem, blocks, steepening)
+
+
+def _dual_point(problem: Problem, point: Point) -> DualPoint | None:
+    """The gradient in eta after the free columns are refitted, shrunk until it is dual feasible."""
+    term = _term(problem)
+    penalised = term.reach(problem.size) & (point.lam > 0)
+    system = NewtonSystem(problem, np.flatnonzero(~penalised))
+    eta = system.minimise(problem.eta(point.coef, point.intercept))
+    gradient = problem.loss.gradient(eta)
+    largest = term.dual_norms(problem.pull_back(gradient)[0] * penalised).max()
+    shrink = point.lam / largest if largest > point.lam else 1.0
+    return DualPoint(eta, gradient, shrink, 0.0) if system.accurate else None
 
 
 def _term(problem: Problem) -> TwoNorms:

@@ -1,12 +1,15 @@
 """The fast solver for a smooth loss with a block-separable penalty."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from riata.arrays import Array
+from riata.certificate import residual
 from riata.design.threads import own_threads
 from riata.fast.groups.few_rows import few_rows_path, has_few_rows
+from riata.fast.polish import polished
 from riata.fast.ridge import is_ridge, ridge_path
 from riata.fast.small import is_small, small_path
 from riata.fast.tasks import splits, task_by_task
@@ -16,10 +19,6 @@ from riata.solver import Settings, Solutions, Solver
 
 LEAST_GROUPED = 300  # coefficients, on which sweeps repay a second thread
 ENDLESS = 1e100  # a lam that stands in for infinity
-
-# glibc hands freed memory back to the system unless it has once freed a block this large. Faulting a path's
-# buffers in again costs up to a fifth of its time, fold after fold. The block itself is never touched.
-np.empty(32_000_000, np.uint8)
 
 
 class WorkingSetSolver(Solver):
@@ -52,6 +51,10 @@ class WorkingSetSolver(Solver):
                 top, null = _solve_for_null(problem)  # so that the path begins with its exact zeros
                 settings = replace(settings, start=replace(null, lam=max(top, lams[0]))) if top else settings
             return walk(problem, lams, settings)
+
+    def refinements(self, problem: Problem, point: Point, tol: float) -> Iterator[Solutions]:
+        point = polished(problem, point)
+        yield Solutions.of([point], [residual(problem, point)])
 
 
 def _suits_threads(problem: Problem) -> bool:

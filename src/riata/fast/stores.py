@@ -16,6 +16,7 @@ from riata.design.sparse_loops import line_products, weighted_gram
 from riata.design.threads import in_pieces, summed
 
 MOST_COPIED = 30_000_000  # entries of a dense X
+MOST_DENSIFIED = 1_000_000  # entries of a sparse X
 CHUNK = 1_000_000  # entries weighted at a time for a Gram matrix
 
 
@@ -56,15 +57,16 @@ class DenseStore(Store):
     def __init__(self, design: Design, intercept: bool) -> None:
         super().__init__(design, intercept)
         self.rows = self._buffer = np.ones((self.ones, design.shape[0]))
+        self._most_entries = MOST_DENSIFIED if design.sparse else MOST_COPIED
         self._single, self._cast = np.empty((0, design.shape[0]), np.float32), 0
 
     def append(self, columns: Array) -> None:
         held, (n, p) = len(self), self.design.shape
         super().append(columns)
         if len(self) > len(self._buffer):
-            self._buffer = np.empty(
-                (room(max(2 * len(self), min(n, p) // 6), min(p + 1, MOST_COPIED // n)), n)
-            )
+            most = max(len(self), min(p + 1, self._most_entries // n))
+            ample = max(2 * len(self), min(n, p) // 6)
+            self._buffer = np.empty((min(room(ample, most), most), n))
             self._buffer[:held] = self.rows
         self.rows = self._buffer[: len(self)]
         self.design.copy_columns(columns, self.rows[held:])

@@ -8,9 +8,8 @@ from riata.arrays import Array
 from riata.design.products import LEAST_THIN, MOST_THIN
 from riata.fast import by_output
 from riata.fast.coordinates import Coordinates, Selection
-from riata.fast.stores import MOST_COPIED, DenseStore, InPlaceStore, SparseStore, Store
+from riata.fast.stores import MOST_COPIED, MOST_DENSIFIED, DenseStore, InPlaceStore, SparseStore, Store
 
-MOST_DENSIFIED = 1_000_000  # entries of a sparse X
 LEAST_ROUGH = 20_000  # entries: float32 saves nothing on fewer
 
 

@@ -93,6 +93,12 @@ class Blocks:
         squares = np.square(values[self.members], dtype=float)
         return np.sqrt(np.bincount(self.group_of, squares, len(self.starts) - 1))
 
+    def kink(self, lam: float) -> Array:
+        """The slope of the l1 and group parts as each coefficient alone leaves zero."""
+        slopes = self.l1.at(lam)
+        slopes[self.members] += self.group.at(lam)[self.group_of]
+        return slopes
+
     def threshold(self, coef: Array, lam: float) -> Array:
         """The slope in |b_j| of the l1 and folded parts."""
         if not self.has_folded:

@@ -4,6 +4,7 @@ import numpy as np
 
 from riata import checks
 from riata.arrays import Array
+from riata.design.watch import checked_once
 from riata.errors import warn
 from riata.problem import Point, Problem
 from riata.solver import Settings, Solutions, Solver
@@ -11,6 +12,8 @@ from riata.solving import registry
 from riata.solving.hard_margin import has_hard_margin, path_to_hard_margin
 from riata.solving.intercept import with_middle_intercepts
 from riata.solving.reference import reference_solver
+from riata.solving.reference_levels import with_reference_levels
+from riata.solving.refinement import refined
 from riata.solving.second_try import SecondTry
 from riata.solving.separation import check_finite, finite_solutions
 
@@ -32,6 +35,7 @@ def choose(problem: Problem, name: str = "auto") -> Solver:
     return reference_solver(problem, "clarabel")
 
 
+@checked_once()
 def solve(problem: Problem, solver: Solver, lams: Array, settings: Settings) -> Solutions:
     """Solutions at exactly `lams`, in their order, unless the settings let the path stop early."""
     problem.watch.check()
@@ -42,10 +46,13 @@ def solve(problem: Problem, solver: Solver, lams: Array, settings: Settings) -> 
     else:
         solutions = solver.path(problem, -distinct, settings)
     solutions = finite_solutions(problem, solutions, settings.may_stop)
+    solutions = refined(problem, solver, solutions, settings)
     solutions = with_middle_intercepts(problem, solutions)
+    solutions = with_reference_levels(problem, solutions)
     return solutions if place is None else solutions.take(place)
 
 
+@checked_once()
 def lam_max(problem: Problem) -> float | None:
     problem.watch.check()
     if problem.loss.smooth and len(problem.free):

@@ -37,9 +37,7 @@ class SecondTry(Solver):
         return search_lam_max(problem, fits)
 
     def path(self, problem: Problem, lams: Array, settings: Settings) -> Solutions:
-        # Signals have a reference of their own, and a limit on iterations is meant to be felt.
-        suits = written_in_cvxpy(problem) and not isinstance(problem, SignalProblem) and not settings.max_iter
-        tries = MOST_ENTRIES // (len(problem.loss) * problem.size) if suits else 0
+        tries = 0 if settings.max_iter else _affordable_tries(problem)  # a limit is meant to be felt
         found = self.first.path(problem, lams, replace(settings, backed=tries >= len(lams)))
         # A miss of a tolerance finer than the default is not worth a cone program.
         missed = np.flatnonzero(found.kkt > max(settings.tol, Settings.tol))
@@ -54,3 +52,18 @@ class SecondTry(Solver):
                     if again.kkt[0] < kkt[i]:
                         points[i], kkt[i], names[i] = again.point(0), again.kkt[0], reference.name
         return replace(Solutions.of(points, kkt), stopped=found.stopped, solvers=names)
+
+    def refinements(self, problem: Problem, point: Point, tol: float) -> Iterator[Solutions]:
+        yield from self.first.refinements(problem, point, tol)
+        if _affordable_tries(problem):
+            reference = Reference("clarabel")
+            with suppress(ValueError):  # a point is at hand, so its verdict of no solution is mistaken
+                found = reference.path(problem, np.array([point.lam]), Settings(tol, start=point))
+                yield replace(found, solvers=[reference.name])
+
+
+def _affordable_tries(problem: Problem) -> int:
+    """How many lams the reference may take. Signals have a reference of their own."""
+    if not written_in_cvxpy(problem) or isinstance(problem, SignalProblem):
+        return 0
+    return MOST_ENTRIES // (len(problem.loss) * problem.size)

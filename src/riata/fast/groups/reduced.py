@@ -1,11 +1,12 @@
 """The fast path of latent overlap and of orthonormalised groups."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from riata.arrays import Array
 from riata.fast.path import WorkingSetSolver
 from riata.forms.reduction import is_reducible, reduce
-from riata.problem import Problem
+from riata.problem import Point, Problem
 from riata.solver import Settings, Solutions
 
 
@@ -26,3 +27,7 @@ class ReducedSolver(WorkingSetSolver):
         # With room to spare, a fit is certified from its coefficients alone too, whose best split may differ.
         finer = replace(settings, start=start, tol=settings.tol / 3)
         return reduction.down(super().path(reduction.problem, lams, finer))
+
+    def refinements(self, problem: Problem, point: Point, tol: float) -> Iterator[Solutions]:
+        reduction = reduce(problem)
+        return map(reduction.down, super().refinements(reduction.problem, reduction.up(point), tol))

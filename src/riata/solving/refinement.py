@@ -1,0 +1,55 @@
+"""Going on from the solutions of a convex problem that the certificate does not pass."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from riata.certificate import Certificate, verified
+from riata.problem import Point, Problem
+from riata.solver import Settings, Solutions, Solver
+
+
+def refined(problem: Problem, solver: Solver, solutions: Solutions, settings: Settings) -> Solutions:
+    """The solutions with their final `kkt`, after the solver has had more tries at those that fail."""
+    # A miss of a tolerance finer than the default is not worth more work, unless it hides something.
+    tol = max(settings.tol, Settings.tol)
+    solutions = verified(problem, solutions, tol)
+    failed = np.flatnonzero(~(solutions.kkt <= tol))
+    if not (problem.convex and len(failed)) or settings.max_iter:
+        return solutions
+
+    points = [solutions.point(i) for i in range(len(solutions))]
+    kkt = list(solutions.kkt)
+    names = list(solutions.solvers or [solver.name] * len(solutions))
+    for i in failed:
+        start = _better_start(problem, points[i], points[i - 1]) if i else points[i]
+        for again in solver.refinements(problem, start, settings.tol):
+            again = verified(problem, again, tol)
+            point = again.point(0)
+            if again.kkt[0] <= tol or _is_better(problem, point, again.kkt[0], points[i], kkt[i]):
+                points[i] = point
+                kkt[i] = again.kkt[0]
+                names[i] = again.solvers[0] if again.solvers else solver.name
+            if Certificate(kkt[i], tol, problem, points[i]).status != "not converged":
+                break
+    result = replace(Solutions.of(points, kkt), stopped=solutions.stopped, solvers=names)
+    if isinstance(solutions.coefs, np.ndarray):
+        return replace(result, coefs=np.array([point.coef for point in points]))
+    return result
+
+
+def _better_start(problem: Problem, own: Point, above: Point) -> Point:
+    """The solution at the lam above may have been refined, and then be the nearer."""
+    above = Point(own.lam, above.coef, above.intercept)
+    with np.errstate(all="ignore"):
+        return above if problem.objective(above) < problem.objective(own) else own
+
+
+def _is_better(problem: Problem, point: Point, kkt: float, rival: Point, rival_kkt: float) -> bool:
+    """Between two uncertified points the objective decides, unless it may come from breaking a constraint."""
+    if any(term.is_constraint for term in problem.coupled):
+        return bool(kkt < rival_kkt)
+    with np.errstate(all="ignore"):
+        ours = problem.objective(point)
+        theirs = problem.objective(rival)
+    return bool(ours < theirs or (np.isclose(ours, theirs, 1e-9, 0) and kkt < np.inf) or np.isnan(theirs))
