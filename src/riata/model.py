@@ -9,9 +9,10 @@ import numpy as np
 
 from riata import checks
 from riata.arrays import Array
-from riata.certificate import Certificate, residual
+from riata.certificate import Certificate, verified_residual
 from riata.declarations.base import Declaration
 from riata.declarations.regression import Regression
+from riata.design.watch import checked_once
 from riata.losses.base import Loss
 from riata.penalties.base import Penalty
 from riata.progress import progress_bar
@@ -20,13 +21,14 @@ from riata.results.cross_check import CrossCheck
 from riata.results.cross_validation import CrossValidation
 from riata.results.fit import Fit
 from riata.results.path import Path
-from riata.selection.cross_validation import cross_validate
+from riata.selection.folds import DEFAULT_FOLDS, make_splits
 from riata.selection.methods import SelectionMethods
 from riata.solver import Settings
 from riata.solving import dispatch
+from riata.solving.continuation import continued
 from riata.solving.grid import default_lams
 
-MOST_LAMS = 100_000
+MAX_LAMS = 100_000
 
 
 class Model(SelectionMethods):
@@ -34,13 +36,14 @@ class Model(SelectionMethods):
 
     Args:
         X: An N x p array, sparse matrix, memory map, data frame or Dask array. A large dense float64 X is
-            read in place rather than copied, so leave it unchanged while the model or its fits are in use.
+            read in place rather than copied; if it is then changed, whatever needs it raises an error.
         loss: A `Loss`, which holds the response, weights and offset. An array means `Gaussian`.
         penalty: A `Penalty`, or a sum of them.
         intercept: Whether to fit b0, which is never penalised.
         standardize: Whether the penalty sees columns of unit weighted variance.
         unpenalized: Columns that the penalty leaves free, by name or position.
-        categorical: Columns to code as one dummy per level, beyond those that hold text or categories.
+        categorical: Columns to read as factors, beyond those that hold text or categories.
+        reference: `{column: level}`: the level of a factor whose coefficient is 0, where one must be.
         bounds: `(lower, upper)` on the coefficients, each a number, one per column or None.
         constraints: A function from the cvxpy coefficient variable to a list of cvxpy constraints.
     """
@@ -57,6 +60,7 @@ class Model(SelectionMethods):
         standardize: bool = False,
         unpenalized: Any = None,
         categorical: Any = None,
+        reference: Any = None,
         bounds: Any = None,
         constraints: Callable[[Any], Any] | None = None,
     ) -> None:
@@ -68,6 +72,7 @@ class Model(SelectionMethods):
             standardize=standardize,
             unpenalized=unpenalized,
             categorical=categorical,
+            reference=reference,
             bounds=bounds,
             constraints=constraints,
         )
@@ -108,6 +113,7 @@ class Model(SelectionMethods):
         """
         return self.declaration.cvxpy_problem(*self._lam_or_bound(lam, bound))
 
+    @checked_once()
     def fit(
         self,
         lam: float | None = None,
@@ -138,6 +144,7 @@ class Model(SelectionMethods):
         dispatch.warn_unless_ok(solution.lams, solution.kkt, tol)
         return Fit.of(self.declaration, solution, chosen.name, tol, bound=bound)
 
+    @checked_once()
     def path(
         self,
         lams: Any = None,
@@ -154,7 +161,8 @@ class Model(SelectionMethods):
         Args:
             lams: By default `n_lams` values, evenly spaced in logarithm from `lam_max` down.
             n_lams: The length of the default grid.
-            min_ratio: Its last value over its first: by default 0.01 if X is wide, and 0.001 otherwise.
+            min_ratio: Its last value over its first. By default 0.01 if X is wide and 0.001 otherwise, and
+                the path then goes on, at the same spacing, while its last fit plainly underfits.
             solver: As for `fit`, like `tol` and `max_iter`.
             progress: Whether to show a progress bar once the work has taken two seconds.
         """
@@ -163,17 +171,21 @@ class Model(SelectionMethods):
         with progress_bar(len(grid), "path", progress) as advance:
             settings = self._settings(tol, max_iter, may_stop=lams is None, advance=advance)
             solutions = dispatch.solve(problem, chosen, grid, settings)
+            if lams is None and min_ratio is None:
+                solutions = continued(problem, chosen, solutions, settings, self.declaration.underfits)
         dispatch.warn_unless_ok(solutions.lams, solutions.kkt, tol)
         return Path(self.declaration, solutions, chosen, tol)
 
+    @checked_once()
     def cv(
         self,
-        folds: Any = 10,
+        folds: Any = DEFAULT_FOLDS,
         lams: Any = None,
         measure: str = "deviance",
         seed: int | None = 0,
         n_jobs: int | None = None,
         *,
+        groups: Any = None,
         n_lams: int = 100,
         min_ratio: float | None = None,
         solver: str = "auto",
@@ -183,19 +195,35 @@ class Model(SelectionMethods):
     ) -> CrossValidation:
         """Cross-validate a path. Each fold refits the scaling, and any basis or theta.
 
+        Unless `lams` or `min_ratio` is given, the path goes on down while the best score is at its end. Folds
+        and lams with no finite fit or score are left out with a warning, and the result lists them.
+
         Args:
-            folds: A count (classes and events are stratified), a label per row, or a scikit-learn splitter.
+            folds: A count, a label per row, a scikit-learn splitter or its splits. By default 10, or one for
+                each row or group if there are fewer. A count spreads classes, events and rare levels.
             lams: As for `path`, like the other keywords.
             measure: One of `model.loss.measures`, such as "deviance", "mse", "mae", "class" or "auc".
             seed: For the assignment of rows to folds.
             n_jobs: How many folds run at once, through joblib; by default one a core. Results do not vary.
+            groups: A label per row. Rows with one label are held out together.
         """
-        settings = self._settings(tol, max_iter, may_stop=lams is None)
-        grid = self.grid(lams, n_lams, min_ratio)
-        return cross_validate(
-            self.declaration, grid, folds, measure, seed, solver, settings, n_jobs, progress
+        splits = make_splits(self.declaration, folds, seed, groups)
+        (cv,), attempts = self._cross_validate(
+            splits,
+            lams=lams,
+            measure=measure,
+            n_jobs=n_jobs,
+            n_lams=n_lams,
+            min_ratio=min_ratio,
+            solver=solver,
+            tol=tol,
+            max_iter=max_iter,
+            progress=progress,
         )
+        attempts.warn(tol, "cross-validation")
+        return cv
 
+    @checked_once()
     def certify(self, coef: Any, intercept: Any, lam: float | None = None, tol: float = 1e-6) -> Certificate:
         """Judge anyone's solution, given in the caller's units."""
         declaration = self.declaration
@@ -210,15 +238,19 @@ class Model(SelectionMethods):
             raise ValueError(f"intercept must have shape {outputs}, but has shape {intercept.shape}")
         intercept = np.broadcast_to(intercept.squeeze(), outputs)
         point = declaration.from_caller(coef, intercept, self._lam_or_bound(lam, None)[0] or 0.0)
-        kkt = residual(declaration.problem, point)
-        return Certificate(kkt, self._settings(tol, None).tol, declaration.problem, point)
+        tol = self._settings(tol, None).tol
+        return Certificate(
+            verified_residual(declaration.problem, point, tol), tol, declaration.problem, point
+        )
 
+    @checked_once()
     def explain(self, coef: Any, intercept: Any, lam: float | None = None, tol: float = 1e-6) -> Any:
         """The KKT conditions at any candidate solution, right or wrong, as an `Explanation`."""
         from riata.results.explanation import explain
 
         return explain(self.declaration, self.certify(coef, intercept, lam, tol), None)
 
+    @checked_once()
     def cross_check(
         self, lam: float | None = None, solver: str = "clarabel", tol: float = 1e-6
     ) -> CrossCheck:
@@ -233,13 +265,14 @@ class Model(SelectionMethods):
         reference = self.fit(lam, solver, tol)
         return CrossCheck(fast, reference, middle - start, time.perf_counter() - middle)
 
+    @checked_once()
     def grid(self, lams: Any = None, n_lams: int = 100, min_ratio: float | None = None) -> Array:
-        """The lams that `path` would solve at, given these arguments."""
+        """The lams that `path` would solve at, given these arguments, before any that it adds below them."""
         if lams is not None:
             given = checks.vector(np.atleast_1d(checks.floats(lams, "lams")), "lams")
-            checks.count(len(given), "the length of lams", 1, MOST_LAMS)
+            checks.count(len(given), "the length of lams", 1, MAX_LAMS)
             return checks.nonnegative(given, "lams")
-        count = checks.count(n_lams, "n_lams", 1, MOST_LAMS)
+        count = checks.count(n_lams, "n_lams", 1, MAX_LAMS)
         ratio = None if min_ratio is None else checks.number(min_ratio, "min_ratio", 0, 1, strict=True)
         return default_lams(
             self.declaration.problem, self.lam_max, count, ratio, self.declaration.min_ratio()

@@ -12,8 +12,7 @@ import riata as ri
 from riata.design.dense import Dense
 from riata.results.cross_validation import choose_lams
 from riata.selection import shared_gram
-from riata.selection.cross_validation import live_splits, on_rows
-from riata.selection.folds import make_splits
+from riata.selection.folds import live_splits, make_splits
 from riata.selection.workers import Workers
 from riata.solver import Settings
 
@@ -28,7 +27,10 @@ def test_folds_of_tall_data_share_their_gram_matrices(rng, monkeypatch, options)
     splits = live_splits(model.declaration, make_splits(model.declaration, 4, 0))
     monkeypatch.setattr(shared_gram, "LEAST_ENTRIES", 0)
     shared, arguments = shared_gram.SharedGram.of(model.declaration, splits), (np.arange(6), np.zeros(6))
-    for trained in [model.declaration, *(on_rows(model.declaration, train) for train, _ in splits)]:
+    for trained in [
+        model.declaration,
+        *(model.declaration.reweighted(split.multiples(300)) for split in splits),
+    ]:
         problem, known = trained.problem, shared.informed(trained).design.known
         error = known - problem.design.gram(problem.loss.row_weights, *arguments)
         assert abs(error / np.outer(problem.norms, problem.norms)).max() < 1e-13
@@ -89,8 +91,8 @@ def test_a_rare_class_is_spread_over_the_folds_or_named(rng):
     X = rng.standard_normal((30, 4))
     for seed in range(8):
         assert np.isfinite(ri.lasso(X, ri.Binomial(np.arange(30) < 2)).cv(10, [0.1], seed=seed).mean).all()
-    with pytest.raises(ValueError, match="class 'ill' is too rare: it has 1 row"):
-        ri.lasso(X, ri.Binomial(["ill"] + ["well"] * 29)).cv(10)
+    with pytest.warns(ri.ConvergenceWarning, match="class 'ill' is too rare: it has 1 row"):
+        assert ri.lasso(X, ri.Binomial(["ill"] + ["well"] * 29)).cv(10, [0.1]).n_folds == 9
 
 
 def test_a_failed_fit_is_reported_once_and_never_chosen(rng):
@@ -172,5 +174,5 @@ def test_prevalidated_cox_scores_ignore_the_origin_of_the_columns(small):
 
 
 def test_a_splitter_that_needs_groups_is_told_how_to_get_them(small):
-    with pytest.raises(ValueError, match=r"GroupKFold cannot split.*splitter.split"):
+    with pytest.raises(ValueError, match=r"GroupKFold cannot split.*pass groups="):
         ri.lasso(*small).cv(GroupKFold(2))

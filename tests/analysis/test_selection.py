@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import riata as ri
 from riata import adaptive_lasso, best_subset, cv_over, relaxed_lasso
-from riata.selection.folds import bootstrap_counts, halves
+from riata.selection.sampling import Units
 
 LABELS = np.arange(60) % 3
 
@@ -23,8 +23,9 @@ def sparse_truth(rng):
 def test_bootstrap_refits_resampled_rows(small):
     X, y = small
     found = ri.lasso(X, y, standardize=True).bootstrap(0.2, n=5, seed=3)
+    units = Units.of(ri.lasso(X, y).declaration, None, "bootstrap")
     for coef, seed in zip(found.coefs, np.random.SeedSequence(3).spawn(5), strict=True):
-        rows = np.repeat(np.arange(20), bootstrap_counts(ri.Gaussian(y), np.random.default_rng(seed)))
+        rows = np.repeat(np.arange(20), units.bootstrap(np.random.default_rng(seed)))
         assert len(rows) == 20
         np.testing.assert_allclose(
             coef, ri.lasso(X[rows], y[rows], standardize=True).fit(0.2).coef, atol=1e-8
@@ -49,10 +50,12 @@ def test_an_additive_model_is_resampled_by_variable(small):
 
 def test_resamples_keep_a_rare_class_and_skip_weightless_rows(rng):
     loss = ri.Binomial(np.arange(22) < 2, weights=np.arange(22) < 21)
-    counts, (one, other) = bootstrap_counts(loss, rng), halves(loss, rng)
+    units = Units.of(ri.lasso(rng.standard_normal((22, 2)), loss).declaration, None, "halves")
+    counts, (one, other) = units.bootstrap(rng), map(np.flatnonzero, units.shares(2, rng))
     assert (counts[:2].sum(), counts.sum(), counts[21]) == (2, 21, 0)
-    assert len(one) == len(other) == 10
-    assert len({*one, *other} - {21}) == 20
+    assert (len(one), len(other)) == (11, 10)
+    assert {*one, *other} == set(range(21))
+    assert (one < 2).sum() == 1
 
 
 def test_stability_selection_finds_the_truth(sparse_truth):

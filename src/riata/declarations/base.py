@@ -12,7 +12,9 @@ from riata.design.columns import Columns
 from riata.losses.base import Loss
 from riata.penalties.base import Penalty
 from riata.problem import Point, Problem
+from riata.signals.base import SignalProblem
 from riata.solver import Solutions
+from riata.solving.continuation import underfits
 
 
 class Declaration(ABC):
@@ -38,8 +40,8 @@ class Declaration(ABC):
         """The point that stands for the caller's coefficients, which have `shape`."""
 
     @abstractmethod
-    def link(self, solutions: Solutions, X: Any, offset: Any) -> Array:
-        """The linear predictor of new rows, for each solution."""
+    def link(self, solutions: Solutions, X: Any, offset: Any, unseen: str = "error") -> Array:
+        """The linear predictor of new rows, for each solution. `unseen` is as for `Fit.predict`."""
 
     @abstractmethod
     def link_at_rows(self, solutions: Solutions, rows: Array) -> Array:
@@ -76,18 +78,21 @@ class Declaration(ABC):
         """This family's own estimate of the Gaussian variance of a row of weight 1, if it has one."""
         return None
 
-    def fold_labels(self, count: int, seed: int | None) -> Array:
-        """A fold for each row: at random, but evenly within each of the loss's strata."""
-        live = np.flatnonzero(self.loss.weights)
-        order = np.random.default_rng(seed).permutation(live)
-        if (strata := self.loss.fold_strata) is not None:
-            order = order[np.argsort(strata[order], kind="stable")]
-        labels = np.zeros(len(self.loss), dtype=np.intp)
-        labels[order] = np.arange(len(live)) % count
-        return labels
+    def fold_labels(self, count: int, seed: int | None) -> Array | None:
+        """This family's own fold for each row; None if rows are dealt at random."""
+        return None
+
+    def underfits(self, point: Point) -> bool:
+        """Whether this fit plainly leaves signal in its residual, so that a default path should go on."""
+        problem = self.problem
+        if not isinstance(problem, SignalProblem):
+            return underfits(problem, point)
+        noise = self.noise_variance()
+        misfit = problem.loss.deviance(problem.eta(point.coef, point.intercept))
+        return bool(noise and misfit > 2 * noise * len(problem.loss))
 
     def min_ratio(self) -> float:
-        """Where a default path ends, as a fraction of lam_max."""
+        """Where a default grid ends, as a fraction of lam_max."""
         n, p = self.problem.design.shape
         if p < n <= 20 * p:  # a repeated row counts once, as it would if it were given as a weight
             marks = np.sort(self.problem.design.matmul(np.cos(np.arange(p)) / self.problem.norms))

@@ -7,26 +7,27 @@ import numpy as np
 from riata import checks
 from riata.declarations.adaptive import Adaptive, AdaptiveRegression
 from riata.declarations.regression import Regression
+from riata.design.watch import checked_once
 from riata.losses.gaussian import Gaussian
 from riata.model import Model
 from riata.penalties.elastic_net import L1, Ridge
 from riata.penalties.restricted import Only
 from riata.results.fit import Fit
 from riata.results.tuning import Tuning, best_curve
-from riata.selection.cross_validation import check_measure
-from riata.selection.folds import make_splits
-from riata.selection.relaxation import relaxed_curves
+from riata.selection.folds import DEFAULT_FOLDS, make_splits
 from riata.selection.subsets import best_columns
-from riata.selection.workers import Workers
 
 
-def adaptive_lasso(X: Any, y: Any, gamma: float = 1.0, initial: Any = None, **options: Any) -> Model:
+def adaptive_lasso(
+    X: Any, y: Any, gamma: float = 1.0, initial: Any = None, *, groups: Any = None, **options: Any
+) -> Model:
     """loss + lam sum_j |b_j| / |a_j|^gamma, for first coefficients a. A column with a_j = 0 is left out.
 
     Args:
         gamma: The power, above 0.
         initial: "ridge" or "lasso", fitted on standardised columns at the lam that cross-validation chooses,
             and again at that lam in each fold or resample; by default ridge if N > p. Or a itself.
+        groups: As for `Model.cv`, for that cross-validation. Give them to later calls as well.
     """
     gamma, first = checks.number(gamma, "gamma", strict=True), None
     if initial is None or isinstance(initial, str):
@@ -36,7 +37,7 @@ def adaptive_lasso(X: Any, y: Any, gamma: float = 1.0, initial: Any = None, **op
         usual = "ridge" if n > p else "lasso"
         if checks.choice(initial or usual, "initial", ("ridge", "lasso")) == "ridge":
             model = Model(X, y, Ridge(), **standardised)
-        fit: Any = model.cv(min(10, n)).fit_min
+        fit: Any = model.cv(groups=groups).fit_min
         initial, first = fit.coef, (fit.declaration, fit.lam)
     initial = checks.finite(np.atleast_1d(checks.floats(initial, "initial")), "initial")
     declaration = AdaptiveRegression(X, y, Adaptive(initial, gamma), **options)
@@ -44,13 +45,15 @@ def adaptive_lasso(X: Any, y: Any, gamma: float = 1.0, initial: Any = None, **op
     return Model.of(declaration)
 
 
+@checked_once()
 def relaxed_lasso(
     X: Any,
     y: Any,
     relaxations: Any = None,
     *,
     factors: Any = None,
-    folds: Any = 10,
+    folds: Any = DEFAULT_FOLDS,
+    groups: Any = None,
     lams: Any = None,
     measure: str = "deviance",
     seed: int | None = 0,
@@ -65,7 +68,7 @@ def relaxed_lasso(
     Args:
         relaxations: Values from 1 (the lasso) to 0 (no shrinkage). By default 1, 0.75, 0.5, 0.25 and 0; or
             0.05 for the last if the loss is not Gaussian, as there may be no finite fit at 0.
-        folds: As for `Model.cv`, like `lams`, `measure`, `seed`, `n_jobs` and `progress`.
+        folds: As for `Model.cv`, like `groups`, `lams`, `measure`, `seed`, `n_jobs` and `progress`.
     """
     _refuse(options, "relaxed_lasso")
     model = Model(X, y, L1(factors), **options)
@@ -73,10 +76,11 @@ def relaxed_lasso(
         relaxations = [1, 0.75, 0.5, 0.25, 0 if model.loss.quadratic else 0.05]
     values = [checks.number(each, "each of relaxations", 0, 1) for each in np.ravel(relaxations).tolist()]
     checks.count(len(values), "the length of relaxations")
-    check_measure(model.declaration, measure)
-    splits, path = make_splits(model.declaration, folds, seed), model.path(lams, progress=progress)
-    workers = Workers.suited(model.declaration, path.solver, n_jobs, "relaxed lasso" if progress else None)
-    curves = relaxed_curves(path, np.array(values), splits, measure, workers)
+    splits = make_splits(model.declaration, folds, seed, groups)
+    curves, attempts = model._cross_validate(
+        splits, lams=lams, measure=measure, n_jobs=n_jobs, progress=progress, relaxations=np.array(values)
+    )
+    attempts.warn(curves[0].path.tol, "the relaxed lasso")
     best = best_curve(curves)
 
     def relaxed(lasso: Fit) -> Fit:

@@ -21,7 +21,7 @@ def plot_cross_validation(cv: Any, ax: Any = None) -> Any:
     usable = np.isfinite(mean) & np.isfinite(se)
     lams, mean, se = lams[usable], mean[usable], se[usable]
     ax.fill_between(lams, mean - se, mean + se, alpha=0.2, lw=0, label="± one standard error")
-    ax.plot(lams, mean, ".-", ms=4, lw=1, label=f"mean of {len(cv.scores)} folds")
+    ax.plot(lams, mean, ".-", ms=4, lw=1, label=f"mean of {cv.n_folds} folds")
     for fit, rule, style in ((cv.fit_min, "best", "--"), (cv.fit_1se, "one-SE rule", ":")):
         label = rf"{rule}: $\lambda$ = {fit.lam:.3g}, {fit.extent}"
         ax.axvline(fit.lam, color=ACCENT, ls=style, lw=1.2, label=label)

@@ -1,6 +1,6 @@
 """The outcome of cross-validation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -8,11 +8,34 @@ import numpy as np
 
 from riata import checks
 from riata.arrays import Array
+from riata.pickling import Result, Withheld
 from riata.results import display
 from riata.results.fit import Fit
 from riata.results.path import Path
+from riata.results.report import Report
 
 HIGHER_IS_BETTER = ("auc", "concordance")
+MAX_LISTED = 10
+
+
+def as_error(scores: Array, measure: str) -> Array:
+    """Scores with the sign that makes lower better."""
+    return -scores if measure in HIGHER_IS_BETTER else scores
+
+
+def listed(numbers: list[int]) -> str:
+    return ", ".join(map(str, numbers[:MAX_LISTED])) + ", ..." * (len(numbers) > MAX_LISTED)
+
+
+def lost_note(lost: dict[int, str], total: int, kind: str) -> list[str]:
+    """A sentence on the folds or resamples that were left out, if there are any."""
+    if not lost:
+        return []
+    first = min(lost)
+    return [
+        f"{len(lost)} of {total} {kind}s were left out for want of a finite fit or score "
+        f"({listed(sorted(lost))}). In {kind} {first}, {lost[first]}."
+    ]
 
 
 def choose_lams(lams: Array, error: Array, se: Array) -> tuple[int, int]:
@@ -23,20 +46,36 @@ def choose_lams(lams: Array, error: Array, se: Array) -> tuple[int, int]:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CrossValidation:
+class CrossValidation(Result):
     """Held-out scores along a path.
 
     Attributes:
         path: The fits on all the data.
         measure: What was scored.
-        scores: The score of each fold (rows) at each lam; NaN where the fold's fit is not certified.
-        fold_weights: The total weight of each fold's held-out rows.
+        scores: The score of each fold that was kept (rows) at each lam; NaN where the fold has no certified
+            fit or no finite score.
+        fold_weights: The total weight of each such fold's held-out rows.
+        repeats: How often a held-out row is held out, on average.
+        lost_folds: For each fold that was left out, its number and the reason.
+        lost_lams: The lams at which a fold that was kept has no finite fit or score. None is ever chosen.
     """
 
     path: Path
     measure: str
     scores: Array
     fold_weights: Array
+    repeats: float = 1.0
+    lost_folds: dict[int, str] = field(default_factory=dict)
+    lost_lams: Array = field(default_factory=lambda: np.zeros(0))
+    cause: str | None = None  # of the lost lams, unless a default path merely saturated
+    single_rows: bool = False  # some fold holds out one row, which its score and weight would give away
+
+    saved = ("mean", "se", "n_folds")
+
+    @cached_property
+    def n_folds(self) -> int:
+        """The number of folds that were kept."""
+        return len(self.scores)
 
     @property
     def lams(self) -> Array:
@@ -49,10 +88,11 @@ class CrossValidation:
 
     @cached_property
     def se(self) -> Array:
-        """The standard error of `mean`, from the spread between folds."""
+        """The standard error of `mean`, from the spread between folds. Repeated folds count once."""
         with np.errstate(invalid="ignore", over="ignore"):
             spread = np.average((self.scores - self.mean) ** 2, axis=0, weights=self.fold_weights)
-        return np.sqrt(spread / max(len(self.scores) - 1, 1))
+        distinct = self.n_folds / self.repeats
+        return np.sqrt(spread / (distinct - 1 if distinct > 1 else 1))
 
     @property
     def lam_min(self) -> float:
@@ -84,22 +124,50 @@ class CrossValidation:
 
     def summary(self) -> str:
         """The two chosen lams and their scores, as text."""
-        return display.cv_report(self).text()
+        return self._report().text()
 
     def to_frame(self, backend: str | None = None) -> Any:
         """A row a lam, as a data frame."""
         return display.cv_frame(self, backend)
 
+    def notes(self) -> list[str]:
+        """What was lost, in words."""
+        notes = lost_note(self.lost_folds, self.n_folds + len(self.lost_folds), "fold")
+        if self.cause and len(lams := self.lost_lams):
+            span = f"from {lams.max():.4g} to {lams.min():.4g}" if len(lams) > 1 else f"{lams[0]:.4g}"
+            notes.append(f"{len(lams)} lam(s) were left out ({span}): {self.cause}.")
+        return notes
+
+    def without_folds(self, lost: dict[int, str]) -> "CrossValidation":
+        """The same result with these folds, given by number and reason, left out as well."""
+        numbers = np.setdiff1d(np.arange(self.n_folds + len(self.lost_folds)), list(self.lost_folds))
+        if not (kept := ~np.isin(numbers, list(lost))).any():
+            raise ValueError(f"no fold has a finite fit and score under every model: {lost[min(lost)]}")
+        return replace(
+            self,
+            scores=self.scores[kept],
+            fold_weights=self.fold_weights[kept],
+            lost_folds=self.lost_folds | lost,
+        )
+
+    def _report(self) -> Report:
+        report = display.cv_report(self)
+        return replace(report, below=[*report.below, *self.notes()])
+
+    def __getstate__(self) -> dict[str, Any]:
+        withheld = ("scores", "fold_weights") if self.single_rows else ()
+        return super().__getstate__() | dict.fromkeys(withheld, Withheld())
+
     def __repr__(self) -> str:
         chosen = f"lam_min={self.lam_min:.4g}, lam_1se={self.lam_1se:.4g}"
-        return f"CrossValidation({len(self.scores)} folds, {self.measure}, {chosen})"
+        return f"CrossValidation({self.n_folds} folds, {self.measure}, {chosen})"
 
     def _repr_html_(self) -> str:
-        return display.cv_report(self).html()
+        return self._report().html()
 
     @cached_property
     def _chosen(self) -> tuple[int, int]:
-        error = -self.mean if self.measure in HIGHER_IS_BETTER else self.mean
+        error = as_error(self.mean, self.measure)
         error = np.where(self.path.kkt <= self.path.tol, error, np.nan)
         if np.isnan(error).all():
             raise RuntimeError("no lam can be chosen: at each, some fit is not certified")

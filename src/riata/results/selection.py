@@ -1,27 +1,30 @@
 """How often each column was selected in resamples."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from riata.arrays import Array
 from riata.declarations.base import Declaration
+from riata.results.cross_validation import lost_note
 from riata.results.display import MOST_ROWS, as_frame
 from riata.results.report import Report, left_out
+from riata.results.saving import ModelResult
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Selection:
+class Selection(ModelResult):
     """Selection frequencies.
 
     Attributes:
         names: What may be selected: columns, or the variables of an additive model.
         frequency: The share of the resamples that selected each.
-        n: The number of resamples.
+        n: The number of resamples that have a finite fit. Only those count.
         lam: For the bootstrap, the lam of every fit.
         coefs: For the bootstrap, each resample's `coef`; None past 20 million numbers in all, and for an
             additive or kernel model, whose basis changes.
+        lost: For each resample that has no finite fit, its number and the reason.
     """
 
     declaration: Declaration
@@ -30,6 +33,11 @@ class Selection:
     n: int
     lam: float | None = None
     coefs: Array | None = None
+    lost: dict[int, str] = field(default_factory=dict)
+
+    def notes(self) -> list[str]:
+        """What was lost, in words."""
+        return lost_note(self.lost, self.n + len(self.lost), "resample")
 
     def ranked(self, most: int) -> Array:
         """The indices of the `most` highest frequencies, from the top."""
@@ -59,7 +67,7 @@ class Selection:
     def _report(self) -> Report:
         shown, hidden = self.ranked(MOST_ROWS), len(self.names) - MOST_ROWS
         table = {"name": [self.names[j] for j in shown], "frequency": self.frequency[shown]}
-        return Report([repr(self)], table, left_out(hidden))
+        return Report([repr(self)], table, [*left_out(hidden), *self.notes()])
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

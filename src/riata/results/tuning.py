@@ -7,19 +7,24 @@ from typing import Any
 import numpy as np
 
 from riata.arrays import Array
-from riata.results.cross_validation import HIGHER_IS_BETTER, CrossValidation
+from riata.results.cross_validation import CrossValidation, as_error
 from riata.results.display import as_frame
 from riata.results.fit import Fit
 from riata.results.report import Report
 
 
 def best_score(curve: CrossValidation) -> float:
+    """NaN if the curve has no lam to choose."""
+    if np.isnan(curve.mean).all():
+        return np.nan
     return float(curve.mean[np.argmax(curve.lams == curve.lam_min)])
 
 
 def best_curve(curves: Sequence[CrossValidation]) -> int:
-    scores = [best_score(curve) for curve in curves]
-    return int(np.argmax(scores) if curves[0].measure in HIGHER_IS_BETTER else np.argmin(scores))
+    errors = as_error(np.array([best_score(curve) for curve in curves]), curves[0].measure)
+    if np.isnan(errors).all():
+        raise RuntimeError("no lam can be chosen: at each, some fit is not certified")
+    return int(np.nanargmin(errors))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,6 +60,25 @@ class Tuning:
     @property
     def se(self) -> list[Array]:
         return [curve.se for curve in self._curves]
+
+    @property
+    def lost_folds(self) -> dict[int, str]:
+        """For each fold that was left out of all the curves, its number and the reason."""
+        return self._curves[0].lost_folds
+
+    @property
+    def lost_lams(self) -> list[Array]:
+        """For each value, the lams at which a fold has no finite fit or score."""
+        return [curve.lost_lams for curve in self._curves]
+
+    def notes(self) -> list[str]:
+        """What was lost, in words."""
+        notes = self._curves[0].notes()[: bool(self.lost_folds)]
+        for value, curve in zip(self.values, self._curves, strict=True):
+            notes += [
+                f"At {self.parameter}={value}, {note}" for note in curve.notes()[bool(self.lost_folds) :]
+            ]
+        return notes
 
     @property
     def best_index(self) -> int:
@@ -99,5 +123,7 @@ class Tuning:
         return self._report().html()
 
     def _report(self) -> Report:
-        lams, scores = [curve.lam_min for curve in self._curves], list(map(best_score, self._curves))
-        return Report([repr(self)], {self.parameter: self.values, "lam_min": lams, self.measure: scores})
+        lams = [np.nan if np.isnan(curve.mean).all() else curve.lam_min for curve in self._curves]
+        scores = list(map(best_score, self._curves))
+        table = {self.parameter: self.values, "lam_min": lams, self.measure: scores}
+        return Report([repr(self)], table, self.notes())

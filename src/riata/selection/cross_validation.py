@@ -1,7 +1,6 @@
 """Scoring a path on held-out rows."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,53 +8,28 @@ import numpy as np
 from riata import checks
 from riata.arrays import Array
 from riata.declarations.base import Declaration
-from riata.problem import Problem
-from riata.results.cross_validation import CrossValidation
+from riata.errors import UnboundedError
+from riata.problem import Point
+from riata.results.cross_validation import CrossValidation, as_error
 from riata.results.path import Path
-from riata.selection.folds import Split, make_splits
+from riata.results.tuning import best_curve
+from riata.selection.folds import Split, live_splits
+from riata.selection.refitting import Attempts, finite_path, resampled, solve_path
+from riata.selection.relaxation import relaxed
+from riata.selection.scoring import FoldScores, held_out, summarise, why_not_finite
 from riata.selection.shared_gram import SharedGram
 from riata.selection.workers import Workers
 from riata.solver import Settings, Solutions
 from riata.solving import dispatch
-from riata.solving.grid import default_lams
+from riata.solving.continuation import further_lams, joined, leading
+
+MIN_GAIN = 1e-4  # of the score, over the last halving of lam
+SATURATED = 0.999  # of the null deviance
 
 
-@dataclass(frozen=True, eq=False)
-class Attempts:
-    """The lam and KKT residual of every fit behind a result. Workers return these; the caller warns once."""
-
-    lams: Array
-    kkt: Array
-
-    @classmethod
-    def of(cls, parts: Any) -> "Attempts":
-        return cls(
-            np.concatenate([part.lams for part in parts]), np.concatenate([part.kkt for part in parts])
-        )
-
-    def warn_unless_ok(self, tol: float, procedure: str) -> None:
-        dispatch.warn_unless_ok(self.lams, self.kkt, tol, f"fits in {procedure}")
-
-
-def cross_validate(
-    declaration: Declaration,
-    lams: Array,
-    folds: Any,
-    measure: str,
-    seed: int | None,
-    solver: str,
-    settings: Settings,
-    n_jobs: int | None,
-    progress: bool,
-) -> CrossValidation:
-    """`settings.may_stop` says that `lams` is a default grid."""
-    check_measure(declaration, measure)
-    splits = make_splits(declaration, folds, seed)
-    chosen = dispatch.choose(declaration.problem, solver)
-    workers = Workers.suited(declaration, chosen, n_jobs, "cross-validation" if progress else None)
-    cv, attempts = score_splits(declaration, lams, splits, measure, solver, settings, workers)
-    attempts.warn_unless_ok(settings.tol, "cross-validation")
-    return cv
+def check_measure(declaration: Declaration, measure: str) -> None:
+    loss = declaration.loss
+    checks.choice(measure, f"measure, for the loss {type(loss).__name__},", loss.measures)
 
 
 def score_splits(
@@ -66,80 +40,126 @@ def score_splits(
     solver: str,
     settings: Settings,
     workers: Workers,
-) -> tuple[CrossValidation, Attempts]:
+    *,
+    open_ended: bool = False,
+    relaxations: Array | None = None,
+) -> tuple[list[CrossValidation], Attempts]:
+    """One curve of scores, or one for each of a lasso's `relaxations`.
+
+    `settings.may_stop` says that `lams` is a geometric grid; `open_ended`, that it may be carried on.
+    """
     splits = live_splits(declaration, splits)
     chosen = dispatch.choose(declaration.problem, solver)
     shared = SharedGram.of(declaration, splits) if chosen.name == "fast" else None
-    task = partial(_fit_and_score, declaration, shared, lams, measure, solver)
-    solutions, *outcomes = workers.run(task, [None, *splits], settings)
-    reached = min(len(solutions), *(len(scores) for scores, _ in outcomes))
-    if reached < len(solutions):
-        solutions = replace(solutions.take(np.arange(reached)), stopped="the fit of a fold saturated")
-    scores, kkt = (np.array([outcome[part][:reached] for outcome in outcomes]) for part in (0, 1))
-    path = Path(declaration, solutions, chosen, settings.tol)
-    attempts = Attempts(np.tile(solutions.lams, 1 + len(kkt)), np.append(solutions.kkt, kkt))
-    return summarise(path, measure, splits, scores, kkt), attempts
+    negated, place = np.unique(-lams, return_inverse=True)
+    task = _Task(declaration, shared, -negated, measure, solver, relaxations)
+    solutions, *folds = workers.run(task, [(None, None), *((split, None) for split in splits)], settings)
+    order = np.arange(len(solutions)) if settings.may_stop else place
+    solutions, folds = solutions.take(order), [fold.take(order) for fold in folds]
+
+    while True:
+        path = Path(declaration, solutions, chosen, settings.tol)
+        curves = summarise(path, measure, splits, folds, trim=settings.may_stop)
+        decades = _decades_to_add(curves) if open_ended else 0.0
+        if not (decades and len(more := further_lams(lams, solutions.lams[-1], decades))):
+            break
+        longer = _carried_on(replace(task, lams=more), solutions, splits, folds, settings, workers)
+        open_ended = len(longer[0]) == len(solutions) + len(more)
+        solutions, folds = longer
+
+    kkt = np.vstack([solutions.kkt, *(fold.kkt for fold in folds)])
+    solved = np.vstack([np.ones(len(solutions), dtype=bool), ~np.isnan(kkt[1:])])
+    losses = tuple(curves[int(np.argmax([len(curve.lost_lams) for curve in curves]))].notes())
+    return curves, Attempts(np.broadcast_to(solutions.lams, kkt.shape)[solved], kkt[solved], losses)
 
 
-def summarise(path: Path, measure: str, splits: list[Split], scores: Array, kkt: Array) -> CrossValidation:
-    """Leaves out the folds that have no score, and the scores of fits that are not certified."""
-    scored = ~np.isnan(scores).all(axis=1)  # a fold of one class has no AUC
-    if not scored.any():
-        raise ValueError(
-            f"measure {measure!r} is undefined on every fold: use fewer folds or another measure"
-        )
-    weights = np.array([path.declaration.loss.weights[test].sum() for _, test in splits])
-    return CrossValidation(path, measure, np.where(kkt <= path.tol, scores, np.nan)[scored], weights[scored])
+def _decades_to_add(curves: list[CrossValidation]) -> float:
+    """How much further down a default grid should go: 0 if it has reached the best fit."""
+    path = curves[0].path
+    if path.stopped or not path.solutions.kkt[-1] <= path.tol:
+        return 0.0
+    if not (curves := [curve for curve in curves if np.isfinite(curve.mean[-1])]):
+        return 0.0
+    if path.declaration.underfits(path.solutions.point(len(path) - 1)):
+        return 1.0
+    cv = curves[best_curve(curves)]
+    lams, error = cv.lams, as_error(cv.mean, cv.measure)
+    if len(lams) < 2 or cv.lam_min > lams[-1]:
+        return 0.0
+    before = error[max(np.count_nonzero(lams >= 2 * lams[-1]) - 1, 0)]
+    if not before - error[-1] > MIN_GAIN * abs(error[-1]):
+        return 0.0
+    problem = path.declaration.problem
+    can_interpolate = problem.loss.classes is not None or problem.design.shape[1] >= len(problem.loss)
+    return 0.0 if can_interpolate and path[-1:].deviance_explained[0] > SATURATED else 0.5
 
 
-def live_splits(declaration: Declaration, splits: list[Split]) -> list[Split]:
-    """The splits without their rows of zero weight."""
-    live = declaration.loss.weights > 0
-    if not live.all():
-        splits = [(train[live[train]], test[live[test]]) for train, test in splits]
-    if not (splits := [(train, test) for train, test in splits if len(test)]):
-        raise ValueError("folds holds out no row of positive weight")
-    return splits
-
-
-def check_measure(declaration: Declaration, measure: str) -> None:
-    loss = declaration.loss
-    checks.choice(measure, f"measure, for the loss {type(loss).__name__},", loss.measures)
-
-
-def on_rows(declaration: Declaration, rows: Array) -> Declaration:
-    return declaration.reweighted(np.bincount(rows, minlength=len(declaration.loss)))
-
-
-def own_grid(declaration: Declaration, count: int = 100) -> Array:
-    """The default lams of a fold or a resample, which owe nothing to the other rows."""
-    problem = declaration.problem
-    return default_lams(problem, dispatch.lam_max(problem), count, None, declaration.min_ratio())
-
-
-def solve_path(problem: Problem, lams: Array, solver: str, settings: Settings) -> Solutions:
-    return dispatch.solve(problem, dispatch.choose(problem, solver), lams, settings)
-
-
-def held_out(
-    whole: Declaration, trained: Declaration, solutions: Solutions, split: Split, measure: str
-) -> Array:
-    with np.errstate(over="ignore"):
-        return whole.loss.held_out(measure, partial(trained.link_at_rows, solutions), *split)
-
-
-def _fit_and_score(
-    declaration: Declaration,
-    shared: SharedGram | None,
-    lams: Array,
-    measure: str,
-    solver: str,
-    split: Split | None,
+def _carried_on(
+    task: "_Task",
+    solutions: Solutions,
+    splits: list[Split],
+    folds: list[FoldScores],
     settings: Settings,
-) -> Any:
-    """For a split, its scores and KKT residuals; for None, the solutions on all the data."""
-    trained = declaration if split is None else on_rows(declaration, split[0])
-    solutions = solve_path(shared.informed(trained) if shared else trained.problem, lams, solver, settings)
-    if split is None:
-        return solutions
-    return held_out(declaration, trained, solutions, split, measure), solutions.kkt
+    workers: Workers,
+) -> tuple[Solutions, list[FoldScores]]:
+    """The path and the folds' scores with the task's lams added, as far as all the fits are certified."""
+    going = [number for number, fold in enumerate(folds) if fold.last is not None]
+    jobs = [(None, solutions.point(len(solutions) - 1)), *((splits[n], folds[n].last) for n in going)]
+    more, *outcomes = workers.run(task, jobs, settings)
+    if more is None:
+        return solutions, folds
+    missed = np.vstack([outcome.kkt[:, : len(more)] for outcome in outcomes]) > settings.tol
+    index = np.arange(leading((more.kkt <= settings.tol) & ~missed.any(axis=0)))
+    added = dict(zip(going, outcomes, strict=True))
+    folds = [fold.followed_by(added.get(n, task.unscored()).take(index)) for n, fold in enumerate(folds)]
+    return joined(solutions, more.take(index)), folds
+
+
+@dataclass(frozen=True, eq=False)
+class _Task:
+    """Given a split and a warm start, its `FoldScores`; given no split, the solutions on all the data."""
+
+    declaration: Declaration
+    shared: SharedGram | None
+    lams: Array
+    measure: str
+    solver: str
+    relaxations: Array | None
+
+    def __call__(self, job: tuple[Split | None, Point | None], settings: Settings) -> Any:
+        split, start = job
+        settings = replace(settings, start=start)
+        try:
+            if split is None:
+                return solve_path(self._problem(self.declaration), self.lams, self.solver, settings)
+            return self._score(split, settings)
+        except UnboundedError as error:
+            if split is None and start is None:
+                raise
+            return None if split is None else replace(self.unscored(), cause=str(error))
+
+    def unscored(self) -> FoldScores:
+        shape = (1 if self.relaxations is None else len(self.relaxations), len(self.lams))
+        return FoldScores(np.full(shape, np.nan), np.full(shape, np.nan))
+
+    def _problem(self, trained: Declaration) -> Any:
+        return self.shared.informed(trained) if self.shared else trained.problem
+
+    def _score(self, split: Split, settings: Settings) -> FoldScores:
+        whole, fold = self.declaration, self.unscored()
+        trained = resampled(whole, split.multiples(len(whole.loss)))
+        path = finite_path(self._problem(trained), self.lams, self.solver, settings)
+        # The fits to score, and where their scores go.
+        fits, place = path, (np.zeros(len(path), np.intp), np.arange(len(path)))
+        saturated = settings.may_stop and "saturated" in (path.stopped or "")
+        cause = None if saturated else path.stopped
+        if self.relaxations is not None:
+            fits, place, unbounded = relaxed(trained.problem, path, self.relaxations, settings)
+            cause = cause or unbounded
+        fold.scores[place] = scores = held_out(whole, trained, fits, split, self.measure)
+        fold.kkt[place] = np.nan_to_num(np.maximum(fits.kkt, path.kkt[place[1]]), nan=np.inf)
+        if np.isinf(scores).any():
+            worst = fits.take(np.flatnonzero(np.isinf(scores))[-1:])
+            cause = why_not_finite(trained, worst, split.test, self.measure)
+        last = None if path.stopped else path.point(len(path) - 1)
+        return replace(fold, last=last, cause=cause, saturated=saturated)

@@ -1,8 +1,8 @@
-"""Splitting the rows into folds, and drawing resamples of them."""
+"""Splitting the rows into folds."""
 
 import numbers
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,43 +10,61 @@ from riata import checks
 from riata.arrays import Array
 from riata.declarations.base import Declaration
 from riata.design.alignment import check_aligned
-from riata.losses.base import Loss
 from riata.losses.labels import read_labels
+from riata.selection.episodes import find_chains
+from riata.selection.sampling import CHAINED, Units, read_groups
 
-Split = tuple[Array, Array]  # the training rows and the test rows
-
-MOST_ENTRIES = 500_000_000  # folds times rows
+MAX_ENTRIES = 500_000_000  # folds times rows
 
 
-def make_splits(declaration: Declaration, folds: Any, seed: int | None) -> list[Split]:
+class Split(NamedTuple):
+    """The training rows and the test rows. A row that stands for several may be in both."""
+
+    train: Array
+    test: Array
+    held: Array | None = None  # if so, the share of each row that is tested
+
+    def multiples(self, n: int) -> Array:
+        """The multiple of each row that is trained on."""
+        return np.bincount(self.train, minlength=n) if self.held is None else 1 - self.held
+
+    def tested(self, per_row: Array) -> float:
+        """The sum of a weight or a count over what is tested."""
+        return float(per_row[self.test].sum() if self.held is None else per_row @ self.held)
+
+
+class AtMost(int):
+    """A count of folds that gives way if there are fewer rows or groups."""
+
+
+DEFAULT_FOLDS = AtMost(10)
+
+
+def make_splits(
+    declaration: Declaration, folds: Any, seed: int | None, groups: Any = None, whole_rows: bool = False
+) -> list[Split]:
     """From a count, a label per row, a scikit-learn splitter or its splits; checked before any fitting."""
-    loss = declaration.loss
-    n = len(loss)
+    loss, codes = declaration.loss, read_groups(declaration, groups)
     check_aligned(loss.row_indexes | {"folds": checks.row_index(folds)})
     if isinstance(folds, numbers.Real):
-        rows = int(np.count_nonzero(loss.weights))
-        if (count := checks.count(folds, "folds", 2)) > rows:
-            raise ValueError(f"folds is {folds}, but there are only {rows} rows of positive weight")
-        folds = declaration.fold_labels(count, checked_seed(seed))
-    elif hasattr(folds, "split") and not isinstance(folds, str):
-        strata = loss.fold_strata
-        try:
-            folds = list(folds.split(np.zeros((n, 1)), loss.y if strata is None else strata))
-        except ValueError as error:
-            raise ValueError(
-                f"folds: {type(folds).__name__} cannot split these rows: {error} "
-                "If it needs groups or classes of its own, pass folds=splitter.split(X, y, groups)"
-            ) from None
+        return _dealt(declaration, folds, checked_seed(seed), codes, whole_rows)
+    chains = find_chains(declaration) if codes is None else None
+    if hasattr(folds, "split") and not isinstance(folds, str):
+        if chains:
+            raise ValueError(CHAINED)
+        folds = _from_splitter(declaration, folds, codes)
     elif isinstance(folds, str) or not isinstance(folds, Iterable):
         raise TypeError(f"folds must be a count, a label per row or a scikit-learn splitter, not {folds!r}")
     if not hasattr(folds, "shape"):
         folds = list(folds)
     if isinstance(folds, list) and folds and isinstance(folds[0], tuple | list) and len(folds[0]) == 2:
-        splits = [_checked_split(train, test, n) for train, test in folds]
+        splits = [_checked_split(train, test, len(loss)) for train, test in folds]
     else:
-        splits = _by_label(folds, n)
-    for number, (train, _) in enumerate(splits):
-        check_trainable(loss, train, f"folds: the data cannot be fitted without fold {number}")
+        splits = _by_label(read_labels(folds, "folds (a label per row)", len(loss))[1])
+    if chains and any(chains.are_cut_by(split.test) for split in splits):
+        raise ValueError(CHAINED)
+    if codes is not None:
+        _check_groups_whole(live_splits(declaration, splits), codes, groups)
     return splits
 
 
@@ -54,30 +72,59 @@ def checked_seed(seed: int | None) -> int | None:
     return None if seed is None else checks.count(seed, "seed", 0)
 
 
-def check_trainable(loss: Loss, rows: Array, context: str) -> None:
+def live_splits(declaration: Declaration, splits: list[Split]) -> list[Split]:
+    """The splits without their rows of zero weight."""
+    live = declaration.loss.weights > 0
+    if not live.all():
+        splits = [Split(train[live[train]], test[live[test]], held) for train, test, held in splits]
+    if not (splits := [split for split in splits if len(split.test)]):
+        raise ValueError("folds holds out no row of positive weight")
+    return splits
+
+
+def repeats(splits: list[Split], n: int) -> float:
+    """How often a tested row is tested, on average."""
+    if splits[0].held is not None:
+        return 1.0
+    times = np.bincount(np.concatenate([split.test for split in splits]), minlength=n)
+    return float(times.sum() / np.count_nonzero(times))
+
+
+def _dealt(
+    declaration: Declaration, folds: Any, seed: int | None, groups: Array | None, whole_rows: bool
+) -> list[Split]:
+    count, units = checks.count(folds, "folds", 2), Units.of(declaration, groups, "folds")
+    parted = units.counts is not None and not whole_rows
+    if count > (available := len(units) if parted else len(units.strata)):
+        if not isinstance(folds, AtMost) or available < 2:
+            kind = "rows" if groups is None else "groups"
+            raise ValueError(f"folds is {folds}, but there are only {available} {kind} of positive weight")
+        count = available
+    _check_size(count, len(declaration.loss))
+    if groups is None and (own := declaration.fold_labels(count, seed)) is not None:
+        return _by_label(own)
+    rng = np.random.default_rng(seed)
+    if parted:
+        return [
+            Split(np.flatnonzero(held < 1), np.flatnonzero(held), held) for held in units.shares(count, rng)
+        ]
+    return _by_label(units.on_rows(units.folds(count, rng)))
+
+
+def _from_splitter(declaration: Declaration, splitter: Any, groups: Array | None) -> list[Any]:
+    loss = declaration.loss
+    arguments = [np.zeros((len(loss), 1)), loss.y if loss.fold_strata is None else loss.fold_strata]
+    # scikit-learn warns if a splitter that has no use for groups is given them.
+    routing = getattr(splitter, "get_metadata_routing", None)
+    if groups is not None and (routing is None or routing().consumes("split", ["groups"])):
+        arguments.append(groups)
     try:
-        if not len(live := rows[loss.weights[rows] > 0]):
-            raise ValueError("no rows of positive weight are left")
-        loss.take(live).validate()
+        return list(splitter.split(*arguments))
     except ValueError as error:
-        raise ValueError(f"{context}: {error}{_rarest_class(loss)}") from None
-
-
-def bootstrap_counts(loss: Loss, rng: np.random.Generator) -> Array:
-    """How often each row is drawn, with replacement. Each stratum keeps its size."""
-    drawn = [rng.choice(rows, len(rows)) for rows in _strata(loss)]
-    return np.bincount(np.concatenate(drawn), minlength=len(loss))
-
-
-def halves(loss: Loss, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Two disjoint sets of N // 2 rows, which share each stratum evenly."""
-    order = np.concatenate([rng.permutation(rows) for rows in _strata(loss)])
-    return order[0:-1:2], order[1::2]
-
-
-def _strata(loss: Loss) -> list[Array]:
-    live, strata = np.flatnonzero(loss.weights), loss.fold_strata
-    return [live] if strata is None else [live[strata[live] == each] for each in np.unique(strata[live])]
+        raise ValueError(
+            f"folds: {type(splitter).__name__} cannot split these rows: {error} If it needs groups, pass "
+            "groups=; if classes of its own, pass folds=splitter.split(X, y)"
+        ) from None
 
 
 def _checked_split(train: Any, test: Any, n: int) -> Split:
@@ -87,21 +134,26 @@ def _checked_split(train: Any, test: Any, n: int) -> Split:
         raise ValueError(f"folds must hold pairs of row positions: {error}") from None
     if np.isin(test, train, kind="table").any():
         raise ValueError("folds has a split whose training rows include some of its test rows")
-    return train, test
+    return Split(train, test)
 
 
-def _by_label(folds: Any, n: int) -> list[Split]:
-    names, codes = read_labels(folds, "folds (a label per row)", n)
-    if len(names) < 2:
+def _check_groups_whole(splits: list[Split], codes: Array, groups: Any) -> None:
+    for number, (train, test, _) in enumerate(splits):
+        if (parted := np.isin(codes[test], codes[train], kind="table")).any():
+            label = np.asarray(groups).ravel()[test[np.argmax(parted)]]
+            raise ValueError(
+                f"folds splits a group: fold {number} trains on some rows of group {label} and tests on "
+                "others. Give a count of folds, or a splitter that uses groups, such as GroupKFold"
+            )
+
+
+def _by_label(codes: Array) -> list[Split]:
+    if len(labels := np.unique(codes)) < 2:
         raise ValueError("folds must hold at least two different labels")
-    if len(names) * n > MOST_ENTRIES:
-        raise ValueError(f"folds: {len(names):,} folds of {n:,} rows pass the limit, {MOST_ENTRIES:,} in all")
-    return [(np.flatnonzero(codes != code), np.flatnonzero(codes == code)) for code in range(len(names))]
+    _check_size(len(labels), len(codes))
+    return [Split(np.flatnonzero(codes != label), np.flatnonzero(codes == label)) for label in labels]
 
 
-def _rarest_class(loss: Loss) -> str:
-    if loss.classes is None or loss.fold_strata is None:
-        return ""
-    counts = np.bincount(loss.fold_strata[loss.weights > 0], minlength=len(loss.classes))
-    rarest = int(np.argmin(counts))
-    return f" (class {loss.classes.tolist()[rarest]!r} is too rare: it has {counts[rarest]} row(s))"
+def _check_size(count: int, n: int) -> None:
+    if count * n > MAX_ENTRIES:
+        raise ValueError(f"folds: {count:,} folds of {n:,} rows pass the limit, {MAX_ENTRIES:,} in all")

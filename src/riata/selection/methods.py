@@ -2,29 +2,33 @@
 
 from typing import Any
 
-import numpy as np
-
 from riata import checks
 from riata.arrays import Array
 from riata.declarations.base import Declaration
+from riata.design.watch import checked_once
+from riata.results.cross_validation import CrossValidation
 from riata.results.selection import Selection, StabilitySelection
 from riata.selection import prevalidation, resampling
-from riata.selection.cross_validation import check_measure
-from riata.selection.folds import checked_seed
+from riata.selection.cross_validation import check_measure, score_splits
+from riata.selection.folds import DEFAULT_FOLDS, Split, checked_seed, make_splits
+from riata.selection.refitting import Attempts
+from riata.selection.sampling import Units, read_groups
 from riata.selection.workers import Workers
 from riata.solving.dispatch import choose
 
-MOST_RESAMPLES = 1_000_000
+MAX_RESAMPLES = 1_000_000
 
 
 class SelectionMethods:
     declaration: Declaration
 
+    @checked_once()
     def prevalidate(
         self: Any,
-        folds: Any = 10,
+        folds: Any = DEFAULT_FOLDS,
         rule: str = "min",
         *,
+        groups: Any = None,
         lams: Any = None,
         measure: str = "deviance",
         seed: int | None = 0,
@@ -36,11 +40,13 @@ class SelectionMethods:
         """Each row's linear predictor, from a model that was fitted and tuned without the row's fold.
 
         The score can then be tested against the response without the optimism of training. A Cox score has
-        no level of its own, so it is measured from the mean of the training rows.
+        no level of its own, so it is measured from the mean of the training rows. If no finite fit exists
+        without a fold, its rows get NaN, and a warning names them.
 
         Args:
             folds: As for `cv`, like the keywords. With one fold out, the others are the folds that tune lam.
             rule: Whether to use the fit at `lam_min` ("min") or at `lam_1se` ("1se").
+            groups: A label per row. Rows with one label stay together, in the tuning too.
         """
         checks.choice(rule, "rule", ("min", "1se"))
         check_measure(self.declaration, measure)
@@ -48,9 +54,10 @@ class SelectionMethods:
         settings = self._settings(tol, None, may_stop=lams is None)
         workers = self._workers(solver, n_jobs, "pre-validation", progress)
         return prevalidation.prevalidate(
-            self.declaration, grid, folds, rule, measure, seed, solver, settings, workers
+            self.declaration, grid, folds, groups, rule, measure, seed, solver, settings, workers
         )
 
+    @checked_once()
     def bootstrap(
         self: Any,
         lam: float | None = None,
@@ -58,6 +65,7 @@ class SelectionMethods:
         seed: int | None = 0,
         n_jobs: int | None = None,
         *,
+        groups: Any = None,
         solver: str = "auto",
         tol: float = 1e-6,
         progress: bool = True,
@@ -65,22 +73,32 @@ class SelectionMethods:
         """Refit on rows drawn with replacement, and count how often each column is selected.
 
         Classes and events keep their numbers in each resample. The frequencies are a guide with no error
-        guarantee; `stability_selection` has one.
+        guarantee; `stability_selection` has one. Resamples with no finite fit are left out with a warning.
 
         Args:
             lam: By default `lam_min` of one cross-validation, on all the data.
             n: The number of resamples.
             seed: For the resamples, and for the folds.
             n_jobs: As for `cv`, like the keywords.
+            groups: A label per row. Whole groups are then drawn.
         """
-        n, seed = checks.count(n, "n", 1, MOST_RESAMPLES), checked_seed(seed)
+        n, seed = checks.count(n, "n", 1, MAX_RESAMPLES), checked_seed(seed)
         settings, workers = self._settings(tol, None), self._workers(solver, n_jobs, "bootstrap", progress)
-        if lam is None and any(term.strength.rate for term in self.declaration.problem.terms):
-            folds = min(10, int(np.count_nonzero(self.loss.weights)))
-            lam = self.cv(folds, seed=seed, n_jobs=n_jobs, solver=solver, tol=tol, progress=progress).lam_min
+        declaration, tuning = self.declaration, Attempts.of([])
+        units = Units.of(declaration, read_groups(declaration, groups), "bootstrap")
+        if lam is None and any(term.strength.rate for term in declaration.problem.terms):
+            splits = make_splits(declaration, DEFAULT_FOLDS, seed, groups)
+            (cv,), tuning = self._cross_validate(
+                splits, n_jobs=n_jobs, solver=solver, tol=tol, progress=progress
+            )
+            lam = cv.lam_min
         lam = checks.number(0.0 if lam is None else lam, "lam")
-        return resampling.bootstrap(self.declaration, lam, n, seed, solver, settings, workers)
+        result, refits = resampling.bootstrap(declaration, units, lam, n, seed, solver, settings, workers)
+        losses = (*refits.losses, *(["In choosing lam:", *tuning.losses] if tuning.losses else []))
+        Attempts.of([tuning, refits], *losses).warn(tol, "the bootstrap")
+        return result
 
+    @checked_once()
     def stability_selection(
         self: Any,
         q: int | None = None,
@@ -89,6 +107,7 @@ class SelectionMethods:
         seed: int | None = 0,
         n_jobs: int | None = None,
         *,
+        groups: Any = None,
         solver: str = "auto",
         tol: float = 1e-6,
         progress: bool = True,
@@ -96,7 +115,8 @@ class SelectionMethods:
         """Keep the columns that are among the first q to enter the path in most halves of the rows.
 
         The expected number kept in error is at most `error_bound` = q^2 / ((2 threshold - 1) p), if no noise
-        column is likelier to enter than the average column.
+        column is likelier to enter than the average column. Halves with no finite fit are left out with a
+        warning.
 
         Args:
             q: By default the largest for which the bound is 1.
@@ -104,22 +124,56 @@ class SelectionMethods:
             n: The number of halves: an even number, as they come in complementary pairs.
             seed: For the halves.
             n_jobs: As for `cv`, like the keywords.
+            groups: A label per row. Each half then holds half of the groups.
         """
         if checks.number(threshold, "threshold", 0.5, 1) == 0.5:
             raise ValueError("threshold must be above 0.5, for the error bound to hold")
-        if checks.count(n, "n", 2, MOST_RESAMPLES) % 2:
+        if checks.count(n, "n", 2, MAX_RESAMPLES) % 2:
             raise ValueError(f"n must be even, as the halves come in pairs, but is {n}")
         seed, settings = checked_seed(seed), self._settings(tol, None, may_stop=True)
         workers = self._workers(solver, n_jobs, "stability selection", progress)
+        units = Units.of(self.declaration, read_groups(self.declaration, groups), "halves")
         if not self.lam_max:
             raise ValueError(
                 "stability selection needs a path along which columns enter, but there is no lam_max"
             )
         names, null = self.declaration.selected(self.fit(2 * self.lam_max, solver, tol).solution)
         return resampling.stability_selection(
-            self.declaration, names, null[0], q, threshold, n, seed, solver, settings, workers
+            self.declaration, units, names, null[0], q, threshold, n, seed, solver, settings, workers
+        )
+
+    def _cross_validate(
+        self: Any,
+        splits: list[Split],
+        *,
+        lams: Any = None,
+        measure: str = "deviance",
+        n_jobs: int | None = None,
+        n_lams: int = 100,
+        min_ratio: float | None = None,
+        solver: str = "auto",
+        tol: float = 1e-6,
+        max_iter: int | None = None,
+        progress: bool = True,
+        relaxations: Array | None = None,
+    ) -> tuple[list[CrossValidation], Attempts]:
+        """`cv` on checked splits, with its warnings left to the caller."""
+        check_measure(self.declaration, measure)
+        settings = self._settings(tol, max_iter, may_stop=lams is None)
+        workers = self._workers(solver, n_jobs, "cross-validation", progress)
+        return score_splits(
+            self.declaration,
+            self.grid(lams, n_lams, min_ratio),
+            splits,
+            measure,
+            solver,
+            settings,
+            workers,
+            open_ended=lams is None and min_ratio is None,
+            relaxations=relaxations,
         )
 
     def _workers(self, solver: str, n_jobs: int | None, label: str, progress: bool) -> Workers:
+        self.declaration.problem.watch.check()  # here, so that the workers need not
         chosen = choose(self.declaration.problem, solver)
         return Workers.suited(self.declaration, chosen, n_jobs, label if progress else None)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,49 +11,76 @@ from riata import checks
 from riata.arrays import Array
 from riata.declarations.base import Declaration
 from riata.declarations.svm import KernelMachine
+from riata.errors import UnboundedError
 from riata.results.selection import Selection, StabilitySelection
-from riata.selection.cross_validation import Attempts, on_rows, own_grid, solve_path
-from riata.selection.folds import bootstrap_counts, check_trainable, halves
+from riata.selection.refitting import Attempts, own_grid, resampled, solve_path
+from riata.selection.sampling import Units
 from riata.selection.workers import Workers
 from riata.solver import Settings
+from riata.solving.continuation import further_lams
 
-MOST_KEPT = 20_000_000  # coefficients, over all the resamples
+MAX_KEPT = 20_000_000  # coefficients, over all the resamples
 STRIDE = 15  # lams solved at a time, until enough columns have entered
+
+
+class _Refit(NamedTuple):
+    chosen: Array
+    attempts: Attempts
+    coef: Array | None = None
+    names: list[str] | None = None
 
 
 def bootstrap(
     declaration: Declaration,
+    units: Units,
     lam: float,
     n: int,
     seed: int | None,
     solver: str,
     settings: Settings,
     workers: Workers,
-) -> Selection:
-    keep = n * int(np.prod(declaration.shape)) <= MOST_KEPT and not isinstance(declaration, KernelMachine)
-    task = partial(_refit, declaration, lam, solver, keep)
-    seeds = np.random.SeedSequence(seed).spawn(n)
-    names, chosen, coefs, attempts = zip(*workers.run(task, seeds, settings), strict=True)
-    Attempts.of(attempts).warn_unless_ok(settings.tol, "the bootstrap")
-    frequency = np.bincount(np.concatenate(chosen), minlength=len(names[0])) / n
-    return Selection(declaration, names[0], frequency, n, lam, None if coefs[0] is None else np.array(coefs))
+) -> tuple[Selection, Attempts]:
+    keep = n * int(np.prod(declaration.shape)) <= MAX_KEPT and not isinstance(declaration, KernelMachine)
+    task = partial(_refit, declaration, units, lam, solver, keep)
+    refits, lost = _found_and_lost(workers.run(task, np.random.SeedSequence(seed).spawn(n), settings))
+    coefs = None if refits[0].coef is None else np.array([refit.coef for refit in refits])
+    names = refits[0].names or declaration.columns.names
+    result = Selection(declaration, names, _frequency(refits, names), len(refits), lam, coefs, lost)
+    return result, Attempts.of([refit.attempts for refit in refits], *result.notes())
 
 
 def _refit(
-    declaration: Declaration, lam: float, solver: str, keep: bool, seed: Any, settings: Settings
-) -> tuple[list[str] | None, Array, Array | None, Attempts]:
-    resampled = declaration.reweighted(bootstrap_counts(declaration.loss, np.random.default_rng(seed)))
-    solution = solve_path(resampled.problem, np.array([lam]), solver, settings)
+    declaration: Declaration, units: Units, lam: float, solver: str, keep: bool, seed: Any, settings: Settings
+) -> _Refit | str:
+    try:
+        drawn = resampled(declaration, units.bootstrap(np.random.default_rng(seed)))
+        solution = solve_path(drawn.problem, np.array([lam]), solver, settings)
+    except UnboundedError as error:
+        return str(error)
     coef = None
-    if keep and resampled.columns is declaration.columns:  # coefficients of a refitted basis do not compare
-        coef = sp.csr_array(resampled.to_caller(solution)[0]).toarray().reshape(declaration.shape)
-    names, chosen = resampled.selected(solution)
-    first = seed.spawn_key == (0,)  # the names are long, and need be sent back only once
-    return names if first else None, chosen.nonzero()[1], coef, Attempts.of([solution])
+    if keep and drawn.columns is declaration.columns:  # coefficients of a refitted basis do not compare
+        coef = sp.csr_array(drawn.to_caller(solution)[0]).toarray().reshape(declaration.shape)
+    names, chosen = drawn.selected(solution)
+    own = (
+        None if names is drawn.columns.names else names
+    )  # the usual ones are long, and need not be sent back
+    return _Refit(chosen.nonzero()[1], Attempts.of([solution]), coef, own)
+
+
+def _found_and_lost(outcomes: list[_Refit | str]) -> tuple[list[_Refit], dict[int, str]]:
+    lost = {number: cause for number, cause in enumerate(outcomes) if isinstance(cause, str)}
+    if len(lost) == len(outcomes):
+        raise UnboundedError(f"none of the {len(lost)} resamples has a finite fit. In the first, {lost[0]}")
+    return [outcome for outcome in outcomes if not isinstance(outcome, str)], lost
+
+
+def _frequency(refits: list[_Refit], names: list[str]) -> Array:
+    return np.bincount(np.concatenate([refit.chosen for refit in refits]), minlength=len(names)) / len(refits)
 
 
 def stability_selection(
     declaration: Declaration,
+    units: Units,
     names: list[str],
     always: Array,
     q: int | None,
@@ -71,36 +98,49 @@ def stability_selection(
         widest = np.diff(declaration.problem.blocks.starts).max(initial=1) // declaration.problem.width
         q = min(max(int(np.sqrt((2 * threshold - 1) * candidates)), int(widest), 1), candidates)
     q = checks.count(q, "q", 1, candidates)
-    task = partial(_first_of_both_halves, declaration, always, q, solver)
+    task = partial(_first_of_both_halves, declaration, units, always, q, solver)
     pairs = workers.run(task, np.random.SeedSequence(seed).spawn(n // 2), settings)
-    chosen, attempts = zip(*(half for pair in pairs for half in pair), strict=True)
-    Attempts.of(attempts).warn_unless_ok(settings.tol, "stability selection")
-    frequency = np.bincount(np.concatenate(chosen), minlength=len(names)) / n
-    return StabilitySelection(
-        declaration, names, frequency, n, threshold=threshold, q=q, candidates=candidates
+    refits, lost = _found_and_lost([half for pair in pairs for half in pair])
+    frequency = _frequency(refits, names)
+    result = StabilitySelection(
+        declaration, names, frequency, len(refits), lost=lost, threshold=threshold, q=q, candidates=candidates
     )
+    attempts = Attempts.of([refit.attempts for refit in refits], *result.notes())
+    attempts.warn(settings.tol, "stability selection")
+    return result
 
 
 def _first_of_both_halves(
-    declaration: Declaration, always: Array, q: int, solver: str, seed: Any, settings: Settings
-) -> list[tuple[Array, Attempts]]:
-    pair = halves(declaration.loss, np.random.default_rng(seed))
-    for rows in pair:
-        check_trainable(declaration.loss, rows, "half of the rows cannot be fitted")
-    return [_first_to_enter(on_rows(declaration, rows), always, q, solver, settings) for rows in pair]
+    declaration: Declaration, units: Units, always: Array, q: int, solver: str, seed: Any, settings: Settings
+) -> list[_Refit | str]:
+    outcomes: list[_Refit | str] = []
+    for multiples in units.shares(2, np.random.default_rng(seed)):
+        try:
+            outcomes.append(_first_to_enter(resampled(declaration, multiples), always, q, solver, settings))
+        except UnboundedError as error:
+            outcomes.append(str(error))
+    return outcomes
 
 
-def _first_to_enter(
-    half: Declaration, always: Array, q: int, solver: str, settings: Settings
-) -> tuple[Array, Attempts]:
+def _first_to_enter(half: Declaration, always: Array, q: int, solver: str, settings: Settings) -> _Refit:
     """All that has entered the path by the last lam at which no more than q candidates have."""
-    entered, parts, lams = always, [], own_grid(half)
-    for start in range(0, len(lams), STRIDE):
-        parts.append(solutions := solve_path(half.problem, lams[start : start + STRIDE], solver, settings))
+    entered, parts = always, []
+    lams = grid = own_grid(half)
+    while len(lams):
+        try:
+            solutions = solve_path(half.problem, lams[:STRIDE], solver, settings)
+        except UnboundedError:
+            if not parts:
+                raise
+            break
+        parts.append(solutions)
         so_far = entered | np.logical_or.accumulate(half.selected(solutions)[1], axis=0)
         allowed = so_far[np.count_nonzero(so_far & ~always, axis=1) <= q]
         entered = allowed[-1] if len(allowed) else entered
-        if len(allowed) < STRIDE:
+        if len(allowed) < len(lams[:STRIDE]):
             break
-        settings = replace(settings, start=solutions.point(len(solutions) - 1))
-    return np.flatnonzero(entered), Attempts.of(parts)
+        last = solutions.point(len(solutions) - 1)
+        settings, lams = replace(settings, start=last), lams[STRIDE:]
+        if not len(lams) and half.underfits(last):
+            lams = further_lams(grid, last.lam)
+    return _Refit(np.flatnonzero(entered), Attempts.of(parts))

@@ -38,7 +38,7 @@ class SharedGram:
             return None
         shares = weights * (labels == np.arange(len(splits))[:, None])
         means = X.rmatmul(shares) / (totals := shares.sum(axis=1))[:, None]
-        pairs = zip((test for _, test in splits), means, strict=True)
+        pairs = zip((test for _, test, _ in splits), means, strict=True)
         scatters = [X.take(rows).gram(weights[rows], np.arange(p), mean) for rows, mean in pairs]
         return cls(labels, totals, means, scatters)
 
@@ -66,7 +66,7 @@ class _Summarised(Scaled):
 
 def _labels(splits: list[Split], live: Array) -> Array | None:
     labels, tests = np.zeros(len(live), np.intp), np.zeros(len(live), np.intp)
-    for number, (train, test) in enumerate(splits):
+    for number, (train, test, _) in enumerate(splits):
         held = np.bincount(test, minlength=len(live))
         labels[test], tests = number, tests + held
         if not np.array_equal(held + np.bincount(train, minlength=len(live)), live):

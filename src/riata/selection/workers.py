@@ -12,8 +12,8 @@ from riata.design.threads import one_blas_thread
 from riata.progress import progress_bar
 from riata.solver import Settings, Solver
 
-LEAST_THREADED = 500_000  # entries of X; below this the solvers hold the GIL for most of their time
-MOST_THREADED = 100_000_000  # entries of an X outside memory: each job copies columns of its own
+MIN_THREADED = 500_000  # entries of X; below this the solvers hold the GIL for most of their time
+MAX_THREADED = 100_000_000  # entries of an X outside memory: each job copies columns of its own
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Workers:
         backend, problem = get_active_backend(prefer="threads")[0], declaration.problem
         streamed, entries = problem.design.streamed, problem.design.shape[0] * problem.size
         threaded = streamed or isinstance(backend, ThreadingBackend | SequentialBackend)
-        suitable = LEAST_THREADED <= entries <= (MOST_THREADED if streamed else entries)
+        suitable = MIN_THREADED <= entries <= (MAX_THREADED if streamed else entries)
         # cvxpy holds the GIL; and inside another parallel loop the cores are taken.
         alone = threaded and (not suitable or solver.name != "fast" or backend.nesting_level > 0)
         return cls(n_jobs or get_active_backend()[1] or (1 if alone else -1), label, streamed)

@@ -1,0 +1,75 @@
+"""Fitting a fold or a resample, which may have no finite fit where the whole data has one."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from riata.arrays import Array
+from riata.declarations.base import Declaration
+from riata.errors import UnboundedError, warn
+from riata.losses.base import Loss
+from riata.problem import Problem
+from riata.solver import Settings, Solutions
+from riata.solving import dispatch
+from riata.solving.grid import default_lams
+
+
+@dataclass(frozen=True, eq=False)
+class Attempts:
+    """The lam and KKT residual of every fit behind a result, and what was lost. The caller warns once."""
+
+    lams: Array
+    kkt: Array
+    losses: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, parts: Any, *losses: str) -> "Attempts":
+        lams = np.concatenate([np.zeros(0), *(part.lams for part in parts)])
+        kkt = np.concatenate([np.zeros(0), *(part.kkt for part in parts)])
+        return cls(lams, kkt, losses)
+
+    def warn(self, tol: float, procedure: str) -> None:
+        dispatch.warn_unless_ok(self.lams, self.kkt, tol, f"fits in {procedure}")
+        if self.losses:
+            warn(f"in {procedure}: {' '.join(self.losses)}")
+
+
+def resampled(declaration: Declaration, multiples: Array) -> Declaration:
+    """The model of a fold or a resample. UnboundedError says that its response cannot be fitted."""
+    loss = declaration.loss
+    if not len(rows := np.flatnonzero(loss.weights * multiples)):
+        raise UnboundedError("no rows of positive weight are left")
+    try:
+        loss.take(rows).validate()
+    except ValueError as error:
+        raise UnboundedError(f"{error}{_rarest_class(loss)}") from None
+    return declaration.reweighted(multiples)
+
+
+def own_grid(declaration: Declaration, count: int = 100) -> Array:
+    """The default lams of a fold or a resample, which owe nothing to the other rows."""
+    problem = declaration.problem
+    return default_lams(problem, dispatch.lam_max(problem), count, None, declaration.min_ratio())
+
+
+def solve_path(problem: Problem, lams: Array, solver: str, settings: Settings) -> Solutions:
+    return dispatch.solve(problem, dispatch.choose(problem, solver), lams, settings)
+
+
+def finite_path(problem: Problem, lams: Array, solver: str, settings: Settings) -> Solutions:
+    """Solutions at those of the decreasing `lams` that have a finite one; UnboundedError if none has."""
+    try:
+        return solve_path(problem, lams, solver, settings)
+    except UnboundedError:
+        if settings.may_stop or len(lams) == 1:
+            raise
+    return solve_path(problem, lams, solver, replace(settings, may_stop=True))
+
+
+def _rarest_class(loss: Loss) -> str:
+    if loss.classes is None or loss.fold_strata is None:
+        return ""
+    counts = np.bincount(loss.fold_strata, loss.row_counts, len(loss.classes)).astype(int)
+    rarest = int(np.argmin(counts))
+    return f" (class {loss.classes.tolist()[rarest]!r} is too rare: it has {counts[rarest]} row(s))"
