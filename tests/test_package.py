@@ -17,7 +17,7 @@ SOURCE = Path(ri.__file__).parent
 
 # A module imports only from its own part and from the layers before its own.
 LAYERS = [
-    ["arrays", "errors", "progress"],
+    ["arrays", "errors", "pickling", "progress"],
     ["compiled", "times"],
     ["checks", "cones"],
     ["design"],

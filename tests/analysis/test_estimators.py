@@ -31,12 +31,18 @@ def survival(y):
         ri.SparseRegressor(cv=3),
         ri.SparseClassifier(ri.ElasticNet(0.5), 0.01),
         ri.SparseClassifier(lam=0.01, multi_class="ovo"),
-        ri.SparseCox(lam=0.01),
+        ri.SparseCox(lam=0.01, ties="breslow"),
     ],
     ids=repr,
 )
 def test_scikit_learns_own_checks(estimator):
     check_estimator(estimator, on_skip=None)
+
+
+def test_efrons_rule_fails_only_the_checks_that_weights_are_repeated_rows():
+    outcomes = check_estimator(ri.SparseCox(lam=0.01), on_skip=None, on_fail=None)
+    failed = {outcome["check_name"] for outcome in outcomes if outcome["status"] == "failed"}
+    assert failed == {f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")}
 
 
 def test_a_tuned_classifier_treats_weights_as_repeated_rows():

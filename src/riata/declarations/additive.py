@@ -10,18 +10,21 @@ import scipy.sparse as sp
 
 from riata.arrays import Array, Sparse
 from riata.declarations.base import Declaration
-from riata.declarations.regression import Regression
+from riata.declarations.predictor import Predictor
+from riata.declarations.regression import Regression, new_rows
 from riata.design.base import Design
 from riata.design.bases import Basis, kernel_basis, spline_basis
 from riata.design.columns import Columns
 from riata.design.components import Components, variable_values
 from riata.design.kernels import Kernel
+from riata.design.watch import checked_once
 from riata.penalties.base import Penalty
 from riata.penalties.components import DataNorms, FittedNorms, KernelGroups, KernelNorms, TwoNorms
 from riata.penalties.elastic_net import Ridge
 from riata.penalties.group import GroupNorms
 from riata.penalties.grouping import flat_index
 from riata.penalties.term import Term
+from riata.pickling import refuse_without_rows
 from riata.problem import Point, Problem
 from riata.solver import Solutions
 
@@ -75,7 +78,56 @@ class BasisColumns(Columns):
         return f"{self.variable_name(variable)}[{self.levels[variable][place]}]"
 
 
-class Additive(Declaration):
+class SumOfComponents(Declaration):
+    """What needs only the bases: a model and its predictor share it."""
+
+    components: Components
+    variables: Columns  # the caller's
+    names: list[str]  # of the variables
+    scales: Array  # the data norm of each basis function
+
+    def link(self, solutions: Solutions, X: Any, offset: Any, unseen: str = "error") -> Array:
+        design, offset = new_rows(self.variables, self.loss, X, offset, unseen)
+        return self._sum(solutions, design) + (0.0 if offset is None else offset)
+
+    def _sum(self, solutions: Solutions, X: Design) -> Array:
+        """b0 + sum_j f_j(x_j) for each solution. Only the components in use are evaluated."""
+        count, width = len(solutions), self.problem.width
+        coefs, intercepts = self.to_caller(solutions)
+        coefs, total = sp.csc_array(coefs), np.zeros((X.shape[0], count * width))
+        for variable in np.flatnonzero(self.selected(solutions)[1].any(axis=0)).tolist():
+            start, stop = width * self.components.starts[variable : variable + 2]
+            block = coefs[:, start:stop].toarray().reshape(count, -1, width).transpose(1, 0, 2)
+            x = variable_values(X, self.variables, variable)
+            values = self.components.values(variable, x, block.reshape(len(block), -1))
+            total += values * self._has_level(X, variable)
+        total += intercepts.ravel()
+        return total.reshape(-1, count, *self.loss.outputs).swapaxes(0, 1)
+
+    def _has_level(self, X: Design, variable: int) -> Array | float:
+        """A column that is 0 where a factor's level had no training row, and so has no dummy; else 1."""
+        if variable not in (self.variables.levels or {}):
+            return 1.0
+        return X.matmul(sp.csr_array((self.variables.source == variable)[None], dtype=float)).T
+
+    def selected(self, solutions: Solutions) -> tuple[list[str], Array]:
+        return self.names, self.sizes(solutions).toarray() > 0
+
+    def profiles(self, solutions: Solutions) -> tuple[Callable[[int], str], Sparse, str]:
+        return self.names.__getitem__, self.sizes(solutions), "root mean square of the component"
+
+    def sizes(self, solutions: Solutions) -> Sparse:
+        """||f_j||_N, with a row for each solution."""
+        owners, squares = (
+            np.repeat(each, self.problem.width) for each in (self.columns.source, self.scales**2)
+        )
+        gather = sp.csr_array(
+            (squares, owners, np.arange(len(owners) + 1)), shape=(len(owners), len(self.names))
+        )
+        return (sp.csr_array(solutions.coefs).power(2) @ gather).sqrt()
+
+
+class Additive(SumOfComponents):
     """The coefficients, the caller's and the problem's alike, are those of `components`.
 
     A basis is orthonormal in the norm that is penalised, so SpAM and COSSO are group lassos. With both
@@ -139,11 +191,15 @@ class Additive(Declaration):
         roughness = np.concatenate([basis.roughness for basis in self.components.bases])[held]
         return TwoNorms(members, starts, np.repeat(family.smoothness * roughness, width), names)
 
+    def all_rows(self) -> Design:
+        return self.inputs.X
+
     def training_rows(self) -> Design:
         """The caller's X, on the rows of positive weight."""
         weights = self.loss.weights
         return self.inputs.X if weights.all() else self.inputs.X.take(np.flatnonzero(weights))
 
+    @checked_once()
     def reweighted(self, multiples: Array) -> Self:
         other = copy.copy(self)
         other.inputs = self.inputs.reweighted(multiples)
@@ -160,26 +216,9 @@ class Additive(Declaration):
         no_columns = np.zeros(self.inputs.shape)
         return Point(lam, coef.ravel(), self.inputs.from_caller(no_columns, intercept, lam).intercept)
 
-    def link(self, solutions: Solutions, X: Any, offset: Any) -> Array:
-        design, offset = self.inputs.new_rows(X, offset)
-        return self._sum(solutions, design) + (0.0 if offset is None else offset)
-
     def link_at_rows(self, solutions: Solutions, rows: Array) -> Array:
         offset = 0.0 if self.loss.offset is None else self.loss.offset[rows]
         return self._sum(solutions, self.inputs.X.take(rows)) + offset
-
-    def _sum(self, solutions: Solutions, X: Design) -> Array:
-        """b0 + sum_j f_j(x_j) for each solution. Only the components in use are evaluated."""
-        count, width = len(solutions), self.problem.width
-        coefs, intercepts = self.to_caller(solutions)
-        coefs, total = sp.csc_array(coefs), np.zeros((X.shape[0], count * width))
-        for variable in np.flatnonzero(self.selected(solutions)[1].any(axis=0)).tolist():
-            start, stop = width * self.components.starts[variable : variable + 2]
-            block = coefs[:, start:stop].toarray().reshape(count, -1, width).transpose(1, 0, 2)
-            x = variable_values(X, self.variables, variable)
-            total += self.components.values(variable, x, block.reshape(len(block), -1))
-        total += intercepts.ravel()
-        return total.reshape(-1, count, *self.loss.outputs).swapaxes(0, 1)
 
     def cvxpy_problem(self, lam: float | None, bound: float | None) -> Any:
         from riata.reference.formulation import in_callers_units
@@ -195,20 +234,19 @@ class Additive(Declaration):
             return super().min_ratio()
         if len(self.problem.loss) <= len(self.names):
             return 1e-2
-        return float(np.clip(0.4 / self.components.most_values, 1e-5, 1e-3))
+        return float(np.clip(0.4 / self.components.max_values, 1e-5, 1e-3))
 
-    def selected(self, solutions: Solutions) -> tuple[list[str], Array]:
-        return self.names, self.sizes(solutions).toarray() > 0
 
-    def profiles(self, solutions: Solutions) -> tuple[Callable[[int], str], Sparse, str]:
-        return self.names.__getitem__, self.sizes(solutions), "root mean square of the component"
+class AdditivePredictor(SumOfComponents, Predictor):  # type: ignore[misc]
+    """The bases. A spline's hold its knots, and a kernel's its own points."""
 
-    def sizes(self, solutions: Solutions) -> Sparse:
-        """||f_j||_N, with a row for each solution."""
-        owners, squares = (
-            np.repeat(each, self.problem.width) for each in (self.columns.source, self.scales**2)
-        )
-        gather = sp.csr_array(
-            (squares, owners, np.arange(len(owners) + 1)), shape=(len(owners), len(self.names))
-        )
-        return (sp.csr_array(solutions.coefs).power(2) @ gather).sqrt()
+    def __init__(self, declaration: Additive, objective: str) -> None:
+        super().__init__(declaration, objective)
+        self.components, self.scales = declaration.components, declaration.scales
+        self.variables, self.names = declaration.variables, declaration.names
+
+    def all_rows(self) -> Design:
+        refuse_without_rows()
+
+    def training_rows(self) -> None:
+        return None

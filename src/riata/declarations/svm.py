@@ -1,6 +1,7 @@
 """A hinge or quantile loss of b0 + K c, with the penalty c'Kc / 2."""
 
 import copy
+from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -9,7 +10,8 @@ import scipy.sparse as sp
 
 from riata.arrays import Array, Sparse, frozen
 from riata.declarations.base import Declaration
-from riata.declarations.regression import Regression
+from riata.declarations.predictor import Predictor
+from riata.declarations.regression import Regression, new_rows
 from riata.design.base import Design
 from riata.design.columns import Columns
 from riata.design.kernels import (
@@ -22,6 +24,7 @@ from riata.design.kernels import (
     symmetric_matrix,
 )
 from riata.design.symmetric import Symmetric
+from riata.design.watch import checked_once
 from riata.forms.kernel_machine import in_features
 from riata.losses.base import Loss
 from riata.penalties.elastic_net import Ridge
@@ -34,13 +37,45 @@ FAR = 10.0  # deviations from 0, beyond which a polynomial kernel is centred
 BATCH = 4_000_000  # kernel entries made at a time for a prediction
 
 
-class KernelMachine(Declaration):
+class KernelExpansion(Declaration):
+    """eta = b0 + sum_i c_i K(x, x_i): what a model and its predictor share."""
+
+    variables: Columns  # the caller's
+    kernel: Kernel | None  # None if X is the kernel matrix
+    centre: Array | None  # the kernel sees (x - centre) / scale
+    scale: Array
+
+    @abstractmethod
+    def points(self, rows: Array) -> Array | Sparse:
+        """Those training rows, as the kernel sees them."""
+
+    def link(self, solutions: Solutions, X: Any, offset: Any, unseen: str = "error") -> Array:
+        design, offset = new_rows(self.variables, self.loss, X, offset, unseen)
+        coefs, n = sp.csr_array(self.to_caller(solutions)[0]), design.shape[0]
+        if self.kernel is None:
+            fitted = design.matmul(coefs)
+        else:
+            used, features = np.unique(coefs.indices), self._features(design)
+            weights, vectors, step = coefs[:, used].toarray(), self.points(used), BATCH // (len(used) + 1)
+            blocks = (evaluate(self.kernel, features[i : i + step], vectors) for i in range(0, n, step))
+            fitted = np.hstack([weights @ block.T for block in blocks])
+        return fitted + solutions.intercepts[:, None] + (0.0 if offset is None else offset)
+
+    def _features(self, design: Design) -> Array | Sparse:
+        matrix = design.matrix()
+        if self.centre is not None:
+            return (matrix - self.centre) / self.scale
+        return sp.csr_array(matrix / self.scale) if sp.issparse(matrix) else matrix / self.scale
+
+
+class KernelMachine(KernelExpansion):
     """The caller's coefficients are c, one for each row; those of the problem leave out rows of weight 0.
 
     Args:
         make_kernel: The kernel, given the total variance of the columns. None if X is the kernel matrix.
     """
 
+    @checked_once()
     def __init__(
         self,
         X: Any,
@@ -50,6 +85,7 @@ class KernelMachine(Declaration):
         intercept: bool = True,
         standardize: bool = False,
         categorical: Any = None,
+        reference: Any = None,
     ) -> None:
         n = len(loss)
         if n > MOST_ROWS:
@@ -57,13 +93,12 @@ class KernelMachine(Declaration):
                 f"X has {n:,} rows, too many for a kernel: its matrix would take {8e-9 * n * n:,.1f} GB of "
                 f"memory, and the limit is {MOST_ROWS:,} rows. Use a linear model on kernel features"
             )
-        self.inputs = Regression(
-            X, loss, Ridge(), intercept=intercept, standardize=standardize, categorical=categorical
-        )
+        coding = {"categorical": categorical, "reference": reference}
+        self.inputs = Regression(X, loss, Ridge(), intercept=intercept, standardize=standardize, **coding)
         self.loss, self.penalty, self.make_kernel = loss, KernelRidge(), make_kernel
         self.columns = Columns(n, _row_names(np.arange(n)), backend=self.inputs.columns.backend)
         self.shape, self.covered = (n,), np.arange(n)
-        self.kernel: Kernel | None = None
+        self.variables, self.kernel = self.inputs.columns, None
         self.levels = np.zeros(n)  # the problem's intercept is the caller's plus levels'c
         if make_kernel is None:
             if self.inputs.X.shape != (n, n) or standardize:
@@ -88,7 +123,7 @@ class KernelMachine(Declaration):
     def _fit_kernel(self, make_kernel: Callable[[float], Kernel]) -> None:
         """Set the kernel, and `gram` on the `covered` rows, unless a fold leaves them as they were."""
         inputs = self.inputs
-        mean, deviation = inputs.X.moments(self.loss.row_weights)
+        mean, deviation = inputs.mean, inputs.deviation
         kernel = make_kernel(variance := float(np.sum((deviation / inputs.scale) ** 2)))
         if isinstance(kernel, Polynomial) and inputs.intercept:
             origin = np.where(abs(mean) > FAR * deviation, mean, 0.0) * (not inputs.standardize)
@@ -109,17 +144,15 @@ class KernelMachine(Declaration):
         else:
             self.gram = frozen(semidefinite(evaluate(kernel, rows, rows)))
 
-    def _features(self, design: Design) -> Array | Sparse:
-        matrix = design.matrix()
-        if self.centre is not None:
-            return (matrix - self.centre) / self.scale
-        return sp.csr_array(matrix / self.scale) if sp.issparse(matrix) else matrix / self.scale
+    def points(self, rows: Array) -> Array | Sparse:
+        return self.features[rows]
 
     def _block(self, rows: Array, columns: Array) -> Array:
         if self.kernel and not np.isin(np.union1d(rows, columns), self.covered).all():
             return evaluate(self.kernel, self.features[rows], self.features[columns])
         return self.gram[np.ix_(np.searchsorted(self.covered, rows), np.searchsorted(self.covered, columns))]
 
+    @checked_once()
     def reweighted(self, multiples: Array) -> Self:
         other = copy.copy(self)
         other.inputs = self.inputs.reweighted(multiples)
@@ -139,18 +172,6 @@ class KernelMachine(Declaration):
             raise ValueError("coef must be 0 on the rows of weight 0, which are not in the model")
         checked = self.inputs.from_caller(np.zeros(self.inputs.shape), intercept, lam).intercept
         return Point(lam, coef[self.live], np.asarray(checked + self.levels @ coef))
-
-    def link(self, solutions: Solutions, X: Any, offset: Any) -> Array:
-        design, offset = self.inputs.new_rows(X, offset)
-        coefs, n = self.to_caller(solutions)[0], design.shape[0]
-        if self.kernel is None:
-            fitted = design.matmul(coefs)
-        else:
-            used, features = np.unique(coefs.indices), self._features(design)
-            weights, vectors, step = coefs[:, used].toarray(), self.features[used], BATCH // (len(used) + 1)
-            blocks = (evaluate(self.kernel, features[i : i + step], vectors) for i in range(0, n, step))
-            fitted = np.hstack([weights @ block.T for block in blocks])
-        return fitted + solutions.intercepts[:, None] + (0.0 if offset is None else offset)
 
     def link_at_rows(self, solutions: Solutions, rows: Array) -> Array:
         fitted = solutions.coefs @ self._block(self.live, rows) + solutions.intercepts[:, None]
@@ -177,6 +198,26 @@ class KernelMachine(Declaration):
         name = "precomputed" if kernel is None else getattr(kernel, "__name__", None) or str(kernel)
         scale = ", on standardised columns" * self.inputs.standardize
         return [f"eta = b0 + K c, with a coefficient for each row. The kernel is {name}{scale}."]
+
+
+class KernelPredictor(KernelExpansion, Predictor):  # type: ignore[misc]
+    """The kernel and its own points: those rows that have a coefficient in any of `coefs`."""
+
+    def __init__(self, machine: KernelMachine, objective: str, coefs: Any) -> None:
+        super().__init__(machine, objective)
+        self.variables, self.kernel = machine.variables, machine.kernel
+        self.rows = np.unique(coefs.indices)
+        self.levels = np.zeros(self.shape)
+        self.levels[self.rows] = machine.levels[self.rows]
+        if self.kernel is not None:
+            self.centre, self.scale = machine.centre, machine.scale
+            self.features = machine.points(self.rows)
+
+    def points(self, rows: Array) -> Array | Sparse:
+        return self.features[np.searchsorted(self.rows, rows)]
+
+    def to_caller(self, solutions: Solutions) -> tuple[Array | Sparse, Array]:
+        return solutions.coefs, solutions.intercepts - solutions.coefs @ self.levels
 
 
 def _row_names(rows: Array) -> list[str]:

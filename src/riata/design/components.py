@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,6 +13,7 @@ from riata.design.base import Design
 from riata.design.bases import NOTHING, Basis
 from riata.design.columns import Columns
 from riata.design.dense import Dense
+from riata.design.rounding import distinct, is_constant
 from riata.design.scaled import Scaled
 from riata.design.sparse import Compressed
 
@@ -53,13 +55,21 @@ class Levels:
         return Levels(self.heights * factors, self.centre * factors, self.roughness * factors)
 
 
+class Span(NamedTuple):
+    """The range of a variable, or of a factor's codes, and how many distinct values it has."""
+
+    low: float
+    high: float
+    n_values: int
+
+
 @dataclass(frozen=True, eq=False)
 class Components:
     """A centred basis for each of the caller's variables, whose `columns` these are."""
 
     columns: Columns
     bases: list[Basis | Levels]
-    most_values: int  # the most distinct values of any one variable
+    spans: list[Span]
 
     @classmethod
     def fitted(
@@ -67,17 +77,29 @@ class Components:
     ) -> "Components":
         """`make(variable, distinct values, their shares of the weight)` gives the basis of a number."""
         bases: list[Basis | Levels] = []
-        most = 1
+        spans = []
         for variable in range(columns.n_variables):
             x = variable_values(X, columns, variable)
             if columns.levels and variable in columns.levels:
                 count = len(columns.levels[variable])
                 bases.append(Levels.fitted(np.bincount(x.astype(np.intp), shares, count)))
+                spans.append(Span(0.0, count - 1.0, count))
                 continue
-            values, places = np.unique(x, return_inverse=True)
-            bases.append(make(variable, values, np.bincount(places, shares)) if len(values) > 1 else NOTHING)
-            most = max(most, len(values))
-        return cls(columns, bases, most)
+            rounding = np.broadcast_to(columns.rounding, columns.count)[columns.of(variable)[0]]
+            values, places = distinct(x, rounding)
+            spans.append(Span(float(values[0]), float(values[-1]), len(values)))
+            mean = x[0] + shares @ (x - x[0])
+            if len(values) == 1 or is_constant(mean, np.sqrt(shares @ (x - mean) ** 2), rounding):
+                bases.append(NOTHING)
+                continue
+            bases.append(make(variable, values, np.bincount(places, shares)))
+        return cls(columns, bases, spans)
+
+    @property
+    def max_values(self) -> int:
+        """The most distinct values of any variable that is a number."""
+        factors = self.columns.levels or {}
+        return max((span.n_values for j, span in enumerate(self.spans) if j not in factors), default=1)
 
     @cached_property
     def starts(self) -> Array:
@@ -89,8 +111,8 @@ class Components:
         basis = self.bases[variable]
         if isinstance(basis, Levels):
             return basis.dummies(x) @ coefs - basis.centre @ coefs
-        distinct, places = np.unique(x, return_inverse=True)
-        return (basis(distinct) @ coefs)[places]
+        points, places = np.unique(x, return_inverse=True)
+        return (basis(points) @ coefs)[places]
 
     def design(self, X: Design) -> Design:
         """The bases at the rows of X. It is sparse if X is: a block is stored less its value at x = 0."""
@@ -123,8 +145,8 @@ class Components:
                 place = sp.csr_array((np.ones(len(rows)), (rows, np.arange(len(rows)))), shape=(n, len(rows)))
                 table, centre[block] = place @ sp.csr_array(basis(x[rows]) - origin), -origin
             else:
-                distinct, places = np.unique(x, return_inverse=True)
-                table = basis(distinct)[places]
+                points, places = np.unique(x, return_inverse=True)
+                table = basis(points)[places]
             if sparse:
                 blocks.append(sp.csc_array(table))
             else:

@@ -1,7 +1,7 @@
 """What the estimators share."""
 
 import dataclasses
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -10,8 +10,12 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from riata import checks
 from riata.arrays import Array
 from riata.design.alignment import check_aligned
+from riata.design.columns import Columns
 from riata.design.read import is_dask, read_new_rows
 from riata.design.tables import is_frame
+from riata.design.text import check_levels
+from riata.design.watch import checked_once
+from riata.estimators.selectors import ReadBySelectors, column_sizes, penalty_kind
 from riata.losses.base import Loss
 from riata.model import Model
 from riata.penalties.elastic_net import L1, Ridge
@@ -20,15 +24,16 @@ from riata.solver import Settings
 from riata.solving.dispatch import choose, solve
 
 NAMED_PENALTIES = {"l1": L1(), "l2": Ridge()}
-HOLDING_X = ("fit_", "fits_")
-MOST_POLISHED = 20_000  # entries of X
+MAX_POLISHED = 20_000  # entries of X
 ROUNDING = 1e-10
 
 
 class SparseEstimator(BaseEstimator):
     """A subclass lists all its parameters, as scikit-learn asks, and sets `coef_` with a row an output."""
 
-    coef_: Array
+    coef_ = ReadBySelectors("_get_feature_importances", column_sizes)
+    penalty = ReadBySelectors("_calculate_threshold", penalty_kind)
+    __metadata_request__fit: ClassVar = {"groups": True}  # as a group splitter does, it asks for them
 
     def __init__(
         self,
@@ -37,6 +42,7 @@ class SparseEstimator(BaseEstimator):
         standardize: bool,
         unpenalized: Any,
         categorical: Any,
+        reference: Any,
         cv: Any,
         measure: str,
         rule: str,
@@ -45,7 +51,7 @@ class SparseEstimator(BaseEstimator):
         tol: float,
     ) -> None:
         self.penalty, self.lam, self.standardize = penalty, lam, standardize
-        self.unpenalized, self.categorical = unpenalized, categorical
+        self.unpenalized, self.categorical, self.reference = unpenalized, categorical, reference
         self.cv, self.measure, self.rule = cv, measure, rule
         self.seed, self.n_jobs, self.tol = seed, n_jobs, tol
 
@@ -69,6 +75,12 @@ class SparseEstimator(BaseEstimator):
         return self
 
     @property
+    def coef_names_(self) -> Array:
+        """The name of each coefficient, along the last axis of `coef_`: a dummy's is like "site=west"."""
+        check_is_fitted(self)
+        return np.array(self.columns_.names, dtype=object)
+
+    @property
     def feature_importances_(self) -> Array:
         """The norm of the coefficients of each of the caller's columns, over its dummies and outputs."""
         check_is_fitted(self)
@@ -79,13 +91,10 @@ class SparseEstimator(BaseEstimator):
         tags.input_tags.sparse = tags.target_tags.required = True
         return tags
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name not in HOLDING_X}
-
     def _checked(self, X: Any, reset: bool) -> Any:
         """X as scikit-learn checks it. Frames and Dask arrays pass unconverted, and riata looks for NaN."""
         plain = type(X) is np.ndarray and X.dtype == float and X.ndim == 2 and X.size > 0
-        if not (plain or is_frame(X) or is_dask(X)):
+        if not (plain or is_frame(X) or is_dask(X) or _text_columns(X)):
             X = check_array(X, accept_sparse=True, ensure_all_finite=False, estimator=self)
         if reset or not is_frame(X):  # a frame to predict is matched by name
             validate_data(self, X, reset=reset, skip_check_array=True)
@@ -96,21 +105,33 @@ class SparseEstimator(BaseEstimator):
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
         return self._checked(X, reset=True)
 
-    def _fit(self, X: Any, loss: Loss, intercept: bool) -> Fit:
+    @checked_once()
+    def _fit(self, X: Any, loss: Loss, intercept: bool, groups: Any) -> Fit:
         checks.choice(self.rule, "rule", ("min", "1se"))
         penalty = "l1" if self.penalty is None else self.penalty
         if isinstance(penalty, str):
             penalty = NAMED_PENALTIES[checks.choice(penalty, "penalty, if a name,", NAMED_PENALTIES)]
-        options = {name: getattr(self, name) for name in ("standardize", "unpenalized", "categorical")}
+        options = {name: getattr(self, name) for name in ("standardize", "unpenalized", "reference")}
+        options["categorical"] = _with_text_columns(X, self.categorical)
         model = Model(X, loss, penalty, intercept=intercept, **options)
-        self.columns_ = model.declaration.columns
+        declaration: Any = model.declaration
+        self.columns_, self._scale = declaration.columns, declaration.scale
         self._needs_offset = loss.offset is not None
         if self.lam is not None:
             return _to_rounding(model, self.lam, self.tol) or model.fit(self.lam, tol=self.tol)
-        if (rows := int(np.count_nonzero(loss.weights))) < 2:
+        if np.count_nonzero(loss.weights) < 2:
             raise ValueError("lam=None cross-validates, which cannot be done with 1 sample")
-        folds = min(10, rows) if self.cv is None else self.cv
-        cv = model.cv(folds, None, self.measure, self.seed, self.n_jobs, tol=self.tol, progress=False)
+        folds = min(10, np.count_nonzero(loss.weights)) if self.cv is None else self.cv
+        cv = model.cv(
+            folds,
+            None,
+            self.measure,
+            self.seed,
+            self.n_jobs,
+            **({} if groups is None else {"groups": groups}),
+            tol=self.tol,
+            progress=False,
+        )
         fit = cv.fit(self.rule)
         return _to_rounding(model, fit.lam, self.tol) or fit
 
@@ -120,23 +141,35 @@ class SparseEstimator(BaseEstimator):
         if offset is None and self._needs_offset:
             raise ValueError("offset is needed: the model was fitted with one")
         check_aligned({"X": checks.row_index(X), "offset": checks.row_index(offset)})
-        design = read_new_rows(self._checked(X, reset=False), self.columns_)
+        design = read_new_rows(self._checked(X, reset=False), self.columns_, "warn")
         return design.matmul(self.coef_).T
+
+
+def _text_columns(X: Any) -> list[int]:
+    """Those of an array of objects, which is how an ensemble such as bagging hands a frame on."""
+    if not (isinstance(X, np.ndarray) and X.dtype == object and X.ndim == 2 and len(X)):
+        return []
+    return [j for j, value in enumerate(X[0]) if isinstance(value, str)]
+
+
+def _with_text_columns(X: Any, categorical: Any) -> Any:
+    """`categorical`, and the text of an array of objects if it passes the checks of a frame's."""
+    if not (text := _text_columns(X)):
+        return categorical
+    listed = set() if categorical is None else set(Columns(X.shape[1]).variables(categorical, "categorical"))
+    for j in sorted(set(text) - listed):
+        check_levels(list(dict.fromkeys(X[:, j])), len(X), str(j))
+    return sorted(listed.union(text))
 
 
 def _to_rounding(model: Model, lam: float, tol: float) -> Fit | None:
     """A small fit taken well past `tol`: scikit-learn asks that weighted and repeated rows agree to 1e-7."""
     problem, lams = model.declaration.problem, np.array([checks.number(lam, "lam")])
     tol, solver = checks.number(tol, "tol", 0, 1, strict=True), choose(problem)
-    if len(problem.loss) * problem.size > MOST_POLISHED or solver.name != "fast" or not problem.convex:
+    if len(problem.loss) * problem.size > MAX_POLISHED or solver.name != "fast" or not problem.convex:
         return None
     solution = solve(problem, solver, lams, Settings(min(tol, ROUNDING)))
     return Fit.of(model.declaration, solution, solver.name, tol) if solution.kkt[0] <= tol else None
-
-
-def without_data(loss: Loss) -> Loss:
-    """A loss that can still turn a linear predictor into a prediction."""
-    return loss.take(np.zeros(0, np.intp)).replaced(row_indexes={})
 
 
 def with_offset(eta: Array, loss: Loss, offset: Any) -> Array:

@@ -14,11 +14,12 @@ from sklearn.utils.validation import column_or_1d
 
 from riata import checks
 from riata.arrays import Array
-from riata.estimators.base import SparseEstimator, with_offset, without_data
+from riata.estimators.base import SparseEstimator, with_offset
 from riata.losses.base import Loss
 from riata.losses.binomial import Binomial
 from riata.losses.labels import read_labels
 from riata.losses.multinomial import Multinomial
+from riata.losses.rowless import without_rows
 
 
 class SparseClassifier(ClassifierMixin, SparseEstimator):
@@ -29,11 +30,12 @@ class SparseClassifier(ClassifierMixin, SparseEstimator):
             the rest ("ovr"); or one for each pair of classes ("ovo"), which votes and has no probabilities.
 
     Attributes:
-        classes_: The labels, sorted.
+        classes_: The labels, sorted as scikit-learn's metrics assume, whatever order y declares.
         coef_: A row for each class or pair of classes; a single row for two classes. `intercept_` likewise.
+        coef_names_: The name of each column of `coef_`.
         lam_: The lam given or chosen: under "ovr" and "ovo", an array with one for each binary model.
         kkt_: The largest KKT residual of the fits.
-        fits_: The `Fit` of each model. They refer to the training data, so a pickle leaves them out.
+        fits_: The `Fit` of each model. Like any result, they are pickled without the training rows.
     """
 
     def __init__(
@@ -46,6 +48,7 @@ class SparseClassifier(ClassifierMixin, SparseEstimator):
         fit_intercept: bool = True,
         unpenalized: Any = None,
         categorical: Any = None,
+        reference: Any = None,
         cv: Any = None,
         measure: str = "deviance",
         rule: str = "min",
@@ -55,27 +58,44 @@ class SparseClassifier(ClassifierMixin, SparseEstimator):
     ) -> None:
         self.multi_class, self.fit_intercept = multi_class, fit_intercept
         super().__init__(
-            penalty, lam, standardize, unpenalized, categorical, cv, measure, rule, seed, n_jobs, tol
+            penalty,
+            lam,
+            standardize,
+            unpenalized,
+            categorical,
+            reference,
+            cv,
+            measure,
+            rule,
+            seed,
+            n_jobs,
+            tol,
         )
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
-        """Fit the model. `offset` is added to the log odds; past two classes it has a column for each."""
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, *, groups: Any = None
+    ) -> Self:
+        """Fit the model. `offset` is added to the log odds; past two classes it has a column for each.
+
+        `groups` has a label for each row. When `lam` is cross-validated, rows with one label stay together.
+        """
         X = self._training_data(X, y)
         checks.choice(self.multi_class, "multi_class", ("multinomial", "ovr", "ovo"))
         labels = np.asarray(y)
-        self.classes_, codes = read_labels(
-            labels if labels.ndim == 1 else column_or_1d(labels, warn=True), "y"
-        )
+        labels = labels if labels.ndim == 1 else column_or_1d(labels, warn=True)
+        self.classes_, codes = read_labels(y if isinstance(y, list) and np.ndim(y) == 1 else labels, "y")
         if labels.dtype.kind not in "biuU":  # those can be nothing but classes
             check_classification_targets(self.classes_.tolist())
-        whole = (Multinomial if len(self.classes_) > 2 else Binomial)(y, weights=sample_weight, offset=offset)
+        kind = Multinomial if len(self.classes_) > 2 else Binomial
+        whole = kind(labels, weights=sample_weight, offset=offset)
+        whole.row_indexes["y"] = checks.row_index(y)
         self._scheme = self.multi_class if whole.outputs else "binary"
         losses = self._binary_losses(whole, codes) if self._scheme in ("ovr", "ovo") else [whole]
-        self.fits_ = fits = [self._fit(X, loss, self.fit_intercept) for loss in losses]
+        self.fits_ = fits = [self._fit(X, loss, self.fit_intercept, groups) for loss in losses]
         self.coef_ = np.vstack([fit.coef.T for fit in fits])
         self.intercept_ = np.hstack([fit.intercept for fit in fits])
         self.lam_ = fits[0].lam if len(fits) == 1 else np.array([fit.lam for fit in fits])
-        self.kkt_, self._loss = max(fit.certificate.kkt for fit in fits), without_data(whole)
+        self.kkt_, self._loss = max(fit.certificate.kkt for fit in fits), without_rows(whole)
         return self
 
     def decision_function(self, X: Any, offset: Any = None) -> Array:

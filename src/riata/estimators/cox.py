@@ -1,14 +1,16 @@
 """Survival."""
 
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 
 from riata import checks
 from riata.arrays import Array
-from riata.design.tables import as_table, is_frame
-from riata.estimators.base import SparseEstimator, with_offset, without_data
+from riata.design.tables import is_frame
+from riata.estimators.base import SparseEstimator, with_offset
 from riata.losses.cox import Cox
+from riata.losses.rowless import without_rows
 
 
 class SparseCox(SparseEstimator):
@@ -16,17 +18,18 @@ class SparseCox(SparseEstimator):
 
     y is the time and the event (1, or 0 if censored): a pair of arrays, or two columns of an array, a frame
     or a structured array like scikit-survival's. If only the first is all 0 and 1, it is the event. A y of
-    one column is times, with none censored.
+    one column is times, with none censored. Times may be numbers, durations or dates.
 
     Args:
         ties: "efron" or "breslow".
 
     Attributes:
         coef_: The log hazard ratios, in the caller's units.
-        baseline_hazard_: The event times and the cumulative hazard of a row with X = 0.
+        coef_names_: The name of each.
+        baseline_hazard_: The event times and the cumulative hazard of the average training row.
         lam_: The lam given or chosen.
         kkt_: The KKT residual of the fit.
-        fit_: The `Fit`, with its certificate. It refers to the training data, so a pickle leaves it out.
+        fit_: The `Fit`, with its certificate. Like any result, it is pickled without the training rows.
     """
 
     def __init__(
@@ -38,6 +41,7 @@ class SparseCox(SparseEstimator):
         standardize: bool = True,
         unpenalized: Any = None,
         categorical: Any = None,
+        reference: Any = None,
         cv: Any = None,
         measure: str = "deviance",
         rule: str = "min",
@@ -47,7 +51,18 @@ class SparseCox(SparseEstimator):
     ) -> None:
         self.ties = ties
         super().__init__(
-            penalty, lam, standardize, unpenalized, categorical, cv, measure, rule, seed, n_jobs, tol
+            penalty,
+            lam,
+            standardize,
+            unpenalized,
+            categorical,
+            reference,
+            cv,
+            measure,
+            rule,
+            seed,
+            n_jobs,
+            tol,
         )
 
     def fit(
@@ -59,29 +74,35 @@ class SparseCox(SparseEstimator):
         offset: Any = None,
         start: Any = None,
         strata: Any = None,
+        frequencies: Any = None,
+        groups: Any = None,
     ) -> Self:
-        """Fit the model. `offset`, `start` and `strata` are as for `Cox`."""
+        """Fit the model. `sample_weight`, `offset`, `start`, `strata` and `frequencies` are as for `Cox`.
+
+        `groups` has a label for each row. When `lam` is cross-validated, rows with one label stay together.
+        """
         # Keywords only, or fit(X, time, event) would take the events for weights.
         X = self._training_data(X, y)
-        loss = Cox(*_time_and_event(y), start, strata, self.ties, weights=sample_weight, offset=offset)
-        for name, part in zip(("time", "event"), y, strict=True) if _is_pair(y) else [("y", y)]:
-            loss.row_indexes[name] = checks.row_index(part)
-        self.fit_ = fit = self._fit(X, loss, intercept=False)
+        rows = {"weights": sample_weight, "frequencies": frequencies, "offset": offset}
+        loss = Cox(*_time_and_event(y), start, strata, self.ties, **rows)
+        if not _is_pair(y):
+            loss.row_indexes |= {"y": checks.row_index(y), "time": None, "event": None}
+        self.fit_ = fit = self._fit(X, loss, intercept=False, groups=groups)
         self.coef_, self.lam_, self.kkt_ = fit.coef, fit.lam, fit.certificate.kkt
-        self._hazards = fit._hazards
-        with np.errstate(over="ignore"):  # X = 0 may be far from the data
-            self.baseline_hazard_ = fit.baseline_hazard()
-        self._loss = without_data(loss)
+        self.baseline_hazard_ = fit.baseline_hazard()
+        declaration: Any = fit.declaration
+        self._average = declaration.centre @ fit.coef
+        self._loss = without_rows(loss)
         return self
 
     def predict(self, X: Any, offset: Any = None) -> Array:
-        """The risk score of each row: its log relative hazard."""
-        return with_offset(self._products(X, offset), self._loss, offset)
+        """The risk score of each row: the log of its hazard, relative to the average training row's."""
+        return with_offset(self._products(X, offset) - self._average, self._loss, offset)
 
     def survival(self, X: Any, times: Any, strata: Any = None, offset: Any = None) -> Array:
         """The chance that each row of X outlives each time: rows by times."""
         eta = self.predict(X, offset)
-        return self._hazards.survival(eta, times, strata)
+        return self.fit_._hazards.survival(eta, times, strata)
 
     def score(
         self,
@@ -95,7 +116,9 @@ class SparseCox(SparseEstimator):
     ) -> float:
         """Harrell's concordance of the risk scores."""
         risk, (time, event) = self.predict(X, offset), _time_and_event(y)
-        loss = Cox(checks.one_dimensional(time, "y", len(risk)), event, start, strata, weights=sample_weight)
+        loss = Cox(time, event, start, strata, weights=sample_weight)
+        if len(loss) != len(risk):
+            raise ValueError(f"X has {len(risk)} rows, but y has length {len(loss)}")
         return float(loss.score("concordance", risk))
 
 
@@ -103,16 +126,36 @@ def _is_pair(y: Any) -> bool:
     return isinstance(y, tuple) and len(y) == 2 and np.ndim(y[0]) == 1
 
 
-def _time_and_event(y: Any) -> tuple[Array, Array]:
+def _time_and_event(y: Any) -> tuple[Any, Any]:
+    """The columns are left as they are held, for `Cox` to read: times may be dates or durations."""
+    columns = _columns(y)
+    if len(columns) == 1:
+        return columns[0], np.ones(len(columns[0]))
+    if len(columns) != 2:
+        raise ValueError(f"y must have two columns, the time and the event, but has {len(columns)}")
+    first, second = columns
+    return (second, first) if _is_binary(first) and not _is_binary(second) else (first, second)
+
+
+def _columns(y: Any) -> list[Any]:
     if _is_pair(y):
-        y = np.column_stack([time := checks.vector(y[0], "time"), checks.vector(y[1], "event", len(time))])
-    elif is_frame(y):
-        table = as_table(y)
-        y = table.numbers(np.arange(table.shape[1]))
-    values = checks.finite(checks.floats(y, "y"), "y")
-    if values.ndim == 1 or values.shape[1:] == (1,):
-        return values.ravel(), np.ones(len(values))
-    if values.shape[1:] != (2,):
-        raise ValueError(f"y must have two columns, the time and the event, but has shape {values.shape}")
-    binary = [np.isin(column, (0, 1)).all() for column in values.T]
-    return (values[:, 1], values[:, 0]) if binary[0] and not binary[1] else (values[:, 0], values[:, 1])
+        return list(y)
+    if not is_frame(y):
+        values = np.asanyarray(y)
+        if values.ndim not in (1, 2):
+            raise ValueError(f"y must have two columns, the time and the event, but has shape {values.shape}")
+        return list(values.T) if values.ndim == 2 else [y if hasattr(y, "dtype") else values]
+    if isinstance(y, np.ndarray):
+        return [y[name] for name in y.dtype.names or ()]
+    if hasattr(y, "iloc"):
+        return [y.iloc[:, j] for j in range(y.shape[1])]
+    import narwhals as nw
+
+    return [column.to_native() for column in nw.from_native(y, eager_only=True).iter_columns()]
+
+
+def _is_binary(column: Any) -> bool:
+    values = np.asarray(column)
+    if values.dtype == object:
+        return all(isinstance(value, Real | np.bool_) and value in (0, 1) for value in values)
+    return values.dtype.kind in "biuf" and bool(np.isin(values, (0, 1)).all())

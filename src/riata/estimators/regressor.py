@@ -8,9 +8,10 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
 from riata.arrays import Array
-from riata.estimators.base import SparseEstimator, with_offset, without_data
+from riata.estimators.base import SparseEstimator, with_offset
 from riata.losses.base import Loss
 from riata.losses.gaussian import Gaussian
+from riata.losses.rowless import without_rows
 
 
 class SparseRegressor(RegressorMixin, SparseEstimator):
@@ -21,16 +22,17 @@ class SparseRegressor(RegressorMixin, SparseEstimator):
         lam: Its weight. None chooses it by cross-validation.
         loss: A loss class such as `Poisson`, or any function of `(y, weights=, offset=)` that makes a loss.
             By default `Gaussian`, for which y may have a column for each task.
-        standardize: As for `Model`, like `fit_intercept`, `unpenalized` and `categorical`.
+        standardize: As for `Model`, like `fit_intercept`, `unpenalized`, `categorical` and `reference`.
         cv: The `folds` of `Model.cv`; by default ten. `measure`, `seed`, `n_jobs` and `tol` go there too.
         rule: Whether to keep the fit at `lam_min` ("min") or at `lam_1se` ("1se").
 
     Attributes:
-        coef_: In the caller's units: shape (p,), or (K, p) for K tasks. A factor has one for each level.
+        coef_: In the caller's units: shape (p,), or (K, p) for K tasks.
+        coef_names_: The name of each: a factor of three levels or more has one for each level.
         intercept_: A float, or an array of K.
         lam_: The lam given or chosen.
         kkt_: The KKT residual of the fit.
-        fit_: The `Fit`, with its certificate. It refers to the training data, so a pickle leaves it out.
+        fit_: The `Fit`, with its certificate. Like any result, it is pickled without the training rows.
     """
 
     def __init__(
@@ -43,6 +45,7 @@ class SparseRegressor(RegressorMixin, SparseEstimator):
         fit_intercept: bool = True,
         unpenalized: Any = None,
         categorical: Any = None,
+        reference: Any = None,
         cv: Any = None,
         measure: str = "deviance",
         rule: str = "min",
@@ -52,18 +55,34 @@ class SparseRegressor(RegressorMixin, SparseEstimator):
     ) -> None:
         self.loss, self.fit_intercept = loss, fit_intercept
         super().__init__(
-            penalty, lam, standardize, unpenalized, categorical, cv, measure, rule, seed, n_jobs, tol
+            penalty,
+            lam,
+            standardize,
+            unpenalized,
+            categorical,
+            reference,
+            cv,
+            measure,
+            rule,
+            seed,
+            n_jobs,
+            tol,
         )
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
-        """Fit the model. `offset` is a fixed part of the linear predictor."""
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, *, groups: Any = None
+    ) -> Self:
+        """Fit the model. `offset` is a fixed part of the linear predictor.
+
+        `groups` has a label for each row. When `lam` is cross-validated, rows with one label stay together.
+        """
         X = self._training_data(X, y)
         if self.loss is not None and not callable(self.loss):
             raise TypeError(f"loss must be a loss class, such as riata.Poisson, not {self.loss!r}")
         loss = (self.loss or Gaussian)(y, weights=sample_weight, offset=offset)
-        self.fit_ = fit = self._fit(X, loss, self.fit_intercept)
+        self.fit_ = fit = self._fit(X, loss, self.fit_intercept, groups)
         self.coef_, self.intercept_, self.lam_ = fit.coef.T, fit.intercept, fit.lam
-        self.kkt_, self._loss = fit.certificate.kkt, without_data(fit.loss)
+        self.kkt_, self._loss = fit.certificate.kkt, without_rows(fit.loss)
         self._row_shape = np.asarray(y).shape[1:]
         return self
 

@@ -1,7 +1,7 @@
 """Sparse additive models, eta = b0 + sum_j f_j(x_j), which select whole variables.
 
 `y` is a response, meaning least squares, or any `Loss`. Each f_j is centred, and a factor is one component.
-The other keywords are `intercept`, `unpenalized` and `categorical`, as for `Model`.
+The other keywords are `intercept`, `unpenalized`, `categorical` and `reference`, as for `Model`.
 """
 
 from contextlib import suppress

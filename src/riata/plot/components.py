@@ -30,17 +30,20 @@ def plot_components(fit: Any, names: Any = None, ax: Any = None) -> Any:
 
     X = declaration.training_rows()
     for variable, panel in zip(shown.tolist(), panels, strict=False):
-        name, levels = plain(declaration.names[variable]), (declaration.variables.levels or {}).get(variable)
-        values = np.unique(variable_values(X, declaration.variables, variable))
-        x = values if levels or len(values) < 3 else np.linspace(values[0], values[-1], 200)
+        name, levels = plain(declaration.names[variable]), declaration.variables.levels_of(variable)
+        span = declaration.components.spans[variable]
+        discrete = bool(levels) or span.n_values < 3
+        x = np.linspace(span.low, span.high, span.n_values if discrete else 200)
+        x = x.round() if levels else x
         start, stop = declaration.components.starts[variable : variable + 2]
         heights = declaration.components.values(variable, x, fit.coef[start:stop])
         axes(panel).axhline(0, color="black", lw=0.5)
-        style = "o" if levels or len(values) < 3 else "-"
+        style = "o" if discrete else "-"
         lines = panel.plot(x, heights, style, lw=2, color=None if norms[variable] else MUTED)
         if levels:
             _name_levels(panel, x, levels)
-        else:
+        elif X is not None:  # a pickled fit has no rows for a rug
+            values = np.unique(variable_values(X, declaration.variables, variable))
             ticks = values[:: -(-len(values) // MOST_TICKS)]
             panel.vlines(ticks, 0, 0.03, color="0.3", lw=0.4, transform=panel.get_xaxis_transform())
         panel.set(xlabel=name + ("" if norms[variable] else " (not selected)"), ylabel=f"f({name})")

@@ -41,7 +41,7 @@ def plot_kkt(explanation: Any, ax: Any = None) -> Any:
     ax.margins(y=0.12)
     ax.set_xlabel(explanation.kind)
     ax.set_ylabel("negative gradient" if signed else "norm of the gradient")
-    title = rf"$\lambda$ = {certificate.point.lam:.3g}: {certificate.status}, kkt = {certificate.kkt:.1e}"
+    title = rf"$\lambda$ = {explanation.lam:.3g}: {certificate.status}, kkt = {certificate.kkt:.1e}"
     ax.set_title(title, loc="left", fontsize=10, pad=22)
     if n:
         ax.legend(loc="lower left", bbox_to_anchor=(0, 0.99), ncols=4, fontsize=9, frameon=False, borderpad=0)

@@ -31,29 +31,35 @@ class AdditiveFit(Fit):
         """The names of the variables in `support`."""
         return [self.declaration.names[variable] for variable in self.support]
 
-    def component(self, name: Any, x: Any = None) -> Array:
+    def component(self, name: Any, x: Any = None, *, unseen: str = "error") -> Array:
         """The function of one variable, given by name or position, at the values `x`.
 
         Components have weighted mean zero on the training data, and add up, with the intercept, to the linear
         predictor. For a factor `x` holds levels. By default it is the variable's column of X.
+        `unseen` is as for `predict`.
         """
         declaration = self.declaration
         variable = int(declaration.variables.variables([name], "name")[0])
-        levels = (declaration.variables.levels or {}).get(variable)
+        levels = declaration.variables.levels_of(variable)
+        checks.choice(unseen, "unseen", ("error", "zero"))
         if x is None:
-            values = variable_values(declaration.inputs.X, declaration.variables, variable)
+            values = variable_values(declaration.all_rows(), declaration.variables, variable)
         elif levels is None:
             values = checks.vector(np.atleast_1d(checks.floats(x, "x")), "x")
         else:
-            places = {level: place for place, level in enumerate(levels)}
+            places = dict.fromkeys(declaration.variables.absent.get(variable, ()), -1)
+            places |= {level: place for place, level in enumerate(levels)}
             given = np.array(x, dtype=object).ravel().tolist()
-            if unseen := [level for level in given if level not in places]:
-                raise ValueError(
-                    f"x has the level {unseen[0]!r}, which column {name!r} did not have in the fit"
-                )
-            values = np.array([places[level] for level in given])
+            if unseen == "error" and (new := [level for level in given if level not in places]):
+                raise ValueError(f"x has the level {new[0]!r}, which column {name!r} did not have in the fit")
+            values = np.array([places.get(level, -1) for level in given], dtype=float)
         start, stop = declaration.components.starts[variable : variable + 2]
-        return declaration.components.values(variable, values, self.coef[start:stop])
+        if levels is None:
+            return declaration.components.values(variable, values, self.coef[start:stop])
+        # As in `predict`, a level with no training row is the first of two, and 0 among more.
+        heights = declaration.components.values(variable, np.maximum(values, 0), self.coef[start:stop])
+        heights[(values < 0) & (variable not in declaration.variables.binary)] = 0.0
+        return heights
 
     def plot_components(self, names: Any = None, ax: Any = None) -> Any:
         """Draw a panel for each of those variables, and return the array of Matplotlib axes.

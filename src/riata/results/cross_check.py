@@ -1,20 +1,23 @@
 """The fast path against the cvxpy reference."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from riata.pickling import Result
 from riata.results.fit import Fit
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CrossCheck:
+class CrossCheck(Result):
     """Two fits of one problem by solvers that share no code, and the seconds that each took."""
 
     fast: Fit
     reference: Fit
     fast_time: float
     reference_time: float
+    saved = ("ok",)
 
     @property
     def objective_difference(self) -> float:
@@ -26,7 +29,7 @@ class CrossCheck:
         """The largest absolute difference. It may be large where the solution is not unique."""
         return float(np.abs(self.fast.coef - self.reference.coef).max())
 
-    @property
+    @cached_property
     def ok(self) -> bool:
         """Both are certified and, if the model is convex, their objectives agree.
 

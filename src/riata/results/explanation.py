@@ -2,7 +2,7 @@
 
 import html
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,11 +13,16 @@ from riata.certificate import Certificate, certifier_for
 from riata.certificate.base import Limit, Rows
 from riata.certificate.general import General
 from riata.declarations.base import Declaration
+from riata.declarations.signal import Signal
+from riata.declarations.svm import KernelMachine
+from riata.design.watch import checked_once
 from riata.penalties.custom import Constraints
 from riata.penalties.elastic_net import AbsoluteSum
+from riata.pickling import Withheld
 from riata.results import display
 from riata.results.objective import as_text
 from riata.results.report import left_out
+from riata.results.saving import ModelResult
 
 COLUMNS = ("name", "coef", "gradient", "threshold", "subgradient", "violation")
 MOST_ROWS = 25
@@ -36,7 +41,7 @@ class Condition(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Explanation:
+class Explanation(ModelResult):
     """A table with a row per coefficient, group or edge, indexed by column: `table["gradient"]`.
 
     The columns are `name`, `coef`, `gradient`, `threshold`, `subgradient` and `violation`. At a solution,
@@ -53,10 +58,12 @@ class Explanation:
     certificate: Certificate
     rows: Rows
     limits: list[Limit]
+    lam: float
     bound: float | None = None
     columns = COLUMNS
+    saved = ("kind", "conditions", "_text")
 
-    @property
+    @cached_property
     def kind(self) -> str:
         """What a row stands for."""
         return self.rows.kind
@@ -148,9 +155,22 @@ class Explanation:
         """The table as a data frame."""
         return display.as_frame({column: self[column] for column in COLUMNS}, self.declaration, backend)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The table of a signal or a kernel model is left out: it has a gradient for each training row."""
+        rows: Any = self.rows
+        if isinstance(self.declaration, Signal | KernelMachine):
+            rows = Withheld()
+        elif isinstance(rows, Rows):
+            rows = replace(rows, name=list(rows.name))
+        return super().__getstate__() | {"rows": rows}
+
     def __repr__(self) -> str:
+        return self._text
+
+    @cached_property
+    def _text(self) -> str:
         why = "" if self.bound is None else f", the multiplier of penalty <= {self.bound:g}"
-        heading = f"{as_text(self.declaration)}, at lam = {self.certificate.point.lam:.6g}{why}"
+        heading = f"{as_text(self.declaration)}, at lam = {self.lam:.6g}{why}"
         conditions = [
             f"{number}. {name} {'holds' if holds else 'FAILS'}: {statement}\n   {evidence}"
             for number, (name, statement, evidence, holds) in enumerate(self.conditions, 1)
@@ -177,11 +197,13 @@ class Explanation:
         return f"<pre>{html.escape(repr(self))}</pre>"
 
 
+@checked_once()
 def explain(declaration: Declaration, certificate: Certificate, bound: float | None) -> Explanation:
     problem, point = certificate.problem, certificate.point
+    problem.watch.check()
     certifier = certifier_for(problem)
     limits = certifier.limits(problem, point)
     if bound is not None:
         slack = bound - problem.bounded_size(point.coef)
         limits = [Limit(f"penalty <= {bound:g}", slack, point.lam, slack < -certificate.tol * bound), *limits]
-    return Explanation(declaration, certificate, certifier.rows(problem, point), limits, bound)
+    return Explanation(declaration, certificate, certifier.rows(problem, point), limits, point.lam, bound)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,19 +12,27 @@ from riata import checks
 from riata.arrays import Array
 from riata.certificate import Certificate
 from riata.declarations.base import Declaration
+from riata.declarations.predictor import SavedSolutions
+from riata.design.watch import checked_once
 from riata.losses.base import Loss
+from riata.losses.rowless import without_rows
+from riata.pickling import Result
 from riata.problem import Point
 from riata.results import display
 from riata.results.group_views import GroupViews
 from riata.results.loss_views import LossViews
 from riata.results.margin_views import MarginViews
+from riata.results.report import Report
+from riata.results.saving import saved_predictor
 from riata.results.signal_views import EdgeViews
 from riata.solver import Solutions
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(GroupViews, LossViews, MarginViews, EdgeViews):
+class Fit(Result, GroupViews, LossViews, MarginViews, EdgeViews):
     """A model's solution at one lam.
+
+    A pickle of it holds no training rows. It still predicts and summarises; what needs the rows says so.
 
     Attributes:
         solver: "fast", "clarabel" or "scs".
@@ -36,11 +44,25 @@ class Fit(GroupViews, LossViews, MarginViews, EdgeViews):
     solver: str
     tol: float
     bound: float | None = None
+    saved: ClassVar[tuple[str, ...]] = (
+        "certificate",
+        "objective",
+        "loss",
+        "margin",
+        "support_vectors",
+        "segment_labels",
+        "_hazards",
+        "_latent_shares",
+        "_report",
+    )
 
     @staticmethod
     def of(declaration: Declaration, solution: Solutions, solver: str, tol: float, **more: Any) -> "Fit":
         solver = solution.solvers[0] if solution.solvers else solver
-        return (declaration.fit_type or Fit)(declaration, solution, solver, tol, **more)
+        fit = (declaration.fit_type or Fit)(declaration, solution, solver, tol, **more)
+        if isinstance(solution, SavedSolutions):
+            vars(fit).update(solution.views[0])
+        return fit
 
     @property
     def lam(self) -> float:
@@ -95,9 +117,15 @@ class Fit(GroupViews, LossViews, MarginViews, EdgeViews):
         loss = self.declaration.problem.loss
         return loss.at(self.eta) if _has_parameter(loss) else loss
 
-    def predict(self, X: Any, offset: Any = None, kind: str = "mean") -> Array:
-        """Predict the rows of X: the "mean" response, the linear predictor ("link") or the "class"."""
-        return predictions(self.declaration, self.solution, [self], X, offset, kind)[0]
+    def predict(self, X: Any, offset: Any = None, kind: str = "mean", *, unseen: str = "error") -> Array:
+        """Predict the rows of X.
+
+        Args:
+            offset: That of the new rows, if the model was fitted with one.
+            kind: The "mean" response, the linear predictor ("link") or the "class".
+            unseen: A factor's level that training did not have is an "error", or has "zero" effect.
+        """
+        return predictions(self.declaration, self.solution, [self], X, offset, kind, unseen)[0]
 
     def explain(self) -> Any:
         """The KKT conditions at this fit, as an `Explanation`."""
@@ -107,7 +135,7 @@ class Fit(GroupViews, LossViews, MarginViews, EdgeViews):
 
     def summary(self) -> str:
         """The objective, the non-zero coefficients and the certificate, as text."""
-        return display.fit_report(self).text()
+        return self._report.text()
 
     def to_frame(self, backend: str | None = None) -> Any:
         """The coefficients by name, as a data frame: "pandas" or "polars", by default the kind that X was."""
@@ -123,7 +151,21 @@ class Fit(GroupViews, LossViews, MarginViews, EdgeViews):
         return f"{type(self).__name__}({facts}, {self.certificate.status}, kkt={self.certificate.kkt:.1e})"
 
     def _repr_html_(self) -> str:
-        return display.fit_report(self).html()
+        return self._report.html()
+
+    @checked_once()
+    def __getstate__(self) -> dict[str, Any]:
+        predictor, solution = saved_predictor(self.declaration, self.solution, [self._saved_values()])
+        return self._fields() | {"declaration": predictor, "solution": solution} | solution.views[0]
+
+    def _saved_values(self) -> dict[str, Any]:
+        values = super()._saved_values()
+        return values | ({"loss": without_rows(values["loss"])} if "loss" in values else {})
+
+    @cached_property
+    @checked_once()
+    def _report(self) -> Report:
+        return display.fit_report(self)
 
     @cached_property
     def _in_callers_units(self) -> tuple[Any, Array]:
@@ -131,11 +173,18 @@ class Fit(GroupViews, LossViews, MarginViews, EdgeViews):
 
 
 def predictions(
-    declaration: Declaration, solutions: Solutions, fits: Iterable[Fit], X: Any, offset: Any, kind: str
+    declaration: Declaration,
+    solutions: Solutions,
+    fits: Iterable[Fit],
+    X: Any,
+    offset: Any,
+    kind: str,
+    unseen: str,
 ) -> Array:
     """A row for each solution. Its fit is consulted only if the loss has a parameter of its own."""
     checks.choice(kind, "kind", ("mean", "link", "class"))
-    etas, loss = declaration.link(solutions, X, offset), declaration.problem.loss
+    checks.choice(unseen, "unseen", ("error", "zero"))
+    etas, loss = declaration.link(solutions, X, offset, unseen), declaration.loss
     if kind == "link":
         return etas
     losses = [fit.loss for fit in fits] if _has_parameter(loss) else [loss] * len(etas)

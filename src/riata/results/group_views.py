@@ -7,6 +7,7 @@ import numpy as np
 
 from riata.arrays import Array
 from riata.declarations.base import Declaration
+from riata.declarations.predictor import grouping_of
 from riata.forms.reduction import is_reducible
 from riata.penalties.group import Group
 from riata.penalties.grouping import Grouping
@@ -46,7 +47,7 @@ class GroupViews:
         The parts add up to `coef`.
         """
         grouping, values = self._by_membership
-        if grouping.overlaps and not isinstance(self._group_penalty, LatentOverlap):
+        if grouping.overlaps and self._latent_shares is None:
             raise AttributeError("overlapping groups have latent parts under LatentOverlap, not under Group")
         parts = {}
         for g in np.unique(grouping.group_of[values.any(axis=1)]):
@@ -55,21 +56,21 @@ class GroupViews:
             part.reshape(len(part), -1)[grouping.members[inside]] = values[inside]
         return Latent(parts, set(grouping.names), self.coef.shape)
 
-    @property
-    def _group_penalty(self) -> Group:
-        for _, part in self.declaration.penalty.parts():
-            if isinstance(part, Group):
-                return part
-        raise AttributeError("this model has no group penalty")
-
     @cached_property
     def _by_membership(self) -> tuple[Grouping, Array]:
         """The groups, and the row of coefficients that each membership holds."""
-        grouping = self._group_penalty.grouping(self.declaration.columns)
+        if (grouping := grouping_of(self.declaration)) is None:
+            raise AttributeError("this model has no group penalty")
         values = self.coef.reshape(len(self.coef), -1)[grouping.members]
-        if isinstance(self._group_penalty, LatentOverlap):
-            values = values * _shares(grouping, self.declaration, self.point)
-        return grouping, values
+        return grouping, values if self._latent_shares is None else values * self._latent_shares
+
+    @cached_property
+    def _latent_shares(self) -> Array | None:
+        """None unless the group penalty is `LatentOverlap`."""
+        groups = (part for _, part in self.declaration.penalty.parts() if isinstance(part, Group))
+        if not isinstance(penalty := next(groups, None), LatentOverlap):
+            return None
+        return _shares(penalty.grouping(self.declaration.columns), self.declaration, self.point)
 
 
 def _shares(grouping: Grouping, declaration: Declaration, point: Point) -> Array:

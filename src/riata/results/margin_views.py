@@ -1,5 +1,6 @@
 """What a fit with the hinge loss shows."""
 
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,7 +17,7 @@ class MarginViews:
         eta: Any
         tol: float
 
-    @property
+    @cached_property
     def margin(self) -> float:
         """1 / ||b||: the distance from the boundary eta = 0 to the margins eta = 1 and -1.
 
@@ -27,7 +28,7 @@ class MarginViews:
         length = np.sqrt(2 * kernel.size(coef)) if kernel else np.linalg.norm(coef)
         return float(1 / length) if length else np.inf
 
-    @property
+    @cached_property
     def support_vectors(self) -> Array:
         """The indices of the rows on or inside their margin, s eta <= 1. No other row affects the fit."""
         self._need_hinge("support_vectors")

@@ -11,20 +11,28 @@ import scipy.sparse as sp
 from riata import checks
 from riata.arrays import Array, Sparse
 from riata.declarations.base import Declaration
+from riata.declarations.predictor import SavedSolutions
+from riata.design.watch import checked_once
+from riata.pickling import Result, refuse_without_rows
 from riata.results import criteria, display
 from riata.results.fit import Fit, predictions
+from riata.results.saving import saved_predictor
 from riata.solver import Settings, Solutions, Solver
 from riata.solving.dispatch import solve, warn_unless_ok
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Path:
-    """A sequence of fits, stored sparsely. `path[i]` is the `Fit` at `path.lams[i]`."""
+class Path(Result):
+    """A sequence of fits, stored sparsely. `path[i]` is the `Fit` at `path.lams[i]`.
+
+    A pickle of it holds no training rows. It still predicts and summarises; what needs the rows says so.
+    """
 
     declaration: Declaration
     solutions: Solutions
     solver: Solver
     tol: float
+    saved = ("deviance", "deviance_explained")
 
     @property
     def lams(self) -> Array:
@@ -77,18 +85,24 @@ class Path:
         return self._in_callers_units[1]
 
     @cached_property
+    @checked_once()
     def deviance(self) -> Array:
         """Each fit's deviance on the training rows, per unit of weight."""
+        if isinstance(self.solutions, SavedSolutions):
+            return _saved(self.solutions, "_deviance")
         problem = self.declaration.problem
         return np.concatenate([problem.loss.deviance(eta) for eta in self.solutions.etas(problem)])
 
     @cached_property
     def deviance_explained(self) -> Array:
         """1 - deviance / that of the intercept and offset alone. For least squares it is R^2."""
+        if isinstance(self.solutions, SavedSolutions):
+            return _saved(self.solutions, "_deviance_explained")
         loss = self.declaration.problem.loss
         null = loss.deviance(loss.baseline(self.declaration.problem.intercept))
         return 1 - self.deviance / null if null > 0 else np.zeros(len(self))
 
+    @checked_once()
     def at(self, lam: float) -> Fit:
         """The fit at any lam: solved there, from the nearest fit of the path, and never interpolated."""
         lam = checks.number(lam, "lam")
@@ -100,15 +114,17 @@ class Path:
         warn_unless_ok(solution.lams, solution.kkt, self.tol)
         return Fit.of(self.declaration, solution, self.solver.name, self.tol)
 
-    def predict(self, X: Any, offset: Any = None, kind: str = "mean") -> Array:
+    def predict(self, X: Any, offset: Any = None, kind: str = "mean", *, unseen: str = "error") -> Array:
         """`Fit.predict` for every lam at once, along the first axis."""
-        return predictions(self.declaration, self.solutions, self, X, offset, kind)
+        return predictions(self.declaration, self.solutions, self, X, offset, kind, unseen)
 
     @cached_property
+    @checked_once()
     def df(self) -> Array:
         """Each fit's degrees of freedom, the intercept included."""
         return criteria.degrees_of_freedom(self.declaration, self.solutions)
 
+    @checked_once()
     def criterion(self, name: str = "bic", sigma: float | None = None, gamma: float = 0.5) -> Array:
         """Each fit's "aic", "bic" or "ebic".
 
@@ -133,6 +149,7 @@ class Path:
 
         return plot_path(self, ax, against, labels)
 
+    @checked_once()
     def summary(self) -> str:
         """The objective and a line for each of a spread of lams, as text."""
         return display.path_report(self).text()
@@ -149,6 +166,23 @@ class Path:
     def _repr_html_(self) -> str:
         return display.path_report(self).html()
 
+    @checked_once()
+    def __getstate__(self) -> dict[str, Any]:
+        predictor, solutions = saved_predictor(self.declaration, self.solutions, self._views())
+        return self._fields() | {"declaration": predictor, "solutions": solutions}
+
+    def _views(self) -> Iterator[dict[str, Any]]:
+        """What is saved of each lam: it goes with the lam into a slice or a Fit."""
+        columns = self._saved_values()
+        for i, fit in enumerate(self):
+            yield fit._saved_values() | {f"_{name}": values[i] for name, values in columns.items()}
+
     @cached_property
     def _in_callers_units(self) -> tuple[Any, Array]:
         return self.declaration.to_caller(self.solutions)
+
+
+def _saved(solutions: SavedSolutions, name: str) -> Array:
+    if not all(name in views for views in solutions.views):
+        refuse_without_rows()
+    return np.array([views[name] for views in solutions.views])

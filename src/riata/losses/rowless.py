@@ -1,0 +1,52 @@
+"""A loss of no rows: enough to turn a linear predictor into a prediction."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+
+from riata.losses.base import Loss
+from riata.times import Times
+
+LABELS = ("classes", "stratum_labels", "tasks")  # collections of names, rather than of rows
+
+
+def without_rows(loss: Loss) -> Loss:
+    """`loss` with only its numbers, text and labels, and whatever else a user's own `mean` reads.
+
+    A user's class gives way to its nearest parent that predicts alike, so that it need not be importable.
+    """
+    empty = loss.take(np.zeros(0, np.intp))
+    kind = next(kind for kind in type(loss).__mro__ if issubclass(kind, Loss) and _is_needed(kind))
+    bare = object.__new__(kind)
+    kept = {name: value for name, value in vars(empty).items() if name in LABELS or _is_plain(value)}
+    vars(bare).update(kept, row_indexes={})
+    while (name := _missed_by_predictions(bare)) in vars(empty).keys() - vars(bare).keys():
+        setattr(bare, name, vars(empty)[name])
+    return bare
+
+
+def _is_needed(kind: type) -> bool:
+    own = vars(kind).keys()
+    return kind.__module__.startswith("riata.") or bool(own & {"mean", "classify", "outputs", "read_offset"})
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, np.ndarray):
+        return value.size == 0
+    if isinstance(value, Times):
+        return _is_plain(value.values)
+    return value is None or isinstance(value, str | numbers.Number | np.generic)
+
+
+def _missed_by_predictions(loss: Loss) -> Any:
+    """The name of an attribute that `mean` or `classify` reads and the loss lacks, or None."""
+    for predict in (loss.mean, loss.classify):
+        try:
+            with np.errstate(all="ignore"):
+                predict(np.zeros((1, *loss.outputs)))
+        except AttributeError as error:
+            return error.name
+        except (ValueError, IndexError):  # it has no classes, or a parameter that is yet to be estimated
+            continue
+    return None
