@@ -19,10 +19,8 @@ DATA = {
     "ill": [True, False, True, True, False, False],
     "code": [10, 3, 3, 10, 3, 10],
 }
-NAMES = ["dose", "site=a", "site=b", "site=c", "ill", "code=3", "code=10"]
-CODED = np.column_stack(
-    [DATA["dose"], np.eye(3)[[1, 0, 2, 0, 1, 2]], DATA["ill"], np.eye(2)[[1, 0, 0, 1, 0, 1]]]
-)
+NAMES = ["dose", "site=a", "site=b", "site=c", "ill", "code=10"]
+CODED = np.column_stack([DATA["dose"], np.eye(3)[[1, 0, 2, 0, 1, 2]], DATA["ill"], [1, 0, 0, 1, 0, 1]])
 Y = np.array([1.0, 2.0, 5.0, 0.0, 3.0, 4.0])
 FRAMES = {
     "pandas": pd.DataFrame,
@@ -139,15 +137,15 @@ def test_declared_order_is_kept_and_unused_levels_are_dropped():
         pl.DataFrame({"a": values}, schema={"a": pl.Enum(order)}),
     ):
         design, columns = read_design(X)
-        assert columns.names == ["a=low", "a=high"]
-        assert dense(design).tolist() == [[0, 1], [1, 0]]
+        assert columns.names == ["a=high"]
+        assert dense(design).tolist() == [[1], [0]]
 
 
 @pytest.mark.parametrize("form", [np.array, sp.csr_array, np.ndarray.tolist])
 def test_categorical_on_arrays(form):
     X = form(np.column_stack([DATA["dose"], [1, 0, 2, 0, 1, 2], DATA["ill"], DATA["code"]]))
     design, columns = read_design(X, [1, 3])
-    assert columns.names == ["x0", "x1=0", "x1=1", "x1=2", "x2", "x3=3", "x3=10"]
+    assert columns.names == ["x0", "x1=0", "x1=1", "x1=2", "x2", "x3=10"]
     np.testing.assert_array_equal(dense(design), CODED)
     np.testing.assert_array_equal(dense(read_new_rows(X, columns)), CODED)
 
@@ -180,7 +178,7 @@ def test_sparse_pandas_columns_stay_sparse():
 
 def test_per_column_arguments_count_the_callers_columns():
     fit = ri.lasso(pd.DataFrame(DATA), Y, factors={"site": 100}, unpenalized="dose", categorical=3).fit(0.05)
-    by_hand = ri.lasso(CODED, Y, factors=[0, 100, 100, 100, 1, 1, 1]).fit(0.05)
+    by_hand = ri.lasso(CODED, Y, factors=[0, 100, 100, 100, 1, 1]).fit(0.05)
     np.testing.assert_allclose(fit.predict(pl.DataFrame(DATA)), by_hand.predict(CODED), atol=1e-5)
 
 

@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -10,16 +10,37 @@ import numpy as np
 
 from riata import checks
 from riata.arrays import Array
+from riata.design.rounding import DOUBLE
 
 
 @dataclass(frozen=True, eq=False)
 class Columns:
-    """A *variable* is a column as the caller counts them; a factor is one variable, a column per level."""
+    """A *variable* is a column as the caller counts them.
+
+    A factor is one variable, with a dummy for each level. If it has two levels it is one column instead,
+    which is 1 at the second, and in every other way a boolean.
+    """
 
     count: int  # columns of the design
     labels: Sequence[Any] | None = None  # the caller's name for each variable, if X was a frame
-    levels: Mapping[int, Sequence[Any]] | None = None  # the levels of each variable that is a factor
+    levels: Mapping[int, Sequence[Any]] | None = None  # of each factor that has dummies
     backend: str | None = None  # the library that made X, if it was a frame
+    binary: Mapping[int, Sequence[Any]] = field(default_factory=dict)  # the levels coded 0 and 1
+    references: Mapping[int, int] = field(default_factory=dict)  # the reference level's place in `levels`
+    absent: Mapping[int, frozenset[Any]] = field(default_factory=dict)  # declared levels that no row has
+    rounding: Array | float = DOUBLE  # the relative rounding error of each column, as the caller held it
+
+    @property
+    def has_factors(self) -> bool:
+        return bool(self.levels or self.binary)
+
+    def levels_of(self, variable: int) -> Sequence[Any] | None:
+        """A factor's levels, in the order of their codes; None for a number."""
+        return (self.levels or {}).get(variable, self.binary.get(variable))
+
+    def of(self, variable: int) -> Array:
+        """The columns that stand for a variable."""
+        return np.arange(*np.searchsorted(self.source, [variable, variable + 1]))
 
     @cached_property
     def n_variables(self) -> int:
@@ -42,6 +63,8 @@ class Columns:
 
     def name(self, column: int) -> str:
         variable = int(self.source[column])
+        if variable in self.binary:
+            return f"{self.variable_name(variable)}={self.binary[variable][1]}"
         if not self.is_dummy[column]:
             return self.variable_name(variable)
         assert self.levels

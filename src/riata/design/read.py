@@ -12,28 +12,41 @@ from riata.design.base import Design
 from riata.design.columns import Columns
 from riata.design.dense import SMALL, Dense
 from riata.design.frames import code_new_table, code_table
+from riata.design.rounding import DOUBLE, SINGLE, is_constant
 from riata.design.sparse import Compressed
 from riata.design.streamed import Mapped
 from riata.design.tables import Table, as_table, is_frame
+from riata.design.watch import Watch
 
 
-def read_design(X: Any, categorical: Any = None) -> tuple[Design, Columns]:
+def read_design(X: Any, categorical: Any = None, reference: Any = None) -> tuple[Design, Columns]:
     """The training matrix, and the names and coding of its columns."""
-    if is_frame(X) or categorical is not None:
-        matrix, columns = code_table(_read_table(X), categorical)
+    if is_frame(X) or categorical is not None or reference:
+        matrix, columns = code_table(_read_table(X), categorical, reference)
         return read_matrix(matrix), columns
     design = read_matrix(X)
-    return design, Columns(design.shape[1])
+    rounding = SINGLE if getattr(X, "dtype", None) == np.float32 else DOUBLE
+    return design, Columns(design.shape[1], rounding=rounding)
 
 
-def read_new_rows(X: Any, columns: Columns) -> Design:
-    """Rows to predict, coded as the training matrix was, and checked."""
-    if is_frame(X) or columns.levels:
-        X = code_new_table(_read_table(X), columns)
+def watch_over(X: Any, design: Design, columns: Columns) -> Watch:
+    """A watch on the memory that `design` may share with the caller's X. A small or sparse X is a copy."""
+    if isinstance(design, Mapped):
+        return Watch(design.stored)
+    if not isinstance(design, Dense) or design.values.size <= SMALL or columns.has_factors:
+        return Watch()
+    copied = isinstance(X, list) or (isinstance(X, np.ndarray) and not np.may_share_memory(X, design.values))
+    return Watch(None if copied else design.values)
+
+
+def read_new_rows(X: Any, columns: Columns, unseen: str = "error") -> Design:
+    """Rows to predict, coded as the training matrix was, and checked. See `code_new_table` for `unseen`."""
+    if is_frame(X) or columns.has_factors:
+        X = code_new_table(_read_table(X), columns, unseen)
     if _is_clean_csr(X) and X.shape[1] == columns.count:
         return CompressedRows(X if isinstance(X, sp.sparray) else sp.csr_array(X))
     design = read_matrix(X)
-    if not columns.levels:
+    if not columns.has_factors:
         columns.check_width(design.shape[1])
     checked_moments(design, columns, np.full(design.shape[0], 1 / design.shape[0]))
     return design
@@ -75,7 +88,7 @@ def read_matrix(X: Any) -> Design:
 
 
 def checked_moments(design: Design, columns: Columns, weights: Array) -> tuple[Array, Array]:
-    """Column means and deviations. The same pass finds any NaN or infinity."""
+    """Column means, and deviations that are 0 if within rounding. The same pass finds any NaN or infinity."""
     mean, deviation = design.moments(weights)
     if not np.isfinite(deviation).all():
         column = int(np.argmin(np.isfinite(deviation)))
@@ -84,7 +97,7 @@ def checked_moments(design: Design, columns: Columns, weights: Array) -> tuple[A
             raise ValueError(f"X has values too large to square in float64, in column {name}")
         row = int(np.argmin(np.isfinite(values)))
         raise ValueError(f"X has {checks.describe_nonfinite(values[row])} at row {row}, column {name}")
-    return mean, deviation
+    return mean, np.where(is_constant(mean, deviation, columns.rounding), 0.0, deviation)
 
 
 def is_dask(X: Any) -> bool:

@@ -31,6 +31,14 @@ class Table(ABC):
     def factorise(self, position: int) -> tuple[Array, list[Any]]:
         """Each row's place among the levels (-1 if missing), and the levels that occur, in order."""
 
+    @abstractmethod
+    def is_single(self) -> Array:
+        """Which columns are held as float32."""
+
+    def categories(self, position: int) -> list[Any] | None:
+        """None unless the column's type is categorical; then its declared levels, if it has any."""
+        return None
+
     def is_whole(self, index: Array) -> bool:
         return np.array_equal(index, np.arange(self.shape[1]))
 
@@ -61,6 +69,9 @@ class ArrayTable(Table):
     def kinds(self) -> list[str]:
         return [NUMBER] * self.shape[1]
 
+    def is_single(self) -> Array:
+        return np.full(self.shape[1], self.values.dtype == np.float32)
+
     def numbers(self, index: Array) -> Array | Sparse:
         chosen = self.values[:, index]
         return chosen.astype(float) if sp.issparse(chosen) else checks.floats(chosen, "X", copy=False)
@@ -80,6 +91,9 @@ class RecordTable(Table):
     def kinds(self) -> list[str]:
         known = dict.fromkeys("biuf", NUMBER) | dict.fromkeys("SU", TEXT)
         return [known.get(field.dtype.kind, str(field.dtype)) for field in self.fields]
+
+    def is_single(self) -> Array:
+        return np.array([field.dtype == np.float32 for field in self.fields])
 
     def numbers(self, index: Array) -> Array:
         return np.array([checks.floats(self.fields[j], "X", copy=False) for j in index]).T
@@ -109,6 +123,18 @@ class NarwhalsTable(Table):
             return TEXT if isinstance(dtype, nw.String | nw.Categorical | nw.Enum) else str(dtype)
 
         return [kind(dtype) for dtype in self.dtypes]
+
+    def is_single(self) -> Array:
+        import narwhals as nw
+
+        return np.array([type(dtype) is nw.Float32 for dtype in self.dtypes])
+
+    def categories(self, position: int) -> list[Any] | None:
+        import narwhals as nw
+
+        if isinstance(dtype := self.dtypes[position], nw.Enum):
+            return list(dtype.categories)
+        return [] if isinstance(dtype, nw.Categorical) else None
 
     def numbers(self, index: Array) -> Array:
         import narwhals as nw
@@ -142,6 +168,20 @@ class PandasTable(Table):
 
     def kinds(self) -> list[str]:
         return [NUMBER if dtype.kind in "biuf" else self._kind(j) for j, dtype in enumerate(self.dtypes)]
+
+    def is_single(self) -> Array:
+        def single(dtype: Any) -> bool:
+            return getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", dtype)) == np.float32
+
+        found = {dtype: single(dtype) for dtype in set(self.dtypes)}
+        if not any(found.values()):
+            return np.zeros(self.shape[1], dtype=bool)
+        return np.array([found[dtype] for dtype in self.dtypes])
+
+    def categories(self, position: int) -> list[Any] | None:
+        if hasattr(dtype := self.dtypes[position], "categories"):
+            return dtype.categories.tolist()
+        return [] if "dictionary" in str(dtype) or "interval" in str(dtype) else None
 
     def _kind(self, position: int) -> str:
         from pandas.api.types import infer_dtype

@@ -7,7 +7,7 @@ within `own_threads` it is held to one thread, and we use as many as it was allo
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cache, partial, reduce
 from itertools import pairwise
 from operator import iadd
@@ -31,12 +31,11 @@ class _Team(threading.local):
 
     pool: ThreadPoolExecutor | None = None
     count = 1
+    limit: ExitStack | None = None  # holds BLAS to one thread while there is a pool
 
 
 _team = _Team()
 _lock = threading.Lock()
-_holders = 0
-_limit: Any = None
 
 
 def in_pieces(task: Callable[[slice], Result], length: int, work: float) -> list[Result]:
@@ -56,7 +55,7 @@ def side_by_side(tasks: Sequence[Callable[[], Result]]) -> list[Result]:
         return [task() for task in tasks]
 
     def helped(task: Callable[[], Result]) -> Result:
-        with np.errstate(**errors):
+        with np.errstate(**errors), one_blas_thread():
             return task()
 
     waiting = [(task, pool.submit(helped, task)) for task in tasks[1:]]
@@ -88,48 +87,52 @@ def own_threads(wanted: bool = True) -> Iterator[None]:
     if count < 2:
         yield
         return
-    with one_blas_thread(), ThreadPoolExecutor(count - 1) as pool:
+    with ExitStack() as limit, ThreadPoolExecutor(count - 1) as pool:
+        limit.enter_context(one_blas_thread())
         try:
-            _team.pool, _team.count = pool, count
+            _team.pool, _team.count, _team.limit = pool, count, limit
             yield
         finally:
-            _team.pool, _team.count = None, 1
+            _team.pool, _team.count, _team.limit = None, 1, None
 
 
 @contextmanager
 def blas_threads() -> Iterator[None]:
     """Within `own_threads`, give the cores back to BLAS for a while."""
-    pool, count = _team.pool, _team.count
-    if pool is None:
+    pool, count, limit = _team.pool, _team.count, _team.limit
+    if limit is None:
         yield
         return
-    _hold(-1)
     try:
-        _team.pool, _team.count = None, 1
+        _team.pool, _team.count, _team.limit = None, 1, None
+        limit.close()
         yield
     finally:
-        _team.pool, _team.count = pool, count
-        _hold(1)
+        _team.pool, _team.count, _team.limit = pool, count, limit
+        limit.enter_context(one_blas_thread())
 
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    _hold(1)
+    """Hold each BLAS to one thread, and put back only what this block itself changed.
+
+    A limit is the thread's in some libraries and the process's in others. There, since threadpoolctl 3.8,
+    only the thread that set a limit can lift it, and others' attempts to set one do nothing. So a block that
+    finds a library at one thread, or fails to limit it, leaves it alone.
+    """
+    limits = ExitStack()
     try:
+        with _lock:
+            for library in _blas().lib_controllers:
+                if (library.num_threads or 1) > 1:
+                    with ExitStack() as attempt:
+                        attempt.enter_context(_blas().select(filepath=library.filepath).limit(limits=1))
+                        if library.num_threads == 1:
+                            limits.push(attempt.pop_all())
         yield
     finally:
-        _hold(-1)
-
-
-def _hold(change: int) -> None:
-    """The limit is the whole process's, so the first caller in sets it and the last one out lifts it."""
-    global _holders, _limit
-    with _lock:
-        if _holders == 0:
-            _limit = _blas().limit(limits=1)
-        _holders += change
-        if _holders == 0:
-            _limit.restore_original_limits()
+        with _lock:
+            limits.close()
 
 
 @cache

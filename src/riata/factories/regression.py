@@ -25,11 +25,11 @@ def elastic_net(X: Any, y: Any, l1_ratio: float = 0.5, factors: Any = None, **op
     return Model(X, y, ElasticNet(l1_ratio, factors), **options)
 
 
-def scad(X: Any, y: Any, gamma: float = 3.7, **options: Any) -> Model:
-    """loss + sum_j SCAD(b_j; lam). Not convex: a fit is the stationary point reached along the path."""
-    return Model(X, y, SCAD(gamma), **options)
+def scad(X: Any, y: Any, gamma: float = 3.7, factors: Any = None, **options: Any) -> Model:
+    """loss + sum_j SCAD(b_j; f_j lam). Not convex: a fit is the stationary point reached along the path."""
+    return Model(X, y, SCAD(gamma, factors), **options)
 
 
-def mcp(X: Any, y: Any, gamma: float = 3.0, **options: Any) -> Model:
-    """loss + sum_j MCP(b_j; lam). Not convex: a fit is the stationary point reached along the path."""
-    return Model(X, y, MCP(gamma), **options)
+def mcp(X: Any, y: Any, gamma: float = 3.0, factors: Any = None, **options: Any) -> Model:
+    """loss + sum_j MCP(b_j; f_j lam). Not convex: a fit is the stationary point reached along the path."""
+    return Model(X, y, MCP(gamma, factors), **options)

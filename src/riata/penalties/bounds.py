@@ -1,5 +1,6 @@
 """Lower and upper bounds on the coefficients."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,8 +12,11 @@ from riata.penalties.blocks import Blocks
 from riata.penalties.term import ALWAYS, Layout, Term
 
 
-def bound_terms(bounds: Any, layout: Layout) -> list[Term]:
-    """The term for a user's `(lower, upper)`, which are in the caller's units; None means no bound."""
+def bound_terms(bounds: Any, layout: Layout, references: Sequence[int] = ()) -> list[Term]:
+    """The term for a user's `(lower, upper)`, which are in the caller's units; None means no bound.
+
+    Those of the columns `references` that have a bound are held at 0 instead.
+    """
     if bounds is None:
         return []
     if not isinstance(bounds, tuple | list | np.ndarray) or len(bounds) != 2:
@@ -26,8 +30,27 @@ def bound_terms(bounds: Any, layout: Layout) -> list[Term]:
             f"bounds are infeasible for column {layout.columns.describe(j)}: "
             f"no value lies between lower {lower[j]:g} and upper {upper[j]:g}"
         )
+    held = [column for column in references if np.isfinite([lower[column], upper[column]]).any()]
+    lower[held] = upper[held] = 0.0
     lower, upper = (frozen(layout.flat(side * layout.scale)) for side in (lower, upper))
     return [Box(lower, upper, strength=ALWAYS)]
+
+
+def leaving_out(left_out: Array) -> list[Term]:
+    """The term, if one is needed, that holds at 0 the flat coefficients of infinite penalty."""
+    return [Box.zeros(left_out)] if left_out.any() else []
+
+
+def check_left_out(terms: Sequence[Term], layout: Layout) -> None:
+    """Refuse bounds that forbid 0 for a column that the penalty leaves out."""
+    boxes = [term for term in terms if isinstance(term, Box)]
+    if len(boxes) > 1:
+        empty = np.max([box.lower for box in boxes], axis=0) > np.min([box.upper for box in boxes], axis=0)
+        if empty.any():
+            name = layout.columns.describe(int(np.argmax(empty)) // layout.width)
+            raise InfeasibleError(
+                f"bounds are infeasible for column {name}: the penalty leaves it out, and they exclude 0"
+            )
 
 
 @dataclass(frozen=True, eq=False)

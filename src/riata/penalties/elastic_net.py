@@ -1,12 +1,16 @@
 """The lasso, ridge and elastic-net penalties."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from riata import checks
 from riata.arrays import Array, Expression
 from riata.penalties.base import Combination, Penalty
 from riata.penalties.blocks import Blocks
+from riata.penalties.bounds import leaving_out
 from riata.penalties.term import Layout, Strength, Term
 
 
@@ -16,6 +20,7 @@ class L1(Penalty):
 
     Args:
         factors: The f_j >= 0: one per column, or a mapping from some columns. They are not rescaled.
+            An infinite one leaves its column out, at every lam.
     """
 
     factors: Any = None
@@ -23,7 +28,7 @@ class L1(Penalty):
     latex = r"\lVert\beta\rVert_1"
 
     def terms(self, layout: Layout) -> list[Term]:
-        return [AbsoluteSum(layout.factors(self.factors))]
+        return weighted_terms(AbsoluteSum, layout.factors(self.factors))
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +40,7 @@ class Ridge(Penalty):
     latex = r"\tfrac12 \lVert\beta\rVert_2^2"
 
     def terms(self, layout: Layout) -> list[Term]:
-        return [HalfSquares(layout.factors(self.factors))]
+        return weighted_terms(HalfSquares, layout.factors(self.factors))
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +55,12 @@ class ElasticNet(Combination):
 
     def parts(self) -> list[tuple[Strength, Penalty]]:
         return (self.l1_ratio * L1(self.factors) + (1 - self.l1_ratio) * Ridge(self.factors)).parts()
+
+
+def weighted_terms(kind: Callable[[Array], Term], factors: Array) -> list[Term]:
+    """The term with those flat factors. An infinite factor becomes a finite one and the bound b_j = 0."""
+    left_out = np.isinf(factors)
+    return [kind(np.where(left_out, 1.0, factors)), *leaving_out(left_out)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +80,9 @@ class AbsoluteSum(Term):
     def merged(self, blocks: Blocks) -> Blocks:
         return replace(blocks, l1=blocks.l1.plus(self.strength.times(self.weights)))
 
+    def reach(self, size: int) -> Array:
+        return self.weights > 0
+
 
 @dataclass(frozen=True, eq=False)
 class HalfSquares(Term):
@@ -86,3 +100,6 @@ class HalfSquares(Term):
 
     def merged(self, blocks: Blocks) -> Blocks:
         return replace(blocks, l2=blocks.l2.plus(self.strength.times(self.weights)))
+
+    def reach(self, size: int) -> Array:
+        return self.weights > 0

@@ -1,6 +1,7 @@
 """SCAD and MCP: penalties that start like the lasso and flatten out."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,20 @@ from riata import checks
 from riata.arrays import Array, Expression
 from riata.penalties.base import Penalty
 from riata.penalties.blocks import Blocks, folded_slope
+from riata.penalties.elastic_net import weighted_terms
 from riata.penalties.term import Layout, Term
 
 
 @dataclass(frozen=True, eq=False)
 class SCAD(Penalty):
-    """The penalty on t = |b_j| with slope min(lam, max(gamma lam - t, 0) / (gamma - 1)), for gamma > 2."""
+    """The penalty on t = |b_j| with slope min(lam, max(gamma lam - t, 0) / (gamma - 1)), for gamma > 2.
+
+    Args:
+        factors: As for `L1`: column j is penalised at f_j lam in place of lam.
+    """
 
     gamma: float = 3.7
+    factors: Any = None
     formula = "sum SCAD(b_j; {lam})"
     latex = r"\sum_j \operatorname{SCAD}(\beta_j; {lam})"
 
@@ -24,14 +31,21 @@ class SCAD(Penalty):
         checks.number(self.gamma, "gamma of SCAD", 2, strict=True)
 
     def terms(self, layout: Layout) -> list[Term]:
-        return [Folded(layout.factors(None), float(self.gamma), flat=1.0)]
+        return weighted_terms(
+            partial(Folded, gamma=float(self.gamma), flat=1.0), layout.factors(self.factors)
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class MCP(Penalty):
-    """The penalty on t = |b_j| with slope max(lam - t / gamma, 0), for gamma > 1."""
+    """The penalty on t = |b_j| with slope max(lam - t / gamma, 0), for gamma > 1.
+
+    Args:
+        factors: As for `L1`: column j is penalised at f_j lam in place of lam.
+    """
 
     gamma: float = 3.0
+    factors: Any = None
     formula = "sum MCP(b_j; {lam})"
     latex = r"\sum_j \operatorname{MCP}(\beta_j; {lam})"
 
@@ -39,7 +53,9 @@ class MCP(Penalty):
         checks.number(self.gamma, "gamma of MCP", 1, strict=True)
 
     def terms(self, layout: Layout) -> list[Term]:
-        return [Folded(layout.factors(None), float(self.gamma), flat=0.0)]
+        return weighted_terms(
+            partial(Folded, gamma=float(self.gamma), flat=0.0), layout.factors(self.factors)
+        )
 
 
 @dataclass(frozen=True, eq=False)

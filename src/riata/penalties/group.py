@@ -1,6 +1,5 @@
 """The group lasso and the sparse group lasso."""
 
-from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,7 +10,7 @@ from riata.arrays import Array, Expression, frozen
 from riata.design.columns import Columns
 from riata.penalties.base import Combination, Penalty
 from riata.penalties.blocks import Blocks, Level
-from riata.penalties.elastic_net import L1
+from riata.penalties.elastic_net import L1, AbsoluteSum, weighted_terms
 from riata.penalties.grouping import Grouping, flat_index, read_groups
 from riata.penalties.term import Layout, Strength, Term
 
@@ -27,7 +26,8 @@ class Group(Penalty):
         groups: A label per column; a list or dict of column lists; or a boolean groups-by-columns matrix.
             A column in no group is a group of its own, and so are the dummies of a factor.
         weights: The w_g, by default the square root of each group's number of columns. Give a dict by
-            group name, one number for all, or one number a group: labels count in sorted order.
+            group name, one number for all, or one number a group: labels count in sorted order. An
+            infinite one leaves its group out, at every lam.
     """
 
     groups: Any = None
@@ -35,17 +35,14 @@ class Group(Penalty):
     formula = "sum w_g ||b_g||"
     latex = r"\sum_g w_g \lVert\beta_g\rVert_2"
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Group":
-        """Python is slow to copy thousands of small arrays."""
-        if isinstance(self.groups, list) and all(type(group) is np.ndarray for group in self.groups):
-            memo[id(self.groups)] = [group.copy() for group in self.groups]
-        return replace(self, groups=deepcopy(self.groups, memo), weights=deepcopy(self.weights, memo))
-
     def grouping(self, columns: Columns) -> Grouping:
         return read_groups(self.groups, self.weights, columns)
 
     def terms(self, layout: Layout) -> list[Term]:
-        return group_terms(self.grouping(layout.columns).penalizing(layout.penalized), layout.width)
+        grouping = self.grouping(layout.columns)
+        left_out = grouping.within(np.isinf(grouping.weights), layout.columns.count) & layout.penalized
+        grouping = grouping.penalizing(layout.penalized & ~left_out)
+        return [*group_terms(grouping, layout.width), *left_out_terms(left_out, layout)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,9 +63,17 @@ class SparseGroup(Combination):
         return ((1 - self.l1_ratio) * Group(self.groups, self.weights) + self.l1_ratio * L1()).parts()
 
     def terms(self, layout: Layout) -> list[Term]:
-        if self.l1_ratio == 1:  # the groups have no effect, but must still make sense
-            read_groups(self.groups, self.weights, layout.columns)
-        return super().terms(layout)
+        if self.l1_ratio < 1:
+            return super().terms(layout)
+        # The groups have no norm, but must still make sense, and may still be left out.
+        of_groups = Group(self.groups, self.weights).terms(layout)
+        return [*super().terms(layout), *(term for term in of_groups if term.is_constraint)]
+
+
+def left_out_terms(left_out: Array, layout: Layout) -> list[Term]:
+    """An infinite penalty on those columns, if there are any."""
+    factors = layout.flat(np.where(left_out, np.inf, 0.0))
+    return weighted_terms(AbsoluteSum, factors) if left_out.any() else []
 
 
 def group_terms(grouping: Grouping, width: int) -> list[Term]:

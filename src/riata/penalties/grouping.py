@@ -38,8 +38,13 @@ class Grouping:
         return Grouping(self.names[left], self.members[kept], offsets(sizes[left]), self.weights[left])
 
     def penalizing(self, penalized: Array) -> "Grouping":
-        """Without the groups of zero weight, and without the columns that are not `penalized`."""
-        return self.keeping(penalized[self.members] & (self.weights > 0)[self.group_of])
+        """Without the groups of zero or infinite weight, and without the columns that are not `penalized`."""
+        acting = (self.weights > 0) & np.isfinite(self.weights)
+        return self.keeping(penalized[self.members] & acting[self.group_of])
+
+    def within(self, chosen: Array, count: int) -> Array:
+        """Which of `count` columns are in one of the `chosen` groups."""
+        return np.bincount(self.members[chosen[self.group_of]], minlength=count) > 0
 
     def membership(self, count: int) -> Sparse:
         """A groups-by-columns matrix of ones, for `count` columns."""
@@ -205,4 +210,5 @@ def _read_weights(given: Any, names: list[Any], declared: int, weights: Array) -
         else:
             count = declared or len(names)
             weights[:count] = checks.one_dimensional(values, "group weights", count)
-    return checks.nonnegative(checks.finite(weights, "group weights"), "group weights")
+    checks.finite(np.where(np.isinf(weights), 0.0, weights), "group weights")
+    return checks.nonnegative(weights, "group weights")

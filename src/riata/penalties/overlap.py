@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from riata.arrays import Array, Expression, Sparse
-from riata.penalties.group import Group, group_terms, sum_of_norms
+from riata.penalties.group import Group, group_terms, left_out_terms, sum_of_norms
 from riata.penalties.grouping import Grouping
 from riata.penalties.reducible import Reducible
 from riata.penalties.term import Layout, Term
@@ -21,19 +21,21 @@ class LatentOverlap(Group):
     """The least sum_g w_g ||v_g|| with b = sum_g v_g, each v_g zero outside group g.
 
     The support is a union of groups, which may overlap; `fit.latent` holds the v_g. `groups` and
-    `weights` are as for `Group`. A group of zero weight leaves all its columns unpenalised.
+    `weights` are as for `Group`. A group of zero weight leaves all its columns unpenalised; one of
+    infinite weight leaves out those that are in no other group.
     """
 
     formula = "min {sum w_g ||v_g|| : sum v_g = b}"
     latex = r"\min_{\sum_g v_g = \beta} \sum_g w_g \lVert v_g\rVert_2"
 
     def terms(self, layout: Layout) -> list[Term]:
-        grouping, penalized = self.grouping(layout.columns), layout.penalized.copy()
-        penalized[grouping.members[grouping.weights[grouping.group_of] == 0]] = False
+        grouping, count = self.grouping(layout.columns), layout.columns.count
+        penalized = layout.penalized & ~grouping.within(grouping.weights == 0, count)
+        left_out = left_out_terms(penalized & ~grouping.within(np.isfinite(grouping.weights), count), layout)
         grouping = grouping.penalizing(penalized)
         if grouping.overlaps:
-            return [LatentNorm(grouping, layout.width, layout.columns.count)]
-        return group_terms(grouping, layout.width)
+            return [LatentNorm(grouping, layout.width, count), *left_out]
+        return [*group_terms(grouping, layout.width), *left_out]
 
 
 @dataclass(frozen=True, eq=False)

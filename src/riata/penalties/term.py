@@ -35,8 +35,8 @@ class Layout:
 
     def factors(self, factors: Any) -> Array:
         """A user's penalty factors, one per flat coefficient, with 0 for the unpenalised columns."""
-        values = checks.finite(self.columns.per_column(factors, "factors", 1.0), "factors")
-        return self.flat(checks.nonnegative(values, "factors") * self.penalized)
+        values = checks.nonnegative(self.columns.per_column(factors, "factors", 1.0), "factors")
+        return self.flat(np.where(self.penalized, values, 0.0))
 
 
 class Strength(NamedTuple):
