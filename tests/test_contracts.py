@@ -60,11 +60,12 @@ def assert_one_answer(first, *others):
 @settings(max_examples=3)
 @given(st.data())
 def test_the_form_of_the_data_does_not_matter(name, data):
-    """Integer weights are repeated rows, a zero weight is a deleted row, and dense = sparse = frame."""
+    """Frequencies are repeated rows, a zero is a deleted row, and dense = sparse = frame."""
     recipe = data.draw(
         recipes(name, "elastic-net", weights="integer", offset=True, rows=(45, 60), columns=(2, 5))
     )
     (X, rows), everything = recipe.data(), np.arange(recipe.n)
+    rows["frequencies"] = rows.pop("weights")
 
     def on(index, form=np.asarray, **changes):
         model = recipe.model(form(X[index]), {key: value[index] for key, value in rows.items()} | changes)
@@ -72,8 +73,8 @@ def test_the_form_of_the_data_does_not_matter(name, data):
 
     assert_one_answer(
         on(everything),
-        on(np.repeat(everything, rows["weights"]), weights=None),
-        on(np.flatnonzero(rows["weights"])),
+        on(np.repeat(everything, rows["frequencies"]), frequencies=None),
+        on(np.flatnonzero(rows["frequencies"])),
         on(everything, sp.csr_array),
         on(everything, lambda X: pd.DataFrame(X).add_prefix("x")),
     )

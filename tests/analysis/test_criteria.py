@@ -95,10 +95,10 @@ def test_bic_does_not_interpolate_when_columns_outnumber_rows(factory, scale, rn
 
 
 @pytest.mark.parametrize("loss", [ri.Gaussian, ri.Poisson])
-def test_whole_weights_are_repeated_rows(loss, small, rng):
+def test_frequencies_are_repeated_rows(loss, small, rng):
     X, y, weights = small[0], np.abs(small[1]).round(), rng.integers(4, size=20)
     rows, lams = np.repeat(np.arange(20), weights), [0.3, 0.1, 0.01]
-    weighted, repeated = ri.lasso(X, loss(y, weights=weights)), ri.lasso(X[rows], loss(y[rows]))
+    weighted, repeated = ri.lasso(X, loss(y, frequencies=weights)), ri.lasso(X[rows], loss(y[rows]))
     np.testing.assert_allclose(weighted.path(lams).criterion("bic"), repeated.path(lams).criterion("bic"))
 
 

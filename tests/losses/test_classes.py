@@ -64,8 +64,8 @@ def test_rare_classes_are_spread_over_the_folds_or_named(rng):
     X = rng.standard_normal((30, 3))
     assert np.isfinite(ri.lasso(X, ri.Binomial(np.arange(30) < 2)).cv(10, lams=[0.1, 0.05]).mean).all()
     for loss in (ri.Binomial(["rare"] + ["a"] * 29), ri.Multinomial(["rare", "a"] + ["a", "z"] * 14)):
-        with pytest.raises(ValueError, match=r"'rare' is too rare.* 1 row"):
-            ri.lasso(X, loss).cv(10)
+        with pytest.warns(ri.ConvergenceWarning, match=r"1 of 10 folds were left out.*class"):
+            assert np.isfinite(ri.lasso(X, loss).cv(10, lams=[0.1, 0.05]).mean).all()
 
 
 def test_the_penalty_centres_each_row_of_a_multinomial_fit(rng):

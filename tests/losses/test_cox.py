@@ -45,14 +45,14 @@ def repeated(data, rows):
 
 @settings(max_examples=60)
 @given(survival_data(), st.sampled_from([1, 2000]))
-def test_value_is_the_definition_at_any_spread_and_weights_are_repeats(case, spread):
+def test_value_is_the_definition_at_any_spread_and_frequencies_are_repeats(case, spread):
     rng, data = case
     n = len(data["time"])
     eta, weights = spread * rng.standard_normal(n), rng.integers(0, 4, n)
     weights[0] = 1
     rows = np.repeat(np.arange(n), weights)
     expected = by_definition(eta[rows], **repeated(data, rows))
-    assert_allclose(ri.Cox(**data, weights=weights).value(eta), expected, atol=1e-13 * spread)
+    assert_allclose(ri.Cox(**data, frequencies=weights).value(eta), expected, atol=1e-13 * spread)
 
 
 @settings(max_examples=40)
@@ -79,9 +79,9 @@ def test_cvxpy_form_has_the_same_value(case):
 
 
 @pytest.mark.parametrize("weight", [31, 32, 33, 40, 64, 777])
-def test_large_weights_are_still_repeated_rows(weight):
+def test_large_frequencies_are_still_repeated_rows(weight):
     data = {"time": np.array([1.0, 1, 2, 3]), "event": np.array([True, True, False, True])}
     eta, weights = np.array([0.3, -1, -4, -2]), np.array([weight, 1, 2, weight])
     rows = np.repeat(np.arange(4), weights)
     expected = by_definition(eta[rows], **repeated(data, rows))
-    assert ri.Cox(**data, weights=weights).value(eta) == pytest.approx(expected, rel=1e-13)
+    assert ri.Cox(**data, frequencies=weights).value(eta) == pytest.approx(expected, rel=1e-13)

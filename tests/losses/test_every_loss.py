@@ -61,12 +61,12 @@ def test_derivatives_conjugate_and_batches(rng, kind):
 @every_loss
 @settings(max_examples=2)
 @given(seed=st.integers(0, 10_000))
-def test_integer_weights_are_repeated_rows(kind, seed):
+def test_frequencies_are_repeated_rows(kind, seed):
     rng = np.random.default_rng(seed)
     (X, y), weights, folds = counts(rng), rng.integers(0, 4, 60), np.arange(60) % 3
     rows = np.repeat(np.arange(60), weights)
     weighted, repeated = (
-        ri.lasso(X, LOSSES[kind](y, weights=weights)),
+        ri.lasso(X, LOSSES[kind](y, frequencies=weights)),
         ri.lasso(X[rows], LOSSES[kind](y[rows])),
     )
     assert weighted.lam_max == pytest.approx(repeated.lam_max)

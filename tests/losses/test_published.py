@@ -138,6 +138,7 @@ def test_veteran_predictions(veteran):
     fit = ri.lasso(X, ri.Cox(frame.time, frame.status, ties="breslow")).fit(0)
     assert fit.concordance() == fit.concordance(X, frame.time, frame.status) == pytest.approx(0.735461154)
     times, hazard = fit.baseline_hazard()
+    hazard = hazard * np.exp(-np.mean(X @ fit.coef))  # R's figures are for a row of zeros
     assert_allclose(
         hazard[np.isin(times, [1, 100, 999])], [0.05305219864, 4.67606936, 62.52069083], rtol=1e-6
     )

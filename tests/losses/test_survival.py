@@ -34,26 +34,17 @@ def test_the_tie_rules_differ_only_where_events_tie(tied):
 
 
 @pytest.mark.parametrize("scale", [1e-3, 1, 1e3])
-def test_under_fractional_weights_each_row_is_one_tied_event(tied, rng, scale):
+def test_under_any_weights_each_row_is_one_tied_event(tied, rng, scale):
     X, time, event = tied
-    weights, eta = rng.uniform(0.2, 5, 40), X[:, 0]
+    weights, eta = rng.integers(1, 6, 40), X[:, 0]
     risk, total = weights * np.exp(eta), -(weights * event) @ eta
     for moment in np.unique(time[event]):
         dead = event & (time == moment)
         sums = risk[time >= moment].sum() - np.arange(dead.sum()) / dead.sum() * risk[dead].sum()
-        total += weights[dead].sum() * np.log(scale * sums).mean()
+        total += weights[dead].sum() * np.log(sums / weights.mean()).mean()
     assert ri.Cox(time, event, weights=scale * weights).value(eta) == pytest.approx(total / weights.sum())
     untied = (ri.Cox(np.arange(40), event, ties=t, weights=scale * weights) for t in ("efron", "breslow"))
     assert next(untied).value(eta) == next(untied).value(eta)
-
-
-def test_a_model_says_how_efrons_rule_reads_its_weights():
-    def said(weights, ties="efron"):
-        return ri.Cox([1, 1, 2], [1, 1, 0], ties=ties, weights=weights).formula.rpartition("(")[2]
-
-    assert said([1, 2, 1]) == "Efron ties; weights are repeated rows)"
-    assert said([1, 2.5, 1]) == "Efron ties; each row is one event)"
-    assert (said(None), said([1, 2, 1], "breslow")) == ("Efron ties)", "Breslow ties)")
 
 
 def test_a_resample_repeats_rows_of_fractional_weight(tied, rng):
@@ -122,13 +113,14 @@ def test_without_censoring_kaplan_meier_is_the_empirical_survival(tied):
     assert_array_equal(ri.kaplan_meier(time, np.zeros(40))(grid), 1)
 
 
-def test_weights_count_rows(tied, rng):
+def test_frequencies_count_rows(tied, rng):
     X, time, event = tied
     by, weights = X[:, 0] > 0, rng.integers(0, 3, 40)
     rows = np.repeat(np.arange(40), weights)
     repeated = (time[rows], event[rows], by[rows])
-    assert ri.logrank(time, event, by, weights=weights).pvalue == pytest.approx(ri.logrank(*repeated).pvalue)
-    curves = ri.kaplan_meier(time, event, by, weights=weights), ri.kaplan_meier(*repeated)
+    test = ri.logrank(time, event, by, frequencies=weights)
+    assert test.pvalue == pytest.approx(ri.logrank(*repeated).pvalue)
+    curves = ri.kaplan_meier(time, event, by, frequencies=weights), ri.kaplan_meier(*repeated)
     assert_allclose(*(each[True].interval() for each in curves))
 
 

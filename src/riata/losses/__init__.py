@@ -2,5 +2,6 @@
 
 The other files serve them. `curvature` has the Hessians, and `newton` and `ladder` the searches for a null
 model. `labels`, `links` and `ranking` are for classes; `profiled` and `estimates` for counts with a parameter
-of their own; `risk_sets`, `efron` and `nested_sums` for Cox. `elementary` has a vectorised exp.
+of their own; `risk_sets`, `efron`, `nested_sums` and `cox_excess` for Cox. `elementary` has a vectorised
+exp, and `rowless` makes the loss that a pickled result keeps.
 """

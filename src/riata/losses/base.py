@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from riata import checks
-from riata.arrays import Array, Expression, Sparse, frozen
+from riata.arrays import EPS, Array, Expression, Sparse, frozen
 from riata.losses.curvature import Curvature, Diagonal
 from riata.losses.newton import minimise_along
 
@@ -27,7 +27,11 @@ class Loss:
     Args:
         y: The response.
         weights: Non-negative row weights. Only their ratios matter; a zero weight deletes the row.
+        frequencies: Whole numbers: each row stands for that many identical rows.
         offset: A fixed part of the linear predictor, for each row or for all.
+
+    Attributes:
+        weights: What each row weighs in all: its given weight times its frequency.
     """
 
     formula = "mean loss(eta, y)"
@@ -45,21 +49,22 @@ class Loss:
     canonical: tuple[bool, Array, Array] | None = None
     classes: Array | None = None  # the labels, if y is categorical
     runaway: str | None = None  # for a loss that may have no minimum: the cause, as users are told it
+    frequencies: Array | None = None  # None if each row stands for itself alone
 
-    def __init__(self, y: Any, *, weights: Any = None, offset: Any = None) -> None:
-        given = {"y": y, "weights": weights, "offset": offset}
+    def __init__(self, y: Any, *, weights: Any = None, frequencies: Any = None, offset: Any = None) -> None:
+        given = {"y": y, "weights": weights, "frequencies": frequencies, "offset": offset}
         self.row_indexes = {name: checks.row_index(value) for name, value in given.items()}
-        self.y = self.read_response(y)
+        self.y = _levelled(self.read_response(y))
         n = len(self.y)
         if n == 0:
             raise ValueError("y has no rows")
-        self.weights = (
-            frozen(np.ones(n))
-            if weights is None
-            else checks.nonnegative(checks.vector(weights, "weights", n), "weights")
-        )
-        if not self.weights.any():
-            raise ValueError("weights are all zero")
+        self.weighted = weights is not None
+        self.weights = frozen(np.ones(n)) if weights is None else _read_weights(weights, n)
+        if frequencies is not None:
+            self.frequencies = whole_numbers(frequencies, "frequencies", n)
+            self.weights = frozen(self.weights * self.frequencies)
+            if not self.weights.any():
+                raise ValueError("frequencies is zero in every row of positive weight")
         self.offset = None if offset is None else self.read_offset(offset, n)
 
     def read_response(self, y: Any) -> Array:
@@ -77,6 +82,10 @@ class Loss:
 
     def validate(self) -> None:
         """Raise ValueError if these rows, all of positive weight, cannot be fitted (one class, no events)."""
+
+    def notes(self) -> list[str]:
+        """What a summary must say of this loss beyond its formula."""
+        return []
 
     def __len__(self) -> int:
         return len(self.y)
@@ -104,6 +113,16 @@ class Loss:
     def entry_weights(self) -> Array:
         """`row_weights`, shaped to multiply eta."""
         return self.row_weights[:, None] if self.outputs else self.row_weights
+
+    @cached_property
+    def row_counts(self) -> Array:
+        """How many rows each stands for: its frequency, or 1, or 0 if it has no weight."""
+        return frozen((self.weights > 0) * (1.0 if self.frequencies is None else self.frequencies))
+
+    @property
+    def mean_weight(self) -> float:
+        """The average weight, over all the rows that these stand for."""
+        return float(self.weights.sum() / self.row_counts.sum())
 
     # The loss of each row.
 
@@ -186,9 +205,16 @@ class Loss:
 
     def take(self, rows: Array) -> Self:
         """The loss of those rows."""
-        names = (*self.per_row, "weights", "offset")
+        names = (*self.per_row, "weights", "frequencies", "offset")
         present = (name for name in names if getattr(self, name) is not None)
         return self.replaced(**{name: frozen(getattr(self, name)[rows]) for name in present})
+
+    def resampled(self, multiples: Array) -> Self:
+        """The loss of a fold or a resample: each row's count is multiplied, to a whole number."""
+        weights = frozen(self.weights * multiples)
+        if self.frequencies is None and multiples.max() <= 1:
+            return self.replaced(weights=weights)
+        return self.replaced(weights=weights, frequencies=frozen(np.rint(self.row_counts * multiples)))
 
     def replaced(self, **attributes: Any) -> Self:
         """A copy with those attributes changed and nothing cached."""
@@ -230,6 +256,33 @@ class Loss:
     def held_out(self, measure: str, eta: Callable[[Array], Array], train: Array, test: Array) -> Array:
         """The score of the `test` rows for each fit made on `train`; `eta(rows)` predicts any rows."""
         return self.take(test).score(measure, eta(test))
+
+
+def _levelled(y: Array) -> Array:
+    """A response that is constant up to rounding, made constant: its rounding errors are no signal."""
+    if getattr(y, "dtype", None) != np.float64 or not y.size:
+        return y
+    rounding = 8 * EPS * abs(y[0])
+    if (abs(y[-1] - y[0]) > rounding).any() or (np.ptp(y, axis=0) > rounding).any():
+        return y
+    return frozen(np.broadcast_to(np.median(y, axis=0), y.shape).copy())
+
+
+def _read_weights(weights: Any, n: int) -> Array:
+    values = checks.nonnegative(checks.vector(weights, "weights", n), "weights")
+    if not (largest := values.max()):
+        raise ValueError("weights are all zero")
+    return values if 1e-100 < largest < 1e100 else frozen(values / largest)  # sums and squares must be finite
+
+
+def whole_numbers(value: Any, name: str, length: int | None = None) -> Array:
+    """Counts, as floats."""
+    values = checks.nonnegative(checks.vector(value, name, length), name)
+    whole = np.rint(values)
+    if (fractional := abs(values - whole) > 1e-6 * np.maximum(whole, 1)).any():
+        row = np.argmax(fractional)
+        raise ValueError(f"{name} must be whole numbers, but row {row} is {values[row]:g}")
+    return frozen(whole)
 
 
 def clipped(values: Array, low: Any, high: Any, scale: Any = 1.0) -> Array | None:

@@ -5,11 +5,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import entr
+from scipy.special import entr, xlog1py
 
 from riata import checks
 from riata.arrays import Array, Expression, frozen
-from riata.losses.base import Loss, clipped
+from riata.losses.base import Loss, clipped, whole_numbers
 from riata.losses.curvature import Curvature, Diagonal
 from riata.losses.elementary import logistic_density, softplus, softplus_slope
 from riata.losses.labels import single_class, two_classes
@@ -21,25 +21,35 @@ class Binomial(Loss):
     """-mean [y log F(eta) + (1 - y) log(1 - F(eta))]: logistic regression and its kin.
 
     Args:
-        y: Any two labels, of which the later in sorted order is the success; or, with `trials`, the number
-            of successes in each row; or, with `weights` for the trials, their proportion.
+        y: Any two labels, of which the later is the success: in the order of a categorical y, or else in
+            sorted order. Or, with `trials`, the number of successes in each row. Or, with `weights` in
+            proportion to the trials, their share.
         trials: The number of trials, for each row or for all. A row counts once for each of its trials.
         link: "logit", "probit", "cloglog" or "cauchit". The cauchit loss is not convex.
     """
 
     measures = ("deviance", "class", "misclassification", "auc", "mse", "mae")
     runaway = "there is separation of the classes (perfect or quasi-complete)"
+    per_row = ("y", "trials")
     classes: Array
+    trials: Array | None = None
 
     def __init__(
-        self, y: Any, trials: Any = None, link: str = "logit", *, weights: Any = None, offset: Any = None
+        self,
+        y: Any,
+        trials: Any = None,
+        link: str = "logit",
+        *,
+        weights: Any = None,
+        frequencies: Any = None,
+        offset: Any = None,
     ) -> None:
         self.link = checks.choice(link, "link", LINKS)
         self.counted, self.proportions = trials is not None, weights is not None and _are_proportions(y)
-        super().__init__(y, weights=weights, offset=offset)
+        super().__init__(y, weights=weights, frequencies=frequencies, offset=offset)
         if self.counted:
             self.row_indexes["trials"] = checks.row_index(trials)
-            trials = _read_trials(trials, self.y)
+            self.trials = trials = _read_trials(trials, self.y)
             self.y, self.weights = frozen(self.y / np.maximum(trials, 1)), frozen(self.weights * trials)
             if not self.weights.any():
                 raise ValueError("trials is zero in every row of positive weight")
@@ -57,7 +67,7 @@ class Binomial(Loss):
     def read_response(self, y: Any) -> Array:
         if self.counted:
             self.classes = frozen(np.arange(2))
-            return _whole_numbers(y, "y (the counts of successes)")
+            return whole_numbers(y, "y (the counts of successes)")
         if self.proportions:
             self.classes = frozen(np.arange(2))
             return checks.vector(y, "y")
@@ -69,6 +79,12 @@ class Binomial(Loss):
         for code, label in enumerate(self.classes.tolist()):
             if (self.y == code).all():
                 raise single_class(label, len(self))
+
+    def notes(self) -> list[str]:
+        if self.counted or self.proportions:
+            return []
+        failure, success = self.classes.tolist()
+        return [f"The model is of the chance of {success!r}, against {failure!r}."]
 
     def row_loss(self, eta: Array) -> Array:
         link = LINKS[self.link]
@@ -127,14 +143,15 @@ class Binomial(Loss):
     def conjugate(self, dual: Array) -> float | None:
         if self.link != "logit":
             return None
-        chance = clipped(self.y + dual / self.row_weights, 0, 1)
-        return np.inf if chance is None else -self._entropy(chance)
+        slopes = dual / self.row_weights
+        rarer = clipped(np.minimum(self.y + slopes, (1 - self.y) - slopes), 0, 1)  # keeps a tiny one's digits
+        return np.inf if rarer is None else -self._entropy(rarer)
 
     def saturated(self) -> float:
         return self._entropy(self.y) if self.counted or self.proportions else 0.0
 
     def _entropy(self, chance: Array) -> float:
-        return float(self.row_weights @ (entr(chance) + entr(1 - chance)))
+        return float(self.row_weights @ (entr(chance) - xlog1py(1 - chance, -chance)))
 
     def initial_intercept(self) -> Array:
         failures, successes = (mass.sum() for mass in self._masses)
@@ -172,17 +189,8 @@ def _are_proportions(y: Any) -> bool:
 
 def _read_trials(trials: Any, successes: Array) -> Array:
     n = len(successes)
-    trials = _whole_numbers(np.full(n, trials) if np.ndim(trials) == 0 else trials, "trials", n)
+    trials = whole_numbers(np.full(n, trials) if np.ndim(trials) == 0 else trials, "trials", n)
     if (successes > trials).any():
         row = np.argmax(successes > trials)
         raise ValueError(f"y exceeds trials at row {row}: {successes[row]:g} successes of {trials[row]:g}")
     return trials
-
-
-def _whole_numbers(value: Any, name: str, length: int | None = None) -> Array:
-    values = checks.nonnegative(checks.vector(value, name, length), name)
-    whole = np.rint(values)
-    if (fractional := abs(values - whole) > 1e-6 * np.maximum(whole, 1)).any():
-        row = np.argmax(fractional)
-        raise ValueError(f"{name} must be whole numbers, but row {row} is {values[row]:g}")
-    return frozen(whole)

@@ -1,6 +1,7 @@
 """Proportional hazards."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -10,31 +11,40 @@ import scipy.sparse as sp
 from riata import checks
 from riata.arrays import Array, Expression, Sparse, frozen
 from riata.losses.base import Loss
+from riata.losses.cox_excess import excess_and_gradient
 from riata.losses.curvature import Curvature
 from riata.losses.labels import read_labels
 from riata.losses.ranking import concordance
 from riata.losses.risk_sets import RiskSets
+from riata.times import Times, merge_ties, read_times
+
+NEAR_SATURATION = 1e-6  # an excess or a gradient below this would lose its digits to a subtraction
 
 
 class Cox(Loss):
     """The negative log partial likelihood, per unit of weight. There is no intercept.
 
+    It is (1/N) sum_events [log sum_(at risk) exp(eta) - eta], as in `lasso(X, Cox(days, died))`. Predictions
+    are relative to the average training row.
+
     Args:
-        time: When each row's event happened, or when it was censored. Only the order of the times matters.
+        time: When each row's event happened, or when it was censored: numbers, durations or dates. Only
+            their order matters, and times that are equal up to rounding are tied.
         event: 1 or True for an event, 0 or False for censoring. A row censored at an event time is at risk.
         start: When each row entered; it is at risk in (start, time].
         strata: A label for each row. Each stratum has its own baseline hazard.
-        ties: "efron" or "breslow". Under Efron's rule, weights that are all whole numbers are repeated rows,
-            whose events tie. Under other weights each row is one event, and only their ratios matter.
+        ties: "efron" or "breslow". Under Efron's rule a row is one event whatever its weight, as in R's
+            `coxph`; with `frequencies` it is that many tied events.
     """
 
-    per_row = ("y", "event", "start", "strata", "single")
+    per_row = ("y", "event", "start", "strata")
     measures = ("deviance", "concordance")
     has_intercept = False
     runaway = "the partial likelihood is monotone (separation of the events from the others at risk)"
     stratum_labels: Array | None
     strata: Array | None  # each row's place among the labels
-    single: Array  # the weight of one subject of each row; a resample multiplies only `weights`
+    time_scale: Times  # how the caller holds times; it has no values
+    offset_centre = 0.0  # the mean offset of the training rows, which is taken off every offset
 
     def __init__(
         self,
@@ -45,37 +55,33 @@ class Cox(Loss):
         ties: str = "efron",
         *,
         weights: Any = None,
+        frequencies: Any = None,
         offset: Any = None,
     ) -> None:
         self.ties = checks.choice(ties, "ties", ("efron", "breslow"))
-        super().__init__(time, weights=weights, offset=offset)
+        self.time_scale, stops, self.start = _read_spells(time, start)
+        super().__init__(stops, weights=weights, frequencies=frequencies, offset=offset)
+        if self.offset is not None:
+            self.offset_centre = float(self.row_weights @ self.offset)
+            self.offset = frozen(self.offset - self.offset_centre)
         given = {"time": time, "event": event, "start": start, "strata": strata, "y": None}
         self.row_indexes |= {name: checks.row_index(value) for name, value in given.items()}
         n = len(self)
-        self.single = self.weights if (self.weights % 1).any() else frozen(np.ones(n))
         self.event = _read_events(event, n)
-        self.start = None if start is None else checks.vector(start, "start", n)
-        if self.start is not None and (self.start >= self.y).any():
-            row = np.argmax(self.start >= self.y)
-            raise ValueError(f"start must precede time, but row {row} is ({self.start[row]}, {self.y[row]}]")
         self.stratum_labels, self.strata = (
             (None, None) if strata is None else read_labels(strata, "strata", n)
         )
-        rule = f"{ties.capitalize()} ties"
-        if ties == "efron" and not np.isin(self.weights, (0, 1)).all():
-            rule += (
-                "; each row is one event" if self.single is self.weights else "; weights are repeated rows"
-            )
-        self.formula = f"(1/N) sum_events [log sum_(at risk) exp(eta) - eta] ({rule})"
+        self.formula = f"(1/N) sum_events [log sum_(at risk) exp(eta) - eta] ({ties.capitalize()} ties)"
         self.latex = (
             r"\tfrac1N \sum_{i\,\mathrm{event}} [\log \sum_{j \in R_i} e^{\eta_j} - \eta_i]"
             rf"_{{\mathrm{{{ties.capitalize()}}}}}"
         )
 
     def read_response(self, y: Any) -> Array:
-        if not len(time := checks.vector(y, "time")):
-            raise ValueError("time has no rows")
-        return time
+        return y
+
+    def read_offset(self, offset: Any, n: int) -> Array:
+        return frozen(super().read_offset(offset, n) - self.offset_centre)
 
     def validate(self) -> None:
         if not self.event.any():
@@ -87,20 +93,37 @@ class Cox(Loss):
 
     @cached_property
     def risk_sets(self) -> RiskSets:
-        copies = None
-        if self.ties == "efron":
-            copies = np.maximum(np.rint(self.weights / np.where(self.single > 0, self.single, 1.0)), 1.0)
-        return RiskSets(self.y, self.event, self.weights, self.start, self.strata, copies)
+        """With weights that average 1 over the rows, so that the loss does not depend on their scale."""
+        weights = self.weights / self.mean_weight
+        copies = self.row_counts if self.ties == "efron" else None
+        return RiskSets(self.y, self.event, weights, self.start, self.strata, copies)
 
     @cached_property
     def _death_weights(self) -> Array:
         return self.row_weights * self.event
 
     def value(self, eta: Array) -> Any:
-        return self.risk_sets.sums.value(eta) - eta @ self._death_weights
+        if eta.ndim > 1:
+            return np.array([self.value(each) for each in eta])
+        value = self.risk_sets.sums.value(eta) - eta @ self._death_weights
+        if value - self._least < NEAR_SATURATION and self.risk_sets.event.any():
+            return self._least + np.float64(excess_and_gradient(self.risk_sets, eta)[0])
+        return value
 
     def gradient(self, eta: Array) -> Array:
-        return self.risk_sets.sums.gradient(eta) - self._death_weights
+        gradient = self.risk_sets.sums.gradient(eta) - self._death_weights
+        row, small = self._telltale
+        if abs(gradient[..., row]).min() < small:
+            for index in np.ndindex(eta.shape[:-1]):
+                if abs(gradient[index]).sum() < NEAR_SATURATION:
+                    gradient[index] = excess_and_gradient(self.risk_sets, eta[index])[1]
+        return gradient
+
+    @cached_property
+    def _telltale(self) -> tuple[int, float]:
+        """A death, and a size that its gradient is below near saturation. It spares a pass over the rest."""
+        row = int(np.argmax(self._death_weights))
+        return row, NEAR_SATURATION * (self._death_weights[row] > 0)
 
     def curvature(self, eta: Array) -> Curvature:
         return self.risk_sets.sums.curvature(eta)
@@ -110,13 +133,17 @@ class Cox(Loss):
         return logs - self._death_weights @ eta, constraints
 
     def saturated(self) -> float:
+        return self._least
+
+    @cached_property
+    def _least(self) -> float:
         # At best the deaths of each time, with equal eta, outweigh all the others at risk.
         terms = self.risk_sets.terms
         return float(terms.counts @ np.log(terms.shares * self.risk_sets.deaths[terms.times]))
 
     def escapes(self) -> Array:
-        ones = np.ones(len(self))
-        return -len(self) * self.replaced(weights=ones, single=ones).gradient(np.zeros(len(self)))
+        unweighted = self.replaced(weights=np.ones(len(self)), frequencies=None)
+        return -len(self) * unweighted.gradient(np.zeros(len(self)))
 
     def tightest_rules(self, change: Array) -> Sparse:
         # An event must keep up with the highest row of its risk set.
@@ -131,7 +158,7 @@ class Cox(Loss):
         return self.event.astype(np.intp)
 
     def mean(self, eta: Array) -> Array:
-        """The relative risk."""
+        """The risk, relative to that of the average training row."""
         return np.exp(eta)
 
     def score(self, measure: str, eta: Array) -> Array:
@@ -149,6 +176,23 @@ class Cox(Loss):
         added = both.deviance(etas) * both.weights.sum()
         added -= trained.deviance(etas[..., : len(train)]) * trained.weights.sum()
         return added / self.weights[test].sum()
+
+
+def _read_spells(time: Any, start: Any) -> tuple[Times, Array, Array | None]:
+    """The scale of the times, then the stops and the starts on it. Those equal up to rounding are tied."""
+    stops = read_times(time, "time")
+    if not (n := len(stops.values)):
+        raise ValueError("time has no rows")
+    scale = replace(stops, values=np.empty(0))
+    if start is None:
+        return scale, stops.merged().values, None
+    starts = read_times(start, "start", n, like=stops)
+    merged = merge_ties(np.append(starts.values, stops.values), max(starts.eps, stops.eps))
+    if (empty := merged[:n] >= merged[n:]).any():
+        row = np.argmax(empty)
+        first, last = scale.shown(merged[[row, n + row]])
+        raise ValueError(f"start must precede time, but row {row} is ({first}, {last}]")
+    return scale, frozen(merged[n:].copy()), frozen(merged[:n].copy())
 
 
 def _read_events(event: Any, n: int) -> Array:

@@ -45,7 +45,11 @@ def logistic_density(eta: Array) -> Array:
 
 
 def softmax_slope(eta: Array, weights: Array, masses: Array) -> Array:
-    """weights softmax(eta) - masses', for eta of shape (..., N, K). Its memory has the classes slowest."""
+    """weights softmax(eta) - masses', for eta of shape (..., N, K). Its memory has the classes slowest.
+
+    A row's mass is nothing, or its weight in one class. That class's slope is the others' total, negated, so
+    that nothing cancels.
+    """
     source = np.moveaxis(eta, -1, 0)
     source = np.require(source, _real(eta), ["C", "W"]).reshape(eta.shape[-1], -1, len(weights))
     out, work = np.empty_like(source), 16 * source.size
@@ -90,11 +94,12 @@ def _softplus_slope_each(etas: Array, above: Array, below: Array, start: int, st
 @vector_kernel
 def _softmax_each(etas: Array, weights: Array, masses: Array, start: int, stop: int, out: Array) -> None:
     top, total = np.empty(CHUNK, etas.dtype), np.empty(CHUNK, etas.dtype)
+    others, zero = np.empty(CHUNK, etas.dtype), etas.dtype.type(0)
     for left in range(start, stop, CHUNK):
         first, count = unsigned(left), unsigned(min(CHUNK, stop - left))
         for row in range(etas.shape[1]):
             for i in range(count):
-                top[i], total[i] = etas[0, row, first + i], 0
+                top[i], total[i], others[i] = etas[0, row, first + i], 0, 0
             for k in range(1, len(etas)):
                 for i in range(count):
                     top[i] = max(top[i], etas[k, row, first + i])
@@ -102,8 +107,10 @@ def _softmax_each(etas: Array, weights: Array, masses: Array, start: int, stop: 
                 for i in range(count):
                     out[k, row, first + i] = odds = inline_exp(etas[k, row, first + i] - top[i])
                     total[i] += odds
+                    others[i] += zero if masses[k, first + i] > 0 else odds
             for i in range(count):
                 total[i] = weights[first + i] / total[i]
             for k in range(len(etas)):
                 for i in range(count):
-                    out[k, row, first + i] = out[k, row, first + i] * total[i] - masses[k, first + i]
+                    odds, rest = out[k, row, first + i], others[i]
+                    out[k, row, first + i] = (-rest if masses[k, first + i] > 0 else odds) * total[i]

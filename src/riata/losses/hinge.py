@@ -11,8 +11,9 @@ from riata.losses.ranking import area_under_curve
 
 
 class Hinge(PiecewiseLinear):
-    """mean max(0, 1 - s eta), with s = +1 for the later of two labels in sorted order and -1 for the other.
+    """mean max(0, 1 - s eta), with s = +1 for the later of two labels and -1 for the other.
 
+    The labels are in the order of a categorical y, or else sorted.
     It estimates no probabilities: `predict` gives the score eta, or with kind="class" the label.
     Cross-validation's "deviance" is twice the mean loss, and "hinge" is the mean loss.
     """
@@ -29,6 +30,10 @@ class Hinge(PiecewiseLinear):
     def validate(self) -> None:
         if (self.y == self.y[0]).all():
             raise single_class(self.classify(self.y[:1]).tolist()[0], len(self))
+
+    def notes(self) -> list[str]:
+        negative, positive = self.classes.tolist()
+        return [f"A positive score stands for {positive!r}, and a negative one for {negative!r}."]
 
     def row_slopes(self) -> tuple[Array, Array]:
         return np.minimum(-self.y, 0.0), np.maximum(-self.y, 0.0)

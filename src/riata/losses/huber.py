@@ -18,8 +18,10 @@ class Huber(Loss):
         delta: Where the loss turns linear, in the units of y; often 1.345 times the noise's deviation.
     """
 
-    def __init__(self, y: Any, delta: float, *, weights: Any = None, offset: Any = None) -> None:
-        super().__init__(y, weights=weights, offset=offset)
+    def __init__(
+        self, y: Any, delta: float, *, weights: Any = None, frequencies: Any = None, offset: Any = None
+    ) -> None:
+        super().__init__(y, weights=weights, frequencies=frequencies, offset=offset)
         self.delta = checks.number(delta, "delta", strict=True)
         self.formula = f"mean huber(y - eta; delta = {self.delta:g})"
         self.latex = rf"\operatorname{{mean}}_i\, H_{{{self.delta:g}}}(y_i - \eta_i)"

@@ -6,10 +6,11 @@ import numpy as np
 
 from riata import checks
 from riata.arrays import Array, frozen
+from riata.times import merge_ties
 
 
 def read_labels(value: Any, name: str, length: int | None = None) -> tuple[Array, Array]:
-    """The distinct labels, sorted, and each row's place among them."""
+    """The distinct labels, in their declared order or else sorted, and each row's place among them."""
     labels = checks.one_dimensional(np.asarray(value), name, length)
     # NumPy turns a NaN in a list of text into "nan", so look for missing labels among the originals.
     given = np.array(value, dtype=object).ravel() if isinstance(value, list | tuple) else labels
@@ -19,12 +20,32 @@ def read_labels(value: Any, name: str, length: int | None = None) -> tuple[Array
     if missing.any():
         raise ValueError(f"{name} has a missing value (NaN or None) at row {np.argmax(missing)}")
     if labels.dtype.kind == "f":
-        checks.finite(labels, name)
+        labels = merge_ties(checks.finite(labels, name), float(np.finfo(labels.dtype).eps))
     try:
         distinct, codes = np.unique(labels, return_inverse=True)
     except TypeError as error:
         raise ValueError(f"{name} mixes labels of different types: {error}") from None
+    if (declared := _declared_order(value)) is not None:
+        places = {label: place for place, label in enumerate(np.asarray(declared).tolist())}
+        order = np.argsort([places[label] for label in distinct.tolist()])
+        distinct, codes = distinct[order], np.argsort(order)[codes]
     return frozen(distinct), frozen(codes)
+
+
+def _declared_order(value: Any) -> Any:
+    """The categories of a pandas Categorical, a Polars Enum or an ordered Arrow dictionary, else None."""
+    if hasattr(value, "columns"):  # a frame of one column
+        value = value.column(0) if hasattr(value, "column_names") else value[value.columns[0]]
+    dtype = getattr(value, "dtype", getattr(value, "type", None))
+    if type(dtype).__name__ in ("CategoricalDtype", "Enum"):
+        return dtype.categories  # type: ignore[union-attr]
+    # An unordered dictionary lists its labels as they first appear, which declares nothing.
+    if getattr(getattr(dtype, "pyarrow_dtype", dtype), "ordered", False):
+        import pyarrow as pa
+
+        array = value if isinstance(value, pa.Array | pa.ChunkedArray) else pa.array(value)
+        return (array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array).dictionary
+    return None
 
 
 def two_classes(y: Any, loss: str, advice: str) -> tuple[Array, Array]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.special import entr
+from scipy.special import entr, xlog1py
 
 from riata import checks
 from riata.arrays import Array, Expression, Sparse, frozen
@@ -22,8 +22,9 @@ class Multinomial(Loss):
     """mean [logsumexp_k eta_k - eta_y]. All K columns of coefficients are penalised; the intercepts sum to 0.
 
     Args:
-        y: A label for each row. Column k of the coefficients belongs to the k-th label in sorted order.
-            Or a matrix or frame with a column for each class, and a single 1 in each row.
+        y: A label for each row. Column k of the coefficients belongs to the k-th label: in the order of a
+            categorical y, or else sorted. Or a matrix or frame with a column for each class, and a single 1
+            in each row.
     """
 
     formula = "mean [logsumexp_k eta_k - eta_y]"
@@ -62,11 +63,14 @@ class Multinomial(Loss):
 
     def row_loss(self, eta: Array) -> Array:
         relative = _below_largest(eta)
-        own = relative[..., self.fold_strata, np.arange(len(self))]
-        return np.log(exp_in_place(relative).sum(axis=-2)) - own
+        place = ..., self.fold_strata, np.arange(len(self))
+        own = relative[place]
+        relative[place] = -np.inf
+        # log(exp(own) + others) - own, in a form that keeps the digits of a tiny loss
+        return np.log1p(np.expm1(own) + exp_in_place(relative).sum(axis=-2)) - own
 
     def row_gradient(self, eta: Array) -> Array:
-        return self.mean(eta) - self.y
+        return softmax_slope(eta, np.ones(len(self)), np.ascontiguousarray(self.y.T))
 
     def gradient(self, eta: Array) -> Array:
         return softmax_slope(eta, self.row_weights, self._masses)
@@ -83,7 +87,9 @@ class Multinomial(Loss):
         chances = clipped(self.y + dual / self.entry_weights, 0, 1)
         if chances is None or clipped(chances.sum(axis=1), 1, 1) is None:
             return np.inf
-        return -float(self.row_weights @ entr(chances).sum(axis=1))
+        others = chances * (1 - self.y)  # the chance of a row's own class is 1 less these
+        rest = np.minimum(others.sum(axis=1), 1.0)
+        return -float(self.row_weights @ (entr(others).sum(axis=1) - xlog1py(1 - rest, -rest)))
 
     def initial_intercept(self) -> Array:
         logs = np.log(self.row_weights @ self.y) + super().initial_intercept()
@@ -122,7 +128,7 @@ def _read_indicators(y: Any) -> tuple[Array, Array]:
     if (odd := (values != (codes[:, None] == places)).any(axis=1)).any():
         raise ValueError(
             f"y, as a matrix, needs a single 1 among zeros in each row, but row {np.argmax(odd)} differs; "
-            "give counts as a row for each class, with weights"
+            "give counts as a row for each class, with frequencies"
         )
     return frozen(np.array(getattr(y, "columns", places))), codes
 

@@ -27,9 +27,15 @@ class NegativeBinomial(Profiled):
     """
 
     def __init__(
-        self, y: Any, theta: float | None = None, *, weights: Any = None, offset: Any = None
+        self,
+        y: Any,
+        theta: float | None = None,
+        *,
+        weights: Any = None,
+        frequencies: Any = None,
+        offset: Any = None,
     ) -> None:
-        super().__init__(y, weights=weights, offset=offset)
+        super().__init__(y, weights=weights, frequencies=frequencies, offset=offset)
         self.estimated = theta is None
         self.convex = not self.estimated
         self.parameter = None if theta is None else checks.number(theta, "theta", strict=True)

@@ -29,9 +29,14 @@ class NestedSums:
         self.counted = np.flatnonzero(counts)
 
     def logs(self, eta: Array, nodes: Array) -> Array:
-        """log S at those nodes, which are not empty, for one eta."""
+        """log S at those nodes, for one eta."""
         largest, relative, _ = self._sums(eta)
         return largest[nodes] + np.log(relative[nodes])
+
+    def shared_out(self, eta: Array, nodes: Array, amounts: Array) -> Array:
+        """What each row gets if those nodes hand these amounts down, by the rows' shares of their sums."""
+        counts = np.bincount(nodes, amounts, len(self.counts))
+        return _flow_back(self.starts, self.sources, self._sums(eta)[2], counts)[: self.n]
 
     def highest_rows(self, eta: Array, nodes: Array) -> Array:
         """The row with the largest eta in each of those sums."""
@@ -39,8 +44,6 @@ class NestedSums:
         return order[self._sums(np.argsort(order))[0][nodes].astype(np.intp)]
 
     def value(self, eta: Array) -> Any:
-        if eta.ndim > 1:
-            return np.array([self.value(each) for each in eta])
         return self.logs(eta, self.counted) @ self.counts[self.counted]
 
     def gradient(self, eta: Array) -> Array:

@@ -20,9 +20,11 @@ class Quantile(PiecewiseLinear):
 
     measures = ("deviance", "pinball", "mse", "mae")
 
-    def __init__(self, y: Any, q: float = 0.5, *, weights: Any = None, offset: Any = None) -> None:
+    def __init__(
+        self, y: Any, q: float = 0.5, *, weights: Any = None, frequencies: Any = None, offset: Any = None
+    ) -> None:
         self.q = checks.number(q, "q", 0, 1, strict=True)
-        super().__init__(y, weights=weights, offset=offset)
+        super().__init__(y, weights=weights, frequencies=frequencies, offset=offset)
         self.formula = f"mean max({self.q:g} (y - eta), {1 - self.q:g} (eta - y))"
         self.latex = rf"\operatorname{{mean}}_i\, \rho_{{{self.q:g}}}(y_i - \eta_i)"
 

@@ -1,16 +1,17 @@
-"""How well a score orders the rows: AUC and concordance. Tied scores count a half."""
+"""How well a score orders the rows: AUC and concordance. Scores equal up to rounding count a half."""
 
 import numpy as np
 
 from riata.arrays import Array
 from riata.compiled import kernel
+from riata.times import merge_ties
 
 
 def area_under_curve(scores: Array, failures: Array, successes: Array) -> Array:
     """The chance that a success outscores a failure, for each score of a batch; NaN without both."""
 
     def area(score: Array) -> float:
-        ranks = np.unique(score, return_inverse=True)[1]
+        ranks = _ranks(score)
         level = np.bincount(ranks, failures)
         return float(np.bincount(ranks, successes) @ (np.cumsum(level) - level / 2))
 
@@ -36,9 +37,17 @@ def concordance(scores: Array, first: Array, last: Array, event: Array, weights:
         return np.full(scores.shape[:-1], np.nan)
 
     def share(score: Array) -> float:
-        return _concordant_share(np.unique(score, return_inverse=True)[1][who], action, weights[who])
+        return _concordant_share(_ranks(score)[who], action, weights[who])
 
     return np.apply_along_axis(share, -1, scores)
+
+
+def _ranks(score: Array) -> Array:
+    """From 0, with one rank for each set of tied scores."""
+    distinct, ranks = np.unique(score, return_inverse=True)
+    if not np.isfinite(distinct).all():
+        return ranks
+    return np.cumsum(np.diff(merge_ties(distinct), prepend=distinct[0]) > 0)[ranks]
 
 
 @kernel

@@ -1,7 +1,7 @@
 """Who is at risk at each event time, and the graph that sums over them."""
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -9,8 +9,17 @@ import scipy.sparse as sp
 from riata.arrays import Array
 from riata.losses.efron import efron_terms
 from riata.losses.nested_sums import NestedSums
+from riata.times import Times, merge_ties, read_times
 
 Edges = tuple[Array, Array, Array]  # targets, sources and multiples
+
+
+def steps_passed(steps: Array, times: Any, scale: Times) -> Array:
+    """How many of the sorted `steps`, which are on that scale, lie at or before each time, up to rounding."""
+    shape = np.shape(times)
+    asked = read_times(np.ravel(times) if len(shape) > 1 else times, "times", like=scale)
+    merged = merge_ties(np.append(steps, asked.values), max(scale.eps, asked.eps))
+    return np.searchsorted(merged[: len(steps)], merged[len(steps) :], "right").reshape(shape)
 
 
 class Terms(NamedTuple):
@@ -60,13 +69,11 @@ class RiskSets:
         """The sum of `values` over the rows that die at each event time."""
         return np.bincount(self.last[self.event], values[self.event], len(self.times))
 
-    def at_risk(self, among: Array) -> Array:
-        """The weight at risk at each event time, of the rows in a mask."""
-        rows, size = among & (self.first <= self.last), len(self.times) + 1
-        weights = self.weights[rows]
-        change = np.bincount(self.last[rows] + 1, weights, size) - np.bincount(
-            self.first[rows], weights, size
-        )
+    def at_risk(self, values: Array) -> Array:
+        """The sum of `values` over the rows at risk at each event time."""
+        rows, size = (values != 0) & (self.first <= self.last), len(self.times) + 1
+        values = values[rows]
+        change = np.bincount(self.last[rows] + 1, values, size) - np.bincount(self.first[rows], values, size)
         return np.cumsum(change[:0:-1])[::-1]
 
     @property
@@ -87,10 +94,7 @@ class RiskSets:
         apart = np.flatnonzero(self.event)[is_tied[self.last[self.event]]]
 
         # C sums the rows at risk, less the deaths that Efron's rule sets apart; E sums those.
-        last = self.last.copy()
-        last[apart] -= 1
-        rows = np.flatnonzero((self.first <= last) & (weights > 0))
-        rest, edges = self._chain(rows, last) if self.nested else self._tree(rows, last)
+        rest, edges = self._without(apart)
         first_tie = rest.max(initial=n - 1) + 1
         edges.append((first_tie + np.searchsorted(tied, self.last[apart]), apart, weights[apart]))
 
@@ -102,9 +106,25 @@ class RiskSets:
         term_counts = self.deaths[times] * np.concatenate([ones, fraction]) / weights.sum()
         terms = Terms(times, np.concatenate([ones, share]), term_counts, np.concatenate([rest[alone], mixed]))
         size = first_tie + len(tied) + len(tie)
+        return self._joined(edges, np.bincount(terms.nodes, terms.counts, size).astype(float)), terms
+
+    @cached_property
+    def survivors(self) -> tuple[NestedSums, Array]:
+        """The sums over those who outlive each event time, and the node of each."""
+        nodes, edges = self._without(np.flatnonzero(self.event))
+        return self._joined(edges, np.zeros(nodes.max(initial=self.n - 1) + 1)), nodes
+
+    def _joined(self, edges: list[Edges], counts: Array) -> NestedSums:
         targets, sources, multiples = (np.concatenate(part) for part in zip(*edges, strict=True))
-        graph = sp.csr_array((multiples, (targets, sources)), shape=(size, size))
-        return NestedSums(n, graph, np.bincount(terms.nodes, terms.counts, size).astype(float)), terms
+        graph = sp.csr_array((multiples, (targets, sources)), shape=(len(counts), len(counts)))
+        return NestedSums(self.n, graph, counts)
+
+    def _without(self, deaths: Array) -> tuple[Array, list[Edges]]:
+        """The node of each risk set, less those rows at the time of their death; and the edges."""
+        last = self.last.copy()
+        last[deaths] -= 1
+        rows = np.flatnonzero((self.first <= last) & (self.weights > 0))
+        return self._chain(rows, last) if self.nested else self._tree(rows, last)
 
     def _chain(self, rows: Array, last: Array) -> tuple[Array, list[Edges]]:
         """Nested risk sets: each is the next one of its stratum, plus the rows that leave in between."""

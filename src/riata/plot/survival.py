@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from riata.arrays import Array
 from riata.plot.common import axes, plain
+from riata.times import DAY
 
 MOST_BANDS = 3  # more would hide the curves
 MOST_NAMED = 10
@@ -19,17 +21,29 @@ def plot_curves(curves: Mapping[Any, Any], ax: Any, level: float | None) -> Any:
         bands = {label: curve.interval(level) for label, curve in curves.items()}
     ax, lines = axes(ax), []
     for label, curve in curves.items():
-        seen = np.append(curve.times, curve.censored)
-        times = np.concatenate([[min(0.0, seen.min())], curve.times, [seen.max()]])
+        deaths, censored = _drawn(curve.times), _drawn(curve.censored)
+        seen = np.append(deaths, censored)
+        first = seen.min() if seen.dtype.kind == "M" else min(0.0, seen.min())
+        times = np.concatenate([[first], deaths, [seen.max()]])
         steps = np.minimum(np.arange(len(times)), len(curve.times))  # the last height runs on to the end
         lines += ax.step(times, np.append(1.0, curve.survival)[steps], where="post")
         colour = lines[-1].get_color()
         if len(curve.censored) <= MOST_TICKS:
-            ax.plot(curve.censored, curve(curve.censored), "|", color=colour, markersize=7)
+            ax.plot(censored, curve(curve.censored), "|", color=colour, markersize=7)
         if bands:
             lower, upper = (np.append(1.0, limit)[steps] for limit in bands[label])
             ax.fill_between(times, lower, upper, step="post", color=colour, alpha=0.15, linewidth=0)
     if None not in curves and len(curves) <= MOST_NAMED:
         ax.legend(lines, [plain(label) for label in curves], frameon=False, loc="upper right")
-    ax.set(xlabel="time", ylabel="survival probability", ylim=(-0.02, 1.02))
+    kind = next(iter(curves.values())).times.dtype.kind
+    if kind == "M":
+        from matplotlib.dates import ConciseDateFormatter
+
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
+    ax.set(xlabel="time (days)" if kind == "m" else "time", ylabel="survival probability", ylim=(-0.02, 1.02))
     return ax
+
+
+def _drawn(times: Array) -> Array:
+    """Matplotlib draws numbers and dates, but not durations."""
+    return times / DAY if times.dtype.kind == "m" else times

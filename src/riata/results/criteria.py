@@ -1,14 +1,20 @@
 """AIC, BIC and EBIC: -2 log-likelihood, up to a constant, plus a price for each degree of freedom."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from riata import checks
 from riata.arrays import Array
 from riata.declarations.base import Declaration
+from riata.errors import UnboundedError
+from riata.losses.base import Loss
+from riata.losses.binomial import Binomial
 from riata.losses.cox import Cox
 from riata.losses.gamma import Gamma
 from riata.losses.gaussian import Gaussian
 from riata.losses.huber import Huber
+from riata.losses.poisson import Counts
 from riata.losses.quantile import Quantile
 from riata.penalties.elastic_net import AbsoluteSum
 from riata.problem import Problem
@@ -33,10 +39,9 @@ def information_criterion(
     """`sigma` is the noise's standard deviation, if known; `gamma` weighs EBIC's price for the search."""
     checks.choice(name, "criterion", ("aic", "bic", "ebic"))
     gamma, problem = checks.number(gamma, "gamma", 0, 1), declaration.problem
-    loss, weights = problem.loss, problem.loss.weights
-    # Whole weights count rows; other weights are only relative. A signal's loss is already a sum.
-    summed = loss.row_weights is weights
-    n = float(weights.sum() if not summed and (weights == np.rint(weights)).all() else len(loss))
+    loss = problem.loss
+    summed = loss.row_weights is loss.weights  # a signal's loss is already a sum
+    n = len(loss) if summed else float(_observations(loss).sum())
     if sigma is not None:
         dispersion = checks.number(sigma, "sigma", strict=True) ** 2
     elif summed:
@@ -44,7 +49,7 @@ def information_criterion(
         if not dispersion:
             raise ValueError("sigma is needed: this signal gives no estimate of its noise")
     else:
-        dispersion = _dispersion(problem, n) if isinstance(loss, SCALED) else 1.0
+        dispersion = _dispersion(problem, n)
     misfit = 2 * _losses(problem, solutions) * (1 if summed else n) / dispersion
     if isinstance(loss, Cox):  # its information grows with the events, not the rows
         n *= loss.row_weights @ loss.event
@@ -53,31 +58,83 @@ def information_criterion(
     return misfit + price * degrees_of_freedom(declaration, solutions)
 
 
-def _dispersion(problem: Problem, n: float) -> float:
-    """Deviance per residual degree of freedom, of one fit that does not depend on the model's penalty.
+def _observations(loss: Loss) -> Array:
+    """How many observations each row stands for."""
+    trials = loss.trials if isinstance(loss, Binomial) else None
+    return loss.row_counts if trials is None else loss.row_counts * trials
 
-    It is the unpenalised fit if there are rows to spare. Otherwise it is the lasso fit with the least
-    generalised cross-validation error (GCV), among those with at most N / 2 degrees of freedom.
+
+def _dispersion(problem: Problem, n: float) -> float:
+    """What a column of pure noise takes off the deviance of N rows, on average.
+
+    That is the variance of the score over the information: mean (w g)^2 / mean (w h), for each row's slope g,
+    curvature h and weight w. It holds whether the weights are precisions, exposures or sampling weights.
+    """
+    loss, counts = problem.loss, _observations(problem.loss)
+    weights = n * loss.row_weights / counts  # of one observation; they average 1
+    equal = np.ptp(weights) <= 1e-12
+    rates = isinstance(loss, Counts) and (not equal or (loss.weighted and (loss.y % 1).any()))
+    shares = isinstance(loss, Binomial) and loss.proportions and not loss.counted
+    if not (isinstance(loss, SCALED) or rates or shares):
+        # The mean fixes the variance, g^2 averages h, and what is left is Kish's design effect, mean w^2.
+        return 1.0 if equal else float(loss.row_weights @ weights)
+
+    eta, left = _pilot_fit(problem, n)
+    information = weights if isinstance(loss, SCALED) else weights * loss.row_curvature(eta)
+    mean_information = counts @ information / n
+    inflation = _inflation(information / mean_information, counts / n, left)
+    variance = loss.row_weights @ (weights * inflation * _squared_slopes(loss, eta))
+    # Noiseless data would otherwise set the scale by rounding errors.
+    least = 1e-12 * loss.row_weights @ _squared_slopes(loss, loss.baseline(problem.intercept))
+    return float(max(variance, least) / mean_information / problem.width) or 1.0
+
+
+def _squared_slopes(loss: Loss, eta: Array) -> Array:
+    """Each row's g^2. For a loss with a scale its deviance stands in, with h = 1."""
+    if isinstance(loss, Quantile):  # a Laplace scale is the mean loss itself
+        return loss.row_loss(eta)
+    if isinstance(loss, Gamma):
+        return 2 * (loss.row_loss(eta) - loss.row_loss(np.log(loss.y)))
+    return 2 * loss.row_loss(eta) if isinstance(loss, SCALED) else loss.row_gradient(eta) ** 2
+
+
+def _inflation(information: Array, shares: Array, left: float) -> Array:
+    """1 / (1 - leverage) for each row, which undoes the fit's pull on its residual.
+
+    The odds of a leverage are taken to be in proportion to the row's information, which averages 1 under
+    `shares`; the leverages average 1 - left.
+    """
+    odds = 1 / left - 1
+    for _ in range(20):
+        odds = (1 - left) / float(shares @ (information / (1 + odds * information)))
+    return 1 + odds * information
+
+
+def _pilot_fit(problem: Problem, n: float) -> tuple[Array, float]:
+    """The eta of a fit that does not depend on the model's penalty, and its residual share of the N degrees.
+
+    It is the unpenalised fit if that is finite and there are rows to spare. Otherwise it is the lasso fit
+    with the least generalised cross-validation error (GCV), among those with at most N / 2 degrees.
     """
     weights = problem.norms.copy()
     weights[problem.free] = 0
     terms = (AbsoluteSum(np.repeat(weights, problem.width)),)
     lasso = Problem(problem.design, problem.loss, terms, problem.intercept, problem.norms, problem.columns)
-    p, lams = len(weights), np.zeros(1)
-    spare = len(problem.loss) - p - 1
-    if weights.any() and (p > degrees.MOST_RANKED or spare < min(p, LEAST_SPARE_ROWS)):
+    p, solutions = len(weights), None
+    if not weights.any() or (p <= degrees.MOST_RANKED and n - p - 1 >= min(p, LEAST_SPARE_ROWS)):
+        with suppress(UnboundedError):
+            solutions = solve(lasso, choose(lasso), np.zeros(1), Settings())
+    if solutions is None:
         lams = default_lams(lasso, lam_max(lasso), 50, 1e-3, 1e-3)
-    solutions = solve(lasso, choose(lasso), lams, Settings())
+        solutions = solve(lasso, choose(lasso), lams, Settings())
     left = 1 - degrees.degrees_of_freedom(lasso, solutions) / (n * problem.width)
     if left[0] <= 0:
         raise ValueError("sigma is needed: the unpenalised columns leave no rows to estimate it from")
     deviance = 2 * (_losses(lasso, solutions) - problem.loss.saturated())
     usable = np.flatnonzero(left >= min(0.5, left[0]))
     best = usable[np.argmin(deviance[usable] / np.maximum(1 - CAUTION * (1 - left[usable]), 0.1) ** 2)]
-    # Noiseless data would otherwise set the scale by rounding errors.
-    least = 1e-12 * problem.loss.deviance(problem.loss.baseline(problem.intercept))
-    share = 0.5 if isinstance(problem.loss, Quantile) else 1.0  # a Laplace scale is the mean loss itself
-    return float(share * max(deviance[best] / left[best], least) / problem.width) or 1.0
+    point = solutions.point(int(best))
+    return lasso.eta(point.coef, point.intercept), float(left[best])
 
 
 def _losses(problem: Problem, solutions: Solutions) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 from riata import checks
 from riata.arrays import Array
 from riata.declarations.base import Declaration
+from riata.declarations.predictor import LinearPredictor
 from riata.declarations.regression import Regression
 from riata.results.objective import as_text
 from riata.results.report import Report, Table, left_out
@@ -50,7 +51,10 @@ def fit_report(fit: Any) -> Report:
     support, problem = fit.support, declaration.problem
     above.append(f"{len(support):,} of {len(fit.coef):,} columns selected")
     sizes = np.linalg.norm(fit.coef.reshape(len(fit.coef), -1)[support], axis=1)
-    shown = np.sort(support[np.argsort(-sizes, kind="stable")[:MOST_ROWS]])
+    if isinstance(declaration, Regression):
+        sizes *= _spreads(declaration)[support]
+        above[-1] += ", in order of |coef| times the column's standard deviation" * (len(support) > 1)
+    shown = support[np.argsort(-sizes, kind="stable")[:MOST_ROWS]]
     names, values = [declaration.columns.name(j) for j in shown], fit.coef[shown]
     if problem.intercept:
         names, values = ["(intercept)", *names], np.concatenate([[fit.intercept], values])
@@ -59,6 +63,11 @@ def fit_report(fit: Any) -> Report:
     if problem.width > MOST_OUTPUTS:
         below.append(f"The first {MOST_OUTPUTS} of {problem.width} outputs are shown.")
     return Report(above, table, [*below, repr(fit.certificate)])
+
+
+def _spreads(declaration: Regression) -> Array:
+    """Each column's standard deviation. A constant column, which stands for an intercept, has its size."""
+    return np.where(declaration.deviation > 0, declaration.deviation, abs(declaration.mean))
 
 
 def _coefficients(fit: Any, names: list[str], coef: Array) -> Table:
@@ -73,13 +82,13 @@ def _suffixes(declaration: Declaration) -> list[str]:
 
 
 def _heading(declaration: Declaration) -> list[str]:
-    return [as_text(declaration), *declaration.notes()]
+    return [as_text(declaration), *declaration.loss.notes(), *declaration.notes()]
 
 
 def path_frame(path: Any, backend: str | None) -> Any:
     """A row a lam. A regression's coefficients follow, each under its own name."""
     table, declaration = _path_table(path), path.declaration
-    if type(declaration) is Regression:
+    if isinstance(declaration, Regression | LinearPredictor):
         coefs, outputs = path.sparse_coefs, _suffixes(declaration)
         intercepts = path.intercepts.reshape(len(path), -1).T
         table |= {f"intercept{output}": each for output, each in zip(outputs, intercepts, strict=True)}

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from riata import checks
 from riata.arrays import Array
 from riata.losses.cox import Cox
 from riata.losses.labels import read_labels
+from riata.losses.risk_sets import steps_passed
+from riata.times import Times
 
 
 class BaselineHazard(NamedTuple):
@@ -20,9 +21,10 @@ class BaselineHazard(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Hazards:
-    """Breslow's estimates, kept as logs: H0 can overflow if X = 0 is far from the data."""
+    """Breslow's estimates for a row with eta = 0, kept as logs."""
 
     steps: dict[Any, tuple[Array, Array]]  # the event times and log H0, by stratum; under None without strata
+    time_scale: Times
 
     @classmethod
     def of(cls, loss: Cox, eta: Array) -> Self:
@@ -33,15 +35,19 @@ class Hazards:
         for code in [0] if loss.strata is None else np.unique(loss.strata[loss.weights > 0]).tolist():
             part = slice(*np.searchsorted(sets.strata, [code, code + 1]))
             steps[labels[code]] = sets.times[part].copy(), np.logaddexp.accumulate(jumps[part])
-        return cls(steps)
+        return cls(steps, loss.time_scale)
 
     def baseline(self) -> BaselineHazard | dict[Any, BaselineHazard]:
-        hazards = {label: BaselineHazard(times, np.exp(logs)) for label, (times, logs) in self.steps.items()}
+        hazards = {
+            label: BaselineHazard(self.time_scale.shown(times), np.exp(logs))
+            for label, (times, logs) in self.steps.items()
+        }
         return hazards.get(None, hazards)
 
     def survival(self, eta: Array, times: Any, strata: Any) -> Array:
         """exp(-H0(t) exp(eta)): rows by times."""
-        times = checks.vector(np.atleast_1d(times), "times")
+        if len(shape := np.shape(times)) > 1 and shape[1:] != (1,):
+            raise ValueError(f"times must be one-dimensional, but has shape {shape}")
         if strata is None and None not in self.steps:
             raise ValueError("strata is needed: the model was fitted with strata")
         if strata is not None and None in self.steps:
@@ -49,11 +55,11 @@ class Hazards:
         given, codes = np.array([strata]), np.zeros(len(eta), np.intp)
         if np.ndim(strata):
             given, codes = read_labels(strata, "strata", len(eta))
-        curves = np.empty((len(given), len(times)))
-        for curve, label in zip(curves, given.tolist(), strict=True):
+        curves = []
+        for label in given.tolist():
             if label not in self.steps:
                 raise ValueError(f"strata has the label {label!r}, which the model was not fitted on")
             steps, logs = self.steps[label]
-            curve[:] = np.append(-np.inf, logs)[np.searchsorted(steps, times, "right")]
+            curves.append(np.append(-np.inf, logs)[steps_passed(steps, times, self.time_scale).ravel()])
         with np.errstate(over="ignore"):
-            return np.exp(-np.exp(curves[codes] + eta[:, None]))
+            return np.exp(-np.exp(np.array(curves)[codes] + eta[:, None]))

@@ -15,10 +15,14 @@ class LossViews:
         declaration: Any
         solution: Any
         loss: Any
+        predict: Any
 
     @property
     def classes(self) -> Array:
-        """The labels of a classification loss, sorted. With two, the model predicts the second's chance."""
+        """The labels of a classification loss, in their declared order or else sorted.
+
+        With two, the model predicts the second's chance.
+        """
         return self._of_loss("classes", "a classification loss")
 
     @property
@@ -37,24 +41,31 @@ class LossViews:
         return self._cox("ties").ties
 
     def baseline_hazard(self) -> BaselineHazard | dict[Any, BaselineHazard]:
-        """Breslow's cumulative hazard H0 of a Cox fit, for a row with X = 0; with strata, one by label."""
+        """Breslow's cumulative hazard H0 of a Cox fit, for the average training row; by stratum, if any."""
         self._cox("baseline_hazard")
         return self._hazards.baseline()
 
-    def survival(self, X: Any, times: Any, strata: Any = None, offset: Any = None) -> Array:
+    def survival(
+        self, X: Any, times: Any, strata: Any = None, offset: Any = None, *, unseen: str = "error"
+    ) -> Array:
         """The chance exp(-H0(t) exp(eta)) that each row of X outlives each time: rows by times.
 
         Args:
+            times: Numbers, durations or dates, like those that the model was fitted on.
             strata: The stratum of each row, or one for all, if the model has strata.
+            offset, unseen: As for `predict`.
         """
         self._cox("survival")
-        return self._hazards.survival(self.declaration.link(self.solution, X, offset)[0], times, strata)
+        return self._hazards.survival(self.predict(X, offset, "link", unseen=unseen), times, strata)
 
-    def concordance(self, X: Any = None, time: Any = None, event: Any = None, **more: Any) -> float:
+    def concordance(
+        self, X: Any = None, time: Any = None, event: Any = None, *, unseen: str = "error", **more: Any
+    ) -> float:
         """Harrell's C of a Cox fit: on the rows of X with their `time` and `event`, or on the training rows.
 
         Args:
-            more: `start`, `strata`, `weights` and `offset`, as `Cox` takes them.
+            unseen: As for `predict`.
+            more: `start`, `strata`, `weights`, `frequencies` and `offset`, as `Cox` takes them.
         """
         loss = self._cox("concordance")
         if X is None and time is None and event is None and not more:
@@ -64,7 +75,7 @@ class LossViews:
                 "concordance needs X, time and event together, or no argument for the training rows"
             )
         loss = Cox(time, event, **more)
-        eta = self.declaration.link(self.solution, X, loss.offset)[0]
+        eta = self.predict(X, more.get("offset"), "link", unseen=unseen)
         if len(eta) != len(loss):
             raise ValueError(f"X has {len(eta)} rows, but time has {len(loss)}")
         return float(loss.score("concordance", eta))
@@ -85,4 +96,4 @@ class LossViews:
 
     @cached_property
     def _hazards(self) -> Hazards:
-        return Hazards.of(self.declaration.loss, self._training_link)
+        return Hazards.of(self._cox("survival"), self._training_link)

@@ -1,10 +1,13 @@
 """A model's objective, written out."""
 
 from riata.declarations.base import Declaration
+from riata.declarations.predictor import Predictor
 from riata.penalties.term import Strength
 
 
 def as_text(declaration: Declaration) -> str:
+    if isinstance(declaration, Predictor):
+        return declaration.objective
     terms = [_term(part.formula, strength, "lam", " * ") for strength, part in declaration.penalty.parts()]
     objective = " + ".join([declaration.loss.formula, *filter(None, terms)])
     return f"minimise {objective}" + (", subject to constraints" if _constrained(declaration) else "")

@@ -28,6 +28,7 @@ SLIGHT = 1e-9  # a direction with less curvature than this, relatively, adds not
 
 def degrees_of_freedom(problem: Problem, solutions: Solutions) -> Array:
     """For each solution, the intercept included."""
+    problem.watch.check()
     points = [solutions.point(i) for i in range(len(solutions))]
     if (reduction := reduction_of(problem)) is not None:
         problem, points = reduction.problem, [reduction.up(point) for point in points]
@@ -48,7 +49,7 @@ def degrees_of_freedom(problem: Problem, solutions: Solutions) -> Array:
 
 def _rows_on_kinks(problem: Problem, loss: PiecewiseLinear, point: Point) -> int:
     """Tied rows may all lie there, but no more can be followed than there are coefficients to move."""
-    count = np.count_nonzero(abs(problem.eta(point.coef, point.intercept) - loss.y) <= 1e-7 * loss.reach)
+    count = loss.row_counts @ (abs(problem.eta(point.coef, point.intercept) - loss.y) <= 1e-7 * loss.reach)
     return int(np.clip(count, problem.intercept, problem.intercept + np.count_nonzero(point.coef)))
 
 
@@ -109,7 +110,7 @@ def _hessian_at(level: _Hessian, point: Point) -> _Hessian:
 def _rank(hessian: _Hessian, face: Face) -> int:
     problem, count = hessian.problem, face.basis.shape[1] + hessian.ones
     if count == 0 or count > MOST_RANKED:
-        return min(count, len(problem.loss) * problem.width)
+        return min(count, int(problem.loss.row_counts.sum()) * problem.width)
     sizes = np.sqrt(_sizes(hessian, face))
     return int(lapack.dpstrf(hessian.on(face) / np.outer(sizes, sizes), tol=1e-3 * SLIGHT)[2])
 
