@@ -16,6 +16,7 @@ nav:
       - selection.md
       - frames.md
       - estimators.md
+      - pickles.md
       - scale.md
       - cvxpy.md
       - testing.md

@@ -22,9 +22,14 @@ class Withheld:
             raise AttributeError(name)
         refuse_without_rows()
 
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        refuse_without_rows()
+
+    __len__ = __iter__ = __getitem__ = __array__ = _refuse
+
 
 class Result:
-    """A dataclass whose pickle holds its fields but the `withheld`, and of all that it caches only the `saved`.
+    """A dataclass whose pickle holds its fields but the `withheld`, and of its caches only the `saved`.
 
     Copies, shallow or deep, are whole.
     """
@@ -34,10 +39,13 @@ class Result:
 
     def _saved_values(self) -> dict[str, Any]:
         """Those that do not apply, or whose X has been changed, are left out."""
-        values = {}
+        values, scratch = {}, whole_copy(self)  # so that pickling caches nothing on the original
+        for name, part in vars(self).items():
+            if isinstance(part, Result):
+                vars(scratch)[name] = whole_copy(part)
         for name in self.saved:
             with suppress(AttributeError, RuntimeError), np.errstate(all="ignore"):
-                values[name] = getattr(self, name)
+                values[name] = getattr(scratch, name)
         return values
 
     def _fields(self) -> dict[str, Any]:

@@ -136,6 +136,13 @@ def test_a_declared_order_of_classes_does_not_mislead_the_scorers(order):
         assert get_scorer("roc_auc" if len(order) == 2 else "roc_auc_ovr")(fitted, NUMBERS, declared) > 0.9
 
 
+def test_hidden_gaps_and_short_groups_are_refused():
+    with pytest.raises(ValueError, match="missing value"):
+        ri.SparseClassifier(lam=0.1).fit(NUMBERS, np.ma.masked_array(CLASSES, np.arange(N) == 3))
+    with pytest.raises(ValueError, match="groups has length 2"):
+        ri.SparseRegressor(lam=0.1).fit(NUMBERS, Y, groups=[0, 1])
+
+
 def test_cox_takes_dates_and_durations():
     days, event = np.ceil(30 * OUTCOME[:, 0]), OUTCOME[:, 1] > 0
     expected = ri.SparseCox(lam=0.02).fit(NUMBERS, (days, event))

@@ -194,6 +194,14 @@ def test_a_kernel_keeps_only_its_support_vectors():
     reloaded(fit, np.delete(X, fit.support, axis=0), own_points=True)
 
 
+def test_a_hard_margins_slacks_are_rows():
+    explanation = ri.svm(X, X[:, 0] > 0).fit(0).explain()
+    loaded = reloaded(explanation, [limit.slack for limit in explanation.limits if limit.slack > 1e-6])
+    assert repr(loaded) == repr(explanation)
+    with pytest.raises(RuntimeError, match="needs the training data"):
+        list(loaded.limits)
+
+
 def test_plots_that_need_no_rows():
     for name in ("frame", "spam", "trend"):
         path = MODELS[name][0]().path([0.5, 0.1])

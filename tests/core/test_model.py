@@ -142,7 +142,7 @@ def test_results_pickle(small):
     cv = model.cv(3, n_lams=4)
     model_copy, cv_copy = pickle.loads(pickle.dumps((model, cv)))
     assert model_copy.fit(cv.lam_min).coef == pytest.approx(cv_copy.fit_min.coef)
-    assert cv_copy.path.at(0.123).certificate.gap < 1e-9
+    assert cv_copy.path.at(cv.lams[1]).certificate.gap < 1e-9
 
 
 def test_weights_and_repeated_rows_get_one_default_grid_on_wide_data(rng):

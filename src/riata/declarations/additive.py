@@ -237,7 +237,7 @@ class Additive(SumOfComponents):
         return float(np.clip(0.4 / self.components.max_values, 1e-5, 1e-3))
 
 
-class AdditivePredictor(SumOfComponents, Predictor):  # type: ignore[misc]
+class AdditivePredictor(SumOfComponents, Predictor):
     """The bases. A spline's hold its knots, and a kernel's its own points."""
 
     def __init__(self, declaration: Additive, objective: str) -> None:

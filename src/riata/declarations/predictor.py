@@ -62,10 +62,13 @@ class Predictor(Declaration):
     def to_caller(self, solutions: Solutions) -> tuple[Array | Sparse, Array]:
         return solutions.coefs, solutions.intercepts
 
+    def link(self, solutions: Solutions, X: Any, offset: Any, unseen: str = "error") -> Array:
+        refuse_without_rows()
+
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         refuse_without_rows()
 
-    reweighted = from_caller = link = link_at_rows = cvxpy_problem = degrees_of_freedom = _refuse
+    reweighted = from_caller = link_at_rows = cvxpy_problem = degrees_of_freedom = _refuse
 
 
 class LinearPredictor(Predictor):
@@ -79,7 +82,7 @@ class LinearPredictor(Predictor):
 
     def __init__(self, declaration: Regression, objective: str) -> None:
         super().__init__(declaration, objective)
-        self.centre = None if self.loss.has_intercept else declaration.centre
+        self.centre = None if declaration.loss.has_intercept else declaration.centre
         self.scale = declaration.scale if declaration.standardize else None
         self.grouping = grouping_of(declaration)
 

@@ -10,7 +10,6 @@ from riata.declarations.predictor import Predictor
 from riata.declarations.series import Series, Trend
 from riata.declarations.signal import Signal
 from riata.pickling import Withheld
-from riata.problem import Point
 from riata.solver import Solutions
 
 
@@ -36,7 +35,7 @@ class SignalPredictor(Predictor):
         shapes = []
         for i, changed in enumerate(signal.selected(solutions)[1]):
             point = solutions.point(i)
-            spline = signal.problem.witnessed(point).witness if isinstance(signal, Trend) else None
+            spline = signal.spline(point) if isinstance(signal, Trend) else None
             shapes.append(Shape(np.flatnonzero(changed), spline))
         return shapes
 
@@ -58,18 +57,11 @@ class SignalPredictor(Predictor):
         return self.columns.names, chosen
 
 
-class _Witnessed(Withheld):
-    """The problem of points that all come with their spline."""
-
-    def witnessed(self, point: Point) -> Point:
-        return point
-
-
 def _positions_only(series: Series) -> Series:
     """As much of a series as interpolates between its points."""
     points = copy.copy(series.points)
     points.y = points.weights = np.zeros(len(points.y), dtype=bool)  # only their length is read
     points.scatter = 0.0
     bare = object.__new__(type(series))
-    vars(bare).update(axis=series.axis, points=points, degree=series.degree, problem=_Witnessed())
+    vars(bare).update(axis=series.axis, points=points, degree=series.degree, problem=Withheld())
     return bare

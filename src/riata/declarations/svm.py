@@ -200,7 +200,7 @@ class KernelMachine(KernelExpansion):
         return [f"eta = b0 + K c, with a coefficient for each row. The kernel is {name}{scale}."]
 
 
-class KernelPredictor(KernelExpansion, Predictor):  # type: ignore[misc]
+class KernelPredictor(KernelExpansion, Predictor):
     """The kernel and its own points: those rows that have a coefficient in any of `coefs`."""
 
     def __init__(self, machine: KernelMachine, objective: str, coefs: Any) -> None:

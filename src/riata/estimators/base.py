@@ -20,6 +20,7 @@ from riata.losses.base import Loss
 from riata.model import Model
 from riata.penalties.elastic_net import L1, Ridge
 from riata.results.fit import Fit
+from riata.selection.folds import DEFAULT_FOLDS
 from riata.solver import Settings
 from riata.solving.dispatch import choose, solve
 
@@ -117,18 +118,20 @@ class SparseEstimator(BaseEstimator):
         declaration: Any = model.declaration
         self.columns_, self._scale = declaration.columns, declaration.scale
         self._needs_offset = loss.offset is not None
+        if groups is not None and len(groups) != len(loss):
+            raise ValueError(f"groups has length {len(groups)}, but X has {len(loss)} rows")
         if self.lam is not None:
             return _to_rounding(model, self.lam, self.tol) or model.fit(self.lam, tol=self.tol)
         if np.count_nonzero(loss.weights) < 2:
             raise ValueError("lam=None cross-validates, which cannot be done with 1 sample")
-        folds = min(10, np.count_nonzero(loss.weights)) if self.cv is None else self.cv
+        folds = DEFAULT_FOLDS if self.cv is None else self.cv
         cv = model.cv(
             folds,
             None,
             self.measure,
             self.seed,
             self.n_jobs,
-            **({} if groups is None else {"groups": groups}),
+            groups=groups,
             tol=self.tol,
             progress=False,
         )

@@ -82,8 +82,11 @@ class SparseClassifier(ClassifierMixin, SparseEstimator):
         X = self._training_data(X, y)
         checks.choice(self.multi_class, "multi_class", ("multinomial", "ovr", "ovo"))
         labels = np.asarray(y)
-        labels = labels if labels.ndim == 1 else column_or_1d(labels, warn=True)
-        self.classes_, codes = read_labels(y if isinstance(y, list) and np.ndim(y) == 1 else labels, "y")
+        if labels.ndim != 1:
+            labels = column_or_1d(labels, warn=True)
+        elif isinstance(y, list | tuple | np.ma.MaskedArray):
+            read_labels(y, "y")  # NumPy would hide a masked label, or a NaN among text
+        self.classes_, codes = read_labels(labels, "y")  # sorted, whatever order y declares
         if labels.dtype.kind not in "biuU":  # those can be nothing but classes
             check_classification_targets(self.classes_.tolist())
         kind = Multinomial if len(self.classes_) > 2 else Binomial

@@ -58,7 +58,7 @@ def svm(
             d = ||x - z||. By default 2 sigma^2 is the sum of the columns' variances.
         gamma: The factor of x'z, by default 1. For the other two, it may stand for sigma: exp(-gamma d^2)
             and exp(-gamma d).
-        options: Keywords of `Model`. A kernel takes `intercept`, `standardize`, `categorical` and `reference`.
+        options: Keywords of `Model`. A kernel takes all but `unpenalized`, `bounds` and `constraints`.
     """
     loss = y if isinstance(y, Loss) else Hinge(y)
     if not isinstance(loss, PiecewiseLinear):

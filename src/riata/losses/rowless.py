@@ -9,16 +9,18 @@ from riata.losses.base import Loss
 from riata.times import Times
 
 LABELS = ("classes", "stratum_labels", "tasks")  # collections of names, rather than of rows
+PREDICTING = ("mean", "classify", "outputs", "read_offset")
 
 
 def without_rows(loss: Loss) -> Loss:
     """`loss` with only its numbers, text and labels, and whatever else a user's own `mean` reads.
 
-    A user's class gives way to its nearest parent that predicts alike, so that it need not be importable.
+    A class made inside a function cannot be pickled. It gives way to its parent, if that predicts for it.
     """
     empty = loss.take(np.zeros(0, np.intp))
-    kind = next(kind for kind in type(loss).__mro__ if issubclass(kind, Loss) and _is_needed(kind))
-    bare = object.__new__(kind)
+    parent = next(kind for kind in type(loss).__mro__ if issubclass(kind, Loss) and not _is_local(kind))
+    inherited = all(getattr(type(loss), name) is getattr(parent, name) for name in PREDICTING)
+    bare = object.__new__(parent if inherited else type(loss))
     kept = {name: value for name, value in vars(empty).items() if name in LABELS or _is_plain(value)}
     vars(bare).update(kept, row_indexes={})
     while (name := _missed_by_predictions(bare)) in vars(empty).keys() - vars(bare).keys():
@@ -26,9 +28,8 @@ def without_rows(loss: Loss) -> Loss:
     return bare
 
 
-def _is_needed(kind: type) -> bool:
-    own = vars(kind).keys()
-    return kind.__module__.startswith("riata.") or bool(own & {"mean", "classify", "outputs", "read_offset"})
+def _is_local(kind: type) -> bool:
+    return "<locals>" in kind.__qualname__
 
 
 def _is_plain(value: Any) -> bool:

@@ -156,13 +156,14 @@ class Explanation(ModelResult):
         return display.as_frame({column: self[column] for column in COLUMNS}, self.declaration, backend)
 
     def __getstate__(self) -> dict[str, Any]:
-        """The table of a signal or a kernel model is left out: it has a gradient for each training row."""
+        """Without a signal's or a kernel model's table, or a hard margin's limits: they go row by row."""
         rows: Any = self.rows
         if isinstance(self.declaration, Signal | KernelMachine):
             rows = Withheld()
         elif isinstance(rows, Rows):
             rows = replace(rows, name=list(rows.name))
-        return super().__getstate__() | {"rows": rows}
+        hard = self.lam == 0 and getattr(self.declaration.loss, "hard_margin", False)
+        return super().__getstate__() | {"rows": rows, "limits": Withheld() if hard else self.limits}
 
     def __repr__(self) -> str:
         return self._text
