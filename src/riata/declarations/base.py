@@ -88,7 +88,7 @@ class Declaration(ABC):
         if not isinstance(problem, SignalProblem):
             return underfits(problem, point)
         noise = self.noise_variance()
-        misfit = problem.loss.deviance(problem.eta(point.coef, point.intercept))
+        misfit = problem.loss.weights @ (problem.loss.y - problem.eta(point.coef, point.intercept)) ** 2
         return bool(noise and misfit > 2 * noise * len(problem.loss))
 
     def min_ratio(self) -> float:

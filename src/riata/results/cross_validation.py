@@ -68,6 +68,7 @@ class CrossValidation(Result):
     lost_folds: dict[int, str] = field(default_factory=dict)
     lost_lams: Array = field(default_factory=lambda: np.zeros(0))
     cause: str | None = None  # of the lost lams, unless a default path merely saturated
+    open_ended: bool = False  # the grid went on down for as long as that paid
     single_rows: bool = False  # some fold holds out one row, which its score and weight would give away
 
     saved = ("mean", "se", "n_folds")
@@ -136,6 +137,8 @@ class CrossValidation(Result):
         if self.cause and len(lams := self.lost_lams):
             span = f"from {lams.max():.4g} to {lams.min():.4g}" if len(lams) > 1 else f"{lams[0]:.4g}"
             notes.append(f"{len(lams)} lam(s) were left out ({span}): {self.cause}.")
+        elif "no finite fit" in (self.path.stopped or "") and self.lam_min == self.lams[-1]:
+            notes.append(f"The best score is at the last lam, {self.lam_min:.4g}: {self.path.stopped}.")
         return notes
 
     def without_folds(self, lost: dict[int, str]) -> "CrossValidation":

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from riata import checks
-from riata.arrays import Array
+from riata.arrays import EPS, Array
 from riata.declarations.base import Declaration
 from riata.errors import UnboundedError
 from riata.problem import Point
@@ -57,16 +57,18 @@ def score_splits(
     order = np.arange(len(solutions)) if settings.may_stop else place
     solutions, folds = solutions.take(order), [fold.take(order) for fold in folds]
 
+    going = open_ended
     while True:
         path = Path(declaration, solutions, chosen, settings.tol)
         curves = summarise(path, measure, splits, folds, trim=settings.may_stop)
-        decades = _decades_to_add(curves) if open_ended else 0.0
+        decades = _decades_to_add(curves) if going else 0.0
         if not (decades and len(more := further_lams(lams, solutions.lams[-1], decades))):
             break
         longer = _carried_on(replace(task, lams=more), solutions, splits, folds, settings, workers)
-        open_ended = len(longer[0]) == len(solutions) + len(more)
+        going = len(longer[0]) == len(solutions) + len(more)
         solutions, folds = longer
 
+    curves = [replace(curve, open_ended=open_ended) for curve in curves]
     kkt = np.vstack([solutions.kkt, *(fold.kkt for fold in folds)])
     solved = np.vstack([np.ones(len(solutions), dtype=bool), ~np.isnan(kkt[1:])])
     losses = tuple(curves[int(np.argmax([len(curve.lost_lams) for curve in curves]))].notes())
@@ -87,7 +89,7 @@ def _decades_to_add(curves: list[CrossValidation]) -> float:
     if len(lams) < 2 or cv.lam_min > lams[-1]:
         return 0.0
     before = error[max(np.count_nonzero(lams >= 2 * lams[-1]) - 1, 0)]
-    if not before - error[-1] > MIN_GAIN * abs(error[-1]):
+    if not before - error[-1] > MIN_GAIN * abs(error[-1]) + EPS * abs(error[0]):
         return 0.0
     problem = path.declaration.problem
     can_interpolate = problem.loss.classes is not None or problem.design.shape[1] >= len(problem.loss)

@@ -1,8 +1,8 @@
 """Telling start-stop rows that follow a subject through time from plain delayed entry.
 
-A link is a row that starts where another stops. Whole-number times give many links by chance, so a set of links
-counts as evidence only if it covers a good share of the late entries, and vanishes when those are moved by one
-unit of time.
+A link is a row that starts where another stops. Whole-number times give many links by chance, so links count
+as evidence only if they cover a good share of the late entries, and vanish when those are moved by one unit
+of time.
 """
 
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ RESOLUTION = 1e-9  # of the largest time
 
 @dataclass(frozen=True, eq=False)
 class Chains:
-    """Row i may follow row j if `starts[i] == stops[j]`. Each code stands for a time and a mark of the row."""
+    """Row i may follow row j if `starts[i] == stops[j]`. A code stands for a time and a mark."""
 
     starts: Array
     stops: Array
@@ -30,7 +30,9 @@ class Chains:
         """The most links among those rows, if a row has one successor at most."""
         size = max(self.starts.max(), self.stops.max()) + 1
         starting, stopping = (np.bincount(codes[rows], minlength=size) for codes in (self.starts, self.stops))
-        return int(np.minimum(starting, stopping).sum())
+        itself = self.starts[rows][self.starts[rows] == self.stops[rows]]  # only a moved start can do this
+        alone = np.count_nonzero((starting[itself] == 1) & (stopping[itself] == 1))
+        return int(np.minimum(starting, stopping).sum() - alone)
 
     def are_cut_by(self, test: Array) -> bool:
         others = np.setdiff1d(np.arange(len(self.starts)), test)
@@ -61,7 +63,8 @@ def find_chains(declaration: Declaration) -> Chains | None:
             continue
         if links == late and (number == 0 or not spanned.any()):
             return found
-        if links > 3 * max(chains(shift, marks).links() for shift in (-unit, unit)) + 4:
+        by_chance = max(chains(shift, marks).links() for shift in (-unit, unit))
+        if links > 3 * by_chance + 4 or (links == late and links > 1.25 * by_chance + 8):
             return found
     return None
 

@@ -61,9 +61,7 @@ def _refit(
     if keep and drawn.columns is declaration.columns:  # coefficients of a refitted basis do not compare
         coef = sp.csr_array(drawn.to_caller(solution)[0]).toarray().reshape(declaration.shape)
     names, chosen = drawn.selected(solution)
-    own = (
-        None if names is drawn.columns.names else names
-    )  # the usual ones are long, and need not be sent back
+    own = None if names is drawn.columns.names else names  # the usual ones need not be sent back
     return _Refit(chosen.nonzero()[1], Attempts.of([solution]), coef, own)
 
 

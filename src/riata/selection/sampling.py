@@ -17,8 +17,8 @@ MAX_CELLS = 1_000  # the most urgent are kept apart
 MAX_COUNT = 10**9 - 1  # the most that NumPy draws from without replacement
 
 CHAINED = (
-    "groups is needed: these start-stop rows chain, one starting where another stops, and a subject whose rows "
-    "were parted would be scored on its own past. Pass groups=, a subject label for each row "
+    "groups is needed: these start-stop rows chain, one starting where another stops, and a subject whose "
+    "rows were parted would be scored on its own past. Pass groups=, a subject label for each row "
     "(or groups=range(N), if each row is a subject of its own)"
 )
 
@@ -90,7 +90,7 @@ class Units:
         return labels
 
     def _part_cells(self, labels: Array, rng: np.random.Generator) -> None:
-        """Swap units of one stratum between folds, which keeps the strata even, until no cell is in one fold."""
+        """Swap units of one stratum between folds, so that no cell lies in a single fold."""
         cells = [cell for cell in self.cells if len(cell) > 1][:MAX_CELLS]
         pinned = np.zeros(len(labels), dtype=bool)  # two units of each cell so far, in different folds
         for cell in cells:

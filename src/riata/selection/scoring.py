@@ -113,7 +113,8 @@ def kept_folds(errors: Array, weights: Array) -> Array:
     """Which folds to keep, given their errors (a row each). A lam is lost if a kept fold has none there.
 
     A minority of folds must not decide the outcome by what they lack. So a fold goes if its error overflows,
-    or if it has none at the lam that the complete folds prefer. Otherwise it stays, and the lams go.
+    or if it has none at any lam that the complete folds rate within one standard error of their best.
+    Otherwise it stays, and the lams go.
     """
     finite = np.isfinite(errors)
     if finite.all():
@@ -122,11 +123,12 @@ def kept_folds(errors: Array, weights: Array) -> Array:
     if 2 * np.count_nonzero(kept & overflows) < kept.sum():
         kept &= ~overflows
     shared = 2 * finite[kept].sum(axis=0) > kept.sum()
-    if not shared.any():
-        return kept & finite[:, np.argmax(finite[kept].sum(axis=0))]
     complete = kept & finite[:, shared].all(axis=1)
-    judges = complete if complete.any() else kept
-    totals = (
-        weights[judges] @ np.where(finite, errors, 0.0)[judges] / (weights[judges] @ finite[judges] + ~shared)
-    )
-    return kept & finite[:, np.argmin(np.where(shared, totals, np.inf))]
+    if not (shared.any() and complete.any()):
+        return kept & finite[:, np.argmax(finite[kept].sum(axis=0))]
+    errors, finite = errors[complete][:, shared], finite[:, shared]
+    mean = np.average(errors, axis=0, weights=weights[complete])
+    best = np.argmin(mean)
+    with np.errstate(over="ignore"):
+        good = mean <= mean[best] + errors[:, best].std() / np.sqrt(len(errors))
+    return kept & finite[:, np.argmax(good * finite[kept].sum(axis=0))]
