@@ -113,6 +113,31 @@ def test_an_unpenalised_factor_is_zero_at_its_first_level(table, build):
         np.testing.assert_allclose(written.var_dict["coef"].value[:4], path[1].coef[:4], atol=1e-3)
 
 
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("loss", ["gaussian", "multinomial", "quantile"])
+def test_a_solution_with_another_reference_is_certified(table, loss, intercept):
+    X, y = table
+    options = {"unpenalized": ["site", "arm"], "intercept": intercept}
+    model = ri.lasso(X, LOSSES[loss](y), **options)
+    other = ri.lasso(X, LOSSES[loss](y), reference={"site": "west", "arm": "mid"}, **options).fit(0.02)
+    assert other.coef[1].any() and other.objective == pytest.approx(model.fit(0.02).objective)
+    assert model.certify(other.coef, other.intercept, 0.02, tol=1e-5).ok
+    wrong = other.coef.copy()
+    wrong.reshape(len(wrong), -1)[5, 0] += 0.5
+    assert not model.certify(wrong, other.intercept, 0.02).ok
+
+
+def test_orthonormalised_groups_at_lam_0(table):
+    model = ri.group_lasso(table[0], ri.Quantile(table[1]), orthonormalize=True)
+    fit = model.fit(0)
+    assert fit.coef[1] == 0 and model.certify(fit.coef, fit.intercept, 0).ok
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, lambda data: pd.DataFrame(data, dtype=object)])
+def test_booleans_are_recorded(frame):
+    assert read_design(frame({"a": [0, 1], "b": [True, False], "c": ["u", "v"]}))[1].booleans == {1}
+
+
 def test_what_already_settles_a_factor_holds(table):
     X, y = table
     summed = ri.lasso(X, y, unpenalized="site", constraints=lambda b: [cp.sum(b[1:4]) == 0]).fit(0.05)

@@ -118,7 +118,7 @@ def test_a_change_to_an_x_that_is_read_in_place_is_refused(rng, change, shape, o
     model, before = ri.lasso(X, X[:, 0] + rng.standard_normal(len(X))), X.copy()
     fit, path = model.fit(0.5), model.path([0.6, 0.5])
     expected = path[1].predict(X)
-    assert pickle.loads(pickle.dumps(fit)).certificate.gap < 1e-6
+    assert pickle.loads(pickle.dumps(model.fit(0.5))).certificate.gap < 1e-6
     CHANGES[change](X)
     for stale in (
         lambda: fit.certificate.gap,

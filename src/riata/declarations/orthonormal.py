@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 
+from riata.arrays import Array
 from riata.declarations.regression import Regression
 from riata.penalties.group import GroupNorms
 from riata.penalties.orthonormal import OrthonormalGroup, OrthonormalNorms
-from riata.problem import Problem
+from riata.problem import Point, Problem
 
 
 class OrthonormalRegression(Regression):
@@ -26,6 +27,15 @@ class OrthonormalRegression(Regression):
         others = [each for each in problem.terms if not isinstance(each, GroupNorms)]
         # Bounds and constraints may need coefficients that are not the shortest.
         return replace(problem, terms=(*others, replace(term, null=None) if others else term))
+
+    def from_caller(self, coef: Array, intercept: Array, lam: float) -> Point:
+        """Of the coefficients that fit alike, the shortest is judged."""
+        point = super().from_caller(coef, intercept, lam)
+        rows = point.coef.reshape(-1, self.problem.width)
+        for term in self.problem.terms:
+            if isinstance(term, OrthonormalNorms) and term.null is not None:
+                rows = rows - term.null.T @ (term.null @ rows)
+        return replace(point, coef=rows.ravel())
 
     def notes(self) -> list[str]:
         return ["The penalty saw orthonormalised groups; coefficients are in the caller's units."]

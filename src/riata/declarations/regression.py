@@ -19,13 +19,13 @@ from riata.losses.base import Loss
 from riata.losses.custom import frozen_loss
 from riata.losses.gaussian import Gaussian
 from riata.penalties.base import Penalty
-from riata.penalties.bounds import Box, bound_terms, check_left_out
+from riata.penalties.bounds import bound_terms, check_left_out
 from riata.penalties.custom import constraint_terms
 from riata.penalties.term import Layout, Term
 from riata.problem import Point, Problem, linear_predictor
 from riata.snapshot import snapshot
 from riata.solver import Solutions
-from riata.solving.reference_levels import shifts
+from riata.solving.reference_levels import unbounded_shifts, without_reference_dummies
 
 
 class Regression(Declaration):
@@ -96,7 +96,9 @@ class Regression(Declaration):
         )
         check_left_out(terms, layout)
         norms = np.where(lengths > 0, lengths / self.scale, 1.0)
-        return Problem(design, loss, terms, self.intercept, norms, self.columns, watch=self.watch)
+        problem = Problem(design, loss, terms, self.intercept, norms, self.columns, watch=self.watch)
+        problem, self.shifts = without_reference_dummies(problem)
+        return problem
 
     def _held_references(self, penalties: list[Term], layout: Layout) -> list[int]:
         """The reference dummies of the unpenalised factors. Bounds on the others are relative to them."""
@@ -147,7 +149,10 @@ class Regression(Declaration):
         if not self.intercept and self.loss.has_intercept and intercept.any():
             raise ValueError(f"intercept must be 0 in a model without one, but is {intercept}")
         centred = intercept + self.centre @ coef if self.intercept else np.zeros_like(intercept)
-        return Point(lam, (coef.T * self.scale).T.ravel(), np.asarray(centred))
+        scaled = (coef.T * self.scale).T
+        for shift in self.shifts:
+            scaled[shift.columns] -= np.multiply.outer(shift.steps, scaled[shift.reference])
+        return Point(lam, scaled.ravel(), np.asarray(centred))
 
     def link(self, solutions: Solutions, X: Any, offset: Any, unseen: str = "error") -> Array:
         design, offset = new_rows(self.columns, self.loss, X, offset, unseen)
@@ -164,10 +169,7 @@ class Regression(Declaration):
 
         X = self.X.take(np.flatnonzero(self.loss.weights))
         written = in_callers_units(self.problem, X, self.scale, lam, bound)
-        bounded = np.zeros(self.shape, dtype=bool)
-        for box in (term for term in self.problem.terms if isinstance(term, Box)):
-            bounded |= box.reach(bounded.size).reshape(self.shape)
-        held = [shift.reference for shift in shifts(self.problem, 1.0) if not bounded[shift.columns].any()]
+        held = [shift.reference for shift in (*self.shifts, *unbounded_shifts(self.problem))]
         if not held:
             return written
         return cp.Problem(written.objective, [*written.constraints, written.var_dict["coef"][held] == 0])

@@ -28,6 +28,7 @@ class Columns:
     binary: Mapping[int, Sequence[Any]] = field(default_factory=dict)  # the levels coded 0 and 1
     references: Mapping[int, int] = field(default_factory=dict)  # the reference level's place in `levels`
     absent: Mapping[int, frozenset[Any]] = field(default_factory=dict)  # declared levels that no row has
+    booleans: frozenset[int] = frozenset()  # the variables of a frame that hold True and False
     rounding: Array | float = DOUBLE  # the relative rounding error of each column, as the caller held it
 
     @property

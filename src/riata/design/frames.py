@@ -51,6 +51,7 @@ def code_table(table: Table, categorical: Any, reference: Any = None) -> tuple[A
             places[variable], levels[variable], references[variable] = codes, found, first
     count = table.shape[1] + sum(len(each) - 1 for each in levels.values())
     columns = Columns(count, table.labels, levels or None, table.backend, binary, references, absent)
+    columns = replace(columns, booleans=frozenset(table.booleans()) - factors)
     if (single := table.is_single()).any():
         columns = replace(columns, rounding=np.where(single, SINGLE, DOUBLE)[columns.source])
     return _assemble(table, np.arange(table.shape[1]), places, columns), columns

@@ -35,6 +35,10 @@ class Table(ABC):
     def is_single(self) -> Array:
         """Which columns are held as float32."""
 
+    def booleans(self) -> list[int]:
+        """The positions of a frame's boolean columns."""
+        return []
+
     def categories(self, position: int) -> list[Any] | None:
         """None unless the column's type is categorical; then its declared levels, if it has any."""
         return None
@@ -95,6 +99,9 @@ class RecordTable(Table):
     def is_single(self) -> Array:
         return np.array([field.dtype == np.float32 for field in self.fields])
 
+    def booleans(self) -> list[int]:
+        return [j for j, field in enumerate(self.fields) if field.dtype.kind == "b"]
+
     def numbers(self, index: Array) -> Array:
         return np.array([checks.floats(self.fields[j], "X", copy=False) for j in index]).T
 
@@ -128,6 +135,11 @@ class NarwhalsTable(Table):
         import narwhals as nw
 
         return np.array([type(dtype) is nw.Float32 for dtype in self.dtypes])
+
+    def booleans(self) -> list[int]:
+        import narwhals as nw
+
+        return [j for j, dtype in enumerate(self.dtypes) if type(dtype) is nw.Boolean]
 
     def categories(self, position: int) -> list[Any] | None:
         import narwhals as nw
@@ -177,6 +189,16 @@ class PandasTable(Table):
         if not any(found.values()):
             return np.zeros(self.shape[1], dtype=bool)
         return np.array([found[dtype] for dtype in self.dtypes])
+
+    def booleans(self) -> list[int]:
+        from pandas.api.types import infer_dtype
+
+        possible = [j for j, dtype in enumerate(self.dtypes) if dtype.kind in "bO"]
+        return [
+            j
+            for j in possible
+            if self.dtypes[j].kind == "b" or infer_dtype(self.frame.iloc[:, j]) == "boolean"
+        ]
 
     def categories(self, position: int) -> list[Any] | None:
         if hasattr(dtype := self.dtypes[position], "categories"):

@@ -29,7 +29,8 @@ def checked_once() -> Iterator[None]:
     if _call.checked is not None:
         yield
         return
-    _call.checked = checked = []
+    checked: list[Watch] = []
+    _call.checked = checked
     try:
         yield
     finally:

@@ -14,6 +14,7 @@ import scipy.sparse as sp
 
 from riata.arrays import Array, Expression
 from riata.design.rounding import is_constant
+from riata.design.scaled import Scaled
 from riata.penalties.bounds import Box
 from riata.penalties.grouping import flat_index
 from riata.penalties.term import Term
@@ -30,6 +31,38 @@ class Shift(NamedTuple):
     reference: int  # the column to bring to 0
     columns: Array
     steps: Array
+
+
+def without_reference_dummies(problem: Problem) -> tuple[Problem, list[Shift]]:
+    """The same problem with a column of zeros at each unpenalised factor's reference, and their shifts.
+
+    Solvers are then spared an exact dependence. A constraint might use such a column, so it keeps them all.
+    """
+    constrained = any(term.is_constraint and not isinstance(term, Box) for term in problem.terms)
+    found = [] if constrained else unbounded_shifts(problem)
+    if not found:
+        return problem, []
+    design, columns = problem.design, problem.columns
+    assert isinstance(design, Scaled)
+    dropped = np.isin(np.arange(columns.count), [shift.reference for shift in found])
+    settled = set(columns.source[dropped].tolist())
+    references = {variable: at for variable, at in columns.references.items() if variable not in settled}
+    return replace(
+        problem,
+        design=Scaled(design.raw, design.centre, design.factor * ~dropped, design.balance),
+        norms=np.where(dropped, 1.0, problem.norms),
+        columns=replace(columns, references=references),
+    ), found
+
+
+def unbounded_shifts(problem: Problem) -> list[Shift]:
+    """The shifts that may be of any length, at every lam."""
+    if not problem.columns.references:
+        return []
+    bounded = np.zeros(problem.shape, dtype=bool)
+    for box in (term for term in problem.terms if isinstance(term, Box)):
+        bounded |= box.reach(problem.size).reshape(problem.shape)
+    return [shift for shift in shifts(problem, 1.0) if not bounded[shift.columns].any()]
 
 
 def with_reference_levels(problem: Problem, solutions: Solutions) -> Solutions:
@@ -53,10 +86,11 @@ def shifts(problem: Problem, lam: float) -> list[Shift]:
     """One for each factor that neither a penalty at `lam` nor a constraint holds."""
     columns, width = problem.columns, problem.width
     terms = [term for term in problem.terms if term.strength.at(lam) and not isinstance(term, Box)]
-    held = np.zeros(problem.size, dtype=bool)
+    reached = np.zeros(problem.size, dtype=bool)
     for term in terms:
-        held |= not term.is_constraint and term.reach(problem.size)
-    held = held.reshape(-1, width).any(axis=1)
+        if not term.is_constraint:
+            reached |= term.reach(problem.size)
+    held = reached.reshape(-1, width).sum(axis=1) > 0
     free = [variable for variable in columns.references if not held[columns.of(variable)].any()]
     if not free:
         return []
