@@ -18,7 +18,7 @@ SOURCE = Path(ri.__file__).parent
 # A module imports only from its own part and from the layers before its own.
 LAYERS = [
     ["arrays", "errors", "pickling", "progress"],
-    ["compiled", "times"],
+    ["compiled", "snapshot", "times"],
     ["checks", "cones"],
     ["design"],
     ["differences"],
