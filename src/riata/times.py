@@ -37,12 +37,17 @@ class Times:
     unit: str = "D"
 
     def shown(self, values: Array) -> Array:
-        """Floats on the scale of `values`, back as numbers, datetime64 (in UTC) or timedelta64."""
+        """Floats on the scale of `values`, back as numbers, timedelta64 or datetime64 (the zone's clock)."""
         if self.kind == "number":
             return np.round(values).astype(np.int64) + self.origin if self.origin else values
         ticks = np.round(np.asarray(values) * (DAY / np.timedelta64(1, self.unit)))  # type: ignore[call-overload]
         spans = ticks.astype(f"timedelta64[{self.unit}]")
-        return np.datetime64(self.origin, "D") + spans if self.kind == "date" else spans
+        if self.kind == "duration":
+            return spans
+        dates = np.datetime64(self.origin, "D") + spans
+        if self.zone is None:
+            return dates
+        return _across_zones(np.ravel(dates), self.zone, None).reshape(np.shape(dates))
 
     def merged(self) -> "Times":
         """With values that are equal up to rounding made equal."""

@@ -7,6 +7,7 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 import riata as ri
+from riata.certificate import residual
 from riata.differences import graph, lattice
 
 
@@ -86,7 +87,7 @@ def test_threads_give_the_same_chain(rng, lam, slope):
         together = model.fit(lam)
         problem, point = together.declaration.problem, together.point
         for place in (0, n // 3, n // 2, n - 1):
-            assert problem.check(replace(point, coef=point.coef + 1e-2 * (np.arange(n) == place))) > 1e-5
+            assert residual(problem, replace(point, coef=point.coef + 1e-2 * (np.arange(n) == place))) > 1e-5
     assert max(alone.certificate.kkt, together.certificate.kkt) < 1e-9
     assert np.allclose(alone.coef, together.coef, rtol=0, atol=1e-11)
     assert alone.df == together.df

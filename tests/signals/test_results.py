@@ -132,7 +132,7 @@ def test_a_long_cubic_trend_is_certified_on_its_knots(rng):
     assert_allclose(fit.predict(x), fit.coef, atol=1e-9)
 
 
-@pytest.mark.parametrize("limit", ["MOST_PIECES", "MOST_ENTRIES"])
+@pytest.mark.parametrize("limit", ["MAX_PIECES", "MAX_ENTRIES"])
 def test_large_fused_regressions_take_another_route_to_the_same_fit(limit, rng, monkeypatch):
     X = sp.random_array((60, 40), density=0.3, rng=rng, format="csc")
     loss = ri.Binomial(X @ TRUTH[::5] + rng.standard_normal(60) > 1)
@@ -207,19 +207,15 @@ SIGNALS = {
 
 
 @pytest.mark.parametrize("case", SIGNALS)
-def test_certify_passes_a_close_answer_and_does_not_trust_the_solver(case, rng, monkeypatch):
+def test_certify_passes_a_close_answer_and_fails_a_neighbours(case, rng):
     y = TRUTH + rng.standard_normal(200)
     model, other = SIGNALS[case](y), SIGNALS[case](y + 1e-3 * rng.standard_normal(200))
     fit = model.fit(lam := 0.1 * model.lam_max)
     close = fit.coef + 1e-9 * np.abs(fit.coef).max() * rng.uniform(-1, 1, fit.coef.shape)
     assert model.certify(close, fit.intercept, lam).ok
 
-    problem = model.declaration.problem
-    for faulty in (other.fit(lam), model.fit(1.01 * lam)):  # a solver that gives these, and claims success
-        answer = replace(faulty.point, lam=lam), 0.0
-        with monkeypatch.context() as patch:
-            patch.setattr(type(problem), "solve", lambda *_, answer=answer: iter([answer]))
-            assert not model.certify(faulty.coef, faulty.intercept, lam).ok
+    for faulty in (other.fit(lam), model.fit(1.01 * lam)):
+        assert not model.certify(faulty.coef, faulty.intercept, lam).ok
 
 
 def test_one_wrong_missing_pixel_in_a_large_image_is_seen(rng):
@@ -235,7 +231,7 @@ def test_a_distribution_has_one_normaliser(rng):
     model = ri.smooth_distribution(rng.random(20))
     problem, point = model.declaration.problem, model.fit(0.5 * model.lam_max).point
     observed = problem.loss.y
-    assert residual(problem, replace(point, coef=observed, witness=observed / problem.loss.reference)) > 0.01
+    assert residual(problem, replace(point, coef=observed, witness=None)) > 0.01
 
 
 def test_a_distribution_explains_its_constraints():

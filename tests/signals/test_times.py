@@ -34,7 +34,8 @@ DURATIONS = [
 def test_every_holder_gives_days(held):
     times = read_times(held, "x")
     assert times.values.tolist() == STEPS.tolist()
-    assert (times.shown(times.values) == (DAYS if times.kind == "date" else SPANS).to_numpy()).all()
+    expected = SPANS if times.kind == "duration" else TOKYO.tz_localize(None) if times.zone else DAYS
+    assert (times.shown(times.values) == expected.to_numpy()).all()
 
 
 def test_times_of_day_months_and_odd_numbers():

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from riata.arrays import Array
 from riata.certificate.base import Rows
-from riata.penalties.fused import Steps
-from riata.problem import Point, Problem
+from riata.certificate.step_duals import StepConditions
+from riata.problem import Problem
 
 
 @dataclass(frozen=True)
@@ -26,26 +25,18 @@ class RowNames(Sequence[str]):
         return self.name(range(self.length)[row])
 
 
-def edge_rows(
-    problem: Problem, term: Steps, point: Point, gradient: Array, metric: Array, l1: Any, errors: Array
-) -> Rows:
+def edge_rows(problem: Problem, conditions: StepConditions) -> Rows:
     """A row for each edge of positive cost. Its gradient is minus the dual that stationarity asks of it.
 
     On a chain that dual is the partial sum of the gradients, with those of the l1 term at their best. Such
-    sums grow with the chain, so no violation counts for more than the `errors` of the edge's coefficients,
-    which are their parts in `kkt`.
+    sums grow with the chain, so an edge's violation is the larger of its two ends' parts in `kkt`.
     """
-    coef, graph, strength = point.coef, term.graph, term.strength.at(point.lam)
-    steps, (least, most), norms = term.steps(coef), term.limits(strength), problem.flat_norms
-    duals = term.duals(coef, gradient, metric, strength, l1)
-    left = gradient + graph.divergence(duals)
-    left += np.clip(metric * coef - left, -l1, l1)
-    asked = duals - graph.differences(left) / 2 if term.network else duals + np.cumsum(left)[:-1]
-    allowed = np.clip(asked + np.minimum(metric[graph.tails], metric[graph.heads]) * steps, least, most)
-
-    violation, left = np.abs(asked - allowed) / norms[graph.heads], np.abs(left) / norms
-    violation = np.maximum(violation, np.minimum(left[graph.tails], left[graph.heads])) / problem.null.unit
-    violation = np.minimum(violation, np.maximum(errors[graph.tails], errors[graph.heads]))
+    term, graph, duals = conditions.term, conditions.term.graph, conditions.best()
+    steps, (least, most) = term.steps(conditions.coef), term.limits(conditions.strength)
+    left = -graph.differences(duals.residual) / 2 if term.network else np.cumsum(duals.residual)[:-1]
+    asked, errors = duals.edges + left, duals.violations / conditions.units
+    allowed = np.clip(asked, least, most)
+    violation = np.maximum(errors[graph.tails], errors[graph.heads])
     if term.is_constraint:
         threshold = np.abs(allowed)
     else:

@@ -1,27 +1,33 @@
-"""The KKT residual of a smooth loss with a fused penalty, any l1 and ridge terms, and bounds.
+"""The certificate of a smooth loss with a fused penalty, any l1 and ridge terms, and bounds.
 
-As for a separable penalty it is r = d (b - prox(b - g / d)), with the exact prox in the metric d. That prox
-finds the dual witness itself, so the point need carry none.
+The edges' duals are recovered from the gradient, as for a signal, so the point need carry none.
 """
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterator
+from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
+import scipy.sparse as sp
 
-from riata.arrays import Array
-from riata.certificate.base import Certifier, Limit, Rows
+from riata.arrays import EPS, Array
+from riata.certificate.base import MAX_SUBOPTIMALITY, ROUNDING_MARGIN, Certifier, Limit, Rows, relative_excess
 from riata.certificate.edges import edge_rows
-from riata.certificate.gap import above_dual
+from riata.certificate.gap import DualPoint, gap_by_chord, gap_by_conjugate
 from riata.certificate.general import General
 from riata.certificate.separable import largest
+from riata.certificate.step_duals import StepConditions
+from riata.differences.duals import grounded
+from riata.differences.graph import least_scale
+from riata.forms.newton_system import MIN_SINGULAR_VALUE
 from riata.losses.newton import minimise_along
-from riata.null import MOST_FREE
-from riata.penalties.blocks import Level
+from riata.null import can_refit, refit
 from riata.penalties.fused import Steps
-from riata.penalties.gauge import least_lam
-from riata.penalties.term import Strength
+from riata.penalties.gauge import chain_lam
 from riata.problem import Point, Problem
+from riata.solver import Solutions
+
+_CONDITIONING: WeakKeyDictionary[Problem, float] = WeakKeyDictionary()
 
 
 def why_not_fused(problem: Problem) -> str | None:
@@ -36,118 +42,185 @@ def why_not_fused(problem: Problem) -> str | None:
     return None if problem.loss.smooth else "its loss is not smooth"
 
 
-@dataclass(frozen=True, eq=False)
-class FusedPenalty:
-    """All of such a problem's penalty, at one lam."""
-
-    problem: Problem
-    lam: float
-
-    @cached_property
-    def term(self) -> Steps:
-        term = self.problem.coupled[0]
-        assert isinstance(term, Steps)
-        return term
-
-    @cached_property
-    def strength(self) -> float:
-        return self.term.strength.at(self.lam)
-
-    @cached_property
-    def l1(self) -> Array:
-        return self.problem.blocks.l1.at(self.lam)
-
-    @cached_property
-    def l2(self) -> Array:
-        return self.problem.blocks.l2.at(self.lam)
-
-    @cached_property
-    def metric(self) -> Array:
-        """The loss's curvature along each coefficient, at the null model."""
-        return self.problem.null.stiffness * self.problem.flat_norms**2
-
-    def value(self, coef: Array) -> float:
-        return self.term.value(coef, self.lam) + float(self.l1 @ np.abs(coef) + self.l2 @ coef**2 / 2)
-
-    def prox(self, coef: Array, gradient: Array, metric: Array) -> Array:
-        """argmin over b of <gradient, b> + sum metric (b - coef)^2 / 2 + penalty(b).
-
-        Clipping keeps the order of neighbours, if they share their bounds, and so keeps their duals.
-        """
-        weights = metric + self.l2
-        target = coef - (gradient + self.l2 * coef) / weights
-        return self.within(self.term.denoise(target, weights, self.strength, self.l1))
-
-    def within(self, coef: Array) -> Array:
-        return np.minimum(np.maximum(coef, self.problem.blocks.lower), self.problem.blocks.upper)
-
-    def kkt(self, coef: Array, gradient: Array, intercept_gradient: Array) -> float:
-        if not np.isfinite(gradient).all():
-            return np.inf
-        return float(largest(self.problem, self.errors(coef, gradient)[None], intercept_gradient[None])[0])
-
-    def errors(self, coef: Array, gradient: Array) -> Array:
-        """|r| for each coefficient, in the units of `kkt`."""
-        left = (self.metric + self.l2) * np.abs(coef - self.prox(coef, gradient, self.metric))
-        return left / (self.problem.flat_norms * self.problem.null.unit)
-
-
 class FusedCertifier(Certifier):
-    """With bounds, all but the residual is left to the general certificate."""
+    """A witness says that the point's ties are exact. With bounds, the gap is the general certificate's."""
 
     def applies(self, problem: Problem) -> bool:
         return why_not_fused(problem) is None
 
     def kkt(self, problem: Problem, point: Point) -> float:
         with np.errstate(all="ignore"):
-            return FusedPenalty(problem, point.lam).kkt(point.coef, *problem.gradient(point))
+            return fused_residual(problem, point, *problem.gradient(point))
+
+    def suboptimality(self, problem: Problem, point: Point) -> float:
+        if problem.blocks.bounded.any():
+            return General().suboptimality(problem, point)
+        conditions = _conditions(problem, point, problem.gradient(point)[0])
+        rounding = ROUNDING_MARGIN * (self.floor(problem, point) + EPS) * conditions.units
+        duals = conditions.best(lambda each: conditions.beside_slope(each, rounding), MAX_SUBOPTIMALITY)
+        excess = np.inf
+        for dual in _dual_points(problem, point):
+            excess = min(excess, relative_excess(problem, point, gap_by_chord(problem, point, dual)))
+            if excess <= MAX_SUBOPTIMALITY:
+                break
+        else:
+            if excess == np.inf and _flat_directions(problem, point.lam) is None:
+                excess = General().suboptimality(problem, point)
+        return max(excess, conditions.beside_slope(duals, rounding))
+
+    def conclusive(self, problem: Problem, solutions: Solutions) -> Array:
+        exact = [each is not None for each in solutions.witnesses or [None] * len(solutions)]
+        return exact & (solutions.kkt <= sufficient_residuals(problem, solutions.lams))
 
     def rows(self, problem: Problem, point: Point) -> Rows:
         if problem.blocks.bounded.any():
             return General().rows(problem, point)
-        penalty = FusedPenalty(problem, point.lam)
-        gradient, metric = problem.gradient(point)[0], penalty.metric + penalty.l2
-        ridged, errors = gradient + penalty.l2 * point.coef, penalty.errors(point.coef, gradient)
-        return edge_rows(problem, penalty.term, point, ridged, metric, penalty.l1, errors)
+        return edge_rows(problem, _conditions(problem, point, problem.gradient(point)[0]))
 
     def limits(self, problem: Problem, point: Point) -> list[Limit]:
         return General().limits(problem, point)
 
     def gap(self, problem: Problem, point: Point) -> float | None:
-        """The dual point is the loss's gradient, once the directions that cost nothing are refitted.
-
-        With a ridge term on every coefficient the penalty's conjugate is a prox; with none, the dual point
-        is shrunk until that conjugate is zero.
-        """
         if problem.blocks.bounded.any():
             return General().gap(problem, point)
-        penalty, loss = FusedPenalty(problem, point.lam), problem.loss
-        ridged, strength = bool(penalty.l2.all()), penalty.strength
-        pieces = penalty.term.pieces(np.zeros(problem.size)) if strength else np.arange(problem.size)
-        costless = np.bincount(pieces, penalty.l1 + penalty.l2) == 0
-        by_column = pieces[:: problem.width]
-        free = np.unique(by_column[costless[by_column]])
-        if not problem.convex or (penalty.l2.any() and not ridged) or len(free) > MOST_FREE:
+        if not problem.convex:
             return None
         with np.errstate(all="ignore"):
-            eta = problem.eta(point.coef, point.intercept)
-            if not np.isfinite(loss.value(eta)):
+            if not np.isfinite(problem.objective(point)):
                 return np.inf
-            sums = [problem.design.matmul(1.0 * (by_column == piece)) for piece in free]
-            columns = np.column_stack([*sums, np.full(len(eta), float(problem.intercept))])
-            basis, singular, _ = np.linalg.svd(columns, full_matrices=False)
-            if (basis := basis[:, singular > 1e-11 * singular[0]]).size:
-                eta = eta + basis @ minimise_along(loss, eta, basis)
-        dual, conjugate = loss.gradient(eta), 0.0
-        pull, zeros = -problem.pull_back(dual)[0], np.zeros(problem.size)
-        if ridged:
-            best = penalty.prox(zeros, -pull, zeros)
-            conjugate = pull @ best - penalty.value(best)
-        else:
-            scale = least_lam(
-                penalty.term, Strength(0.0, strength), Level(zeros, penalty.l1), pull, penalty.metric
+            dual = next(_dual_points(problem, point), None)
+        return None if dual is None else gap_by_conjugate(problem, point, dual)
+
+
+def fused_residual(problem: Problem, point: Point, gradient: Array, intercept_gradient: Array) -> float:
+    """`kkt`, given the loss's gradients."""
+    conditions = _conditions(problem, point, gradient)
+    if not conditions.is_finite:
+        return np.inf
+    if point.witness is None and conditions.bounds:
+        inside = np.clip(point.coef, *conditions.bounds)
+        outside = np.abs(point.coef - inside) * conditions.curvature / conditions.units
+        if outside.any():
+            return max(
+                outside.max(),
+                fused_residual(problem, replace(point, coef=inside), gradient, intercept_gradient),
             )
-            dual = dual / max(scale, 1.0)
-        if (loss_conjugate := loss.conjugate(dual)) is None:
-            return None
-        return above_dual(problem, point, dual, loss_conjugate + conjugate)
+    duals = conditions.best() if point.witness is None else conditions.duals(point.coef)
+    return float(largest(problem, (duals.violations / conditions.units)[None], intercept_gradient[None])[0])
+
+
+def sufficient_residuals(problem: Problem, lams: Array) -> Array:
+    """For each lam, a `kkt` that proves a small suboptimality at a point with exact ties.
+
+    The excess is at most r'(b - b*). If the penalty can carry r at a share e of its weights, that is at most
+    2 e times the objective. It can do so at each coefficient's own l1 weight, or along the edges. A residual
+    along the directions that cost nothing moves the others' gradients, the more so if they are dependent.
+    """
+    blocks, term, norms = problem.blocks, _term(problem), problem.flat_norms
+    if (conditioning := _CONDITIONING.get(problem)) is None:
+        flat = _flat_directions(problem, 1.0)
+        conditioning = _CONDITIONING[problem] = 0.0 if flat is None else flat[1]
+    costs, l1, joined = term.costs[term.costs > 0], blocks.l1.at(1.0) > 0, term.reach(problem.size)
+    fixed, rate = blocks.l1.fixed[l1], blocks.l1.rate[l1]
+    # The weights are linear in lam, so these are lower bounds on the least of them.
+    alone = (fixed / norms[l1]).min(initial=np.inf) + lams * (rate / norms[l1]).min(initial=1.0 / norms.max())
+    slopes = alone if l1.any() else np.full(len(lams), np.inf)
+    if (joined & ~l1).any():
+        along = (term.strength.fixed + lams * term.strength.rate) * costs.min() / norms[joined].sum()
+        slopes = np.minimum(along, slopes / joined.sum())
+    elif not l1.any():
+        return np.zeros(len(lams))
+    return MAX_SUBOPTIMALITY / 4 * conditioning * np.minimum(slopes / problem.null.unit, 1.0) * (lams > 0)
+
+
+def _term(problem: Problem) -> Steps:
+    term = problem.coupled[0]
+    assert isinstance(term, Steps)
+    return term
+
+
+def _conditions(problem: Problem, point: Point, gradient: Array) -> StepConditions:
+    blocks, term, ridge = problem.blocks, _term(problem), problem.blocks.l2.at(point.lam)
+    units = problem.flat_norms * problem.null.unit
+    return StepConditions(
+        term,
+        term.strength.at(point.lam),
+        blocks.l1.at(point.lam),
+        point.coef,
+        gradient=gradient + ridge * point.coef,
+        curvature=problem.null.stiffness * problem.flat_norms**2 + ridge,
+        shares=units,
+        units=units,
+        bounds=(blocks.lower, blocks.upper) if blocks.bounded.any() else None,
+    )
+
+
+def _connected(problem: Problem, lam: float) -> Array:
+    """A label for each coefficient, shared along the edges that cost anything."""
+    term = _term(problem)
+    return term.components(term.strength.at(lam) * term.costs > 0)
+
+
+def _flat_directions(problem: Problem, lam: float | None) -> tuple[Array, float] | None:
+    """An orthonormal basis of the changes in eta that no step or l1 term resists, with the intercept.
+
+    Also how independent they are, from 0 to 1. With no lam, all changes count. None if they are too many.
+    """
+    labels = np.arange(problem.size) if lam is None else _connected(problem, lam)
+    costless = (
+        np.bincount(labels, None if lam is None else problem.blocks.l1.at(lam)) * (lam is not None) == 0
+    )
+    labels = labels[:: problem.width]
+    kept, place = np.unique(labels[costless[labels]], return_inverse=True)
+    if not can_refit(problem.design, problem.loss, kept):
+        return None
+    index = np.flatnonzero(costless[labels])
+    sums = sp.csr_array((np.ones(len(index)), (place, index)), (len(kept), len(labels)))
+    root = np.sqrt(problem.loss.row_weights)[:, None]
+    columns = problem.design.matmul(sums).T / (sums @ problem.norms) if len(kept) else root[:, :0]
+    columns = np.column_stack([columns, np.full(len(root), float(problem.intercept))])
+    basis, singular, _ = np.linalg.svd(root * columns, full_matrices=False)
+    real = singular > MIN_SINGULAR_VALUE
+    return basis[:, real] / root, float(singular[real].min(initial=1.0))
+
+
+def _dual_points(problem: Problem, point: Point) -> Iterator[DualPoint]:
+    """The loss's gradient once the flat directions are refitted; then, for a tiny lam, once all are."""
+    loss, start = problem.loss, problem.eta(point.coef, point.intercept)
+    if problem.blocks.l2.at(point.lam).any():
+        yield from _ridged(problem, point, start)
+    for lam in (point.lam, None):
+        if (flat := _flat_directions(problem, lam)) is not None:
+            eta = _minimised(problem, start, flat[0])
+            gradient = loss.gradient(eta)
+            yield DualPoint(eta, gradient, 1.0 if lam is None else _shrink(problem, lam, gradient), 0.0)
+
+
+def _ridged(problem: Problem, point: Point, eta: Array) -> Iterator[DualPoint]:
+    """A ridge term's conjugate is finite, so it takes what the duals leave. All else must be free."""
+    ridge = problem.blocks.l2.at(point.lam)
+    free = np.isin(np.arange(problem.size) // problem.width, problem.free)
+    if not (free | (ridge > 0)).all() or not can_refit(problem.design, problem.loss, problem.free):
+        return
+    eta = refit(problem.design, problem.loss, problem.intercept, problem.free, eta)[2]
+    gradient = problem.loss.gradient(eta)
+    conditions = _conditions(problem, point, problem.pull_back(gradient)[0])
+    left = (conditions.best().residual - ridge * point.coef)[~free]
+    yield DualPoint(eta, gradient, 1.0, float(np.sum(left**2 / ridge[~free])) / 2)
+
+
+def _minimised(problem: Problem, eta: Array, basis: Array) -> Array:
+    return eta + basis @ minimise_along(problem.loss, eta, basis) if basis.size else eta
+
+
+def _shrink(problem: Problem, lam: float, gradient: Array) -> float:
+    """The share of that gradient which the edges and the l1 term can carry."""
+    term, l1, labels = _term(problem), problem.blocks.l1.at(lam), _connected(problem, lam)
+    strength, pull = term.strength.at(lam), -problem.pull_back(gradient)[0]
+    flat = (np.bincount(labels, l1) == 0)[labels]
+    pull -= flat * (np.bincount(labels, pull) / np.bincount(labels))[labels]  # zero, but for rounding
+    if not (term.network or l1.any()):
+        return 1 / max(chain_lam(term, strength, pull), 1.0)
+    graph = grounded(term.graph, np.flatnonzero(l1))
+    costs = np.append(strength * term.costs, l1[l1 > 0])
+    return 1 / max(least_scale(graph, np.append(pull, -pull[~flat].sum()), costs), 1.0)

@@ -6,6 +6,7 @@ import numpy as np
 
 from riata import checks
 from riata.arrays import Array
+from riata.certificate.signals.distribution import normalisers
 from riata.declarations.positions import Axis
 from riata.declarations.signal import Signal
 from riata.losses.signal import RelativeEntropy, SquaredSum
@@ -45,8 +46,8 @@ class Distribution(Signal):
 
     def changes(self, point: Point) -> Array:
         """The cells that the data hold away from a multiple of the reference."""
-        exact = self.problem.witnessed(point)
-        return np.flatnonzero(exact.coef != exact.witness * self.loss.reference)
+        smooth = normalisers(self.problem, point)[self.problem.runs] * self.loss.reference
+        return np.flatnonzero(~np.isclose(np.clip(smooth, *self.problem.box(point.lam)), smooth, 1e-12, 0))
 
     def pieces(self, point: Point) -> Array:
         return np.arange(len(point.coef))

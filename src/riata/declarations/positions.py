@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from riata import checks
 from riata.arrays import Array, Sparse
 from riata.signals.base import members_of
+from riata.times import Times, read_times
 
 
 def read_runs(by: Any, n: int) -> tuple[list[Any], Array]:
@@ -27,20 +28,13 @@ def read_runs(by: Any, n: int) -> tuple[list[Any], Array]:
     return labels, codes
 
 
-def read_x(x: Any, length: int | None = None) -> Array:
-    """Numbers as they are; dates and times as days since 1970."""
-    values = np.atleast_1d(np.asanyarray(x))
-    if values.dtype.kind == "M":
-        values = (values - np.datetime64("1970-01-01")) / np.timedelta64(1, "D")
-    return checks.vector(values, "x", length)
-
-
 class Axis:
     """The caller's rows: each has an x, by default its place in its run, and is in one independent run."""
 
     def __init__(self, n: int, x: Any, by: Any) -> None:
-        self.n, self.given = n, None if x is None else read_x(x, n)
-        self.dates = x is not None and np.asarray(x).dtype.kind == "M"
+        self.n = n
+        self.times = None if x is None else read_times(x, "x", n)
+        self.given = None if self.times is None else self.times.merged().values
         self.labels: list[Any] | None = None
         self.runs: Array = np.broadcast_to(0, n)
         if by is not None:
@@ -72,12 +66,13 @@ class Axis:
         x[self.sorted_rows] = np.arange(self.n) - np.searchsorted(runs, runs)
         return x
 
+    def read(self, x: Any) -> Array:
+        """New positions, on the scale of `x`."""
+        return read_times(x, "x", like=self.times or Times(np.empty(0))).values
+
     def shown(self, x: Array) -> Array:
-        """Values of x as the caller gave them: numbers, dates or places."""
-        if self.dates:
-            per_day, unit = (1, "D") if (self.x % 1 == 0).all() else (86_400e6, "us")
-            return np.round(x * per_day).astype(f"datetime64[{unit}]")
-        return x.astype(np.intp) if self.given is None else x
+        """Values of x as the caller gave them: numbers, dates, durations or places."""
+        return x.astype(np.intp) if self.times is None else self.times.shown(x)
 
     def codes(self, by: Any, n: int) -> Array:
         """The run of each of `n` new points, from one label for all or one each."""

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from riata.arrays import Array, Expression
-from riata.declarations.positions import Axis, Points, read_x
+from riata.certificate.signals.knots import recover, spline_of
+from riata.declarations.positions import Axis, Points
 from riata.declarations.signal import Signal
 from riata.design.columns import Columns
+from riata.differences.stages import Spline
 from riata.losses.signal import SquaredSum
 from riata.penalties.base import Penalty
 from riata.penalties.fused import Steps
@@ -88,11 +90,11 @@ class Series(Signal):
         values[self.points.kept] = per_point[self.points.point]
         return values
 
-    def link(self, solutions: Solutions, X: Any, offset: Any) -> Array:
+    def link(self, solutions: Solutions, X: Any, offset: Any, unseen: str = "error") -> Array:
         if offset is not None:
             raise ValueError("a signal takes no offset")
         x, by = (X["x"], X["by"]) if isinstance(X, Mapping) else (X, None)
-        x = read_x(x)
+        x = self.axis.read(x)
         return self.at(solutions, x, self.axis.codes(by, len(x))) + solutions.intercepts[:, None]
 
     def from_caller(self, coef: Array, intercept: Array, lam: float) -> Point:
@@ -151,9 +153,15 @@ class Trend(Series):
 
     def at(self, solutions: Solutions, x: Array, runs: Array) -> Array:
         places = np.maximum(np.cumsum(np.diff(self.points.bounds) > 0) - 1, 0)[runs]  # among runs with data
-        splines = (self.problem.witnessed(solutions.point(i)).witness for i in range(len(solutions)))
+        splines = (self.spline(solutions.point(i)) for i in range(len(solutions)))
         values = np.array([spline(x, places) for spline in splines])
         return self._fill_empty_runs(values, solutions, runs)
+
+    def spline(self, point: Point) -> Spline:
+        """The polynomial pieces: the point's witness, or else those that the certificate recovers."""
+        if point.witness is not None:
+            return point.witness
+        return spline_of(self.problem, recover(self.problem, point).stages)
 
     def pieces(self, point: Point) -> Array:
         starts = np.zeros(self.problem.size, dtype=np.intp)
@@ -162,7 +170,7 @@ class Trend(Series):
 
     def changes(self, point: Point) -> Array:
         """The middle one of the points whose difference is not zero."""
-        return self.problem.witnessed(point).witness.knots - (self.degree + 1) // 2
+        return self.spline(point).knots - (self.degree + 1) // 2
 
     def dimension(self, point: Point) -> int:
         return len(self.changes(point)) + (self.degree + 1) * (len(self.problem.term.bounds) - 1)

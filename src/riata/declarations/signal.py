@@ -24,7 +24,7 @@ from riata.signals.base import SignalProblem
 from riata.signals.steps import StepProblem
 from riata.solver import Solutions
 
-MOST_PROFILES = 200  # points drawn in a path plot
+MAX_PROFILES = 200  # points drawn in a path plot
 LARGEST = 1e150  # of |y| and of a weight, so that their squares and sums stay finite
 
 
@@ -101,7 +101,7 @@ class Signal(Declaration):
 
     def reweighted(self, multiples: Array) -> Self:
         other = copy.copy(self)
-        other.loss = self.loss.replaced(weights=self.loss.weights * multiples)
+        other.loss = self.loss.resampled(multiples)
         other.problem = other.declare()
         return other
 
@@ -130,7 +130,7 @@ class Signal(Declaration):
     def link_at_rows(self, solutions: Solutions, rows: Array) -> Array:
         return self.at_rows(solutions, rows) + solutions.intercepts[:, None]
 
-    def link(self, solutions: Solutions, X: Any, offset: Any) -> Array:
+    def link(self, solutions: Solutions, X: Any, offset: Any, unseen: str = "error") -> Array:
         raise ValueError("this signal has no x to predict at; its fitted values are in coef")
 
     def cvxpy_problem(self, lam: float | None, bound: float | None) -> Any:
@@ -187,7 +187,7 @@ class Signal(Declaration):
         return self.columns.names, chosen
 
     def profiles(self, solutions: Solutions) -> tuple[Callable[[int], str], Sparse, str]:
-        rows = np.linspace(0, len(self.loss) - 1, min(len(self.loss), MOST_PROFILES)).astype(np.intp)
+        rows = np.linspace(0, self.columns.count - 1, min(self.columns.count, MAX_PROFILES)).astype(np.intp)
         curves = sp.csr_array(self.at_rows(solutions, rows))
         return lambda j: self.columns.name(rows[j]), curves, "fitted value"
 
@@ -206,7 +206,9 @@ class Network(Signal):
         steps: Steps,
         sparsity: float = 0.0,
         intercept: bool = False,
+        channel_axis: int | None = None,
     ) -> None:
+        self.channel_axis = channel_axis
         self.steps, self.sparsity, self.intercept = replace(steps, network=steps.graph), sparsity, intercept
         super().__init__(loss, shape, penalty)
 
@@ -215,5 +217,6 @@ class Network(Signal):
 
     def fold_labels(self, count: int, seed: int | None) -> Array:
         """A lattice, so that the neighbours of a held-out pixel are in other folds."""
-        strides = [1, *[max(1, round(count**0.5))] * (len(self.shape) - 1)]
-        return np.tensordot(strides, np.indices(self.shape), 1).ravel() % count
+        places = [each for axis, each in enumerate(np.indices(self.shape)) if axis != self.channel_axis]
+        strides = [1, *[max(1, round(count**0.5))] * (len(places) - 1)]
+        return np.tensordot(strides, places, 1).ravel() % count

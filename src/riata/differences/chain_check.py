@@ -74,7 +74,7 @@ def _check(
             least[i], most[i] = top if step > 0 else bottom, bottom if step < 0 else top
         for i in range(count):
             value, observed, weight, threshold = t[i], data[i], weights[i], thresholds[i]
-            slack = 4 * EPS * (weight * (abs(value) + abs(observed)) + threshold)
+            slack = 4 * EPS * (weight * (abs(value) + abs(observed)) + (threshold if value else 0.0))
             down[i] = weight * (value - observed) + (threshold if value > 0 else -threshold) - slack
             up[i] = weight * (value - observed) + (-threshold if value < 0 else threshold) + slack
             rounding[i] = slack

@@ -1,61 +1,20 @@
 """Least squares over the discrete splines with given knots, and the dual of that fit.
 
-The differences of t are taken in stages, each aligned to the right, so that stage m starts at position m:
-
-    z_0 = t,    z_m[p] = (z_(m-1)[p] - z_(m-1)[p-1]) / h_m[p],    h_m[p] = (x[p] - x[p-m]) / m.
-
-A discrete spline of degree k has z_k constant but for a jump at each knot p. Its B-splines are built by
-summing back up the stages: those of z_k are indicators, and those of z_(m-1) are differences of the
-normalised running sums of those of z_m. They are local and sum to one, so the fit is a well-conditioned
-banded solve, and the stages and jumps come from its coefficients, never from differencing t.
+`stages` defines the stages z_m of a discrete spline of degree k. Its B-splines are built by summing back up
+them: those of z_k are indicators, and those of z_(m-1) are differences of the normalised running sums of
+those of z_m. They are local and sum to one, so the fit is a well-conditioned banded solve, and the stages and
+jumps come from its coefficients, never from differencing t.
 
 Independent runs stand end to end. A knot at each of a run's first k + 1 points frees it from the run before:
 no B-spline then reaches into both, and what stage m holds at the run's first m points means nothing.
 """
-
-from dataclasses import dataclass
 
 import numpy as np
 from numba import uintp
 
 from riata.arrays import Array
 from riata.compiled import kernel, vector_kernel
-
-
-def places_in(runs: Array) -> Array:
-    """Each point's position within its own run. Run j is points runs[j]:runs[j + 1]."""
-    return (np.arange(runs[-1]) - np.repeat(runs[:-1], np.diff(runs))).astype(np.int32)
-
-
-def spacings(x: Array, places: Array, degree: int) -> Array:
-    """Row m is h_m: zero before position m, and 1 where it would span two runs. Row 0 is all ones."""
-    h = np.zeros((degree + 1, len(x)))
-    h[0] = 1.0
-    for m in range(1, degree + 1):
-        h[m, m:] = np.where(places[m:] >= m, (x[m:] - x[:-m]) / m, 1.0)
-    return h
-
-
-@dataclass(frozen=True)
-class Spline:
-    """A discrete spline in each run. Row j of `pieces` holds z_0..z_k at `lasts[j]`, the end of piece j."""
-
-    x: Array
-    runs: Array
-    knots: Array
-    jumps: Array
-    lasts: Array
-    pieces: Array
-
-    def __call__(self, points: Array, run: Array) -> Array:
-        """Newton's form of the piece that holds each point; a run's outer pieces run on beyond its data."""
-        owners = np.searchsorted(self.runs, self.lasts, "right") - 1
-        piece = np.searchsorted(owners + 1j * self.x[self.lasts], run + 1j * points)  # by run, then by x
-        piece = np.minimum(piece, np.searchsorted(owners, run, "right") - 1)
-        last, values = self.lasts[piece], self.pieces[piece, -1]
-        for m in range(self.pieces.shape[1] - 1, 0, -1):
-            values = self.pieces[piece, m - 1] + values * (points - self.x[last - m + 1]) / m
-        return values
+from riata.differences.stages import places_in, spacings
 
 
 class SplineFitter:

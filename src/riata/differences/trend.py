@@ -7,31 +7,19 @@ the points where the dual u most exceeds lam; repeat. The answer is exact when t
 All runs are solved together: the knots that part them have the sign 0, cost nothing and are never dropped.
 """
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from riata.arrays import EPS, Array
 from riata.compiled import kernel
-from riata.differences.splines import Spline, SplineFitter
+from riata.differences.splines import SplineFitter
+from riata.differences.stages import Stages
 
 MAX_ROUNDS = 500
 SLACK = 1e-11  # |u| may exceed lam by this share: the rounding of u
 BIN = 8  # points to each one of the coarse problem
 MIN_BINS = 500
-
-
-@dataclass(frozen=True)
-class Trend:
-    """A fit in stages: row m of `stages` is z_m, and of `duals` is v_(m+1), as `splines` defines them.
-
-    The duals are the solver's own, and last until its next fit.
-    """
-
-    spline: Spline
-    stages: Array
-    duals: Array
 
 
 class TrendFilter:
@@ -70,30 +58,17 @@ class TrendFilter:
         x, y = (np.add.reduceat(w * values, self.bins) / mass for values in (x, self.fitter.y))
         return TrendFilter(x, np.searchsorted(self.bins, self.runs), y, mass, self.fitter.degree)
 
-    def solve(self, lam: float, rounds: int | None = None) -> Trend:
-        """The fit at `lam`, or the best that so many rounds reach."""
-        return self._trend(self._find_knots(lam, rounds or MAX_ROUNDS))
-
-    def restricted(self, lam: float, knots: Array, signs: Array) -> Trend:
-        """The fit with just these knots, as if their jumps had these signs."""
-        self._set_knots(knots, signs)
-        jumps = self.fitter.fit(self.knots, lam * self.signs)
-        self._find_duals()
-        return self._trend(jumps)
+    def solve(self, lam: float, rounds: int | None = None) -> Stages:
+        """The fit at `lam`, or the best that so many rounds reach. Its duals last until the next fit."""
+        jumps, values = self._find_knots(lam, rounds or MAX_ROUNDS), self.polynomial.copy()
+        for m, stage in enumerate(values):
+            self.fitter.add_stage(m, stage)
+        real = self.fitter.places[self.knots] >= len(values)
+        return Stages(self.knots[real], jumps[real], values, self.duals)
 
     def _set_knots(self, knots: Array, signs: Array) -> None:
         self.knots, firsts = np.unique(np.append(self.joints, knots), return_index=True)
         self.signs = np.append(np.zeros(len(self.joints)), signs)[firsts]
-
-    def _trend(self, jumps: Array) -> Trend:
-        stages, places = self.polynomial.copy(), self.fitter.places
-        for m, stage in enumerate(stages):
-            self.fitter.add_stage(m, stage)
-        real = places[self.knots] >= len(stages)
-        lasts = np.sort(np.append(self.knots[real], self.runs[1:])) - 1
-        pieces = stages[:, lasts].T * (places[lasts, None] >= np.arange(len(stages)))
-        spline = Spline(self.x, self.runs, self.knots[real], jumps[real], lasts, pieces)
-        return Trend(spline, stages, self.duals)
 
     def _find_knots(self, lam: float, rounds: int) -> Array:
         """Move the knots to their optimum. Returns the jumps."""

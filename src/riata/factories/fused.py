@@ -16,7 +16,7 @@ def fused_lasso(
     Args:
         X: The design.
         y: A response, meaning least squares, or any `Loss`.
-        edges: As for `Fused`; by default the chain of columns.
+        edges: As for `Fused`; by default the chain of columns, which never joins a factor to another column.
         sparsity: The weight of the l1 term, as a multiple of lam.
         edge_weights: The c_e >= 0, one per edge.
         **options: Passed to `Model`.

@@ -2,7 +2,8 @@
 
 The loss is half the weighted sum of squares. NaN in `y` marks a missing value; it, and any row of weight 0,
 is dropped, and its `coef` is interpolated. `by` gives a label for each row: the rows of each label form an
-independent run, and all runs share lam. `x` may be unsorted or tied; tied rows get one fitted value.
+independent run, and all runs share lam. `x` holds numbers, dates or durations. It may be unsorted or
+tied; rows that are tied, up to rounding, get one fitted value.
 """
 
 from dataclasses import replace
@@ -30,7 +31,8 @@ from riata.penalties.term import Strength
 from riata.results.signal import SignalFit
 from riata.signals.steps import StepProblem
 
-MOST_DEGREE = 3
+MAX_DEGREE = 3
+COLOURS = (3, 4)  # the channels of RGB and of RGBA
 
 
 class SignalModel(Model):
@@ -93,21 +95,37 @@ def fused_signal(
     return SignalModel.of(Network(loss, (axis.n,), penalty, steps, sparsity, intercept))
 
 
-def total_variation(y: Any, *, weights: Any = None) -> SignalModel:
+def total_variation(y: Any, *, weights: Any = None, channel_axis: int | str | None = "auto") -> SignalModel:
     """sum w (y - b)^2 / 2 + lam sum |b_i - b_j| over adjacent pixels: anisotropic denoising.
 
     Args:
-        y: An image, or a volume: pixels are adjacent along every axis. Fit colour channels one at a time.
-        weights: The w_i >= 0, in the shape of y.
+        y: An image, or a volume. Pixels are adjacent along every axis but that of the channels.
+        weights: The w_i >= 0, in the shape of y, or one for all the channels of each pixel.
+        channel_axis: The axis of a colour image's channels, which are fitted apart at one lam; None if there
+            is none. "auto" takes a last axis of length 3 or 4, after two longer ones, for RGB or RGBA.
+
+    Example:
+        >>> red = np.tile([200, 0, 0], (12, 12, 1))
+        >>> total_variation(red).fit(20).coef[0, 0]
+        array([200.,   0.,   0.])
     """
+    y = checks.floats(y, "y", copy=False)
+    channels = _channel_axis(y.shape, channel_axis)
+    if channels is not None and weights is not None:
+        weights = checks.floats(weights, "weights", copy=False)
+        if weights.shape == y.shape[:channels] + y.shape[channels + 1 :]:
+            weights = np.broadcast_to(np.expand_dims(weights, channels), y.shape)
     loss, shape = read_signal(y, weights, image=True)
-    pixels = np.arange(len(loss)).reshape(shape)
+    pixels, axes = (
+        np.arange(len(loss)).reshape(shape),
+        [axis for axis in range(len(shape)) if axis != channels],
+    )
     tails, heads = (
-        np.concatenate([pixels[(slice(None),) * axis + (part,)] for axis in range(len(shape))], axis=None)
+        np.concatenate([pixels[(slice(None),) * axis + (part,)] for axis in axes], axis=None)
         for part in (slice(None, -1), slice(1, None))
     )
     steps = Steps(len(loss), np.broadcast_to(1.0, len(tails)), Graph(len(loss), tails, heads))
-    return SignalModel.of(Network(loss, shape, Fused(), steps))
+    return SignalModel.of(Network(loss, shape, Fused(), steps, channel_axis=channels))
 
 
 def trend_filter(
@@ -118,7 +136,7 @@ def trend_filter(
     The fit is a piecewise polynomial of that degree, from 0 to 3, whose knots are chosen by the data.
     D(1) has rows (-1, 1), and D(k + 1) = D(1) diag(k / (x[i + k] - x[i])) D(k). Dates count in days.
     """
-    degree = checks.count(degree, "degree", 0, MOST_DEGREE)
+    degree = checks.count(degree, "degree", 0, MAX_DEGREE)
     loss, axis = _read(y, x, weights, by)
     penalty = Shown(f"sum |D({degree + 1}) b|", rf"\lVert D^{{({degree + 1})}}\beta\rVert_1")
     return SignalModel.of(
@@ -161,6 +179,22 @@ def smooth_distribution(y: Any, reference: Any = None, *, weights: Any = None, b
     loss, axis = _read(y, None, weights, by)
     _check_aligned(y=y, reference=reference)
     return SignalModel.of(Distribution(loss, axis, reference, checks.floats(y, "y").ravel()))
+
+
+def _channel_axis(shape: tuple[int, ...], given: Any) -> int | None:
+    if given is None or len(shape) < 2:
+        return None
+    if not isinstance(given, str):
+        return checks.count(given, "channel_axis", -len(shape), len(shape) - 1) % len(shape)
+    checks.choice(given, "channel_axis", ["auto"])
+    if len(shape) > 2 and shape[-1] in COLOURS and min(shape[-3:-1]) > max(COLOURS):
+        return len(shape) - 1
+    if len(shape) == 3 and shape[0] in COLOURS and min(shape[1:]) > 2 * max(COLOURS):
+        raise ValueError(
+            f"y has shape {shape}, which may be a colour image or a thin volume: "
+            "give channel_axis=0 for the one, or channel_axis=None for the other"
+        )
+    return None
 
 
 def _read(y: Any, x: Any, weights: Any, by: Any) -> tuple[SquaredSum, Axis]:

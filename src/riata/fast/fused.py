@@ -19,23 +19,26 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import LinearOperator, cg
 
 from riata.arrays import EPS, Array, Sparse
-from riata.certificate.fused import FusedPenalty, why_not_fused
+from riata.certificate.fused import fused_residual, sufficient_residuals, why_not_fused
 from riata.certificate.lam_max import search_lam_max
 from riata.design.scaled import Scaled
 from riata.design.sparse import Compressed
+from riata.fast.fused_penalty import FusedPenalty
 from riata.losses.curvature import Curvature
 from riata.penalties.blocks import Level
+from riata.penalties.fused import EXACT_TIES
 from riata.penalties.gauge import least_lam
 from riata.problem import Point, Problem, linear_predictor
 from riata.solver import Settings, Solutions, Solver
 
-MOST_STEPS = 300
-MOST_NEWTON_STEPS = 25
+MAX_STEPS = 300
+MIN_AIM = 1e-10  # short of this the solver does not go just to spare the certificate its gap
+MAX_NEWTON_STEPS = 25
 FIRST_SIGMA = 30  # at most, for a new lam: past this, finding which pieces change takes many line searches
-SAFE_SIGMA, MOST_SIGMA = 1e7, 1e11  # rounding in the prox is about sigma * EPS, in units of the residual
-MOST_PIECES = 1_500  # in a Newton system that is factorised; larger ones go to conjugate gradients
-MOST_ENTRIES = 20_000_000  # in a dense copy of X, or of its sums over pieces
-MOST_SPARSE_ENTRIES = 100_000  # in a dense copy of a sparse X
+SAFE_SIGMA, MAX_SIGMA = 1e7, 1e11  # rounding in the prox is about sigma * EPS, in units of the residual
+MAX_PIECES = 1_500  # in a Newton system that is factorised; larger ones go to conjugate gradients
+MAX_ENTRIES = 20_000_000  # in a dense copy of X, or of its sums over pieces
+MAX_SPARSE_ENTRIES = 100_000  # in a dense copy of a sparse X
 
 
 class FusedSolver(Solver):
@@ -66,8 +69,11 @@ class FusedSolver(Solver):
         descent, points, kkt = Descent(problem, start), [], []
         # A single fit goes well past tol, which the last few Newton steps make cheap.
         aim = settings.tol if len(lams) > 1 else max(settings.tol * 1e-3, min(settings.tol, 1e-12))
-        for lam in lams:
-            kkt.append(descent.solve(FusedPenalty(problem, float(lam)), aim, settings.max_iter or MOST_STEPS))
+        aims = np.minimum(aim, np.maximum(sufficient_residuals(problem, lams), MIN_AIM))
+        if len(lams) > 1:  # it is often the null model, whose ties the lams down to lam_max must inherit
+            aims[0] = min(aims[0], MIN_AIM / 100)
+        for lam, aim in zip(lams, aims, strict=True):
+            kkt.append(descent.solve(FusedPenalty(problem, float(lam)), aim, settings.max_iter or MAX_STEPS))
             points.append(descent.point(float(lam)))
             settings.advance(1)
         return Solutions.of(points, kkt)
@@ -92,7 +98,7 @@ class Space:
     @cached_property
     def transposed(self) -> Array | None:
         """X' with a last row for any intercept, if it is small enough to copy."""
-        if self.n * self.p > (MOST_ENTRIES if self.sparse is None else MOST_SPARSE_ENTRIES):
+        if self.n * self.p > (MAX_ENTRIES if self.sparse is None else MAX_SPARSE_ENTRIES):
             return None
         rows = np.ones((self.p + self.problem.intercept, self.n))
         rows[: self.p] = self.problem.design.columns(np.arange(self.p)).T
@@ -124,7 +130,7 @@ class Hessian:
 
     def __init__(self, space: Space, curvature: Curvature) -> None:
         self.space, self.curvature, self.matrix = space, curvature, None
-        if space.transposed is not None and space.size <= min(space.n / 2, MOST_ENTRIES**0.5):
+        if space.transposed is not None and space.size <= min(space.n / 2, MAX_ENTRIES**0.5):
             self.matrix = curvature.gram(space.transposed.T)
 
     def times(self, z: Array) -> Array:
@@ -137,7 +143,7 @@ class Hessian:
         count, rows = len(rhs), self.space.n * self.space.problem.width
         # Forming the system must cost no more than the passes over X of conjugate gradients.
         most = min(
-            max(3 * rows, 300), MOST_PIECES, MOST_ENTRIES / rows, (2000 * self.space.stored / rows) ** 0.5
+            max(3 * rows, 300), MAX_PIECES, MAX_ENTRIES / rows, (2000 * self.space.stored / rows) ** 0.5
         )
         if self.matrix is not None:
             system = members @ (members @ self.matrix).T
@@ -169,7 +175,14 @@ class Descent:
         problem, intercept = self.problem, np.zeros(self.problem.loss.outputs)
         if problem.intercept:
             intercept = self.z[problem.size :].reshape(intercept.shape)
-        return Point(lam, self.z[: problem.size], intercept)
+        return Point(lam, self.z[: problem.size], intercept, EXACT_TIES)
+
+    def certified(self, lam: float) -> float:
+        """The certificate's residual, which does not rest on the prox."""
+        size = self.problem.size
+        return fused_residual(
+            self.problem, self.point(lam), self.gradient[:size], np.append(self.gradient[size:], 0.0)
+        )
 
     def predictor(self, z: Array) -> Array:
         offset = self.problem.loss.offset
@@ -184,9 +197,11 @@ class Descent:
         loss, size, least, stalled, exact = self.problem.loss, self.problem.size, np.inf, 0, True
         sigma = self.sigma
         for step in range(most + 1):
-            kkt = penalty.kkt(self.z[:size], self.gradient[:size], np.append(self.gradient[size:], 0.0))
+            kkt = penalty.residual(self.z[:size], self.gradient[:size], np.append(self.gradient[size:], 0.0))
             stalled = 0 if kkt < 0.9 * least or kkt > 1e-8 else stalled + 1
-            if (exact and (kkt <= tol or stalled > 4)) or step == most:
+            if exact and kkt <= tol and (certified := self.certified(penalty.lam)) <= tol:
+                return certified
+            if (exact and stalled > 4) or step == most:
                 break
             # A formed Hessian is costly, and serves for as long as steps keep gaining.
             slow = kkt > 0.3 * least
@@ -196,13 +211,13 @@ class Descent:
             target, effort = Step(self, penalty, self.hessian, sigma, tol).solve()
             share = self._search(penalty, target)
             exact = share in (0.0, 1.0) and (exact or share == 1.0)
-            failed = share < 1 or effort == MOST_NEWTON_STEPS
+            failed = share < 1 or effort == MAX_NEWTON_STEPS
             growth = 0.25 if failed else 100 if effort == 0 else 10 if effort <= 3 else 3
             if step == 0:  # the next lam starts where its first step should take a few Newton steps
                 change = 2 if effort <= 1 else 1 if effort <= 5 else 0.3
                 self.sigma = min(max(sigma * change, 1.0), FIRST_SIGMA)
-            sigma = min(sigma * growth, max(slow * kkt / (4 * EPS), SAFE_SIGMA), MOST_SIGMA)
-        return kkt
+            sigma = min(sigma * growth, max(slow * kkt / (4 * EPS), SAFE_SIGMA), MAX_SIGMA)
+        return self.certified(penalty.lam)
 
     def _search(self, penalty: FusedPenalty, target: Array) -> float:
         """Move towards `target` as far as the objective does not rise. Returns the share of the way."""
@@ -244,7 +259,7 @@ class Step:
         guess = self._first_guess()
         curved = self.hessian.times(guess)
         z, merit = self.evaluate(guess, curved)
-        for effort in range(MOST_NEWTON_STEPS):
+        for effort in range(MAX_NEWTON_STEPS):
             error = guess - (z - self.start)
             slope = self.hessian.times(error)
             wanted = 0.2 * np.abs(self.scale * self.metric * (z - self.start)).max()
@@ -263,16 +278,14 @@ class Step:
                 # The least of the parabola through what is known, within safe limits.
                 share *= np.clip(share * descent / (2 * (share * descent + merit - reached)), 0.1, 0.5)
             guess, curved, z, merit = guess + share * direction, curved + share * bend, trial, reached
-        return z, MOST_NEWTON_STEPS
+        return z, MAX_NEWTON_STEPS
 
     def _first_guess(self) -> Array:
         """The step if every piece, and every sign, stays as it is."""
         penalty, coef = self.penalty, self.start[: self.size]
         duals = penalty.strength * penalty.term.costs * np.sign(penalty.term.steps(coef))
         slope = self.gradient.copy()
-        slope[: self.size] += (
-            penalty.term.graph.divergence(duals) + penalty.l1 * np.sign(coef) + penalty.l2 * coef
-        )
+        slope[: self.size] += penalty.term.divergence(duals) + penalty.l1 * np.sign(coef) + penalty.l2 * coef
         return -self._along_pieces(self.start, slope)
 
     def _room(self, z: Array) -> float:

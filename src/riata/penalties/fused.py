@@ -1,5 +1,7 @@
 """The fused penalty: the absolute steps between neighbouring coefficients."""
 
+from collections.abc import Iterator
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,6 +17,8 @@ from riata.differences.graph import Graph, fuse_graph
 from riata.penalties.base import Penalty
 from riata.penalties.term import Layout, Term
 
+EXACT_TIES = "exact ties"  # the witness of a point whose duals follow from its own steps and zeros
+
 
 @dataclass(frozen=True, eq=False)
 class Fused(Penalty):
@@ -22,8 +26,10 @@ class Fused(Penalty):
 
     Args:
         edges: Pairs of columns, by position or name; triples that end with c_e; or a sparse adjacency
-            matrix of the c_e. By default the chain (0, 1), (1, 2), ... Unpenalised columns are left out:
-            the chain skips them, and other edges that touch them are dropped.
+            matrix of the c_e. By default the chain (0, 1), (1, 2), ..., cut on each side of a factor or a
+            frame's boolean column: a factor's dummies are joined only to each other, in the order of its
+            levels. Unpenalised columns are left out: the chain skips them, and other edges that touch them
+            are dropped.
         weights: The c_e >= 0, one per edge (default 1). They are not rescaled.
     """
 
@@ -32,11 +38,18 @@ class Fused(Penalty):
     formula = "sum |b_i - b_j|"
     latex = r"\textstyle\sum_{(i,j)} \lvert\beta_i - \beta_j\rvert"
 
+    def __post_init__(self) -> None:
+        """Each fold reads them again, so they are copied."""
+        edges = list(self.edges) if isinstance(self.edges, Iterator) else self.edges
+        object.__setattr__(self, "edges", deepcopy(edges))
+        object.__setattr__(self, "weights", deepcopy(self.weights))
+
     def terms(self, layout: Layout) -> list[Term]:
         if self.edges is None:
             chain = np.flatnonzero(layout.penalized)
             tails, heads = chain[:-1], chain[1:]
             costs = read_costs(self.weights, len(tails), "weights")
+            costs = costs * _are_comparable(layout.columns, tails, heads)
         else:
             tails, heads, costs = read_edges(self.edges, self.weights, layout.columns, "weights")
             costs = costs * layout.penalized[tails] * layout.penalized[heads]
@@ -45,8 +58,19 @@ class Fused(Penalty):
         return [Steps.of(layout.columns.count * width, tails, heads, np.repeat(costs, width))]
 
 
+def _are_comparable(columns: Columns, tails: Array, heads: Array) -> Array:
+    """Whether both ends are numbers, or dummies of one factor. Booleans alone are a matrix of numbers."""
+    flags = [*columns.binary, *(columns.booleans if len(columns.booleans) < columns.count else ())]
+    coded = columns.is_dummy | np.isin(columns.source, flags)
+    return (columns.source[tails] == columns.source[heads]) | ~(coded[tails] | coded[heads])
+
+
 def read_costs(weights: Any, count: int, name: str) -> Array:
     """A non-negative weight for each of `count` edges, from None, a number or one each."""
+    if weights is not None and np.isposinf(checks.floats(weights, name)).any():
+        raise ValueError(
+            f"{name} must be finite: a weight that is merely large already ties its ends exactly"
+        )
     if weights is None or np.ndim(weights) == 0:
         return np.broadcast_to(1.0 if weights is None else checks.number(weights, name), count)
     return checks.nonnegative(checks.vector(weights, f"{name} (one per edge)", count), name)
@@ -170,8 +194,18 @@ class Steps(Term):
 
     def pieces(self, coef: Array, within: float = 0.0) -> Array:
         """A label for each coefficient, shared along the edges whose step is at most `within`."""
-        tied = (np.abs(self.steps(coef)) <= within) & (self.costs > 0)
-        return self.network.components(tied) if self.network else np.append(0, np.cumsum(~tied))
+        return self.components((np.abs(self.steps(coef)) <= within) & (self.costs > 0))
+
+    def components(self, joined: Array) -> Array:
+        """A label for each coefficient, shared along the `joined` edges."""
+        return self.network.components(joined) if self.network else np.concatenate(([0], np.cumsum(~joined)))
+
+    def divergence(self, duals: Array) -> Array:
+        """D' duals."""
+        if self.network:
+            return self.network.divergence(duals)
+        padded = np.concatenate(([0.0], duals, [0.0]))
+        return padded[:-1] - padded[1:]
 
     def fuse(self, y: Array, w: Array, strength: float, flow: Array | None = None) -> tuple[Array, Any]:
         """argmin of sum w (y - t)^2 / 2 + strength * h(t); on a network, also its dual, from a guess."""
@@ -200,18 +234,6 @@ class Steps(Term):
     def denoise(self, y: Array, w: Array, strength: float, l1: Any = 0.0) -> Array:
         """argmin of sum w (y - t)^2 / 2 + strength * h(t) + sum l1 |t|, with exact ties and zeros."""
         return nearest_zero(*self.brackets(y, w, strength, l1)[:2])
-
-    def duals(self, coef: Array, gradient: Array, w: Array, strength: float, l1: Any) -> Array:
-        """Edge duals u within their limits that leave gradient + D'u + l1 * subgradient least at `coef`.
-
-        A solution is a fixed point of the prox in any metric, and in the metric l1 one fit gives its dual.
-        """
-        if np.any(l1):
-            w = np.broadcast_to(np.maximum(l1, 1e-10 * np.max(l1)), self.n)
-            coef = coef / (np.abs(coef).max() or 1.0)
-        y = coef - np.divide(gradient, w, out=np.zeros(self.n), where=w > 0)
-        fitted, flow = self.fuse(y, w, strength)
-        return np.clip(flow if self.network else np.cumsum(w * (fitted - y))[:-1], *self.limits(strength))
 
 
 def nearest_zero(low: Array, high: Array) -> Array:

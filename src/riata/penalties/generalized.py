@@ -1,5 +1,6 @@
 """The l1 norm of any linear map of the coefficients."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +24,10 @@ class Generalized(Penalty):
     D: Any
     formula = "sum |(D b)_e|"
     latex = r"\lVert D\beta\rVert_1"
+
+    def __post_init__(self) -> None:
+        """Each fold reads it again, so it is copied."""
+        object.__setattr__(self, "D", deepcopy(self.D))
 
     def terms(self, layout: Layout) -> list[Term]:
         given = self.D if sp.issparse(self.D) else checks.finite(checks.floats(self.D, "D"), "D")

@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from riata.arrays import EPS, Array, Expression, Sparse
+from riata.differences.stages import places_in
 from riata.penalties.base import Penalty
 from riata.penalties.term import Term
 
@@ -34,11 +35,13 @@ class Bends(Term):
         return [slice(start, stop) for start, stop in pairwise(self.bounds)]
 
     @cached_property
+    def places(self) -> Array:
+        return places_in(self.bounds)
+
+    @cached_property
     def stages(self) -> list[Sparse]:
         """Matrices that take each stage of differences to the next, and the last to its jumps."""
-        run = np.repeat(np.arange(len(self.bounds) - 1), np.diff(self.bounds))
-        place = np.arange(len(run)) - self.bounds[run]
-        matrices = []
+        place, matrices = self.places, []
         for m in range(1, self.degree + 2):
             rows = np.flatnonzero(place >= m)
             scale = m / (self.x[rows] - self.x[rows - m]) if m <= self.degree else np.ones(len(rows))

@@ -8,9 +8,9 @@ from riata.plot.common import ACCENT, MUTED, axes, plain
 from riata.signals.base import members_of
 from riata.signals.distribution import DistributionProblem
 
-MOST_POINTS = 20_000  # of the data; more are thinned
-MOST_KNOTS = 60
-MOST_RUN_LABELS = 30
+MAX_POINTS = 20_000  # of the data; more are thinned
+MAX_KNOTS = 60
+MAX_RUN_LABELS = 30
 
 
 def plot_signal(fit: Any, ax: Any = None) -> Any:
@@ -18,7 +18,7 @@ def plot_signal(fit: Any, ax: Any = None) -> Any:
     observed = np.where(declaration.loss.weights > 0, declaration.loss.y, np.nan)
     ax = axes(ax)
     if fit.coef.ndim > 1:
-        _image(ax, fit.fitted)
+        _image(ax, fit.fitted, declaration.channel_axis)
     elif isinstance(declaration.problem, DistributionProblem):
         _distribution(ax, observed, fit.coef, declaration.loss.reference)
     elif hasattr(declaration, "axis"):
@@ -28,17 +28,24 @@ def plot_signal(fit: Any, ax: Any = None) -> Any:
         ax.plot(fit.fitted, "_", color=ACCENT, mew=2, label="fitted")
         ax.set(xlabel="node", ylabel="y")
     if fit.coef.ndim == 1:
-        ax.legend(loc="best" if len(observed) <= MOST_POINTS else "upper right", fontsize=9)
+        ax.legend(loc="best" if len(observed) <= MAX_POINTS else "upper right", fontsize=9)
     lam = any(term.strength.rate for term in declaration.problem.terms) * rf"$\lambda$ = {fit.lam:.3g}, "
     ax.set_title(f"{lam}df = {fit.df:,}", fontsize=10)
     return ax
 
 
-def _image(ax: Any, values: Any) -> None:
-    """An image as it is; of a volume, the middle slice along the first axes."""
-    while values.ndim > 2:
+def _image(ax: Any, values: Any, channel_axis: int | None) -> None:
+    """An image as it is; of a volume, or of channels that are no colours, the middle slice."""
+    colour = channel_axis is not None and values.ndim > 2 and values.shape[channel_axis] in (3, 4)
+    if channel_axis is not None and values.ndim > 2:
+        values = np.moveaxis(values, channel_axis, -1 if colour else 0)
+    while values.ndim > 2 + colour:
         values = values[len(values) // 2]
-    ax.figure.colorbar(ax.imshow(values, cmap="gray"), ax=ax, label="fitted value")
+    if colour:  # in 0 to 1, or in 0 to 255 or more
+        white = 1.0 if values.max() < 2 else max(255.0, values.max())
+        ax.imshow(np.clip(values / white, 0, 1))
+    else:
+        ax.figure.colorbar(ax.imshow(values, cmap="gray"), ax=ax, label="fitted value")
     ax.set(xlabel="column", ylabel="row")
 
 
@@ -62,16 +69,16 @@ def _series(ax: Any, fit: Any, observed: Any) -> None:
         middles = edges[:-1] + widths / 2
         named = [0]
         for run, middle in enumerate(middles):  # as many names as have room
-            named += [run] * int(middle - middles[named[-1]] >= edges[-1] / MOST_RUN_LABELS)
+            named += [run] * int(middle - middles[named[-1]] >= edges[-1] / MAX_RUN_LABELS)
         names = [plain(axis.labels[run], 10) for run in named]
         ax.set_xticks(middles[named], names, fontsize=8, rotation=90 * (sum(map(len, names)) > 70))
         for left, width in list(zip(edges[1:-1:2], widths[1::2], strict=True))[: 50 * (len(runs) <= 100)]:
             ax.axvspan(left, left + width, color="0.95", lw=0, zorder=0)
-    shown = axis.sorted_rows[:: -(-axis.n // MOST_POINTS)]
+    shown = axis.sorted_rows[:: -(-axis.n // MAX_POINTS)]
     ax.plot(x[shown], observed[shown], ".", color="0.65", ms=7 if axis.n < 200 else 2.5, label="observed")
     for number, rows in enumerate(runs):
         style = {"drawstyle": "default" if degree else "steps-mid", "marker": "_" if len(rows) == 1 else None}
         ax.plot(x[rows], fitted[rows], color=ACCENT, lw=1.8, label=None if number else "fitted", **style)
-    if degree and 0 < len(knots := fit.knot_rows) <= MOST_KNOTS:
+    if degree and 0 < len(knots := fit.knot_rows) <= MAX_KNOTS:
         ax.plot(x[knots], fitted[knots], "o", color="black", ms=3.5, label="knots")
     ax.set(xlabel="run" if len(runs) > 1 else "position" if axis.given is None else "x", ylabel="y")

@@ -9,7 +9,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from riata.arrays import Array, Expression
-from riata.certificate import residual
+from riata.certificate import verified_residual
+from riata.certificate.signals.knots import on_knots, recover, spline_of
 from riata.cones.form import Answer, Form
 from riata.cones.program import Program, answers, solve
 from riata.forms.conic import check_size, written_terms
@@ -20,6 +21,7 @@ from riata.reference.formulation import assemble
 from riata.signals.base import NO_INTERCEPT, SignalProblem
 from riata.signals.distribution import DistributionProblem
 from riata.signals.solver import SignalSolver
+from riata.signals.steps import StepProblem
 from riata.signals.trend import TrendProblem
 from riata.solver import Settings
 
@@ -56,13 +58,24 @@ class SignalConic(SignalSolver):
             return (self._smoothed(problem, float(lam), settings) for lam in lams)
         return self._denoised(problem, lams, settings)
 
+    def trend_lam_max(self, problem: TrendProblem) -> float:
+        return float(np.abs(on_knots(problem, 0.0, np.zeros(problem.size)).duals[-1]).max())
+
+    def _ceiling(self, problem: SignalProblem) -> float:
+        """A lam that is not below lam_max: no edge need carry more than all the residuals together."""
+        if isinstance(problem, TrendProblem):
+            return self.trend_lam_max(problem)
+        assert isinstance(problem, StepProblem)
+        loss, towards_zero = problem.loss, len(problem.terms) > 1 and not problem.intercept
+        return float(loss.weights @ np.abs(loss.y - loss.centre * (not towards_zero))) / problem.least_slope
+
     def _answer(self, form: Form, settings: Settings) -> Answer:
         return (
             next(answers(form, self.name, settings.max_iter)) if settings.max_iter else solve(form, self.name)
         )
 
     def _denoised(self, problem: SignalProblem, lams: Array, settings: Settings) -> Iterator[Judged]:
-        loss, top = problem.loss, problem.lam_max()
+        loss, top = problem.loss, self._ceiling(problem)
         centre = loss.centre if problem.intercept or len(problem.terms) == 1 else 0.0
         spread = float(np.abs(loss.y - centre).max()) or 1.0
         coef, shift = cp.Variable(problem.size, name="coef"), cp.Variable(1, name="shift")
@@ -91,7 +104,7 @@ def _best(problem: SignalProblem, candidates: Iterator[Point]) -> Judged:
     """The first candidate that is right to rounding, or else the one nearest to it."""
     found = []
     for point in candidates:
-        found.append(Judged(point, residual(problem, point)))
+        found.append(Judged(point, verified_residual(problem, point, Settings.tol)))
         if found[-1].kkt <= 1e-9:
             break
     return min(found, key=lambda judged: judged.kkt)
@@ -102,13 +115,9 @@ def _exact_fits(problem: SignalProblem, raw: Point, spread: float) -> Iterator[P
     if not isinstance(problem, TrendProblem):
         yield from (on_face(problem, raw, np.full(problem.size, margin * spread)) for margin in MARGINS)
         return
-    term, solver = problem.term, problem.filter()
-    places = np.flatnonzero(solver.fitter.places > term.degree)
-    relative = term.operator @ raw.coef / (spread * abs(term.operator).sum(axis=1))
-    for margin in (1e-15, 1e-13, *MARGINS):
-        bends = np.abs(relative) > margin
-        trend = solver.restricted(raw.lam, places[bends], np.sign(relative[bends]))
-        yield problem.assembled(solver, trend, raw.lam)[0]
+    if (found := recover(problem, raw)).optimal:
+        coef = problem.polynomial + found.stages.values[0] if raw.lam else problem.loss.y.copy()
+        yield replace(raw, coef=coef, witness=spline_of(problem, found.stages))
     yield raw
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from riata.arrays import Array
+from riata.pickling import refuse_without_rows
 from riata.results import display
 from riata.results.fit import Fit
 
@@ -16,6 +17,7 @@ class SignalFit(Fit):
     """A `Fit` whose `coef` holds the fitted values, less any intercept, in the order and shape of y."""
 
     declaration: Any
+    saved = (*Fit.saved, "segment_labels", "knot_rows", "knots", "df")
 
     @property
     def fitted(self) -> Array:
@@ -27,19 +29,19 @@ class SignalFit(Fit):
         """The flat indices of the non-zero coefficients."""
         return np.flatnonzero(self.coef)
 
-    @property
+    @cached_property
     def segment_labels(self) -> Array:
         """For each entry of y, its place in `segments`; -1 if it was dropped from a 1-D signal."""
         return self.declaration.by_row(self.declaration.pieces(self.point), -1).reshape(self.coef.shape)
 
-    @property
+    @cached_property
     def knot_rows(self) -> Array:
         """The row of y at each of `knots`."""
         if not hasattr(self.declaration, "points"):
             raise AttributeError("only a signal along one axis has knots; see segments")
         return self.declaration.points.rows[self.declaration.changes(self.point)]
 
-    @property
+    @cached_property
     def knots(self) -> Array:
         """The x at which the fit bends, or at which a new level begins; by default, places in the signal."""
         rows = self.knot_rows
@@ -50,18 +52,22 @@ class SignalFit(Fit):
         """The degrees of freedom: the free segments, or for a trend the knots plus degree plus one."""
         return self.declaration.dimension(self.point)
 
-    def predict(self, X: Any = None, offset: Any = None, kind: str = "mean", *, by: Any = None) -> Array:
+    def predict(
+        self, X: Any = None, offset: Any = None, kind: str = "mean", *, unseen: str = "error", by: Any = None
+    ) -> Array:
         """The fit at the new x values `X`, each in the run `by`; with none given, `fitted`.
 
         A trend follows its polynomial pieces, and the outer ones beyond the data. Steps are joined by a
         straight line between neighbouring points, and stay level beyond the data.
         """
-        return self.fitted if X is None else super().predict({"x": X, "by": by}, offset, kind)
+        return self.fitted if X is None else super().predict({"x": X, "by": by}, offset, kind, unseen=unseen)
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the data and the fit, and return the Matplotlib axes."""
         from riata.plot.signal import plot_signal
 
+        if not len(self.declaration.loss):
+            refuse_without_rows()
         return plot_signal(self, ax)
 
     def summary_table(self) -> dict[str, Any]:
@@ -79,7 +85,9 @@ class SignalFit(Fit):
             table["by"] = [axis.labels[run] for run in axis.runs]
         if axis is not None:
             table["x"] = axis.shown(axis.x)
-        table |= {"y": np.where(loss.weights > 0, loss.y, np.nan), "coef": self.coef.ravel()}
+        if len(loss):  # a fit that was pickled has no rows
+            table["y"] = np.where(loss.weights > 0, loss.y, np.nan)
+        table["coef"] = self.coef.ravel()
         return display.as_frame(table | {"segment": self.segment_labels.ravel()}, self.declaration, backend)
 
     @property

@@ -1,5 +1,6 @@
 """What a fit with a fused penalty shows."""
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ class EdgeViews:
     point: Any
     coef: Any
 
-    @property
+    @cached_property
     def segment_labels(self) -> Array:
         """For each coefficient, its place in `segments`."""
         fused = [term for term in self.declaration.problem.terms if isinstance(term, Steps)]

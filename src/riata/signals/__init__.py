@@ -1,1 +1,1 @@
-"""The problems of signals, a file each: how it is solved exactly, and how that answer is checked."""
+"""The problems of signals, a file each: their data, and the units in which they are judged."""

@@ -1,7 +1,5 @@
 """What the problems of signals share."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -15,13 +13,14 @@ from riata.differences.chain import packed
 from riata.losses.signal import SquaredSum
 from riata.null import Null
 from riata.penalties.term import Term
-from riata.problem import Point, Problem
+from riata.problem import Problem
 
 NO_INTERCEPT = np.zeros(())
+MIN_UNIT = 1e-4  # of the next coarser scale, so that a residual that happens to vanish sets no unit
 
 
 @dataclass(frozen=True, eq=False)
-class SignalProblem(Problem, ABC):
+class SignalProblem(Problem):
     """A problem whose design is the identity. On a network, rows of zero weight stay, to join the others."""
 
     loss: SquaredSum
@@ -35,31 +34,17 @@ class SignalProblem(Problem, ABC):
         norms = np.broadcast_to(norms, len(loss))
         return cls(Identity(len(loss)), loss, tuple(terms), intercept, norms, columns, **more)
 
-    @abstractmethod
-    def lam_max(self) -> float | None:
-        """The least lam that gives the null model."""
-
-    @abstractmethod
-    def solve(self, lams: Array, max_iter: int | None = None) -> Iterator[tuple[Point, float]]:
-        """The solution at each lam in turn, with its witness, and its KKT residual."""
-
-    @abstractmethod
-    def check(self, point: Point) -> float:
-        """The KKT residual of a point that has its witness."""
-
-    def exact(self, lam: float) -> tuple[Point, float]:
-        return next(self.solve(np.array([lam])))
-
-    def witnessed(self, point: Point) -> Point:
-        """`point` if it has a witness, else the exact solution at its lam."""
-        return point if point.witness is not None else self.exact(point.lam)[0]
+    @cached_property
+    def norm_range(self) -> tuple[float, float]:
+        norms = packed(self.norms)
+        return float(norms.min()), float(norms.max())
 
     def unit_of(self, residual: Array, magnitude: float) -> float:
         """The largest |w r| / norm, but not so small that the rounding of values of `magnitude` shows."""
         scaled, weighty = packed(self.norms) * residual, packed(self.loss.weights) > 0
         scaled *= weighty
         unit = float(max(scaled.max(), -scaled.min()))
-        rounding = magnitude * float(packed(self.norms).max())
+        rounding = magnitude * self.norm_range[1]
         return unit if unit > 100 * EPS * rounding else rounding or 1.0
 
     @cached_property
@@ -73,7 +58,8 @@ class SignalProblem(Problem, ABC):
         eta = self.loss.baseline(True)
         return Null(eta, NO_INTERCEPT, eta, self.loss.gradient(eta), True, self.unit, 1.0)
 
-    def floor(self, point: Point) -> float:
+    @property
+    def floor(self) -> float:
         """The KKT residual that the rounding of y and of the fit may cause."""
         return float(32 * EPS * np.abs(self.norms * self.loss.y).max() / self.unit)
 

@@ -1,15 +1,21 @@
-"""The fast path of every signal: its own exact solver, at one lam after another."""
+"""What the solvers of signals share: they solve at one lam after another, and keep every fit in full."""
 
+from abc import abstractmethod
 from collections.abc import Iterator
 
 import numpy as np
 
 from riata.arrays import Array
+from riata.penalties.fused import EXACT_TIES
 from riata.problem import Point, Problem
 from riata.signals.base import SignalProblem
+from riata.signals.distribution import DistributionProblem
+from riata.signals.lam_max import step_lam_max
+from riata.signals.steps import StepProblem
+from riata.signals.trend import TrendProblem
 from riata.solver import Settings, Solutions, Solver
 
-MOST_VALUES = 10**9  # in a path, which holds every fit in full
+MAX_VALUES = 10**9  # in a path, which holds every fit in full
 
 
 class SignalSolver(Solver):
@@ -17,21 +23,33 @@ class SignalSolver(Solver):
         return None if isinstance(problem, SignalProblem) else "it is not a signal"
 
     def lam_max(self, problem: Problem) -> float | None:
-        assert isinstance(problem, SignalProblem)
-        return problem.lam_max()
+        if isinstance(problem, StepProblem):
+            return step_lam_max(problem)
+        if isinstance(problem, TrendProblem):
+            return self.trend_lam_max(problem)
+        assert isinstance(problem, DistributionProblem)
+        return problem.lam_max
 
+    @abstractmethod
+    def trend_lam_max(self, problem: TrendProblem) -> float:
+        """The largest |u| at the least-squares polynomial."""
+
+    @abstractmethod
     def points(
         self, problem: SignalProblem, lams: Array, settings: Settings
     ) -> Iterator[tuple[Point, float]]:
         """The solution at each lam in turn, and its KKT residual."""
-        return problem.solve(lams, settings.max_iter)
+
+    def refinements(self, problem: Problem, point: Point, tol: float) -> Iterator[Solutions]:
+        """There are none: the work does not depend on a tolerance."""
+        return iter(())
 
     def path(self, problem: Problem, lams: Array, settings: Settings) -> Solutions:
         assert isinstance(problem, SignalProblem)
-        if len(lams) * problem.size > MOST_VALUES:
+        if len(lams) * problem.size > MAX_VALUES:
             raise ValueError(
                 f"a path of {len(lams):,} lams on {problem.size:,} points is past the limit of "
-                f"{MOST_VALUES:,} fitted values: ask for fewer lams"
+                f"{MAX_VALUES:,} fitted values: ask for fewer lams"
             )
         coefs, intercepts, kkt, witnesses = np.empty((len(lams), problem.size)), [], [], []
         for i, (point, residual) in enumerate(self.points(problem, lams, settings)):
@@ -39,10 +57,9 @@ class SignalSolver(Solver):
                 coefs = point.coef[None]
             else:
                 coefs[i] = point.coef
-            # A witness as large as the fit is not kept along a path; it is recovered if it is asked for.
-            witnesses.append(
-                None if len(lams) > 1 and isinstance(point.witness, np.ndarray) else point.witness
-            )
+            # A flow is as large as the fit, and is not kept along a path; it is recovered if it is asked for.
+            flow = isinstance(problem, StepProblem) and isinstance(point.witness, np.ndarray)
+            witnesses.append(EXACT_TIES if flow and len(lams) > 1 else point.witness)
             intercepts.append(point.intercept)
             kkt.append(residual)
             settings.advance(1)

@@ -1,23 +1,16 @@
-"""Trend filtering: minimise sum w (y - t)^2 / 2 + lam |D t|_1, within each independent run.
+"""Trend filtering: minimise sum w (y - t)^2 / 2 + lam |D t|_1, within each independent run."""
 
-Differencing t, or its dual, magnifies rounding by N to the power degree + 1. So the conditions are checked
-for the same problem in stages: each stage of the fit, and of the dual, must be the running sum of the next,
-to within a share of its own size. `differences.splines` defines the stages.
-"""
-
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from riata.arrays import Array
-from riata.differences.trend import Trend, TrendFilter
-from riata.null import LEAST_UNIT
+from riata.arrays import EPS, Array
+from riata.differences.stages import spacings
 from riata.penalties.signal import Bends
 from riata.problem import Point
-from riata.signals.base import NO_INTERCEPT, SignalProblem
+from riata.signals.base import MIN_UNIT, SignalProblem
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,42 +22,45 @@ class TrendProblem(SignalProblem):
         assert isinstance(self.terms[0], Bends)
         return self.terms[0]
 
-    def filter(self) -> TrendFilter:
-        """A new solver. If a fold has left too few points, the degree is lowered."""
-        term = self.term
-        return TrendFilter(
-            term.x, term.bounds, self.loss.y, self.loss.weights, min(term.degree, self.size - 1)
-        )
-
-    def lam_max(self) -> float:
-        return self.filter().lam_max
-
-    def solve(self, lams: Array, max_iter: int | None = None) -> Iterator[tuple[Point, float]]:
-        solver = self.filter()
-        for lam in lams:
-            yield self.assembled(solver, solver.solve(lam, max_iter), float(lam))
-
-    def assembled(self, solver: TrendFilter, trend: Trend, lam: float) -> tuple[Point, float]:
-        """The point of a fit, and its KKT residual."""
-        point = Point(lam, trend.stages[0] if lam else self.loss.y, NO_INTERCEPT, trend.spline)
-        kkt = self._residual(point, solver, trend)
-        return replace(point, coef=point.coef.copy()), kkt
-
-    def check(self, point: Point) -> float:
-        solver = self.filter()
-        return self._residual(point, solver, staged(solver, point))
-
     def penalty(self, point: Point) -> float:
         if point.witness is None:
             return super().penalty(point)
         return point.lam * float(np.abs(point.witness.jumps).sum())
 
-    def floor(self, point: Point) -> float:
-        return super().floor(point) * self.unit / self.null_unit(self.filter())
+    @cached_property
+    def polynomial(self) -> Array:
+        """The least-squares polynomial of each run, which the penalty does not see."""
+        return self.least_squares(self.loss.y)
 
-    def null_unit(self, solver: TrendFilter) -> float:
-        """The largest scaled gradient at the least-squares polynomial, but no more than at a constant."""
-        return float(np.clip(np.abs(self.norms * solver.fitter.y).max(), LEAST_UNIT * self.unit, self.unit))
+    @cached_property
+    def detrended(self) -> Array:
+        return self.loss.y - self.polynomial
+
+    @cached_property
+    def null_unit(self) -> float:
+        """The largest scaled gradient at the polynomial, but no more than at a constant."""
+        return float(min(max(np.abs(self.norms * self.detrended).max(), MIN_UNIT * self.unit), self.unit))
+
+    @property
+    def floor(self) -> float:
+        return super().floor * self.unit / self.null_unit
+
+    @cached_property
+    def rounding(self) -> Array:
+        """How far rounding may move each fitted value. A spline spreads that of its run's largest."""
+        return np.broadcast_to(16 * EPS * self.largest_in_run(self.loss.y), self.size)
+
+    @cached_property
+    def dual_rounding(self) -> Array:
+        """What that rounding adds to u over a short piece."""
+        widest = self.largest_in_run(spacings(self.term.x, self.term.places, 1)[1] * (self.term.places > 0))
+        return self.rounding * self.largest_in_run(self.loss.weights) * widest**self.term.degree
+
+    @cached_property
+    def spacing(self) -> Array:
+        """The mean one in each run."""
+        x, bounds = self.term.x, self.term.bounds
+        return (x[bounds[1:] - 1] - x[bounds[:-1]]) / np.maximum(np.diff(bounds) - 1, 1)
 
     @cached_property
     def batches(self) -> list[Any]:
@@ -74,52 +70,56 @@ class TrendProblem(SignalProblem):
             return [np.s_[None, :]]
         return [(starts[lengths == n, None] + np.arange(n),) for n in np.unique(lengths)]
 
-    def _residual(self, point: Point, solver: TrendFilter, trend: Trend) -> float:
-        """Of the solver's work only the witness is read; all else comes from the data."""
-        jumps, unit, worst = np.zeros(self.size), self.null_unit(solver), []
-        jumps[trend.spline.knots] = trend.spline.jumps
-        for runs in self.batches:
-            x, y, w, coef, own = (
-                v[runs] for v in (self.term.x, self.loss.y, self.loss.weights, point.coef, jumps)
-            )
-            z, v = (each[: x.shape[1]][(slice(None), *runs)] for each in (trend.stages, trend.duals))
-            worst += [np.max(each) for each in _violations(x, y, w, coef, own, z, v, point.lam, unit)]
-        return float(np.nan_to_num(np.max(worst), nan=np.inf, posinf=np.inf))
+    def largest_in_run(self, values: Array) -> Array:
+        """For each point, the largest |value| in its run."""
+        return self._spread(np.maximum.reduceat(np.abs(values), self.term.bounds[:-1]))
 
+    def least_squares(self, values: Array) -> Array:
+        """The polynomial that fits `values` best in each run."""
+        fitted = np.zeros(self.size)
+        for basis, weighted in self._orthogonal:
+            fitted += basis * self._sums(weighted * (values - fitted))
+        return fitted
 
-def staged(solver: TrendFilter, point: Point) -> Trend:
-    """The stages of the fit and of its dual that the witness of `point` stands for."""
-    return solver.restricted(point.lam, point.witness.knots, np.sign(point.witness.jumps))
+    def polynomial_stages(self) -> Array:
+        """The stages of `polynomial`, by the product rule, since differencing would lose digits."""
+        term, count = self.term, self.term.degree + 1
+        stages, fitted, bases = np.zeros((count, self.size)), np.zeros(self.size), []
+        for basis, weighted in self._orthogonal:
+            own = np.zeros_like(stages)
+            if bases:
+                for m in range(1, count):
+                    own[m] = self._x * bases[-1][m] + m * np.roll(bases[-1][m - 1], 1)
+                product = self._x * bases[-1][0]
+                for lower, (_, across) in zip(bases, self._orthogonal, strict=False):
+                    own -= lower * self._sums(across * product)
+            own[0] = basis
+            bases.append(own * (term.places >= np.arange(count)[:, None]))
+            share = self._sums(weighted * (self.loss.y - fitted))
+            stages += share * bases[-1]
+            fitted += share * basis
+        return stages
 
+    @cached_property
+    def _x(self) -> Array:
+        return self.term.x - self._spread(self.term.x[self.term.bounds[:-1]])
 
-def _violations(
-    x: Array, y: Array, w: Array, coef: Array, jumps: Array, z: Array, v: Array, lam: float, unit: float
-) -> Iterator[Array]:
-    """Each condition's violation in each run, relative to its stage's size or the least that could matter."""
-    k, norm = len(z) - 1, np.sqrt(_largest(w))
-    # Row m of the duals starts after position m, and is taken as zero up to there.
-    yield _largest((w * (coef - y) - np.diff(v[0, :, 1:], prepend=0.0, append=0.0)) / np.sqrt(w)) / unit
-    least_v, least_z = unit * norm, unit / norm
-    for m in range(1, k + 1):
-        h, values = (x[:, m:] - x[:, :-m]) / m, coef if m == 1 else z[m - 1, :, m - 1 :]
-        duals = v[m, :, :m:-1]  # from the right, as they are summed
-        least_v = least_v * h.mean(axis=1)
-        yield _drift(h[:, ::-1] * v[m - 1, :, : m - 1 : -1], duals) / np.maximum(_largest(duals), least_v)
-        size = np.maximum(_largest(values - values[:, :1] * (m == 1)), least_z)
-        yield _drift(h * z[m, :, m:], values[:, 1:] - values[:, :1]) / size
-        least_z = least_z / h.sum(axis=1)
-    top, u, jumps = z[k, :, k:] if k else coef, v[k, :, k + 1 :], jumps[:, k + 1 :]
-    yield _largest(np.diff(top) - jumps) / np.maximum(_largest(top), least_z)
-    size = np.maximum(_largest(u), least_v)
-    yield (_largest(u) - lam) / size  # dual feasibility
-    yield _largest((u - lam * np.sign(jumps)) * (jumps != 0)) / size  # complementarity
+    @cached_property
+    def _orthogonal(self) -> list[tuple[Array, Array]]:
+        """Monic polynomials p that are orthogonal under w, each with w p / sum w p^2."""
+        found: list[tuple[Array, Array]] = []
+        for m in range(self.term.degree + 1):
+            basis = self._x * found[-1][0] if found else np.ones(self.size)
+            for lower, weighted in found:
+                basis -= lower * self._sums(weighted * basis)
+            weighted = self.loss.weights * basis
+            long_enough = self._spread(np.diff(self.term.bounds) > m)
+            found.append((basis, weighted / np.where(long_enough, self._sums(weighted * basis), np.inf)))
+        return found
 
+    def _sums(self, values: Array) -> Array:
+        return self._spread(np.add.reduceat(values, self.term.bounds[:-1]))
 
-def _drift(terms: Array, sums: Array) -> Array:
-    """How far the running sums of `terms`, which it overwrites, are from `sums` and then from zero."""
-    np.cumsum(terms, axis=1, out=terms)[:, : sums.shape[1]] -= sums
-    return _largest(terms)
-
-
-def _largest(values: Array) -> Array:
-    return np.maximum(values.max(axis=1, initial=0.0), -values.min(axis=1, initial=0.0))
+    def _spread(self, per_run: Array) -> Array:
+        """A value for each point; or, for a single run, one that broadcasts."""
+        return per_run if len(per_run) == 1 else np.repeat(per_run, np.diff(self.term.bounds))

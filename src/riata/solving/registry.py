@@ -7,11 +7,11 @@ from riata.fast.path import WorkingSetSolver
 from riata.fast.piecewise.ridge import RidgeDual
 from riata.fast.piecewise.simplex import Simplex
 from riata.fast.proximal import ProximalSolver
-from riata.signals.solver import SignalSolver
+from riata.fast.signals import ExactSignalSolver
 from riata.solver import Solver
 
 FAST: tuple[Solver, ...] = (
-    SignalSolver(),
+    ExactSignalSolver(),
     FusedSolver(),
     AdditiveSolver(),
     WorkingSetSolver(),
