@@ -50,7 +50,21 @@ def test_tall_and_wide_data_reach_past_a_dominant_column(rng):
     for shape in [(6000, 5), (60, 200)]:
         X = rng.standard_normal(shape)
         y = X[:, :2] @ [1e4, 1] + 0.1 * rng.standard_normal(len(X))
-        assert ri.lasso(X, y).path()[-1].coef[1] == pytest.approx(1, abs=0.1)
+        assert ri.lasso(X, y).path().select("ebic").coef[1] == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize("factory", [ri.spam, ri.cosso])
+def test_additive_models_reach_past_a_dominant_column(rng, factory):
+    X = rng.standard_normal((100, 3))
+    y = X[:, :2] @ [1e3, 1] + 0.3 * rng.standard_normal(100)
+    model = factory(X, y)
+    assert np.mean((model.path(n_lams=20).select("bic", sigma=0.3).predict(X) - y) ** 2) < 0.2
+    assert model.cv(3, n_lams=20).mean.min() < 0.3
+
+
+def test_a_wide_ridge_path_is_not_carried_on_to_interpolate(rng):
+    X = rng.standard_normal((20, 300))
+    assert len(ri.ridge(X, X[:, 0]).path()) == 100
 
 
 def test_a_signal_reaches_past_a_dominant_jump(rng):

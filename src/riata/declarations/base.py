@@ -86,10 +86,14 @@ class Declaration(ABC):
         """Whether this fit plainly leaves signal in its residual, so that a default path should go on."""
         problem = self.problem
         if not isinstance(problem, SignalProblem):
-            return underfits(problem, point)
+            # With as many columns as rows selected, what is left of the residual tells nothing.
+            return underfits(problem, point) and self._count_selected(point) < len(problem.loss)
         noise = self.noise_variance()
         misfit = problem.loss.weights @ (problem.loss.y - problem.eta(point.coef, point.intercept)) ** 2
         return bool(noise and misfit > 2 * noise * len(problem.loss))
+
+    def _count_selected(self, point: Point) -> int:
+        return int(self.selected(Solutions.of([point], [0.0]))[1].sum())
 
     def min_ratio(self) -> float:
         """Where a default grid ends, as a fraction of lam_max."""

@@ -1,6 +1,7 @@
 """AIC, BIC and EBIC: -2 log-likelihood, up to a constant, plus a price for each degree of freedom."""
 
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from riata.penalties.elastic_net import AbsoluteSum
 from riata.problem import Problem
 from riata.solver import Settings, Solutions
 from riata.solving import degrees
+from riata.solving.continuation import continued, underfits
 from riata.solving.dispatch import choose, lam_max, solve
 from riata.solving.grid import default_lams
 
@@ -127,6 +129,7 @@ def _pilot_fit(problem: Problem, n: float) -> tuple[Array, float]:
     if solutions is None:
         lams = default_lams(lasso, lam_max(lasso), 50, 1e-3, 1e-3)
         solutions = solve(lasso, choose(lasso), lams, Settings())
+        solutions = continued(lasso, choose(lasso), solutions, Settings(), partial(underfits, lasso))
     left = 1 - degrees.degrees_of_freedom(lasso, solutions) / (n * problem.width)
     if left[0] <= 0:
         raise ValueError("sigma is needed: the unpenalised columns leave no rows to estimate it from")

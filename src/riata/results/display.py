@@ -123,7 +123,7 @@ def cv_report(cv: Any) -> Report:
     rules = [", ".join(rule for rule, mask in chosen.items() if mask[i]) for i in shown]
     table = _cv_table(cv, shown) | {"rule": rules}
     below = _thinned(len(cv.lams))
-    if 0 < cv.lam_min == cv.lams.min() < cv.lams.max() and not cv.path.stopped:
+    if 0 < cv.lam_min == cv.lams.min() < cv.lams.max() and not (cv.path.stopped or cv.open_ended):
         below.append("The best score is at the least lam tried: a smaller min_ratio or lams may do better.")
     return Report([*_heading(cv.path.declaration), repr(cv)], table, below)
 

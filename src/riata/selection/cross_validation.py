@@ -10,7 +10,7 @@ from riata.arrays import EPS, Array
 from riata.declarations.base import Declaration
 from riata.errors import UnboundedError
 from riata.problem import Point
-from riata.results.cross_validation import CrossValidation, as_error
+from riata.results.cross_validation import HIGHER_IS_BETTER, CrossValidation, as_error
 from riata.results.path import Path
 from riata.results.tuning import best_curve
 from riata.selection.folds import Split, live_splits
@@ -24,6 +24,7 @@ from riata.solving import dispatch
 from riata.solving.continuation import further_lams, joined, leading
 
 MIN_GAIN = 1e-4  # of the score, over the last halving of lam
+LARGE_GAIN = 0.1
 SATURATED = 0.999  # of the null deviance
 
 
@@ -88,12 +89,14 @@ def _decades_to_add(curves: list[CrossValidation]) -> float:
     lams, error = cv.lams, as_error(cv.mean, cv.measure)
     if len(lams) < 2 or cv.lam_min > lams[-1]:
         return 0.0
-    before = error[max(np.count_nonzero(lams >= 2 * lams[-1]) - 1, 0)]
-    if not before - error[-1] > MIN_GAIN * abs(error[-1]) + EPS * abs(error[0]):
+    before = error[max(int(np.count_nonzero(lams >= 2 * lams[-1])) - 1, 0)]
+    if not (gain := before - error[-1]) > MIN_GAIN * abs(error[-1]) + EPS * abs(error[0]):
         return 0.0
     problem = path.declaration.problem
-    can_interpolate = problem.loss.classes is not None or problem.design.shape[1] >= len(problem.loss)
-    return 0.0 if can_interpolate and path[-1:].deviance_explained[0] > SATURATED else 0.5
+    # A wide fit may explain nearly all of its own rows and yet be far from the best: then the gain is large.
+    interpolates = problem.design.shape[1] >= len(problem.loss) and gain < LARGE_GAIN * abs(error[-1])
+    may_saturate = interpolates or problem.loss.classes is not None
+    return 0.0 if may_saturate and path[-1:].deviance_explained[0] > SATURATED else 0.5
 
 
 def _carried_on(
@@ -158,7 +161,10 @@ class _Task:
         if self.relaxations is not None:
             fits, place, unbounded = relaxed(trained.problem, path, self.relaxations, settings)
             cause = cause or unbounded
-        fold.scores[place] = scores = held_out(whole, trained, fits, split, self.measure)
+        scores = held_out(whole, trained, fits, split, self.measure)
+        if self.measure not in HIGHER_IS_BETTER:  # a ranking may be undefined; any other NaN is an overflow
+            scores = np.where(np.isnan(scores), np.inf, scores)
+        fold.scores[place] = scores
         fold.kkt[place] = np.nan_to_num(np.maximum(fits.kkt, path.kkt[place[1]]), nan=np.inf)
         if np.isinf(scores).any():
             worst = fits.take(np.flatnonzero(np.isinf(scores))[-1:])

@@ -16,7 +16,7 @@ from riata.results.selection import Selection, StabilitySelection
 from riata.selection.refitting import Attempts, own_grid, resampled, solve_path
 from riata.selection.sampling import Units
 from riata.selection.workers import Workers
-from riata.solver import Settings
+from riata.solver import Settings, Solutions
 from riata.solving.continuation import further_lams
 
 MAX_KEPT = 20_000_000  # coefficients, over all the resamples
@@ -122,7 +122,8 @@ def _first_of_both_halves(
 
 def _first_to_enter(half: Declaration, always: Array, q: int, solver: str, settings: Settings) -> _Refit:
     """All that has entered the path by the last lam at which no more than q candidates have."""
-    entered, parts = always, []
+    entered = always
+    parts: list[Solutions] = []
     lams = grid = own_grid(half)
     while len(lams):
         try:

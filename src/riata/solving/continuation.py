@@ -88,8 +88,6 @@ def underfits(problem: Problem, point: Point) -> bool:
     on wide data, the 2 log(2 p) that the largest of p such columns reaches.
     """
     n, p = problem.design.shape
-    if np.count_nonzero(point.coef) >= n * problem.width:
-        return False
     chance = 2.0 if n > 2 * p else 2 * np.log(2 * problem.size)
     bar = np.sqrt(chance / min(n, MAX_EVIDENCE))
     held_back = _penalty_slopes(problem, point) / problem.flat_norms  # at least what lam leaves of each g_j
