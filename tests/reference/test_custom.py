@@ -172,16 +172,6 @@ def test_separation_under_a_custom_loss_is_reported(rng):
         fit(X[:, 0] > 0)
 
 
-def test_a_parameter_counts_at_its_present_value():
-    X, y = data()
-    weight = cp.Parameter(nonneg=True, value=1.0)
-    model = ri.Model(X, y, ri.CustomPenalty(lambda b: weight * cp.norm1(b)))
-    for weight.value in (1.0, 3.0):
-        np.testing.assert_allclose(
-            model.fit(0.05).coef, ri.lasso(X, y).fit(0.05 * weight.value).coef, atol=1e-8
-        )
-
-
 def test_penalties_can_be_summed():
     assert repr(sum([ri.L1(), ri.Ridge()])) == repr(ri.L1() + ri.Ridge())
 

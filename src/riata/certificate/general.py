@@ -3,21 +3,37 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from riata.arrays import Array
-from riata.certificate.base import Certifier, Limit, Rows, rounding_in_eta
-from riata.certificate.step import proximal_step, step_program, written_in_cvxpy
-from riata.cones.expressions import substituted
+from riata.arrays import EPS, Array
+from riata.certificate.base import MAX_SUBOPTIMALITY, ROUNDING_MARGIN, Certifier, Limit, Rows, rounding_in_eta
+from riata.certificate.feasibility import is_comparison, is_feasible, leeway, slacks
+from riata.certificate.minorant import Minorant
+from riata.certificate.step import (
+    MAX_SPREAD,
+    Step,
+    fingerprint,
+    longer_step,
+    proximal_step,
+    step_program,
+    written_in_cvxpy,
+)
+from riata.cones.form import Answer
+from riata.cones.polish import ROUNDING
 from riata.cones.program import EXACT, solve
-from riata.forms.conic import compiled
+from riata.forms.conic import Conic, compiled
 from riata.forms.units import units_of
 from riata.penalties.bounds import Box
 from riata.penalties.custom import Constraints
 from riata.problem import Point, Problem
 
-MOST_FOR_GAP = 250_000  # entries of X, times the number of outputs; the gap costs a cone program with X in it
+MAX_FOR_GAP = 250_000  # entries of X, times the number of outputs; the gap costs a cone program with X in it
+MAX_REMEMBERED = 10_000  # points of one problem
+STEP_ROUNDING = 1e-13  # what a polished cone program, or a prox, leaves in the residual
+
+_SUBOPTIMALITIES: WeakKeyDictionary[Problem, dict[bytes, float]] = WeakKeyDictionary()
 
 
 class General(Certifier):
@@ -28,6 +44,15 @@ class General(Certifier):
 
     def kkt(self, problem: Problem, point: Point) -> float:
         return proximal_step(problem, point).kkt
+
+    def suboptimality(self, problem: Problem, point: Point) -> float:
+        """From the proximal step. It is remembered, since a solver and its caller both ask."""
+        known, key = _SUBOPTIMALITIES.setdefault(problem, {}), fingerprint(point)
+        if (found := known.get(key)) is None:
+            if len(known) >= MAX_REMEMBERED:
+                known.clear()
+            found = known[key] = _suboptimality(problem, point)
+        return found
 
     def rows(self, problem: Problem, point: Point) -> Rows:
         """A row per coefficient, in which threshold * subgradient is the push of the penalties together.
@@ -52,24 +77,22 @@ class General(Certifier):
         conic, limits = step_program(problem), []
         solution = conic.program.unpacked(answer)
         values = solution.primal_vars | {conic.coef.id: point.coef}
+        room = leeway(problem, point.coef)
         for term, rules in zip(problem.terms, conic.constraints, strict=True):
             if term.is_constraint:
                 named = _bound_names(problem, term) if isinstance(term, Box) else _constraint_names(rules)
                 for rule, names in zip(rules, named, strict=True):
-                    limits += _limits(rule, names, values, solution.dual_vars[rule.id], conic)
+                    limits += _limits(rule, names, values, solution.dual_vars[rule.id], conic, room)
         return limits
 
     def gap(self, problem: Problem, point: Point) -> float | None:
         """Against the dual of the cone program, at a dual point that is seen to be feasible to rounding."""
-        written = problem.convex and not problem.loss.not_dcp and written_in_cvxpy(problem)
-        if not written or len(problem.loss) * problem.size > MOST_FOR_GAP:
+        if (answer := _exact_answer(problem, point.lam)) is None:
             return None
+        if not is_feasible(problem, point.coef):
+            return np.inf
         conic = compiled(problem, "exact")
         form = conic.form(point.lam)
-        if not (answer := solve(form)).error <= EXACT:
-            return None
-        if any(limit.violated for limit in self.limits(problem, point)):
-            return np.inf
         # The program's primal value, x'Px / 2 + q'x, less its dual value, -x'Px / 2 - b'z.
         own = float(answer.x @ (form.P @ answer.x + form.q) + form.b @ answer.z) * conic.units.cost
         with np.errstate(all="ignore"):
@@ -78,8 +101,66 @@ class General(Certifier):
 
     def floor(self, problem: Problem, point: Point) -> float:
         # A prox takes one step size for all columns, which magnifies rounding in the smallest.
-        spread = 1.0 if written_in_cvxpy(problem) else problem.norms.max() / problem.norms.min()
-        return float(spread**2 * rounding_in_eta(problem, point) / units_of(problem).reach)
+        spread = (
+            1.0 if written_in_cvxpy(problem) else min(problem.norms.max() / problem.norms.min(), MAX_SPREAD)
+        )
+        rounding = rounding_in_eta(problem, point) / units_of(problem).reach
+        return float(max(ROUNDING_MARGIN * rounding, min(spread**2 * rounding, 1e-6)) + STEP_ROUNDING)
+
+
+def _suboptimality(problem: Problem, point: Point) -> float:
+    if not is_feasible(problem, point.coef):
+        return np.inf
+    violation, excess, minorant = np.inf, np.inf, None
+    for minorant in _minorants(problem, point):
+        violation = min(violation, minorant.violation())
+        excess = min(excess, minorant.relative(minorant.gap))
+        if max(violation, excess) <= MAX_SUBOPTIMALITY:
+            break
+    # The bound is first order in the residual. That at the reference's solution may be far tighter.
+    loose = violation <= MAX_SUBOPTIMALITY < excess and proximal_step(problem, point).kkt > EXACT
+    if minorant and loose and (answer := _exact_answer(problem, point.lam)):
+        if best := next(_minorants(problem, compiled(problem, "exact").point(answer, point.lam)), None):
+            excess = min(excess, minorant.relative(minorant.objective - best.objective + best.gap))
+    return max(violation, excess)
+
+
+def _minorants(problem: Problem, point: Point) -> Iterator[Minorant]:
+    """From the usual step, and then from longer ones if its own error may be what shows."""
+    step, loss, units = proximal_step(problem, point), problem.loss, units_of(problem)
+    eta = problem.eta(point.coef, point.intercept)
+    value, penalty = float(loss.value(eta)), problem.penalty(point)
+    if not np.isfinite(step.kkt + value + penalty):
+        return
+
+    def of(step: Step, length: float) -> Minorant:
+        """D (b - b+) is a subgradient at b+ of all that the step kept; a smooth loss is above its tangent."""
+        move, shift = point.coef - step.end.coef, np.ravel(point.intercept - step.end.intercept)
+        residual = step.curvature * move
+        if loss.smooth:
+            tilt = loss.gradient(eta).sum(axis=0)
+            slack = penalty - problem.penalty(step.end) - (residual - step.gradient) @ move
+        else:
+            tilt = units.gradient / units.reach / length * shift
+            slack = value + penalty - problem.objective(step.end) - residual @ move - tilt @ shift
+        return Minorant(problem, point, value, penalty, slack, residual, tilt, units.reach, step.error)
+
+    yield of(step, 1.0)
+    # The gradient would move a coefficient by about its own size in the longest.
+    pull = abs(step.gradient) / step.curvature / (abs(point.coef) + units.reach / problem.flat_norms)
+    longest = float(np.clip(1 / (pull.max() or EPS), 1.0, 1e30 if step.answer is None else 1e10))
+    for length in dict.fromkeys(longest**power for power in (1, 0.8, 0.5, 0.25, 0)):
+        if np.isfinite((longer := longer_step(problem, point, length, ROUNDING)).violations).all():
+            yield of(longer, length)
+
+
+def _exact_answer(problem: Problem, lam: float) -> Answer | None:
+    """The solution of the whole cone program, if that is small and is solved to rounding."""
+    written = problem.convex and not problem.loss.not_dcp and written_in_cvxpy(problem)
+    if not written or len(problem.loss) * problem.size > MAX_FOR_GAP:
+        return None
+    answer = solve(compiled(problem, "exact").form(lam))
+    return answer if answer.error <= EXACT else None
 
 
 def _push_of_constraints(problem: Problem, point: Point) -> Array:
@@ -103,36 +184,15 @@ def _bound_names(problem: Problem, box: Box) -> Iterator[list[str]]:
 
 def _constraint_names(rules: list[Any]) -> Iterator[list[str]]:
     for number, rule in enumerate(rules):
-        entries = np.ndindex(rule.shape if _is_comparison(rule) and rule.size > 1 else ())
+        entries = np.ndindex(rule.shape if is_comparison(rule) and rule.size > 1 else ())
         yield [f"constraint {number}" + (str(list(entry)) if entry else "") for entry in entries]
 
 
-def _is_comparison(rule: Any) -> bool:
-    import cvxpy as cp
-
-    return isinstance(rule, cp.constraints.Inequality | cp.constraints.Equality)
-
-
-def _limits(rule: Any, names: list[str], values: dict[int, Array], dual: Any, conic: Any) -> list[Limit]:
-    """Each entry of one cvxpy constraint. An equality has slack -|lhs - rhs|, and a signed multiplier."""
-    import cvxpy as cp
-
-    def slack(coef: Array) -> Array:
-        given = values | {conic.coef.id: coef}
-        fixed = substituted(rule, given)
-        if not _is_comparison(rule):
-            return -np.max(fixed.violation(), keepdims=True).ravel()
-        excess = np.ravel(fixed.expr.value)
-        return -excess if isinstance(rule, cp.constraints.Inequality) else -abs(excess)
-
-    coef = values[conic.coef.id]
-    # Rounding is judged against how much the slack moves when the coefficients do.
-    nudge = (abs(coef) + conic.steps) * np.random.default_rng(0).uniform(0.5, 1, len(coef))
-    with np.errstate(all="ignore"):
-        slacks = slack(coef)
-        rounding = 1e-8 * np.nan_to_num(
-            np.fmax(abs(slack(coef + nudge) - slacks), abs(slack(coef - nudge) - slacks))
-        )
-    multipliers = np.ravel(dual) if _is_comparison(rule) else [np.linalg.norm(np.ravel(dual))]
-    entries = zip(names, slacks + 0.0, multipliers, ~(slacks >= -rounding), strict=True)
-    return [Limit(name, float(s), float(m), bool(violated)) for name, s, m, violated in entries]
+def _limits(
+    rule: Any, names: list[str], values: dict[int, Array], dual: Any, conic: Conic, room: Array
+) -> list[Limit]:
+    """Each entry of one cvxpy constraint. An equality has a signed multiplier."""
+    slack, violated = slacks(rule, values, conic, values[conic.coef.id], room)
+    multipliers = np.ravel(dual) if is_comparison(rule) else [np.linalg.norm(np.ravel(dual))]
+    entries = zip(names, slack + 0.0, multipliers, violated, strict=True)
+    return [Limit(name, float(s), float(m), bool(broken)) for name, s, m, broken in entries]

@@ -8,19 +8,24 @@ The step is a cone program, unless a penalty has been written in NumPy alone.
 """
 
 from dataclasses import replace
+from hashlib import blake2b
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import scipy.sparse as sp
 
 from riata.arrays import EPS, Array
 from riata.cones.form import Answer
-from riata.cones.program import solve
+from riata.cones.program import EXACT, magnified, solve, solve_far
 from riata.forms.conic import Conic, compiled
 from riata.forms.units import units_of
 from riata.penalties.prox import Prox, why_no_prox
 from riata.penalties.user import UserTerm
 from riata.problem import Point, Problem
+
+FAR = 1e3  # times the usual size of a coefficient, as where nearly dependent columns cancel
+MAX_SPREAD = 1e3  # of the columns' norms that a prox's step allows for; a shorter step is lost to rounding
 
 
 class Step(NamedTuple):
@@ -30,6 +35,7 @@ class Step(NamedTuple):
     gradient: Array  # of the loss in the coefficients; a subgradient at b+ if it is not smooth
     curvature: Array  # the diagonal of D
     answer: Answer | None = None
+    error: Array | float = 0.0  # how far D (b - b+) may be from a subgradient, by rounding
 
     @property
     def kkt(self) -> float:
@@ -44,31 +50,53 @@ def written_in_cvxpy(problem: Problem) -> bool:
     return all(term.expr_fn for term in problem.terms if isinstance(term, UserTerm))
 
 
+_LAST: WeakKeyDictionary[Problem, tuple[bytes, Step]] = WeakKeyDictionary()
+
+
+def fingerprint(point: Point) -> bytes:
+    return blake2b(np.concatenate([[point.lam], point.coef, np.ravel(point.intercept)]).tobytes()).digest()
+
+
 def proximal_step(problem: Problem, point: Point) -> Step:
+    """The last step is kept, since each part of a certificate asks for it."""
+    key, last = fingerprint(point), _LAST.get(problem)
+    if last is None or last[0] != key:
+        last = _LAST[problem] = key, longer_step(problem, point, 1.0, EXACT)
+    return last[1]
+
+
+def longer_step(problem: Problem, point: Point, length: float, exact: float) -> Step:
+    """The step with D / `length`. A long one shows slopes that a short one loses to rounding."""
     units, gradient, rest = units_of(problem), np.zeros(problem.size), 0.0
     if problem.loss.smooth:
         with np.errstate(all="ignore"):
             gradient, slope = problem.gradient(point)
         rest = float(abs(slope).max() / units.gradient) if problem.intercept else 0.0
-    curvature = problem.flat_norms**2 * units.gradient / units.reach
+    curvature = problem.flat_norms**2 * units.gradient / units.reach / length
     unfinished = Step(point, np.full(problem.size, np.inf), rest, gradient, curvature)
     if not (np.isfinite(gradient).all() and np.isfinite(point.coef).all()):
         return unfinished
     if written_in_cvxpy(problem) or not problem.loss.smooth or why_no_prox(problem.terms, problem.size):
-        return _by_cone_program(problem, unfinished)
+        return _by_cone_program(problem, unfinished, length, exact)
     return _by_prox(problem, unfinished)
 
 
-def _by_cone_program(problem: Problem, step: Step) -> Step:
-    conic, (point, _, rest, gradient, curvature, _) = step_program(problem), step
+def _by_cone_program(problem: Problem, step: Step, length: float, exact: float) -> Step:
+    conic = step_program(problem)
+    point, _, rest, gradient, curvature, *_ = step
     units = conic.units
     costs = {"coef": (sp.diags_array(curvature), gradient - curvature * point.coef)}
     if conic.has_intercept:
-        stiffness, shift = units.gradient / units.reach, np.ravel(point.intercept - units.intercept)
+        stiffness, shift = units.gradient / units.reach / length, np.ravel(point.intercept - units.intercept)
         costs["shift"] = (stiffness * sp.eye_array(problem.width), -stiffness * shift)
     if concave := [term.majorant(point.coef, point.lam) for term in problem.terms if not term.convex]:
         costs["size"] = (sp.coo_array((problem.size, problem.size)), np.sum(concave, axis=0))
-    answer = solve(conic.form(point.lam, **costs))
+    form = magnified(conic.form(point.lam, **costs), length)
+    answer, distance = solve(form, exact=exact), float(np.max(abs(point.coef) / conic.steps))
+    if distance > FAR:  # the error so far is relative to that distance
+        answer = replace(answer, error=distance * max(answer.error, EPS))
+        if not answer.error <= exact:
+            answer = min(answer, solve_far(form, distance), key=lambda each: each.error)
     if answer.verdict:
         return step
 
@@ -76,17 +104,19 @@ def _by_cone_program(problem: Problem, step: Step) -> Step:
     if conic.has_intercept:
         rest = float(abs(end.intercept - point.intercept).max() / units.reach)
     if not problem.loss.smooth:
-        per_row = -conic.program.unpacked(answer).dual_vars[conic.link.id]
+        per_row = -conic.program.unpacked(answer).dual_vars[conic.link.id] / length
         gradient = problem.pull_back(per_row.reshape(conic.origin.shape))[0]
     violations = abs(end.coef - point.coef) / conic.steps
-    return Step(end, violations, max(rest, answer.error), gradient, curvature, answer)
+    sizes = curvature * (conic.steps + abs(point.coef) * (distance <= FAR)) + abs(gradient)
+    error = answer.error * sizes + EPS * curvature * (conic.steps + abs(point.coef))
+    return Step(end, violations, max(rest, answer.error), gradient, curvature, answer, error)
 
 
 def _by_prox(problem: Problem, step: Step) -> Step:
     """The same with the terms' own proxes, which take one curvature for all columns."""
     point, unit = step.end, problem.flat_norms * problem.null.unit
     prox = Prox(problem.blocks, problem.coupled, point.lam)
-    d = float((step.curvature + prox.ridge).max())
+    d = float(min((step.curvature + prox.ridge).max(), MAX_SPREAD**2 * (step.curvature + prox.ridge).min()))
     target = point.coef - (step.gradient + prox.ridge * point.coef) / d
     coef = prox(target, 1 / d)
     doubts = [
@@ -96,7 +126,9 @@ def _by_prox(problem: Problem, step: Step) -> Step:
     ]
     rest = float(np.max([step.rest, d * prox.error / unit.min(), *doubts]))
     violations = d * abs(coef - point.coef) / unit
-    return Step(replace(point, coef=coef), violations, rest, step.gradient, np.full(problem.size, d))
+    error = d * (EPS * (abs(target) + abs(coef)) + prox.error)
+    end = replace(point, coef=coef)
+    return Step(end, violations, rest, step.gradient, np.full(problem.size, d), None, error)
 
 
 def _misfit(term: UserTerm, target: Array, step: float, unit: Array) -> float:

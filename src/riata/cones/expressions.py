@@ -114,26 +114,46 @@ def substituted(item: Any, values: dict[int, Array]) -> Any:
     return item.tree_copy({id(variable): cp.Constant(values[variable.id]) for variable in item.variables()})
 
 
-def evaluate(write: Callable[[Expression], Written], at: Array) -> Array:
+def auxiliaries(written: Written) -> list[Any]:
+    """The variables of an expression and its constraints, in the order in which they are first used."""
+    expression, constraints = written
+    return list({each.id: each for part in (expression, *constraints) for each in part.variables()}.values())
+
+
+def best_auxiliaries(
+    write: Callable[[Expression], Written], at: Array, weights: Array | float = 1.0
+) -> tuple[Expression, list[Array]]:
+    """`write` at an array, where its weighted sum is least; and the value of its `auxiliaries` there."""
+    import cvxpy as cp
+
+    flat = cp.Variable(at.size)
+    expression, constraints = written = write(cp.reshape(flat, at.shape, order="C"))
+    scales = {flat: float(abs(at).max()) or 1.0}
+    total = cp.sum(cp.multiply(weights, expression))
+    program = Program([total], [*constraints, flat == at.ravel()], scales, 1.0)
+    form = program.form([1.0])
+    cost = max(abs(form.q).max(), abs(form.P).max()) or 1.0
+    answer = solve(replace(form, P=form.P / cost, q=form.q / cost))
+    if answer.verdict:
+        return cp.Constant(
+            np.full(expression.shape, np.inf if answer.verdict == "infeasible" else -np.inf)
+        ), []
+    values = program.unpacked(answer).primal_vars
+    own = [np.reshape(values[each.id], each.shape) for each in auxiliaries(written) if each is not flat]
+    return substituted(expression, values), own
+
+
+def evaluate(write: Callable[[Expression], Written], at: Array, weights: Array | float = 1.0) -> Array:
     """The value of `write` at an array, with auxiliary variables at their best; inf outside its domain."""
     import cvxpy as cp
 
-    expression, constraints = write(cp.Constant(at))
-    if expression.variables():
-        flat = cp.Variable(at.size)
-        expression, constraints = write(cp.reshape(flat, at.shape, order="C"))
-        scales = {flat: float(abs(at).max()) or 1.0}
-        program = Program([cp.sum(expression)], [*constraints, flat == at.ravel()], scales, 1.0)
-        form = program.form([1.0])
-        cost = max(abs(form.q).max(), abs(form.P).max()) or 1.0
-        answer = solve(replace(form, P=form.P / cost, q=form.q / cost))
-        if answer.verdict:
-            return np.full(expression.shape, np.inf if answer.verdict == "infeasible" else -np.inf)
-        expression = substituted(expression, program.unpacked(answer).primal_vars)
+    expression, constraints = written = write(cp.Constant(at))
+    if auxiliaries(written):
+        expression, constraints = best_auxiliaries(write, at, weights)[0], []
     with np.errstate(all="ignore"):
         value = np.array(expression.value, dtype=float)
         # Some atoms give a number outside their domain, as inv_pos(-1) does.
-        for limit in expression.domain:
+        for limit in (*expression.domain, *constraints):
             outside = np.asarray(limit.violation()) > 1e-9 * abs(at).max()
             value[outside if outside.shape == value.shape else outside.any()] = np.inf
     return np.where(np.isnan(value), np.inf, value)

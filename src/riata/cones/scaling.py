@@ -1,5 +1,6 @@
 """Rescaling the variables and rows of a cone program, so that what matters in it is of size 1."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -8,6 +9,8 @@ import scipy.sparse as sp
 
 from riata.arrays import Array, Sparse
 from riata.cones.form import Answer, Form
+
+RUIZ_STEPS = 12
 
 
 def natural_sizes(A: Sparse, b: Array, cones: Any, known: Array) -> tuple[Array, Array]:
@@ -53,6 +56,33 @@ def rebalanced(form: Form) -> tuple[Form, Scaling]:
     rows[shrunk] = 1 / size[shrunk]
     P, A = scaled(form.P, 1 / variables, 1 / variables), scaled(form.A, rows, 1 / variables)
     return Form(P, form.q / variables, A, form.b * rows, form.cones), Scaling(variables, rows)
+
+
+def equilibrated(form: Form) -> Iterator[tuple[Form, Scaling, float]]:
+    """The form with rows and columns of size 1 (Ruiz), in each unit that its solution may have.
+
+    The last part is what the objective has been divided by.
+    """
+    cone, (row, column, value) = _cone_of_rows(form.cones), _entries(form.A)
+    # Columns come first, as X's are in any units.
+    rows, columns = np.ones(len(cone)), np.ones(len(form.q))
+    for _ in range(RUIZ_STEPS):
+        largest = _largest(column, value * rows[row] * columns[column], len(columns))
+        columns /= np.sqrt(np.where(largest > 0, largest, 1.0))
+        largest = _largest(cone[row], value * rows[row] * columns[column], len(rows))[cone]
+        rows /= np.sqrt(np.where(largest > 0, largest, 1.0))
+    b, q, P = rows * form.b, columns * form.q, scaled(form.P, columns, columns)
+    # An inequality that 0 meets says nothing of the solution's size.
+    linear = np.arange(len(b)) - form.cones.zero
+    needed = np.where((linear >= 0) & (linear < form.cones.nonneg), -b, abs(b))
+    curved = P.diagonal()[P.diagonal() > 0]
+    sizes = [needed.max(initial=0.0), abs(q).max() / curved.min(initial=np.inf), abs(b).max(initial=0.0)]
+    for size in dict.fromkeys(size for size in sizes if size > 0):
+        shrunk = rows / np.maximum(size, _largest(cone, abs(b), len(b))[cone])
+        cost = float(max(size * abs(q).max(), size**2 * curved.max(initial=0.0))) or 1.0
+        A = scaled(form.A, shrunk, size * columns)
+        resized = Form(P * (size**2 / cost), q * (size / cost), A, shrunk * form.b, form.cones)
+        yield resized, Scaling(1 / (size * columns), shrunk), cost
 
 
 def scaled(matrix: Sparse, rows: Array, columns: Array) -> Sparse:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from riata.arrays import Array
-from riata.certificate import residual
+from riata.certificate import residual, verified_residual
 from riata.certificate.lam_max import search_lam_max
 from riata.certificate.step import written_in_cvxpy
 from riata.errors import warn
@@ -16,7 +16,7 @@ from riata.forms.exact import between, on_face
 from riata.penalties.prox import why_no_prox
 from riata.penalties.user import UserTerm
 from riata.problem import Point, Problem
-from riata.solver import Settings, Solutions, Solver
+from riata.solver import MIN_TOL, Settings, Solutions, Solver
 
 MOST_SPREAD = 1e4  # of the columns' norms; one step size for all loses the digits of its square
 MOST_ROUNDS = 1_000
@@ -41,13 +41,17 @@ class ProximalSolver(Solver):
         return search_lam_max(problem, path)
 
     def path(self, problem: Problem, lams: Array, settings: Settings) -> Solutions:
+        for term in problem.terms:
+            if isinstance(term, UserTerm):
+                term.check_unchanged()
         points, kkt, disputed, stopped = [], [], False, None
         target = settings.tol * MARGIN ** (1 + (len(lams) == 1))
         for point, own in self._points(problem, lams, settings, target):
             points.append(point)
             # A point that was given up early is no answer, even where a narrow box lets it pass.
-            kkt.append(residual(problem, point) if own < np.inf else own)
-            disputed |= own <= target and kkt[-1] > max(100 * settings.tol, 1e-5)
+            plain = residual(problem, point) if own < np.inf else own
+            kkt.append(verified_residual(problem, point, settings.tol) if plain <= settings.tol else plain)
+            disputed |= own <= target and plain > max(100 * settings.tol, 1e-5)
             settings.advance(1)
             if settings.may_stop and len(points) < len(lams) and _saturated(problem, point):
                 stopped = f"the fit is saturated: it explains over {SATURATED:.1%} of the deviance"
@@ -61,11 +65,17 @@ class ProximalSolver(Solver):
             )
         return replace(Solutions.of(points, kkt), stopped=stopped)
 
+    def refinements(self, problem: Problem, point: Point, tol: float) -> Iterator[Solutions]:
+        """One careful descent. If the reference can follow, it is given up early."""
+        settings = Settings(MIN_TOL, start=point, backed=written_in_cvxpy(problem))
+        found, _ = next(self._points(problem, np.array([point.lam]), settings, MARGIN * MIN_TOL))
+        yield Solutions.of([found], [residual(problem, found)])
+
     def _points(
         self, problem: Problem, lams: Array, settings: Settings, target: float
     ) -> Iterator[tuple[Point, float]]:
         """Each solution, and the descent's own residual. Starts extrapolate the last two."""
-        descent, null = Descent(problem), problem.null
+        descent, null = Descent(problem, careful=settings.tol <= MIN_TOL), problem.null
         tiny = 1e-13 * null.unit / null.stiffness / problem.flat_norms
         rounds, sweeps = settings.max_iter or MOST_ROUNDS, np.inf
         if settings.backed:  # about as long as the cone program would take

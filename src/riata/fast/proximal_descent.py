@@ -17,6 +17,7 @@ from riata.problem import Point, Problem
 BURST = 8  # gradient steps between Newton steps, and more where those are dear
 MOST_MOVING = 1_500  # coefficients, beyond which there are no Newton steps
 MOST_NEWTON = 10  # steps in a row
+MAX_LENGTH = 1e40  # of a careful prox's step, over a gradient step's
 PATIENCE = 15  # rounds without progress
 
 
@@ -33,10 +34,14 @@ class State(NamedTuple):
 
 
 class Descent:
-    """Solves one problem at one lam after another, keeping the step size."""
+    """Solves one problem at one lam after another, keeping the step size.
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem, self.size = problem, problem.size
+    A `careful` descent takes dearer Newton steps, which serve columns that are nearly dependent or whose
+    scales are far apart.
+    """
+
+    def __init__(self, problem: Problem, careful: bool = False) -> None:
+        self.problem, self.size, self.careful = problem, problem.size, careful
         self.constant = float(np.median(problem.norms))
         self.norms = np.r_[problem.flat_norms, np.full(problem.width, self.constant)]
         self.step = 1 / (problem.null.stiffness * self.norms.max() ** 2)
@@ -47,6 +52,7 @@ class Descent:
 
         Else the best in so many `rounds`, or `sweeps` of the prox (and then a size of infinity).
         """
+        self.lam = start.lam
         self.prox, self.sweeps = Prox(self.problem.blocks, self.problem.coupled, start.lam), sweeps
         with np.errstate(all="ignore"), suppress(OutOfSweeps):
             best = now = self._state(np.r_[start.coef, np.ravel(start.intercept) / self.constant])
@@ -62,6 +68,11 @@ class Descent:
                     before, now = now, self._gradient_step(ahead)
                     # Restart when the momentum points uphill.
                     momentum = 0 if (ahead.x - now.x) @ (now.x - before.x) > 0 else momentum + 1
+                if self.careful and (jumped := self._careful_steps(now, 1e-9)):
+                    # The residual can no longer tell this point from a worse one.
+                    best = now = before = jumped
+                    momentum = waited = 0
+                    continue
                 if (jumped := self._newton_steps(now)) is not now:
                     now = before = self._gradient_step(jumped)
                     momentum = 0
@@ -69,6 +80,8 @@ class Descent:
                 best = min(best, now, key=self._error)
                 if waited >= PATIENCE and self._error(best) <= self._rounding(best):
                     break
+            if self.careful:  # the objective's own rounding may hide what a last step gains
+                best = self._careful_steps(best, -1e-6) or best
         return self._point(best, start.lam), self._error(best) if self.prox.sweeps <= sweeps else np.inf
 
     def _prox(self, values: Array, step: float) -> Array:
@@ -143,7 +156,28 @@ class Descent:
                 break
         return now
 
-    def _newton_step(self, now: State) -> tuple[State, float]:
+    def _careful_steps(self, start: State, gain: float) -> State | None:
+        """Newton steps that are all but undamped; None unless they lower the objective by that share."""
+        now = start._replace(push=self._accurate_push(start))
+        for _ in range(MOST_NEWTON):
+            now, share = self._newton_step(now, undamped=True)
+            if share in (0, 1):
+                break
+        before, after = (self.problem.objective(self._point(each, self.lam)) for each in (start, now))
+        return now if after < before - gain * abs(before) else None
+
+    def _accurate_push(self, now: State) -> Array:
+        """A short step loses the push on a large coefficient to rounding, so take one that moves it."""
+        coef, step = now.x[: self.size], self.step
+        while step < MAX_LENGTH * self.step:
+            if abs((moved := self._prox(coef, step)) - coef).max() >= 1e-8 * abs(coef).max():
+                break
+            step *= 100
+        return np.r_[
+            np.where(moved != 0, (coef - moved) / step, now.push[: self.size]), now.push[self.size :]
+        ]
+
+    def _newton_step(self, now: State, undamped: bool = False) -> tuple[State, float]:
         """Go down along the face, by the share of a full step that is possible.
 
         For any t, x = prox(z, t) at z = x + t * push. The Jacobian J = Q diag(e) Q' of that prox spans the
@@ -154,21 +188,20 @@ class Descent:
         if not 0 < len(moving) <= MOST_MOVING:
             return now, 0
         longest = 4 * abs(now.x[moving]).max() / max(abs(now.push[moving]).max(), 1e-300)
-        step = max(self.step, min(longest, 1e12 * self.step))
+        step = max(self.step, min(longest, (MAX_LENGTH if undamped else 1e12) * self.step))
         z = now.x + step * now.push
         axes, slopes = self._face(now.x, z[: self.size], step, moving)
         if self.problem.intercept:
             width = self.problem.width
             moving, slopes = np.r_[moving, self.size + np.arange(width)], np.r_[slopes, np.ones(width)]
             axes = None if axes is None else block_diag(axes, np.eye(width))
-        hessian, slope = self._hessian(now, moving), (now.gradient + now.push)[moving]
-        if axes is not None:
-            hessian, slope = axes.T @ hessian @ axes, slope @ axes
-        diagonal = np.diag_indices_from(hessian)
-        hessian[diagonal] += (1 / slopes - 1) / step
-        hessian[diagonal] += 1e-10 * hessian[diagonal] + 1e-16 / self.step
+        slope = (now.gradient + now.push)[moving]
+        slope, bend = slope if axes is None else slope @ axes, (1 / slopes - 1) / step
         try:
-            along = -cho_solve(cho_factor(hessian, check_finite=False), slope, check_finite=False) / slopes
+            if undamped:
+                along = -self._undamped(now, moving, axes, bend, slope) / slopes
+            else:
+                along = -self._damped(now, moving, axes, bend, slope) / slopes
         except LinAlgError:
             return now, 0
         direction = np.zeros(len(z))
@@ -179,7 +212,8 @@ class Descent:
             eta = self._eta(x)
             # By convexity the penalty has risen by at most push'(x - now.x).
             rise = self._value(x, eta) - now.value + push @ (x - now.x)
-            if rise <= 16 * EPS * (abs(now.value) + abs(push) @ abs(x)):
+            cancelled = undamped * self.problem.null.unit * (self.norms @ abs(x)) / 16  # rounding in eta
+            if rise <= 16 * EPS * (abs(now.value) + abs(push) @ abs(x) + cancelled):
                 return self._state(x, push, eta), share
         return now, 0
 
@@ -203,12 +237,41 @@ class Descent:
         slopes, axes = np.linalg.eigh(np.nan_to_num(jacobian + jacobian.T) / 2)
         return axes[:, slopes > 1e-6], np.where(slopes > 1 - 1e-6, 1.0, slopes)[slopes > 1e-6]
 
-    def _hessian(self, now: State, moving: Array) -> Array:
+    def _damped(self, now: State, moving: Array, axes: Array | None, bend: Array, slope: Array) -> Array:
+        """Solve (Q'HQ + diag(bend)) d = slope, with a damping that suits a singular H."""
+        columns, place = self._columns(moving)
+        hessian = self.problem.loss.curvature(now.eta).gram(columns)[np.ix_(place, place)]
+        hessian = hessian + np.diag(self._ridge(moving))
+        if axes is not None:
+            hessian = axes.T @ hessian @ axes
+        diagonal = np.diag_indices_from(hessian)
+        hessian[diagonal] += bend
+        hessian[diagonal] += 1e-10 * hessian[diagonal] + 1e-16 / self.step
+        return cho_solve(cho_factor(hessian, check_finite=False), slope, check_finite=False)
+
+    def _undamped(self, now: State, moving: Array, axes: Array | None, bend: Array, slope: Array) -> Array:
+        """The same by a square root of H, which loses half as many digits."""
+        columns, place = self._columns(moving)
+        basis, triangle = np.linalg.qr(columns)
+        curvatures, rotation = np.linalg.eigh(self.problem.loss.curvature(now.eta).gram(basis))
+        root = (
+            np.sqrt(curvatures.clip(0))[:, None] * rotation.T @ np.kron(triangle, np.eye(self.problem.width))
+        )
+        root = np.vstack([root[:, place], np.diag(np.sqrt(self._ridge(moving)))])
+        root = np.vstack([root if axes is None else root @ axes, np.diag(np.sqrt(bend))])
+        lengths = np.linalg.norm(root, axis=0)
+        _, singular, right = np.linalg.svd(root / lengths, full_matrices=False)
+        kept = singular > 1e-13
+        return (right[kept] @ (slope / lengths) / singular[kept] ** 2) @ right[kept] / lengths
+
+    def _columns(self, moving: Array) -> tuple[Array, Array]:
+        """The columns of those coefficients, and the place of each in the Hessian over them."""
         problem, width = self.problem, self.problem.width
         used, place = np.unique(moving // width, return_inverse=True)
         columns = problem.design.columns(used[used * width < self.size])
         if problem.intercept:
             columns = np.column_stack([columns, np.full(len(columns), self.constant)])
-        place = place * width + moving % width
-        hessian = problem.loss.curvature(now.eta).gram(columns)[np.ix_(place, place)]
-        return hessian + np.diag(np.r_[self.prox.ridge, np.zeros(width)][moving])
+        return columns, place * width + moving % width
+
+    def _ridge(self, moving: Array) -> Array:
+        return np.r_[self.prox.ridge, np.zeros(self.problem.width)][moving]

@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.linalg import null_space
 
 from riata.arrays import Array, Expression, Sparse
 from riata.cones.form import Answer, Form
@@ -14,6 +15,7 @@ from riata.design.base import Design
 from riata.design.combined import Combined
 from riata.design.scaled import Scaled
 from riata.design.sparse import Compressed
+from riata.forms.axes import Axes
 from riata.forms.units import units_of
 from riata.problem import Point, Problem
 
@@ -69,9 +71,10 @@ class Conic:
 
     "exact" is the loss's own cvxpy form. With "model" the caller adds a cost on "eta", the linear predictor
     less `origin`. With "none" there is no X at all. Concave terms are left to a cost on "size" >= |coef|.
+    Given `axes`, the program is posed along them, which costs more but parts nearly dependent columns.
     """
 
-    def __init__(self, problem: Problem, loss: LossForm) -> None:
+    def __init__(self, problem: Problem, loss: LossForm, axes: Axes | None = None) -> None:
         import cvxpy as cp
 
         if loss != "none":
@@ -93,14 +96,22 @@ class Conic:
         if loss != "none":
             eta = cp.Variable(self.origin.size, name="eta")
             scales[eta] = units.reach
-            product, needs = _product(problem, coef)
+            shift, needs = None, []
             if problem.intercept:
                 shift = cp.Variable(problem.width, name="shift")
                 scales[shift] = units.reach
-                product = product + shift[np.tile(np.arange(problem.width), len(self.origin))]
-                needs += [cp.sum(shift) == 0] if problem.loss.symmetric else []
+                needs = [cp.sum(shift) == 0] if problem.loss.symmetric else []
+            if axes is None:
+                product, ties = _product(problem, coef)
+                if shift is not None:
+                    product = product + shift[np.tile(np.arange(problem.width), len(self.origin))]
+            else:
+                along = cp.Variable(len(axes.singular) * problem.width, name="along")
+                scales[along] = units.reach
+                product, ties, lengths = _product_along(problem, coef, shift, along, axes)
+                scales[coef] = self.steps * lengths
             self.link = eta == product
-            rules += [self.link, *needs]
+            rules += [self.link, *ties, *needs]
         if loss == "exact":
             value, needs = problem.loss.expr(cp.reshape(eta, self.origin.shape, order="C") + self.origin)
             fixed, rules = fixed + value, rules + needs
@@ -124,9 +135,29 @@ def compiled(problem: Problem, loss: LossForm) -> Conic:
     """The problem's `Conic`, which is kept for as long as the problem is."""
     with _COMPILING:
         known = _COMPILED.setdefault(problem, {})
-        if loss not in known or known[loss].program.outdated:
+        if loss not in known:
             known[loss] = Conic(problem, loss)
         return known[loss]
+
+
+def _product_along(
+    problem: Problem, coef: Expression, shift: Expression | None, along: Expression, axes: Axes
+) -> tuple[Expression, list[Any], Array]:
+    """X b + b0 = U t, with U orthonormal; the rule that ties t to b; and how far a unit of t moves each b_j."""
+    import cvxpy as cp
+
+    def for_each_output(matrix: Array) -> Sparse:
+        return sp.kron(matrix, sp.eye_array(problem.width), format="csr")
+
+    inverse = axes.right.T / axes.singular
+    moved = for_each_output(inverse) @ along
+    if (idle := null_space(axes.right)).size:  # the directions that move nothing
+        moved = moved + for_each_output(idle) @ cp.Variable(idle.shape[1] * problem.width)
+    ties = [cp.multiply(problem.flat_norms, coef) == moved[: problem.size]]
+    ties += [] if shift is None else [shift == moved[problem.size :]]
+    left = axes.left / np.sqrt(problem.loss.row_weights)[:, None]
+    lengths = np.repeat(np.maximum(abs(inverse[:-1]).max(axis=1), 1.0), problem.width)
+    return for_each_output(left) @ along, ties, lengths
 
 
 def _product(problem: Problem, coef: Expression) -> tuple[Expression, list[Any]]:

@@ -120,7 +120,7 @@ class NewtonSystem:
         return q / root, np.kron(r, np.eye(self.problem.width))[:, self.places]
 
     def _common_shifts(self, slopes: Array, root: Sparse, curvature: Curvature) -> Sparse:
-        """Rows of B that hold still what changes nothing: moving all classes of an unpenalised column alike."""
+        """Rows of B against a move that changes nothing: all classes of an unpenalised column alike."""
         column = self.places // self.problem.width
         unpenalised = (slopes == 0) & (abs(root).sum(axis=0) == 0)
         whole = np.bincount(column, unpenalised)[column] == self.problem.width
@@ -158,7 +158,7 @@ class NewtonSystem:
         right = right[singular > MIN_SINGULAR_VALUE]
         singular = singular[singular > MIN_SINGULAR_VALUE]
         step = -(right @ ((gradient + slopes) / scale) / singular**2) @ right
-        # Along dependent columns only the penalty changes. It falls linearly, so that part of the step is long.
+        # Along dependent columns only the penalty changes. It falls linearly, so that step is long.
         slopes = slopes / scale
         left = slopes - (right @ slopes) @ right
         if np.linalg.norm(left) > 1e-9 * np.linalg.norm(slopes):

@@ -50,7 +50,9 @@ def _measured(problem: Problem) -> Units:
         reach = float(abs(eta).max()) or 1.0
         rise = abs(float(loss.value(eta + reach) - loss.value(eta)))
         return Units(intercept, reach, rise / reach if 0 < rise < np.inf else 1.0)
-    reach = float(steps[np.argmax(gains / np.sqrt(steps))])
+    best = int(np.argmax(gains / np.sqrt(steps)))
+    # A loss that falls for ever has no scale of its own, so take that of coefficients near 1.
+    reach = float(steps[best] if best < len(steps) - 1 else np.median(problem.norms))
     slopes = np.array([_gains(loss, eta, here, reach * axis) for axis in axes]) / reach
     steepest = np.max(abs(problem.design.rmatmul(slopes)) / problem.norms)
     least = abs(slopes).sum(axis=1).max() / 100  # in case no column happens to explain anything
@@ -59,6 +61,9 @@ def _measured(problem: Problem) -> Units:
 
 def _gains(loss: Loss, eta: Array, here: Array, step: Array) -> Array:
     """How far each row's weighted loss falls on a step up (positive) or down (negative)."""
+    # Rows step in opposite ways, or a variable that they share could undo the step.
+    signs = np.resize([1.0, -1.0], len(eta))
+    step = np.multiply.outer(signs, step)
     up, down = loss.row_loss(eta + step), loss.row_loss(eta - step)
     gains = np.where(up < here, here - up, np.where(down < here, down - here, 0.0))
-    return np.where(np.isfinite(gains), gains, 0.0) * loss.row_weights
+    return np.where(np.isfinite(gains), gains, 0.0) * signs * loss.row_weights

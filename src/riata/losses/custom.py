@@ -8,10 +8,21 @@ import numpy as np
 
 from riata import checks
 from riata.arrays import Array, Expression
-from riata.cones.expressions import Written, as_written, blamed, check_convex, describe, evaluate, function
+from riata.cones.expressions import (
+    Written,
+    as_written,
+    auxiliaries,
+    best_auxiliaries,
+    blamed,
+    check_convex,
+    describe,
+    evaluate,
+    function,
+)
 from riata.cones.program import Program, solve
 from riata.losses.base import Loss
 from riata.losses.ladder import best_intercept
+from riata.snapshot import check_unchanged, is_users_own, snapshot
 
 
 class CustomLoss(Loss):
@@ -21,16 +32,26 @@ class CustomLoss(Loss):
         fn: `fn(eta, y)` gives a cvxpy expression with one loss a row, or `(expression, constraints)` over
             auxiliary variables. A fold passes it fewer rows, so it must take all its data from `y`.
         y: The response. With K > 1 columns eta has K too, and `fn` may give a loss for each entry.
-        weights: As for `Loss`, like `offset`.
+        weights: As for `Loss`, like `frequencies` and `offset`.
+
+    An auxiliary variable whose shape does not depend on the number of rows, such as a scale, is a parameter
+    of the loss: held-out rows are scored at its value on the training rows.
     """
 
     smooth = False
+    shared: dict[int, Array] | None = None  # the value of each variable that rows share, once it is fixed
 
     def __init__(
-        self, fn: Callable[[Any, Array], Any], y: Any, *, weights: Any = None, offset: Any = None
+        self,
+        fn: Callable[[Any, Array], Any],
+        y: Any,
+        *,
+        weights: Any = None,
+        frequencies: Any = None,
+        offset: Any = None,
     ) -> None:
         self.fn = function(fn, "fn of CustomLoss")
-        super().__init__(y, weights=weights, offset=offset)
+        super().__init__(y, weights=weights, frequencies=frequencies, offset=offset)
 
     def read_response(self, y: Any) -> Array:
         return checks.response(y)
@@ -48,13 +69,15 @@ class CustomLoss(Loss):
                 f"{written[0].shape}. Do not sum it; eta and y both have shape {shape}"
             )
         check_convex(written, label)
+        self._check_unchanged()
 
     def row_loss(self, eta: Array) -> Array:
         if eta.ndim > self.y.ndim:
             return np.array([self.row_loss(each) for each in eta])
-        return evaluate(self._rows, eta)
+        return evaluate(self._rows, eta, self.row_weights)
 
     def expr(self, eta: Expression) -> Written:
+        self._check_unchanged()
         rows, needs = self._rows(eta)
         return self.row_weights @ rows, needs
 
@@ -76,12 +99,48 @@ class CustomLoss(Loss):
             signs[(second > 0) & (second < 0.1 * first) & (first < 1e-4)] = sign
         return signs
 
+    def held_out(self, measure: str, eta: Callable[[Array], Array], train: Array, test: Array) -> Array:
+        trained, tested = self.take(train), self.take(test)
+        if measure != "deviance" or not (places := trained._shared_places()):
+            return super().held_out(measure, eta, train, test)
+        values = []
+        for seen, unseen in zip(eta(train), eta(test), strict=True):
+            best = best_auxiliaries(trained._rows, seen, trained.row_weights)[1]
+            shared = {place: best[place] for place in places} if best else None
+            values.append(tested.replaced(shared=shared).value(unseen) if shared else np.nan)
+        return 2 * (np.array(values) - tested.saturated())
+
+    def _shared_places(self) -> list[int]:
+        """Which auxiliary variables all rows share: those that keep their shape when a row is added."""
+        import cvxpy as cp
+
+        own, longer = (
+            auxiliaries(loss._rows(cp.Constant(np.ones(loss.y.shape))))
+            for loss in (self, self.take(np.r_[: len(self), 0]))
+        )
+        if len(own) != len(longer):
+            raise ValueError(
+                f"{describe('CustomLoss', self.fn)} makes more variables for more rows, so those that all "
+                "rows share cannot be told apart. Make one cp.Variable(len(y)) rather than one for each row"
+            )
+        return [place for place, variable in enumerate(own) if variable.shape == longer[place].shape]
+
+    def _check_unchanged(self) -> None:
+        import cvxpy as cp
+
+        check_unchanged(self.fn, describe("CustomLoss", self.fn), cp.Variable(self.y.shape), self.y)
+
     def saturated(self) -> float:
-        return self._least
+        return self._least if self.has_least else 0.0
+
+    @property
+    def has_least(self) -> bool:
+        """False if the loss falls without limit, as a linear one does."""
+        return self._least > -np.inf
 
     @cached_property
     def _least(self) -> float:
-        """The value with every eta free, or 0 if that is unbounded."""
+        """The value with every eta free."""
         import cvxpy as cp
 
         eta = cp.Variable(self.y.size, name="eta")
@@ -92,7 +151,7 @@ class CustomLoss(Loss):
         program = Program([value], needs, {eta: float(np.std(self.y)) or 1.0}, cost / len(self))
         answer = solve(program.form([1.0]))
         if answer.verdict:
-            return 0.0
+            return -np.inf
         least = float(self.value(program.value(answer, "eta").reshape(start.shape)))
         return least if 1e-9 * cost < abs(least) < np.inf else 0.0
 
@@ -100,4 +159,24 @@ class CustomLoss(Loss):
         import cvxpy as cp
 
         rows, needs = as_written(self.fn(eta, self.y), "CustomLoss")
+        if self.shared:
+            given = {each.id for each in eta.variables()}
+            variables = [each for each in auxiliaries((rows, needs)) if each.id not in given]
+            if any(variables[place].shape != value.shape for place, value in self.shared.items()):
+                raise ValueError(
+                    f"{describe('CustomLoss', self.fn)} gives a variable that all rows share another shape "
+                    "on the held-out rows. Its shape must not depend on y"
+                )
+            needs = [*needs, *(variables[place] == value for place, value in self.shared.items())]
         return (cp.sum(rows, axis=1) if rows.ndim > 1 else rows), needs
+
+
+def frozen_loss(loss: Loss) -> Loss:
+    """The loss as it is now: with a copy of a user's function, or of the attributes of a user's class."""
+    if not (isinstance(loss, CustomLoss) or is_users_own(type(loss).__module__)):
+        return loss
+    given = ("y", "weights", "frequencies", "offset", "row_indexes")  # the loss has its own copy of these
+    own = {name: value for name, value in vars(loss.replaced()).items() if name not in given}
+    return loss.replaced(
+        **{name: snapshot(v) if name == "fn" else snapshot([v])[0] for name, v in own.items()}
+    )

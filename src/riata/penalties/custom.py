@@ -10,6 +10,7 @@ from riata.arrays import Array, Expression
 from riata.cones.expressions import Written, as_constraints, blamed, check_convex, describe, function
 from riata.penalties.base import Penalty
 from riata.penalties.term import ALWAYS, Layout, Term
+from riata.snapshot import check_unchanged
 
 
 class CustomPenalty(Penalty):
@@ -53,6 +54,7 @@ def constraint_terms(constraints: Callable[[Any], Any] | None, layout: Layout) -
         result = list(result) if isinstance(result, Iterator) else result
     rules = as_constraints(result, label)
     check_convex((cp.Constant(0.0), rules), label)
+    check_unchanged(constraints, label, coef)
     if not rules:
         return []
     return [Constraints(constraints, layout.shape, layout.flat(layout.scale), strength=ALWAYS)]
@@ -77,6 +79,7 @@ class Constraints(Term):
         if self.on_copy:
             copy = cp.Variable(coef.shape)
             return 0.0, [coef == copy, *replace(self, on_copy=False).expr(copy)[1]]
+        check_unchanged(self.fn, describe("constraints", self.fn), cp.Variable(self.shape))
         if np.any(self.scale != 1):
             coef = cp.multiply(1 / self.scale, coef)
         shaped = cp.reshape(coef, self.shape, order="C") if len(self.shape) > 1 else coef

@@ -10,6 +10,7 @@ import numpy as np
 from riata.arrays import Array, Expression
 from riata.cones.expressions import Written, as_written, blamed, check_convex, evaluate
 from riata.penalties.term import Term
+from riata.snapshot import check_unchanged
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,7 @@ class UserTerm(Term):
     def expr(self, coef: Expression) -> Written:
         import cvxpy as cp
 
+        self.check_unchanged()
         if not self.penalized.all():
             coef = cp.multiply(self.penalized.astype(float), coef)
         size, needs = self._written(cp.reshape(coef, self.shape, order="C") if len(self.shape) > 1 else coef)
@@ -78,6 +80,15 @@ class UserTerm(Term):
                     f"the prox of {self.label} must return a finite array of shape {self.shape}, "
                     f"but returned {found}"
                 )
+        self.check_unchanged()
+
+    def check_unchanged(self) -> None:
+        if self.expr_fn:
+            import cvxpy as cp
+
+            check_unchanged(self.expr_fn, self.label, cp.Variable(self.shape))
+        check_unchanged(self.value_fn, self.label, self._seen(self._probe))
+        check_unchanged(self.prox_fn, self.label, self._seen(self._probe), 0.1)
 
     def _check_scalar(self, shape: tuple[int, ...]) -> None:
         if np.prod(shape) != 1:
@@ -98,6 +109,6 @@ class UserTerm(Term):
         assert self.prox_fn is not None
         return np.asarray(self.prox_fn(self._seen(values), step), dtype=float)
 
-    @property
+    @cached_property
     def _probe(self) -> Array:
         return np.random.default_rng(0).standard_normal(len(self.penalized))

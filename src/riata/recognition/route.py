@@ -1,22 +1,26 @@
 """Solve a cvxpy problem on the fast path if it is one of riata's models, and otherwise by Clarabel."""
 
 import time
-import warnings
 from types import SimpleNamespace
 from typing import Any, Self
 
 import cvxpy as cp
 import numpy as np
+import scipy.sparse as sp
 from cvxpy.reductions.solution import Solution
 
-from riata.arrays import Array
-from riata.errors import ConvergenceWarning
+from riata.arrays import EPS, Array
+from riata.cones.form import Form
+from riata.cones.program import as_clarabel_result, in_other_units
 from riata.recognition.linear import Unrecognised
 from riata.recognition.match import Match, match
 from riata.recognition.pieces import Pieces
 from riata.results.fit import Fit
+from riata.solver import Settings
+from riata.solving import dispatch
 
 PROBES = 3
+TOL = 1e-7
 
 
 class Solved(float):
@@ -47,7 +51,7 @@ def solve(problem: Any, *, verbose: bool = False, **options: Any) -> Solved:
     """Solve a hand-written `cvxpy.Problem`; the same as `problem.solve(method="riata")`.
 
     A squared, logistic or Poisson loss with l1, ridge, group or difference penalties takes the fast path.
-    Anything else goes to Clarabel unchanged. Either way the variables' values and the problem's `value`,
+    Anything else goes to Clarabel, whose verdict of no solution is tested in other units. Either way the variables' values and the problem's `value`,
     `status` and `solver_stats` are set.
 
     Args:
@@ -68,11 +72,49 @@ def solve(problem: Any, *, verbose: bool = False, **options: Any) -> Solved:
         reason = ""
     if reason:  # outside the handler, so that cvxpy's own errors come with no trace of ours
         options = {"solver": cp.CLARABEL, "verbose": verbose} | options
-        value = problem.solve(**options)
+        value = _by_cvxpy(problem, options)
         solved = Solved(value, str(options["solver"]).lower(), reason)
     if verbose:
         print(f"riata: route {solved.route}; {solved.reason}")
     return solved
+
+
+def _by_cvxpy(problem: Any, options: dict[str, Any]) -> float:
+    """Clarabel takes a solution that is far from 0 for none at all, so it gets a try in other units."""
+    other_rules = any(options.get(name) for name in ("gp", "qcp", "nlp", "max_iter", "time_limit"))
+    doubt = options["solver"] == cp.CLARABEL and not other_rules and not problem.is_mixed_integer()
+    try:
+        problem.solve(**options)
+    except cp.SolverError:
+        if not (doubt and _solved_in_other_units(problem, None)):
+            raise
+    else:
+        if doubt and problem.status in cp.settings.INF_OR_UNB and problem.variables():
+            _solved_in_other_units(problem, "unbounded" if "unbounded" in problem.status else "infeasible")
+    return problem.value
+
+
+def _solved_in_other_units(problem: Any, verdict: str | None) -> bool:
+    data, chain, inverse = problem.get_problem_data(cp.CLARABEL, ignore_dpp=True, solver_opts={})
+    quadratic = sp.csc_array(data.get("P", (len(data["c"]),) * 2))
+    form = Form(quadratic, data["c"], sp.csc_array(data["A"]), data["b"], data["dims"])
+    with np.errstate(all="ignore"):
+        answer = in_other_units(form, verdict)
+    if answer:
+        problem.unpack_results(as_clarabel_result(answer.x, answer.z), chain, inverse)
+        problem.solution.opt_val = problem.value
+    return answer is not None
+
+
+def _fit(found: Match) -> Fit:
+    """As `Model.fit`, but with no warning. Where rounding limits the fast fit, Clarabel does no better."""
+    declaration = found.model.declaration
+    solver = dispatch.choose(declaration.problem, "fast")
+    solution = dispatch.solve(declaration.problem, solver, np.array([found.lam]), Settings(TOL))
+    fit = Fit.of(declaration, solution, solver.name, TOL)
+    if fit.certificate.status == "not converged":
+        raise Unrecognised(f"its fast fit did not reach tol={TOL:g}")
+    return fit
 
 
 def _fast(problem: Any) -> Solved:
@@ -87,14 +129,14 @@ def _fast(problem: Any) -> Solved:
     )
     # What riata refuses or cannot certify (no minimum, no fast path, NaN) is Clarabel's to judge.
     try:
-        with warnings.catch_warnings(action="error", category=ConvergenceWarning), np.errstate(all="ignore"):
+        with np.errstate(all="ignore"):
             found = match(
                 Pieces(objective, variables), [*problem.constants(), *problem.parameters()], lower, upper
             )
-            fit = found.model.fit(found.lam, solver="fast", tol=1e-7)
+            fit = _fit(found)
             z = found.join(fit.coef, fit.intercept)
             _check(found, z, objective, variables, lower, upper)
-    except (ValueError, ConvergenceWarning) as error:
+    except ValueError as error:
         raise Unrecognised(str(error)) from error
     _record(problem, _values(z, variables), time.perf_counter() - start, fit)
     reason = f"recognised as {repr(found.model).splitlines()[0]}, at lam={found.lam:.6g}"
@@ -144,6 +186,9 @@ def _check(
     for variable, value in zip(variables, before, strict=True):
         variable.save_value(value)
     theirs, ours = np.transpose(pairs)
+    # Where large coefficients cancel, rounding in the predictor shows in both objectives.
+    cancelled = 16 * EPS * float(abs(solution) @ (1 / found.steps))
     differences, sizes = theirs - ours, np.abs(theirs) + np.abs(ours)
-    if not np.all(np.abs(differences - differences[0]) <= 1e-9 * (sizes + sizes[0])):
+    tolerance = 1e-9 + min(cancelled / (np.std(declaration.loss.y) or 1.0), 1e-5)
+    if not np.all(np.abs(differences - differences[0]) <= tolerance * (sizes + sizes[0])):
         raise Unrecognised("the nearest model's objective differs from the problem's own")

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import brentq
 
-from riata.certificate import residual
+from riata.certificate import verified_residual
 from riata.errors import InfeasibleError, UnboundedError
 from riata.forms.exact import between
 from riata.forms.kernel_machine import kernel_norm
@@ -25,6 +25,7 @@ from riata.solving.dispatch import solve
 from riata.solving.grid import default_lams
 
 DECADES = 14  # searched on either side of the start of the default path
+MIN_LAM = 1e-250
 
 
 def solve_bound(
@@ -39,7 +40,8 @@ def solve_bound(
     solvers = search.solutions[search.nearest(point.lam)].solvers
     if bound == 0 and lam_max is None:
         problem, point = _without_ridge(problem, point)
-    return replace(Solutions.of([point], [residual(problem, point)]), solvers=solvers)
+    kkt = verified_residual(problem, point, max(settings.tol, Settings.tol))
+    return replace(Solutions.of([point], [kkt]), solvers=solvers)
 
 
 def _without_ridge(problem: Problem, point: Point) -> tuple[Problem, Point]:
@@ -84,11 +86,15 @@ class Search:
         if self.excess(lam) == 0 and lam_max:
             return self.point(lam)
         while self.excess(lam) <= 0:
-            if lam < top * 10.0**-DECADES or self._solves(replace(self.point(lam), lam=0.0, witness=None)):
+            deep = lam < top * 10.0**-DECADES
+            if self._solves(replace(self.point(lam), lam=0.0, witness=None)) and not self.runs_away:
                 return self._at_least_loss(lam)
-            if self._looks_slack(lam) and self._unpenalised_is_within():
+            if (deep or self._looks_slack(lam)) and self._unpenalised_is_within():
                 return self.point(0.0)
-            lam /= 4
+            # On separable data the multiplier falls exponentially with the bound.
+            if deep and not (self.problem.loss.smooth and lam > MIN_LAM and self._is_certified(lam)):
+                return self._at_least_loss(lam)
+            lam /= 1e4 if deep else 4
         brentq(self.excess, lam, self._within_above(lam), xtol=1e-300, rtol=1e-10, maxiter=200, disp=False)
         return self._mixed()
 
@@ -112,7 +118,10 @@ class Search:
         """Whether the point is a solution, where that is quick to tell."""
         problem = self.problem
         quick = isinstance(problem.loss, PiecewiseLinear) or (problem.loss.smooth and not problem.coupled)
-        return quick and residual(problem, point) <= self.settings.tol
+        return quick and verified_residual(problem, point, self.settings.tol) <= self.settings.tol
+
+    def _is_certified(self, lam: float) -> bool:
+        return bool(self.solutions[lam].kkt[0] <= Settings.tol)
 
     def _looks_slack(self, lam: float) -> bool:
         """Whether the penalty, on the way down to `lam`, is levelling off well short of the bound."""
@@ -141,7 +150,7 @@ class Search:
         """The solution at `lam` is within the bound, and as good as unpenalised."""
         if self._unpenalised_is_within():
             return self.point(0.0)
-        if self.runs_away and (far := self._stretched(self.point(lam))) and self._solves(far):
+        if self.runs_away and (far := self._stretched(self.point(lam))):
             return far
         return replace(self.point(lam), lam=0.0, witness=None)
 
@@ -158,4 +167,4 @@ class Search:
         times = brentq(excess, 1, most)
         far = Point(point.lam, times * point.coef, times * point.intercept)
         slope, before = (abs(problem.gradient(at)[0]).max() for at in (far, point))
-        return replace(far, lam=float(point.lam * slope / before)) if slope < before else None
+        return replace(far, lam=float(point.lam * (slope / before))) if slope < before else None

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from riata.arrays import Array
-from riata.certificate import residual
+from riata.certificate import residual, verified_residual
 from riata.errors import InfeasibleError
 from riata.losses.piecewise import PiecewiseLinear
 from riata.problem import Point, Problem
@@ -40,7 +40,7 @@ def _hard_margin(problem: Problem, solver: Solver, settings: Settings) -> Point:
         shortfall = 1 - problem.loss.y * problem.eta(start.coef, start.intercept)
         if shortfall.max() <= settings.tol or settings.max_iter:
             return Point(0.0, start.coef, start.intercept)
-        if shortfall.max() >= 1 and residual(problem, replace(start, lam=0.0)) <= 1e-8:
+        if shortfall.max() >= 1 and verified_residual(problem, replace(start, lam=0.0), 1e-8) <= 1e-8:
             break
         lam /= 100
     raise InfeasibleError(

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from riata.certificate import residual
+from riata.certificate import verified_residual
 from riata.losses.piecewise import PiecewiseLinear, weighted_quantile
 from riata.problem import Problem
-from riata.solver import Solutions
+from riata.solver import Settings, Solutions
 
 
 def with_middle_intercepts(problem: Problem, solutions: Solutions) -> Solutions:
@@ -28,5 +28,6 @@ def with_middle_intercepts(problem: Problem, solutions: Solutions) -> Solutions:
         )
         if high - low > 1e-7 * loss.reach:
             intercepts[i] = (low + high) / 2
-            kkt[i] = residual(problem, replace(point, intercept=np.asarray(intercepts[i])))
+            moved = replace(point, intercept=np.asarray(intercepts[i]))
+            kkt[i] = verified_residual(problem, moved, max(Settings.tol, kkt[i]))
     return replace(solutions, intercepts=intercepts, kkt=kkt)

@@ -8,13 +8,15 @@ import numpy as np
 import scipy.sparse as sp
 
 from riata.arrays import EPS, Array, Sparse
+from riata.certificate.base import rounding_in_eta
 from riata.cones.form import Answer, Form
 from riata.cones.program import EXACT, follow, solve
-from riata.forms.conic import compiled
+from riata.forms.conic import Conic, compiled
 from riata.forms.exact import between
 from riata.losses.curvature import Diagonal
 from riata.problem import Point, Problem
 from riata.reference.direct import Judged, certified, refuse
+from riata.solver import Settings
 
 MOST_STEPS = 300
 PATIENCE = 6  # steps that lower neither the objective nor the residual
@@ -24,9 +26,9 @@ MOST_COUPLED = 3_000  # entries of eta, past which a Hessian that is not diagona
 class Majoriser:
     """The loop for one problem. Its cone program is compiled once, for every step at every lam."""
 
-    def __init__(self, problem: Problem, solver: str) -> None:
+    def __init__(self, problem: Problem, solver: str, conic: Conic | None = None) -> None:
         self.problem, self.solver = problem, solver
-        self.conic = compiled(problem, "model" if problem.loss.smooth else "exact")
+        self.conic = conic or compiled(problem, "model" if problem.loss.smooth else "exact")
         self.concave = [term for term in problem.terms if not term.convex]
         self.last: Answer | None = None
 
@@ -43,11 +45,12 @@ class Majoriser:
         """From a feasible point to one with a KKT residual of `tol`, or as near as the steps can get."""
         problem, conic, lam = self.problem, self.conic, point.lam
         value, damping, stalled = self._objective(point), 1e-8, 0
-        best = Judged(point, np.inf)
+        best, lowest = Judged(point, np.inf), np.inf
         for _ in range(max_iter or MOST_STEPS):
             costs = self._loss_model(point, damping) | self._penalty_model(point, bent=False)
             answer = self._solve(conic.form(lam, **costs), lam)
             rounding = 64 * EPS * (abs(value) + conic.units.cost)
+            rounding += rounding_in_eta(problem, point) * conic.units.gradient
             target = conic.point(answer, lam)
             for share in 0.5 ** np.arange(40):
                 trial = between(point, target, share)
@@ -70,7 +73,10 @@ class Majoriser:
                 max(damping / 10, 1e-12) if share == 1 and not stalled else min(30 * damping / share, 1e6)
             )
             point, value = trial, reached
-            best = judged if judged.kkt < best.kkt else best
+            # Short of a certificate, a convex objective tells progress better than the residual does.
+            ahead = problem.convex and best.kkt > Settings.tol and reached < lowest - rounding
+            if judged.kkt < best.kkt or ahead:
+                best, lowest = judged, reached
             if best.kkt <= tol or stalled >= PATIENCE:
                 break
         return best if np.isfinite(best.kkt) else certified(problem, conic, point, 0.0, tol)

@@ -7,7 +7,6 @@ has a positive value exactly under separation, complete or quasi-complete. Few r
 added as they are found to be broken.
 """
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -120,9 +119,6 @@ def _conic_program(directions: Directions, gain: Array, matrix: Sparse) -> Array
     radius.value = 1.0
     data, chain, inverse = program.get_problem_data("CLARABEL", solver_opts={})
     data["b"] = data["b"] - constants
-    with warnings.catch_warnings(action="ignore"):  # a cone with no interior is solved "inaccurately"
-        try:
-            program.unpack_results(chain.solve_via_data(program, data), chain, inverse)
-        except cp.SolverError:
-            return None
-    return steps.value
+    # Unlike `unpack_results` this does not warn, as a cone with no interior is solved "inaccurately".
+    solution = chain.invert(chain.solve_via_data(program, data), inverse)
+    return solution.primal_vars.get(steps.id) if solution.status in cp.settings.SOLUTION_PRESENT else None

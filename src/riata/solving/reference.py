@@ -1,22 +1,30 @@
 """The reference solver: cvxpy, a polish, then the same certificate as any other solver."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from math import inf
 
+import numpy as np
+
 from riata.arrays import Array
+from riata.certificate.feasibility import is_feasible
 from riata.certificate.lam_max import search_lam_max
-from riata.cones.program import EXACT, answers
-from riata.forms.conic import compiled
+from riata.cones.program import EXACT, answers, magnified, solve
+from riata.errors import InfeasibleError, UnboundedError
+from riata.forms.axes import Axes, axes_of
+from riata.forms.conic import Conic, compiled
 from riata.problem import Point, Problem
-from riata.reference.direct import Judged, certified, refuse
+from riata.reference.direct import Judged, best_of, certified, feasible_points, refuse
 from riata.signals.base import SignalProblem
 from riata.solver import Settings, Solutions, Solver
 from riata.solving.majorise import Majoriser
 
 MARGIN = 1e-3  # the reference aims this far below `tol`
 WARM_RATIO = 0.85  # of successive lams on the way to the first one asked for, under a concave penalty
+NEARLY_DEPENDENT = 1e-3  # a singular value of the columns at norm 1
+MAX_ALONG_AXES = 500  # coefficients
 
 
 class Reference(Solver):
@@ -42,6 +50,9 @@ class Reference(Solver):
             settings.advance(1)
         return Solutions.of([judged.point for judged in found], [judged.kkt for judged in found])
 
+    def refinements(self, problem: Problem, point: Point, tol: float) -> Iterator[Solutions]:
+        return iter(())  # `path` has already tried all that it can
+
     def points(self, problem: Problem, lams: Array, settings: Settings) -> Iterator[Judged]:
         """The solution at each lam, found only when it is asked for."""
         if problem.convex and not problem.loss.not_dcp:
@@ -50,9 +61,11 @@ class Reference(Solver):
 
     def _direct(self, problem: Problem, lams: Array, settings: Settings) -> Iterator[Judged]:
         conic, aim = compiled(problem, "exact"), MARGIN * settings.tol
+        loosest = max(settings.tol, Settings.tol)
         # Where exponential cones stall, quadratic models of the loss may finish the job.
         can_refit = problem.loss.smooth and not problem.loss.quadratic and not settings.max_iter
         majoriser = cache(lambda: Majoriser(problem, self.name))
+        along_axes = cache(lambda: AlongAxes.of(problem, self.name))
         for lam in map(float, lams):
             found: list[Judged] = []
             verdicts = []
@@ -69,12 +82,29 @@ class Reference(Solver):
                 enough = settings.tol if can_refit or answer.error <= EXACT else aim
                 if len(verdicts) > 1 or _least(found) <= enough:
                     break
+            if found and _least(found) > loosest and not settings.max_iter:
+                found += self._magnified(problem, best_of(problem, found).point, aim)
+            if _least(found) > loosest and not settings.max_iter and (other := along_axes()):
+                found += other.solutions(lam, [judged.point for judged in found], aim)
             if not found or (len(verdicts) > 1 and _least(found) > settings.tol):
-                refuse(problem, verdicts[0], lam)
-            yield min(found, key=lambda judged: judged.kkt)
+                if verdicts[0].verdict == "unbounded" or not (known := feasible_points(problem, found, lam)):
+                    refuse(problem, verdicts[0], lam)
+                found = known
+            yield best_of(problem, found)
+
+    def _magnified(self, problem: Problem, near: Point, aim: float) -> Iterator[Judged]:
+        """At a tiny lam the objective may be far below its usual size. Solve again in units of its own."""
+        conic = compiled(problem, "exact")
+        with np.errstate(all="ignore"):
+            height = abs(problem.objective(near) - problem.loss.saturated()) / conic.units.cost
+        if 1e-14 < height < 1e-3:
+            answer = solve(magnified(conic.form(near.lam), 1 / height), self.name)
+            if not answer.verdict:
+                yield certified(problem, conic, conic.point(answer, near.lam), answer.error, aim)
 
     def _in_sequence(self, problem: Problem, lams: Array, settings: Settings) -> Iterator[Judged]:
         majoriser = Majoriser(problem, self.name)
+        along_axes = cache(lambda: AlongAxes.of(problem, self.name))
         point: Point = settings.start or majoriser.start()
         # Which stationary point a concave penalty reaches depends on the way: come down from lam_max.
         above = 0.0
@@ -88,8 +118,51 @@ class Reference(Solver):
             judged = majoriser.descend(
                 replace(point, lam=float(lam)), MARGIN * settings.tol, settings.max_iter
             )
+            missed = judged.kkt > max(settings.tol, Settings.tol) and problem.convex and not settings.max_iter
+            if missed and (other := along_axes()):
+                again = other.solutions(float(lam), [judged.point], MARGIN * settings.tol)
+                judged = best_of(problem, [judged, *again])
             point = judged.point
             yield judged
+
+
+class AlongAxes:
+    """The problem posed along the principal axes of X, for columns that are nearly dependent."""
+
+    def __init__(self, problem: Problem, solver: str, axes: Axes) -> None:
+        self.problem, self.solver, self.axes = problem, solver, axes
+
+    @classmethod
+    def of(cls, problem: Problem, solver: str) -> "AlongAxes | None":
+        """None if that would be too costly, or the columns are well apart."""
+        axes = axes_of(problem, np.arange(problem.shape[0])) if problem.size <= MAX_ALONG_AXES else None
+        if axes is None or not (axes.singular < NEARLY_DEPENDENT).any():
+            return None
+        return cls(problem, solver, axes)
+
+    def solutions(self, lam: float, known: list[Point], aim: float) -> list[Judged]:
+        problem, found = self.problem, []
+        if not problem.loss.not_dcp:
+            for answer in answers(self.conic.form(lam), self.solver):
+                if not answer.verdict:
+                    point = self.conic.point(answer, lam)
+                    found.append(certified(problem, self.conic, point, answer.error, aim))
+                if answer.error <= EXACT or _least(found) <= Settings.tol:
+                    break
+        if problem.loss.smooth and not problem.loss.quadratic and _least(found) > Settings.tol:
+            with suppress(InfeasibleError, UnboundedError):  # of one step, which proves nothing
+                starts = (point for point in known if is_feasible(problem, point.coef))
+                start = next(starts, None) or replace(self.majoriser.start(), lam=lam)
+                found.append(self.majoriser.descend(start, aim))
+        return found
+
+    @cached_property
+    def conic(self) -> Conic:
+        return Conic(self.problem, "exact", self.axes)
+
+    @cached_property
+    def majoriser(self) -> Majoriser:
+        return Majoriser(self.problem, self.solver, Conic(self.problem, "model", self.axes))
 
 
 def _least(found: list[Judged]) -> float:

@@ -1,12 +1,15 @@
 """A hinge or quantile loss with a ridge penalty or a kernel."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from riata.arrays import Array
+from riata.arrays import EPS, Array
 from riata.certificate.kinks import Kinks
+from riata.design.columns import Columns
+from riata.design.dense import Dense
 from riata.fast.piecewise.charts import ColumnChart, KernelChart
 from riata.fast.piecewise.finish import finish
 from riata.fast.piecewise.multipliers import minimise
@@ -14,9 +17,12 @@ from riata.fast.piecewise.simplex import refusal
 from riata.fast.piecewise.spaces import Rows, State
 from riata.fast.piecewise.sweeps import Sweeps
 from riata.fast.piecewise.vertex import Vertex
+from riata.forms.axes import axes_of
 from riata.forms.kernel_machine import kernel_norm
 from riata.losses.piecewise import PiecewiseLinear
 from riata.null import can_refit
+from riata.penalties.elastic_net import HalfSquares
+from riata.penalties.term import ALWAYS, Strength
 from riata.problem import Point, Problem
 from riata.solver import Settings, Solutions, Solver
 
@@ -47,6 +53,31 @@ class RidgeDual(Solver):
             settings.advance(1)
         return Solutions.of(points, kkt)
 
+    def refinements(self, problem: Problem, point: Point, tol: float) -> Iterator[Solutions]:
+        """Products of nearly dependent columns lose their difference, so first try them at right angles."""
+        if not kernel_norm(problem) and axes_of(problem, np.arange(problem.size)):
+            rotated, back = _rotated(problem)
+            found = self.path(rotated, np.array([point.lam]), Settings(1e-3 * Settings.tol)).point(0)
+            point = replace(found, coef=back @ found.coef)
+            yield Solutions.of([point], [Kinks(problem).at(point).residuals(point.witness).kkt])
+        yield from super().refinements(problem, point, tol)
+
+
+def _rotated(problem: Problem) -> tuple[Problem, Array]:
+    """The same problem on the principal axes of the penalised columns; and the way back from those."""
+    l2, free = problem.blocks.l2, problem.free
+    factor = np.where(l2.present, l2.fixed + l2.rate, np.inf) ** -0.5
+    X = problem.design.columns(np.arange(problem.size))
+    _, singular, right = np.linalg.svd(X * factor, full_matrices=False)
+    axes = factor[:, None] * right[singular > EPS * singular[0]].T
+    back = np.column_stack([axes, np.arange(problem.size)[:, None] == free])
+    columns, count = X @ back, back.shape[1]
+    strength = Strength() if l2.rate.any() else ALWAYS
+    ridge = HalfSquares(1.0 * (np.arange(count) < axes.shape[1]), strength=strength)
+    norms = np.sqrt(problem.loss.row_weights @ columns**2)
+    norms[norms == 0] = 1.0
+    return Problem(Dense(columns), problem.loss, (ridge,), problem.intercept, norms, Columns(count)), back
+
 
 class Machine:
     """One problem, and its last solution."""
@@ -73,7 +104,8 @@ class Machine:
     def solve(self, lam: float) -> tuple[Point, float]:
         """The solution at `lam`, and its KKT residual."""
         if (strength := self.chart.strength(lam)) == 0:
-            return self._judged(Vertex(self.problem).solve(lam, np.zeros(self.problem.size)))
+            vertex = Vertex(self.problem, min(self.settings.tol / Settings.tol, 1.0))
+            return self._judged(vertex.solve(lam, np.zeros(self.problem.size)))
         near, self.last = strength > 0.5 * self.last, strength
         for state in self._attempts(strength, near):
             self.state = state

@@ -40,7 +40,8 @@ class Simplex(Solver):
         return lam
 
     def path(self, problem: Problem, lams: Array, settings: Settings) -> Solutions:
-        l1, kinks, (vertex, null) = problem.blocks.l1, Kinks(problem), _at_null(problem)
+        l1, kinks = problem.blocks.l1, Kinks(problem)
+        vertex, null = _at_null(problem, min(settings.tol / Settings.tol, 1.0))
         points, kkt, wide = [], [], problem.size > len(problem.loss) and not settings.max_iter
         last = top = _ceiling(problem, null.witness)
         for lam in lams.tolist():
@@ -64,8 +65,8 @@ def refusal(problem: Problem, mixed: bool) -> str | None:
     return None
 
 
-def _at_null(problem: Problem) -> tuple[Vertex, Point]:
-    l1, vertex = problem.blocks.l1, Vertex(problem)
+def _at_null(problem: Problem, fineness: float = 1.0) -> tuple[Vertex, Point]:
+    l1, vertex = problem.blocks.l1, Vertex(problem, fineness)
     return vertex, vertex.solve(0.0, np.where(l1.rate > 0, np.inf, l1.fixed))
 
 

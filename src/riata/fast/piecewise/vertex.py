@@ -18,6 +18,7 @@ from riata.problem import Point, Problem
 
 JITTER = 1e-9  # added at random to the kinks, so that no two meet and the method cannot cycle
 PRECISION = 1e-9  # of the size of u: a violation that is left alone
+MIN_PRECISION = 1e-14
 ROUNDING = 1e-12
 FEWEST_ROWS, FEWEST_COLUMNS = 200, 30  # in a block, beyond those of the vertex
 MOST_WORK = 2e9  # multiplications at a time, between which Ctrl-C is seen
@@ -33,16 +34,21 @@ class Vertex:
     `terms`, `sides` and `u` are as for `descend`; `excess` is each row's r, and `pull` is X'u.
     """
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, fineness: float = 1.0) -> None:
+        """`fineness` multiplies the jitter and the violations that are left alone."""
         loss, (n, p) = problem.loss, problem.design.shape
         assert isinstance(loss, PiecewiseLinear)
         self.problem, self.n, self.reach = problem, n, loss.reach
         self.centre = float(loss.initial_intercept()) * problem.intercept
         self.kinks = (loss.kinks - self.centre) / self.reach
-        self.jittered = self.kinks + JITTER * np.random.default_rng(0).uniform(-1, 1, n)
+        self.jittered = self.kinks + max(fineness * JITTER, 10 * ROUNDING) * np.random.default_rng(0).uniform(
+            -1, 1, n
+        )
         self.terms = np.zeros((3, n + p + 1))
         self.terms[:2, :n] = loss.slopes
-        self.precision = PRECISION * np.concatenate([loss.row_weights, np.ones(p + 1)])
+        self.precision = max(fineness * PRECISION, MIN_PRECISION) * np.concatenate(
+            [loss.row_weights, np.ones(p + 1)]
+        )
 
         self.rows, self.columns = np.zeros((2, 0), np.intp)
         self.basis, self.inverse = np.zeros((2, 0, 0))

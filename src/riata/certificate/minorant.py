@@ -1,0 +1,198 @@
+"""How far an objective F can lie above its least, given an affine function below it.
+
+If F(c) >= F(b) - slack + r'(c - b) for every c, then F(b) - F(c*) <= slack + r'(b - c*). A small r is not
+enough, for the solution c* may be far away. Two things keep it near:
+
+- the penalty, on a coefficient with an l1, group or ridge weight, or with two bounds;
+- the loss, on the others. There r = X'w, so that r'(b - c*) = w'(eta - eta*), and w is large exactly where
+  those columns are nearly dependent.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator, lsmr
+
+from riata.arrays import EPS, Array
+from riata.certificate.base import MAX_SUBOPTIMALITY, relative_excess
+from riata.forms.axes import axes_of
+from riata.losses.curvature import Diagonal
+from riata.problem import Point, Problem
+
+MAX_ITERATIONS = 200  # in the search for w, where the columns are too many to factorise
+
+_SLOPES: WeakKeyDictionary[Problem, dict[float, list[float]]] = WeakKeyDictionary()
+
+
+class Minorant:
+    """The affine function at a point.
+
+    Args:
+        value: The loss at the point; `penalty` is the rest of F.
+        slack: How far the affine function lies below F at the point.
+        residual: r, over the flat coefficients; `tilt` is its entry for the intercept.
+        reach: A typical change in the linear predictor.
+        error: How far each entry of r may be out.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        point: Point,
+        value: float,
+        penalty: float,
+        slack: float,
+        residual: Array,
+        tilt: Array,
+        reach: float,
+        error: Array | float = 0.0,
+    ) -> None:
+        self.problem, self.point, self.reach = problem, point, reach
+        self.slack, self.residual, self.tilt = max(slack, 0.0), residual, np.ravel(tilt) * problem.intercept
+        self.error = error + np.zeros(problem.size)
+        self.objective = value + penalty
+        self.height = abs(self.objective - problem.loss.saturated())  # a loss with no least may lie below
+        blocks = problem.blocks
+        self.ridge = blocks.l2.at(point.lam)
+        self.threshold = blocks.l1.at(point.lam)  # each coefficient's penalty is at least this times |b_j|
+        sizes = np.diff(blocks.starts)
+        self.threshold[blocks.members] += (blocks.group.at(point.lam) / np.sqrt(sizes))[blocks.group_of]
+
+    def suboptimality(self) -> float:
+        return max(self.violation(), self.relative(self.gap))
+
+    def relative(self, gap: float) -> float:
+        """A gap, as a share of the least objective above the saturated loss."""
+        if gap <= MAX_SUBOPTIMALITY / 2 * self.height:
+            return gap / (self.height - gap) if gap > 0 else 0.0
+        return relative_excess(self.problem, self.point, gap)
+
+    def violation(self) -> float:
+        """The largest entry of r, as a share of the penalty's slope along that coefficient."""
+        slope = self.threshold + self.ridge * self.typical + self.coupled_slope
+        return float(np.max((abs(self.residual) + self.error)[slope > 0] / slope[slope > 0], initial=0.0))
+
+    @cached_property
+    def gap(self) -> float:
+        """The bound on F(b) - F(c*): the first that is small enough, or else the best."""
+        problem, best = self.problem, np.inf
+        unpenalised = not any(t.strength.at(self.point.lam) for t in problem.terms if not t.is_constraint)
+        if (
+            unpenalised
+            and getattr(problem.loss, "has_least", True)
+            and self.objective >= problem.loss.saturated()
+        ):
+            best = self.height
+        for loose in self._loose_columns():
+            best = min(best, self.slack + self._fall(loose))
+            if best <= MAX_SUBOPTIMALITY / 2 * self.height:
+                break
+        return best
+
+    @cached_property
+    def typical(self) -> float:
+        """The size of the coefficients, to a factor of 2."""
+        size = abs(self.point.coef).max() or self.reach / self.problem.norms.max()
+        return float(4.0 ** np.round(np.log2(size) / 2))
+
+    @cached_property
+    def coupled_slope(self) -> Array:
+        """For the terms that are known only by their values: the mean slope between -z and z, for signs z."""
+        problem, known = self.problem, _SLOPES.setdefault(self.problem, {})
+        terms = [term for term in problem.coupled if not term.is_constraint]
+        if terms and self.typical not in known:
+            signs = np.random.default_rng(0).permutation(np.resize([1.0, -1.0], problem.size))
+            known[self.typical] = [
+                (
+                    term.size(self.typical * signs)
+                    + term.size(-self.typical * signs)
+                    - 2 * term.size(0 * signs)
+                )
+                / (2 * self.typical * max(term.reach(problem.size).sum(), 1))
+                for term in terms
+            ]
+        slope = np.zeros(problem.size)
+        for term, mean in zip(terms, known.get(self.typical, ()), strict=True):
+            if 0 < mean < np.inf:
+                slope += term.strength.at(self.point.lam) * mean * term.reach(problem.size)
+        return slope
+
+    def _loose_columns(self) -> Iterator[Array]:
+        """Choices of the columns that are left to the loss: those that no weight holds, and then all."""
+        problem, blocks = self.problem, self.problem.blocks
+        held = (self.threshold > 0) | (self.ridge > 0) | np.isfinite(blocks.upper - blocks.lower)
+        loose = np.flatnonzero(~held.reshape(-1, problem.width).all(axis=1))
+        if axes_of(problem, loose) is None:  # too many: the coupled terms' slope must stand for a weight
+            loose = np.flatnonzero(~(held | (self.coupled_slope > 0)).reshape(-1, problem.width).all(axis=1))
+        yield loose
+        if len(loose) < problem.shape[0] and axes_of(problem, every := np.arange(problem.shape[0])):
+            yield every
+
+    def _fall(self, loose: Array) -> float:
+        """A bound on r'(b - c*)."""
+        problem, width = self.problem, self.problem.width
+        by_column = self.residual.reshape(-1, width)
+        wanted = np.vstack([by_column[loose] / problem.norms[loose, None], self.tilt])
+        root, doubt = np.sqrt(problem.loss.row_weights)[:, None], 0.0
+        if (axes := axes_of(problem, loose)) is None:
+            scaled = np.column_stack([self._least_norm(loose, each) for each in wanted.T])
+        else:
+            along = axes.right @ wanted
+            errors = self.error.reshape(-1, width)[loose] / problem.norms[loose, None]
+            doubt = float(np.linalg.norm(abs(axes.right[:, :-1]) @ errors / axes.singular[:, None]))
+            scaled = axes.left @ (along / axes.singular[:, None])
+        w = (root * scaled).reshape(-1, *problem.loss.outputs)
+        rest = self.residual - problem.pull_back(w)[0] if w.any() else self.residual.copy()
+        if axes is not None:  # the same on these columns, without the rounding of a large w
+            whole = len(axes.singular) == len(loose) + problem.intercept
+            unexplained = (wanted - axes.right.T @ along)[:-1] * (not whole)
+            rest.reshape(-1, width)[loose] = unexplained * problem.norms[loose, None]
+        error = self.error.copy()
+        error.reshape(-1, width)[loose] = 0.0
+        return self._fall_in_loss(float(np.linalg.norm(scaled)) + doubt) + self._fall_in_penalty(rest, error)
+
+    def _least_norm(self, loose: Array, wanted: Array) -> Array:
+        problem, root = self.problem, np.sqrt(self.problem.loss.row_weights)
+
+        def forward(v: Array) -> Array:
+            pull = problem.design.rmatmul(root * v) / problem.norms
+            return np.append(pull[loose], problem.intercept * (root @ v))
+
+        def backward(e: Array) -> Array:
+            coef = np.bincount(loose, e[:-1], len(problem.norms)) / problem.norms
+            return root * (problem.design.matmul(coef) + problem.intercept * e[-1])
+
+        operator = LinearOperator((len(wanted), len(root)), forward, backward, dtype=float)
+        return lsmr(operator, wanted, atol=EPS, btol=1e-6, conlim=0, maxiter=MAX_ITERATIONS)[0]
+
+    def _fall_in_loss(self, length: float) -> float:
+        """A bound on w'(eta - eta*), less what the loss's curvature takes back, for w of that length."""
+        problem, loss, point = self.problem, self.problem.loss, self.point
+        # eta* is taken to lie within a few times the spread of this predictor, plus the loss's own reach.
+        fitted = problem.eta(point.coef, 0 * point.intercept) - (0.0 if loss.offset is None else loss.offset)
+        fall = length * 4 * (self.reach + float(np.sqrt(np.sum(loss.entry_weights * fitted**2))))
+        if loss.smooth and fall > MAX_SUBOPTIMALITY / 10 * self.height:
+            curvature = loss.curvature(problem.eta(point.coef, point.intercept))
+            if isinstance(curvature, Diagonal) and (least := np.min(curvature.diagonal / loss.entry_weights)):
+                fall = min(fall, length**2 / least)  # twice the fall of a quadratic
+        return fall
+
+    def _fall_in_penalty(self, r: Array, error: Array) -> float:
+        """A bound on r'(b - c*), in which each coefficient is held by whatever holds it best."""
+        blocks, coef, size = self.problem.blocks, self.point.coef, abs(r) + error
+        with np.errstate(divide="ignore", invalid="ignore"):
+            by_itself = np.fmin(
+                np.where(r > 0, r * (coef - blocks.lower), r * (coef - blocks.upper)),
+                size**2 / (2 * self.ridge) + 2 * size * abs(coef),
+            )
+            # The penalty of c* is at most the height, so r'c* is at most the largest share times that.
+            shares = size / (self.threshold + self.coupled_slope)
+        weighted = (shares * self.height < by_itself) & (size > 0)
+        fall = size[weighted] @ abs(coef[weighted]) + shares[weighted].max(initial=0.0) * self.height
+        # What is left lies along exactly dependent columns, where c* need not differ in size from b.
+        unheld = ~weighted & ~np.isfinite(by_itself)
+        steps = self.reach / self.problem.flat_norms
+        fall += 2 * size[unheld] @ (abs(coef) + steps)[unheld]
+        return float(fall + np.maximum(by_itself, 0.0)[~weighted & ~unheld].sum())
