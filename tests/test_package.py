@@ -67,6 +67,13 @@ def test_imports_flow_one_way():
     assert not upward
 
 
+def test_no_certificate_or_reference_imports_a_signals_solver():
+    solvers = ("riata.fast", "riata.differences.trend", "riata.differences.splines")
+    for file in (*SOURCE.glob("certificate/**/*.py"), SOURCE / "reference" / "signal.py"):
+        names = [target for target, _ in imports(file)]
+        assert not [name for name in names if name.startswith(solvers) or ".fuse_" in name], file
+
+
 def test_a_kernel_imports_by_name_what_it_calls():
     """The cache would miss a change to a kernel that is reached through its module."""
     foreign, kernels = [], 0

@@ -98,12 +98,14 @@ def merge_ties(values: Array, eps: float = EPS) -> Array:
     """
     if not eps or values.size < 2:
         return values
-    gaps, share = np.diff(values.ravel()), CANCELLATION if eps <= EPS else CANCELLATION_FLOAT32
-    if gaps.min() > (share / values.size + 16 * eps) * 2 * max(abs(values.flat[0]), abs(values.flat[-1])):
+    share, ordered = CANCELLATION if eps <= EPS else CANCELLATION_FLOAT32, values.ravel()
+    if (gaps := np.diff(ordered)).min() < 0:
+        gaps = np.diff(ordered := np.sort(ordered))
+    apart = gaps > 0
+    widest = (share / max(int(apart.sum()), 1) + 4 * eps) * 2 * max(-ordered[0], ordered[-1])
+    if not (apart & (gaps <= widest)).any():
         return values
-    distinct = np.unique(values)
-    if len(distinct) < 2:
-        return values
+    distinct = ordered[np.append(True, apart)]
     gaps, sizes = np.diff(distinct), np.maximum(np.abs(distinct[:-1]), np.abs(distinct[1:]))
     spread = distinct[-1] - distinct[0]
     # Values far from zero beside their spread, such as timestamps, show little cancellation.
@@ -132,7 +134,7 @@ def _as_numpy(value: Any, name: str) -> tuple[Array, Any]:
         raise ValueError(f"{name} has a missing value at row {np.argmax(np.ma.getmaskarray(value))}")
     if hasattr(value, "as_py"):  # an Arrow scalar
         value = value.as_py()
-    dtype = getattr(value, "dtype", getattr(value, "type", None))
+    dtype: Any = getattr(value, "dtype", getattr(value, "type", None))
     zone = getattr(dtype, "tz", None) or getattr(dtype, "time_zone", None)
     if zone is not None and hasattr(dtype, "base") and isinstance(dtype.base, np.dtype):  # pandas
         return np.asarray(value, dtype=dtype.base), zone
@@ -166,7 +168,7 @@ def _from_object(item: Any) -> tuple[Any, Any]:
     """A NumPy date, a NumPy duration or a number, else None; and the item's time zone."""
     if hasattr(item, "start_time"):  # a pandas Period
         item = item.start_time
-    if hasattr(item, "to_numpy") and isinstance(item, dt.datetime | dt.timedelta):  # pandas keeps nanoseconds
+    if hasattr(item, "to_datetime64") or hasattr(item, "to_timedelta64"):  # pandas keeps nanoseconds
         return item.to_numpy(), getattr(item, "tzinfo", None)
     if isinstance(item, dt.datetime) and (offset := item.utcoffset()) is not None:
         return np.datetime64(item.replace(tzinfo=None) - offset), item.tzinfo
@@ -183,7 +185,7 @@ def _from_object(item: Any) -> tuple[Any, Any]:
     if isinstance(item, numbers.Integral):
         return int(item), None
     real = isinstance(item, numbers.Number | np.bool_) and not isinstance(item, complex)
-    return (float(item) if real else None), None  # type: ignore[arg-type]
+    return (float(item) if real else None), None
 
 
 def _across_zones(dates: Array, zone: Any, wanted: Any) -> Array:

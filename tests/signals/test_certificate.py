@@ -1,4 +1,4 @@
-"""The certificates of signals and fused regressions stand without the fast solvers, and keep their promise."""
+"""The certificates of signals and fused fits stand without the fast solvers, and keep their promise."""
 
 import warnings
 from dataclasses import replace

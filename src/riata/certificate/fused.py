@@ -27,7 +27,7 @@ from riata.penalties.gauge import chain_lam
 from riata.problem import Point, Problem
 from riata.solver import Solutions
 
-_CONDITIONING: WeakKeyDictionary[Problem, float] = WeakKeyDictionary()
+_SENSITIVITIES: WeakKeyDictionary[Problem, tuple[float, Array]] = WeakKeyDictionary()
 
 
 def why_not_fused(problem: Problem) -> str | None:
@@ -116,10 +116,10 @@ def sufficient_residuals(problem: Problem, lams: Array) -> Array:
     2 e times the objective. It can do so at each coefficient's own l1 weight, or along the edges. A residual
     along the directions that cost nothing moves the others' gradients, the more so if they are dependent.
     """
-    blocks, term, norms = problem.blocks, _term(problem), problem.flat_norms
-    if (conditioning := _CONDITIONING.get(problem)) is None:
-        flat = _flat_directions(problem, 1.0)
-        conditioning = _CONDITIONING[problem] = 0.0 if flat is None else flat[1]
+    blocks, term = problem.blocks, _term(problem)
+    if problem not in _SENSITIVITIES:
+        _SENSITIVITIES[problem] = _sensitivity(problem)
+    conditioning, norms = _SENSITIVITIES[problem]
     costs, l1, joined = term.costs[term.costs > 0], blocks.l1.at(1.0) > 0, term.reach(problem.size)
     fixed, rate = blocks.l1.fixed[l1], blocks.l1.rate[l1]
     # The weights are linear in lam, so these are lower bounds on the least of them.
@@ -130,7 +130,19 @@ def sufficient_residuals(problem: Problem, lams: Array) -> Array:
         slopes = np.minimum(along, slopes / joined.sum())
     elif not l1.any():
         return np.zeros(len(lams))
-    return MAX_SUBOPTIMALITY / 4 * conditioning * np.minimum(slopes / problem.null.unit, 1.0) * (lams > 0)
+    return MAX_SUBOPTIMALITY / 2 * np.minimum(slopes / problem.null.unit, conditioning) * (lams > 0)
+
+
+def _sensitivity(problem: Problem) -> tuple[float, Array]:
+    """How independent the flat directions are; and each norm, plus what refitting them passes on to it."""
+    if (flat := _flat_directions(problem, 1.0)) is None:
+        return 0.0, problem.flat_norms
+    basis, singular = flat
+    overlaps = np.zeros((0, len(problem.norms)))
+    if len(singular):
+        overlaps = problem.design.rmatmul(basis.T * problem.loss.row_weights)
+    passed = np.sqrt(len(singular)) * np.linalg.norm(overlaps / singular[:, None], axis=0)
+    return float(singular.min(initial=1.0)), problem.flat_norms + np.repeat(passed, problem.width)
 
 
 def _term(problem: Problem) -> Steps:
@@ -161,10 +173,10 @@ def _connected(problem: Problem, lam: float) -> Array:
     return term.components(term.strength.at(lam) * term.costs > 0)
 
 
-def _flat_directions(problem: Problem, lam: float | None) -> tuple[Array, float] | None:
+def _flat_directions(problem: Problem, lam: float | None) -> tuple[Array, Array] | None:
     """An orthonormal basis of the changes in eta that no step or l1 term resists, with the intercept.
 
-    Also how independent they are, from 0 to 1. With no lam, all changes count. None if they are too many.
+    Also their singular values, at unit size. With no lam, all changes count. None if they are too many.
     """
     labels = np.arange(problem.size) if lam is None else _connected(problem, lam)
     costless = (
@@ -181,7 +193,7 @@ def _flat_directions(problem: Problem, lam: float | None) -> tuple[Array, float]
     columns = np.column_stack([columns, np.full(len(root), float(problem.intercept))])
     basis, singular, _ = np.linalg.svd(root * columns, full_matrices=False)
     real = singular > MIN_SINGULAR_VALUE
-    return basis[:, real] / root, float(singular[real].min(initial=1.0))
+    return basis[:, real] / root, singular[real]
 
 
 def _dual_points(problem: Problem, point: Point) -> Iterator[DualPoint]:

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from riata import checks
 from riata.arrays import Array, Sparse
 from riata.signals.base import members_of
-from riata.times import Times, read_times
+from riata.times import Times, merge_ties, read_times
 
 
 def read_runs(by: Any, n: int) -> tuple[list[Any], Array]:
@@ -28,13 +28,28 @@ def read_runs(by: Any, n: int) -> tuple[list[Any], Array]:
     return labels, codes
 
 
+def _tied_and_ordered(times: Times) -> tuple[Array, Array | None]:
+    """The values, made equal where they are so up to rounding, and any order that they need."""
+    x = times.values
+    if (x[1:] >= x[:-1]).all():
+        return merge_ties(x, times.eps), None
+    ordered = x[order := np.argsort(x)]
+    if (merged := merge_ties(ordered, times.eps)) is not ordered:
+        x = np.empty(len(x))
+        x[order] = merged
+    return x, order
+
+
 class Axis:
     """The caller's rows: each has an x, by default its place in its run, and is in one independent run."""
 
     def __init__(self, n: int, x: Any, by: Any) -> None:
         self.n = n
         self.times = None if x is None else read_times(x, "x", n)
-        self.given = None if self.times is None else self.times.merged().values
+        self.given: Array | None = None
+        self._by_x: Array | None = None  # the rows in the order of x, unless they rise already
+        if self.times is not None:
+            self.given, self._by_x = _tied_and_ordered(self.times)
         self.labels: list[Any] | None = None
         self.runs: Array = np.broadcast_to(0, n)
         if by is not None:
@@ -49,7 +64,7 @@ class Axis:
             rising = (changes > 0) | ((changes == 0) & rising)
         if np.all(rising):
             return None
-        order = np.arange(self.n) if self.given is None else np.argsort(self.given)
+        order = np.arange(self.n) if self._by_x is None else self._by_x
         return order if self.labels is None else order[np.argsort(self.runs[order], kind="stable")]
 
     @cached_property

@@ -71,7 +71,7 @@ class FusedSolver(Solver):
         aim = settings.tol if len(lams) > 1 else max(settings.tol * 1e-3, min(settings.tol, 1e-12))
         aims = np.minimum(aim, np.maximum(sufficient_residuals(problem, lams), MIN_AIM))
         if len(lams) > 1:  # it is often the null model, whose ties the lams down to lam_max must inherit
-            aims[0] = min(aims[0], MIN_AIM / 100)
+            aims[0] = min(aims[0], MIN_AIM)
         for lam, aim in zip(lams, aims, strict=True):
             kkt.append(descent.solve(FusedPenalty(problem, float(lam)), aim, settings.max_iter or MAX_STEPS))
             points.append(descent.point(float(lam)))

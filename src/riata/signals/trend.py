@@ -84,7 +84,8 @@ class TrendProblem(SignalProblem):
     def polynomial_stages(self) -> Array:
         """The stages of `polynomial`, by the product rule, since differencing would lose digits."""
         term, count = self.term, self.term.degree + 1
-        stages, fitted, bases = np.zeros((count, self.size)), np.zeros(self.size), []
+        stages, fitted = np.zeros((count, self.size)), np.zeros(self.size)
+        bases: list[Array] = []
         for basis, weighted in self._orthogonal:
             own = np.zeros_like(stages)
             if bases:

@@ -38,7 +38,8 @@ def recover(problem: TrendProblem, point: Point) -> Recovered:
     def distance(each: Recovered) -> float:
         return float(np.abs(problem.norms * (each.stages.values[0] - target)).max())
 
-    tried, seen = [], set()
+    tried: list[Recovered] = []
+    seen = set()
     for signs in _guesses(problem, point):
         if (key := hash(signs.tobytes())) not in seen:
             seen.add(key)
@@ -80,10 +81,8 @@ def on_knots(problem: TrendProblem, lam: float, signs: Array) -> Stages:
 
     # Entry [p, m] is v_(m+1)[p], and [p, count + m] is z_m[p]. An equation has the place of its multiplier.
     offsets = (0, count, -count, count + 1, -count - 1)
-    (own, ahead, behind, next_stage, last_stage), right = (
-        np.zeros((5, n, 2 * count)),
-        np.zeros((n, 2 * count)),
-    )
+    rows, right = np.zeros((5, n, 2 * count)), np.zeros((n, 2 * count))
+    own, ahead, behind, next_stage, last_stage = rows
     for m in range(count):
         started, begun = term.places >= m, term.places > m
         own[:, count + m], behind[:, count + m], ahead[:, count + m] = ~started, started, -1.0 * started
@@ -96,7 +95,7 @@ def on_knots(problem: TrendProblem, lam: float, signs: Array) -> Stages:
         own[:, m], ahead[:, m], behind[:, m] = ~begun, begun, -1.0 * begun
     own[:, count], right[:, count] = w, w * problem.detrended
     right[:, term.degree] = lam * signs / (mass * length**term.degree)
-    solution = _solve_banded(offsets, (own, ahead, behind, next_stage, last_stage), right.ravel())
+    solution = _solve_banded(offsets, rows.reshape(5, -1), right.ravel())
 
     powers = length ** np.arange(count)[:, None]
     duals, values = solution.reshape(n, 2, count).transpose(1, 2, 0)
@@ -105,16 +104,16 @@ def on_knots(problem: TrendProblem, lam: float, signs: Array) -> Stages:
     return Stages(knots, values[-1, knots] - values[-1, knots - 1], values, duals)
 
 
-def _solve_banded(offsets: tuple[int, ...], rows: tuple[Array, ...], right: Array) -> Array:
-    """Row i has rows[j][i] in column i + offsets[j]. Gaussian elimination, refined twice."""
+def _solve_banded(offsets: tuple[int, ...], rows: Array, right: Array) -> Array:
+    """Row i has rows[j, i], which is overwritten, in column i + offsets[j]."""
     size, width = len(right), max(offsets)
     band = np.zeros((3 * width + 1, size), order="F")
-    diagonals = np.array([np.roll(each.ravel(), offset) for offset, each in zip(offsets, rows, strict=True)])
-    band[2 * width - np.array(offsets)] = diagonals
-    matrix = sp.dia_array((diagonals, offsets), (size, size))
+    for offset, diagonal in zip(offsets, rows, strict=True):
+        band[2 * width - offset] = diagonal[:] = np.roll(diagonal, offset)
+    matrix = sp.dia_array((rows, offsets), (size, size))
     factor, pivots, _ = lapack.dgbtrf(band, width, width, overwrite_ab=True)
     solution = np.zeros(size)
-    for _ in range(3):
+    for _ in range(3):  # solve, then refine twice
         solution += lapack.dgbtrs(factor, width, width, right - matrix @ solution, pivots)[0]
     return solution
 

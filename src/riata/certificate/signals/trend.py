@@ -22,6 +22,7 @@ from riata.problem import Point
 from riata.signals.trend import TrendProblem
 from riata.solver import Solutions
 
+MAX_FOR_GAP = 4_000_000  # points times stages; each takes up to 450 bytes, and a summary shows the gap
 SAME_SPLINE = 1e-11  # of the signal's spread: values this near a spline are that spline, but for rounding
 
 
@@ -51,7 +52,9 @@ class TrendCertifier(SignalCertifier):
         gentle = (solutions.kkt <= margin) & (duals <= margin * solutions.lams)
         return gentle & (problem.size * residuals**2 < margin * sampled_losses(problem, solutions))
 
-    def gap(self, problem: Any, point: Point) -> float:
+    def gap(self, problem: Any, point: Point) -> float | None:
+        if problem.size * (problem.term.degree + 1) > MAX_FOR_GAP:
+            return None
         return Candidate(problem, point).gap if np.isfinite(point.coef).all() else np.inf
 
     def rows(self, problem: Any, point: Point) -> Rows:
