@@ -19,10 +19,10 @@ def load(monkeypatch):
 @pytest.mark.parametrize("penalty", ["l1", "mcp", "fused-signal"])
 def test_the_soak_sees_a_fit_at_the_wrong_lam(load, penalty):
     model = Recipe(penalty=penalty, n=20, p=4).build()
-    assert load("soak").wrong(model, model.fit(model.lam)) is None
+    assert load("soak.models").wrong(model, model.fit(model.lam)) is None
     other = model.fit(0.9 * model.lam)
     mislabelled = replace(other, solution=replace(other.solution, lams=np.array([model.lam])))
-    assert load("soak").wrong(model, mislabelled)
+    assert load("soak.models").wrong(model, mislabelled)
 
 
 @pytest.mark.parametrize(

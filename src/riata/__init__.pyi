@@ -70,3 +70,5 @@ from .selection.second_parameter import cv_over as cv_over
 from .selection.universal import universal_lam as universal_lam
 from .survival import kaplan_meier as kaplan_meier
 from .survival import logrank as logrank
+
+__version__: str

@@ -48,6 +48,8 @@ def fit_null(design: Design, loss: Loss, intercept: bool, free: Array, norms: Ar
         b0 = b0 + step
         gradient = design.rmatmul(loss.gradient(eta).T).T
         unit = max(_steepest(gradient, norms), LEAST_UNIT * unit)
+    # In a balanced design a gradient is 0 but for rounding, which must not pass for a lam_max.
+    gradient = np.where((64 * EPS * spread * norms < abs(gradient).T).T, gradient, 0.0)
     return Null(coef.ravel(), np.asarray(b0), eta, gradient.ravel(), complete, unit, stiffness)
 
 

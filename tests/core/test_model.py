@@ -185,6 +185,7 @@ def test_the_reference_finishes_a_lam_that_the_fast_path_misses(small, monkeypat
         return replace(found, coefs=found.coefs.toarray() * kept[:, None], kkt=np.where(kept, found.kkt, 1.0))
 
     monkeypatch.setattr(WorkingSetSolver, "path", spoiled)
+    monkeypatch.setattr(WorkingSetSolver, "refinements", lambda *_: iter(()))
     path = model.path([0.5, 0.1])
     assert [fit.solver for fit in path] == ["fast", "clarabel"]
     assert path[1].coef == pytest.approx(expected)

@@ -92,8 +92,10 @@ class Certificate(Result):
             return certifier_for(self.problem).gap(self.problem, self.point)
 
     @cached_property
+    @checked_once()
     def floor(self) -> float:
         """The `kkt` that float64 rounding alone may cause at this solution."""
+        self.problem.watch.check()
         return certifier_for(self.problem).floor(self.problem, self.point)
 
     def __repr__(self) -> str:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from riata.arrays import EPS, Array
+from riata.design.scaled import Scaled
 from riata.problem import Point, Problem
 from riata.solver import Solutions
 
@@ -86,13 +87,25 @@ class Certifier(ABC):
 
     def floor(self, problem: Problem, point: Point) -> float:
         """The `kkt` that rounding in the linear predictor alone may cause."""
-        return rounding_in_eta(problem, point) * problem.null.stiffness / problem.null.unit
+        null = problem.null
+        # Summing a column's products with the gradient in eta rounds too.
+        spread = np.sqrt(np.sum(problem.loss.gradient(null.eta) ** 2 / problem.loss.entry_weights))
+        in_sums = 4 * EPS * spread * np.max(_magnitudes(problem) / problem.flat_norms)
+        return float(rounding_in_eta(problem, point) * null.stiffness + in_sums) / null.unit
 
 
 def rounding_in_eta(problem: Problem, point: Point) -> float:
     offset = 0.0 if problem.loss.offset is None else np.abs(problem.loss.offset).max()
-    magnitude = problem.flat_norms @ np.abs(point.coef) + np.abs(point.intercept).max() + offset
+    magnitude = _magnitudes(problem) @ np.abs(point.coef) + np.abs(point.intercept).max() + offset
     return float(4 * EPS * magnitude)
+
+
+def _magnitudes(problem: Problem) -> Array:
+    """The size of each column as it is stored. Centring comes after the products, and cannot undo that."""
+    design = problem.design
+    if not isinstance(design, Scaled):
+        return problem.flat_norms
+    return np.repeat(problem.norms + abs(design.centre * design.factor), problem.width)
 
 
 def relative_excess(problem: Problem, point: Point, gap: float) -> float:

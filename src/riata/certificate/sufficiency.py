@@ -1,12 +1,12 @@
 """When a small residual alone proves a small suboptimality, so that a path needs no more passes over X.
 
-Let the residual of each coefficient be at most v times its penalty's slope, and h be the penalty. Convexity gives
+Let h be the penalty, and the residual of each coefficient be at most v times its slope. Convexity gives
 
     F(b) - F(b*) <= <residual, b - b*> <= v (h(b) + h(b*)),
 
-and h is at most the objective above the saturated loss, so the relative excess is about 2 v. Three things can add
-to that, and each is bounded by a small share of h(b): coefficients so near zero or a bound that the residual
-counts them as there; those with a ridge term alone; and the unpenalised ones, by how well they are conditioned.
+and h is at most the objective above the saturated loss, so the relative excess is about 2 v. Three things can
+add to that, and each is bounded by a small share of h(b): coefficients so near zero or a bound that the
+residual counts them as there; those with a ridge term alone; and the unpenalised ones, by their conditioning.
 """
 
 from functools import cached_property
@@ -24,6 +24,7 @@ from riata.solver import Solutions
 
 MAX_VIOLATION = 0.4 * MAX_SUBOPTIMALITY  # v
 MAX_REMAINDER = 0.15 * MAX_SUBOPTIMALITY  # the share of h(b) left for the three additions
+MIN_SUFFICIENT = 1e-11  # a residual; if that is not enough, a quick solver need not try for less
 
 
 class Sufficiency:

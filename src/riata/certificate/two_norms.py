@@ -4,8 +4,6 @@ The bases are orthonormal, so every column has norm 1. As for a separable penalt
 d (b - prox(b - g / d)), relative to the gradient at the null model.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from riata.arrays import Array
@@ -80,11 +78,7 @@ class TwoNormCertifier(Certifier):
 def sufficiency(problem: Problem) -> Sufficiency:
     """The data norms alone are a group lasso, and the kernel norms steepen it by the roughness."""
     term = _term(problem)
-    weights = term.strength.times(np.ones(len(term.names)))
-    blocks = replace(problem.blocks, members=term.members, starts=term.starts, group=weights)
-    steepening = np.ones(problem.size)
-    steepening[term.members] += term.roughness
-    return Sufficiency(problem, blocks, steepening)
+    return Sufficiency(problem, term.data_norms(problem.size), 1 + term.scales(problem.size))
 
 
 def _dual_point(problem: Problem, point: Point) -> DualPoint | None:

@@ -31,6 +31,10 @@ class Dense(Design):
             if 4 * len(used) < self.shape[1] and not self.streamed:
                 return coefs[:, used].toarray() @ self.columns(used).T
             coefs = coefs.toarray()
+        elif coefs.ndim == 1 and self.threaded and not self.streamed:
+            used = np.flatnonzero(coefs)
+            if GATHERED * len(used) < self.shape[1]:
+                return self.columns(used) @ coefs[used]
         if self.rows is None:
             return dot_products(coefs, self.values)
         step = max(1, CHUNK // self.shape[1])

@@ -19,6 +19,7 @@ from riata.losses.curvature import Curvature, Diagonal
 
 MOST_STEPS = 200  # of one lam alone
 PATIENCE = 25  # steps, after which a solver that only bounds the curvature gives way
+MAX_POLISHED = 300  # coordinates, on which a polish takes milliseconds
 MOST_TURNS = 20  # in lockstep
 WIDEST_SPAN = 1.1  # of log lam, in lockstep
 FRESH_GAIN = 2.3  # how far the log of the residual usually falls in a turn, with a fresh Hessian
@@ -38,6 +39,7 @@ class Newton:
         # The size of the working set when float32 last proved too coarse. It gets a new chance at twice that.
         self.coarse_gradients = self.coarse_hessians = 0
         self.stalled = self.proved = False
+        self.exhausted = False  # whether some lam has used up its steps
         self.failures = 0  # of lockstep on a single lam, in a row
         self.rest = 0  # the lams to solve alone before it is tried again
 
@@ -170,10 +172,17 @@ class Newton:
         gains = [penalty(before, lam) - penalty(coef, lam) for coef, lam in zip(coefs, lams, strict=True)]
         return values[:-1] - gains <= values[-1] + 1e-12 * abs(values[-1])
 
+    def _step_limit(self) -> int:
+        """Block descent crawls on ill-conditioned columns, where the polish that follows a miss is quick."""
+        polishable = self.problem.convex and self.work.size <= MAX_POLISHED
+        if not (polishable and self.problem.blocks.has_groups):
+            return MOST_STEPS
+        return 2 if self.exhausted else PATIENCE
+
     def _alone(self, trail: Trail, row: int, target: float) -> None:
         """Solve one row of the trail by damped Newton steps, from its guess or from the row before."""
         work, lam, null = self.work, trail.lams[row : row + 1], self.problem.null
-        loss, blocks, most = self.problem.loss, work.blocks, self.max_iter or MOST_STEPS
+        loss, blocks, most = self.problem.loss, work.blocks, self.max_iter or self._step_limit()
 
         def objective(coef: Array, eta: Array) -> float:
             return float(loss.value(eta)) + work.selection.penalty(coef, lam[0])
@@ -220,5 +229,6 @@ class Newton:
                 coef, eta, value, move = trial, moved, lower, 2 * move
             raised = min(max(4 * self.damping, 1e-3 * size) / 0.7 ** min(halvings, 15), 1e6)
             self.damping = self.damping / 10 if whole else raised
+        self.exhausted |= steps == most
         trail.coefs[row], trail.gradients[row] = coef, gradient[0]
         self.span = max(self.span, WIDEST_SPAN / 8)

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from riata.arrays import Array
-from riata.certificate import residual
 from riata.design.threads import own_threads
 from riata.fast.groups.few_rows import few_rows_path, has_few_rows
 from riata.fast.polish import polished
@@ -53,8 +52,7 @@ class WorkingSetSolver(Solver):
             return walk(problem, lams, settings)
 
     def refinements(self, problem: Problem, point: Point, tol: float) -> Iterator[Solutions]:
-        point = polished(problem, point)
-        yield Solutions.of([point], [residual(problem, point)])
+        yield polished(problem, point)
 
 
 def _suits_threads(problem: Problem) -> bool:

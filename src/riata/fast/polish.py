@@ -1,6 +1,6 @@
 """A slow and careful active-set Newton method, for the fits that the quick solvers leave uncertified.
 
-On the face where the non-zero coefficients keep their signs and none reaches a bound, the objective is smooth.
+On the face where non-zero coefficients keep their signs and none reaches a bound, the objective is smooth.
 Each step is Newton's on that face, cut short where a coefficient or a group reaches zero or a bound. Once the
 face is solved, the worst violators of the KKT conditions enter it. No Gram matrix is trusted, so it finds the
 solution on nearly dependent columns, where a small residual says little.
@@ -12,9 +12,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from riata.arrays import EPS, Array, Sparse
+from riata.certificate import residual
+from riata.certificate.two_norms import two_norms
 from riata.compiled.line_search import backtrack
 from riata.forms.newton_system import NewtonSystem
 from riata.problem import Point, Problem
+from riata.solver import Solutions
 
 MAX_STEPS = 300  # beyond three for each coefficient that is non-zero at the start
 MAX_ITERATIVE_STEPS = 20  # each of which runs conjugate gradients
@@ -23,16 +26,20 @@ MIN_VIOLATION = 1e-6  # of the penalty's slope, for a coefficient to enter
 ENTRY_STEP = 1e-3  # of a gradient step: enough to fix a sign or a direction, and sure not to overshoot
 
 
-def polished(problem: Problem, point: Point) -> Point:
-    """The solution of a convex problem with a smooth loss and a block-separable penalty, from `point`."""
+def polished(problem: Problem, point: Point) -> Solutions:
+    """The solution, from `point`, for a smooth convex loss with a block-separable penalty or `TwoNorms`."""
     with np.errstate(all="ignore"):
-        return _Polish(problem, point).run()
+        point = _Polish(problem, point).run()
+    return Solutions.of([point], [residual(problem, point)])
 
 
 class _Polish:
     def __init__(self, problem: Problem, point: Point) -> None:
         self.problem = problem
-        self.blocks = blocks = problem.blocks
+        self.two_norms = term = two_norms(problem)
+        self.blocks = blocks = term.data_norms(problem.size) if term else problem.blocks
+        # Each group is charged w_g ||q b_g|| for each of these q.
+        self.scales = [np.ones(problem.size), term.scales(problem.size)] if term else [np.ones(problem.size)]
         self.point = Point(point.lam, np.clip(point.coef, blocks.lower, blocks.upper), point.intercept)
         if not np.isfinite(problem.objective(self.point)):
             coef = np.clip(problem.null.coef, blocks.lower, blocks.upper)
@@ -109,30 +116,33 @@ class _Polish:
         smooth[blocks.members] &= ((blocks.group_norms(coef) > 0) | (self.group == 0))[blocks.group_of]
         return smooth & (blocks.lower < coef) & (coef < blocks.upper)
 
-    def _group_curvatures(self) -> Array:
-        """w_g / ||b_g|| for each coefficient, or 0 outside the non-zero groups."""
-        blocks = self.blocks
-        lengths = blocks.group_norms(self.point.coef)
-        curvatures = np.zeros(self.problem.size)
-        curvatures[blocks.members] = np.where(lengths > 0, self.group / lengths, 0.0)[blocks.group_of]
-        return curvatures
+    def _by_entry(self, by_group: Array) -> Array:
+        """Each coefficient's value of its group, or 0 if it is in none."""
+        values = np.zeros(self.problem.size)
+        values[self.blocks.members] = by_group[self.blocks.group_of]
+        return values
+
+    def _inverse_lengths(self, scales: Array) -> Array:
+        """1 / ||q b_g|| for each coefficient, or 0 outside the non-zero groups."""
+        lengths = self.blocks.group_norms(scales * self.point.coef)
+        return self._by_entry(np.where(lengths > 0, 1 / lengths, 0.0))
 
     def _penalty_gradient(self) -> Array:
         coef = self.point.coef
-        return self.l1 * np.sign(coef) + (self.l2 + self._group_curvatures()) * coef
+        curvatures = sum(q**2 * self._inverse_lengths(q) for q in self.scales) * self._by_entry(self.group)
+        return self.l1 * np.sign(coef) + (self.l2 + curvatures) * coef
 
     def _penalty_root(self, entries: Array) -> Sparse:
-        """B, with B'B = diag(l2) + sum_g (w_g / ||b_g||) (I - u_g u_g') for u_g = b_g / ||b_g||."""
+        """B, with B'B = diag(l2) + sum_g (w_g / ||q b_g||) q (I - u u') q for u = q b_g / ||q b_g||."""
         blocks, size = self.blocks, self.problem.size
-        parts = [sp.diags_array(np.sqrt(self.l2), format="csr")]
-        if blocks.has_groups:
-            lengths = blocks.group_norms(self.point.coef)[blocks.group_of]
-            units = np.nan_to_num(self.point.coef[blocks.members] / lengths)
+        parts = [sp.diags_array(np.sqrt(self.l2))]
+        for q in self.scales if blocks.has_groups else []:
+            inverse = self._inverse_lengths(q)
+            units = (q * self.point.coef * inverse)[blocks.members]
             radial = sp.csr_array((units, (blocks.group_of, blocks.members)), (len(self.group), size))
             radial.eliminate_zeros()
-            parts.append(
-                sp.diags_array(np.sqrt(self._group_curvatures())) @ (sp.eye_array(size) - radial.T @ radial)
-            )
+            across = sp.eye_array(size) - radial.T @ radial
+            parts.append(sp.diags_array(np.sqrt(self._by_entry(self.group) * inverse)) @ across * q)
         root = sp.vstack([sp.csr_array(part)[entries][:, entries] for part in parts], format="csr")
         root.eliminate_zeros()
         root.resize(root.shape[0], self.system.size)
@@ -149,9 +159,7 @@ class _Polish:
             inward = -np.bincount(blocks.group_of, (coef * step)[blocks.members])
             turns = np.where((inward > 0) & (self.group > 0), blocks.group_norms(coef) ** 2 / inward, np.inf)
             sooner = blocks.members[turns[blocks.group_of] <= limits[blocks.members]]
-            by_entry = np.zeros(len(coef))
-            by_entry[blocks.members] = turns[blocks.group_of]
-            limits[sooner] = by_entry[sooner]
+            limits[sooner] = self._by_entry(turns)[sooner]
             ends[sooner] = 0.0
         return limits, ends
 
@@ -167,8 +175,11 @@ class _Polish:
         if blocks.has_groups:  # a zero group enters as a whole
             zero = (blocks.group_norms(coef) == 0)[blocks.group_of]
             members, group = blocks.members[zero], blocks.group_of[zero]
-            lengths = blocks.group_norms(descent)
-            descent[members] *= np.nan_to_num(np.maximum(1 - self.group / lengths, 0))[group]
+            if self.two_norms:
+                descent[members] = self.two_norms.prox(descent, point.lam)[members]
+            else:
+                kept = np.fmax(1 - self.group / blocks.group_norms(descent), 0)
+                descent[members] *= kept[group]
             sizes[members] = blocks.group_norms(descent)[group]
             norms[members] = blocks.group_norms(norms)[group]
         scores = np.where(sizes > MIN_VIOLATION * blocks.kink(point.lam), sizes / norms, 0.0)

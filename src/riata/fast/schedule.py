@@ -5,13 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from riata.arrays import Array
-from riata.certificate.sufficiency import Sufficiency
+from riata.certificate.sufficiency import MIN_SUFFICIENT, Sufficiency
 from riata.problem import Problem
 
 CONVEX_STEP, FOLDED_STEP = 0.6, 0.9  # the least ratio of one lam to the one before
 LOWEST_STONE = 1e-5  # of lam_max
 FINEST = 1e-13
-MIN_SUFFICIENT = 1e-11
 
 
 class Schedule(NamedTuple):
@@ -44,9 +43,7 @@ def schedule(problem: Problem, lams: Array, tol: float, top: float, start: float
     scale = (top or _halving_lam(problem)) / 1e3
     finer = np.maximum(np.minimum(lams, scale) / scale, 1e-4)
     targets = np.maximum(tol * (np.minimum(finer, 1e-3) if cheap else finer), min(tol, FINEST))
-    if (
-        problem.convex
-    ):  # small enough to prove the objective too, where the solver can be expected to get there
+    if problem.convex:  # small enough to prove the objective too
         targets = np.minimum(targets, np.maximum(Sufficiency.of(problem).residuals(lams), MIN_SUFFICIENT))
     return Schedule(lams, asked, np.where(asked, targets, np.maximum(1e-4 * finer, tol)))
 

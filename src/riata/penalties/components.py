@@ -1,6 +1,6 @@
 """Penalties on the component functions of an additive model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from riata.arrays import Array, Expression, Sparse, frozen
 from riata.compiled import vector_kernel
 from riata.design.base import Design
 from riata.penalties.base import Penalty
+from riata.penalties.blocks import Blocks
 from riata.penalties.group import GroupNorms, norms_of_runs, sum_of_norms
 from riata.penalties.term import Term
 
@@ -80,6 +81,15 @@ class TwoNorms(Term):
 
     def reach(self, size: int) -> Array:
         return np.bincount(self.members, minlength=size) > 0
+
+    def data_norms(self, size: int) -> Blocks:
+        """The first of the two norms alone: a group lasso."""
+        weights = self.strength.times(np.ones(len(self.names)))
+        return replace(Blocks.empty(size), members=self.members, starts=self.starts, group=weights)
+
+    def scales(self, size: int) -> Array:
+        """The roughness of each flat coefficient, or 0 if it is not penalised."""
+        return np.bincount(self.members, self.roughness, size)
 
     def prox(self, values: Array, step: float) -> Array:
         """argmin_b ||b - values||^2 / 2 + step h(b)."""

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from riata.certificate import Certificate, verified
+from riata.certificate.feasibility import is_feasible
 from riata.problem import Point, Problem
 from riata.solver import Settings, Solutions, Solver
 
@@ -26,7 +27,7 @@ def refined(problem: Problem, solver: Solver, solutions: Solutions, settings: Se
         for again in solver.refinements(problem, start, settings.tol):
             again = verified(problem, again, tol)
             point = again.point(0)
-            if again.kkt[0] <= tol or _is_better(problem, point, again.kkt[0], points[i], kkt[i]):
+            if again.kkt[0] <= tol or _is_better(problem, point, points[i]):
                 points[i] = point
                 kkt[i] = again.kkt[0]
                 names[i] = again.solvers[0] if again.solvers else solver.name
@@ -41,15 +42,14 @@ def refined(problem: Problem, solver: Solver, solutions: Solutions, settings: Se
 def _better_start(problem: Problem, own: Point, above: Point) -> Point:
     """The solution at the lam above may have been refined, and then be the nearer."""
     above = Point(own.lam, above.coef, above.intercept)
-    with np.errstate(all="ignore"):
-        return above if problem.objective(above) < problem.objective(own) else own
+    return own if _is_better(problem, own, above) else above
 
 
-def _is_better(problem: Problem, point: Point, kkt: float, rival: Point, rival_kkt: float) -> bool:
-    """Between two uncertified points the objective decides, unless it may come from breaking a constraint."""
-    if any(term.is_constraint for term in problem.coupled):
-        return bool(kkt < rival_kkt)
+def _is_better(problem: Problem, point: Point, rival: Point) -> bool:
+    """Among uncertified points a residual says little. The objective decides; a tie goes to `point`."""
+    if not is_feasible(problem, point.coef):
+        return False
     with np.errstate(all="ignore"):
         ours = problem.objective(point)
         theirs = problem.objective(rival)
-    return bool(ours < theirs or (np.isclose(ours, theirs, 1e-9, 0) and kkt < np.inf) or np.isnan(theirs))
+    return not (is_feasible(problem, rival.coef) and ours > theirs + 1e-9 * abs(theirs)) and ours < np.inf

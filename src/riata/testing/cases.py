@@ -193,6 +193,13 @@ HARSH_DESIGNS: dict[str, Callable[[Array, Generator], Array]] = {
     "heavy-tailed": lambda X, rng: X / rng.random(X.shape) ** 1.5,
     "repeated-rows": lambda X, rng: X[np.arange(len(X)) % max(len(X) // 3, 2)],
 }
+# On these float64 may not be able to certify a fit; it must never certify a wrong one.
+EXTREME_DESIGNS: dict[str, Callable[[Array, Generator], Array]] = {
+    "timestamps": lambda X, rng: 1.4e9 + 1e8 * X[:, np.arange(X.shape[1]) // 2] + X,
+    "mixed-units": lambda X, rng: X * 10.0 ** rng.integers(-8, 9, X.shape[1]),
+    "one-tiny-column": lambda X, rng: X * np.where(np.arange(X.shape[1]) == X.shape[1] - 1, 1e-9, 1),
+    "powers": lambda X, rng: (10 + X[:, :1]) ** np.arange(1, X.shape[1] + 1).clip(max=6) + 1e-6 * X,
+}
 
 # name: a function from the number of rows to their weights. The first three rows keep a positive weight.
 WEIGHTS: dict[str, Callable[[int, Generator], Array | None]] = {
@@ -209,5 +216,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "unpenalized": {"unpenalized": [0]},
     "non-negative": {"bounds": (0, None)},
     "box": {"bounds": (-0.2, 0.5), "standardize": True},
+    "narrow-box": {"bounds": (-1e-9, 2e-9)},
     "zero-sum": {"constraints": lambda b: [cp.sum(b, axis=0) == 0]},
+    "ball": {"constraints": lambda b: [cp.norm(cp.vec(b, order="C")) <= 0.5]},
 }

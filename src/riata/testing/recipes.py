@@ -62,7 +62,7 @@ class Recipe:
         """X, and the loss's arguments that have an entry per row."""
         rng = np.random.default_rng(self.seed)
         X = np.round(rng.standard_normal((self.n, self.p)), 1)
-        X = (cases.DESIGNS | cases.HARSH_DESIGNS)[self.design](X, rng)
+        X = (cases.DESIGNS | cases.HARSH_DESIGNS | cases.EXTREME_DESIGNS)[self.design](X, rng)
         signal = (X - X.mean(axis=0))[:, :3] @ np.array([1, -1, 0.5])[: self.p]
         rows: dict[str, Any] = cases.LOSSES[self._loss][0](signal / (signal.std() or 1.0), rng)
         rows["weights"] = cases.WEIGHTS[self.weights](self.n, rng)

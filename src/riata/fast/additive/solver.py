@@ -1,11 +1,15 @@
 """The fast path of an additive model with a kernel norm on each component, and maybe a data norm too."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from riata.arrays import Array
 from riata.certificate import separable, two_norms
+from riata.certificate.sufficiency import MIN_SUFFICIENT, Sufficiency
 from riata.fast.additive.norms import Norms
 from riata.fast.additive.walk import Judge, Walk
+from riata.fast.polish import polished
 from riata.penalties.components import KernelGroups, TwoNorms
 from riata.problem import Point, Problem
 from riata.solver import Settings, Solutions, Solver
@@ -32,16 +36,21 @@ class AdditiveSolver(Solver):
         top, null, points, kkt = self.lam_max(problem) or 0.0, problem.null, [], []
         start = settings.start if settings.start and lams[0] < top else Point(top, null.coef, null.intercept)
         walk = Walk(problem, Norms.of(problem), _judge(problem), start)
+        sufficiency = two_norms.sufficiency(problem) if problem.coupled else Sufficiency.of(problem)
         with np.errstate(all="ignore"):  # a trial step may overflow, and is then refused
             for lam in lams.tolist():
                 while max(lam, 1e-5 * top) < STRIDE * min(walk.lam, top):
                     walk.solve(STRIDE * min(walk.lam, top), 1e-3, settings.max_iter)
                 # The residual is relative to the null gradient, so a very small lam needs more.
                 finer = 1e-3 if len(lams) == 1 else min(max(1e3 * lam / (top or 1.0), 1e-3), 1.0)
-                kkt.append(walk.solve(lam, finer * settings.tol, settings.max_iter))
+                enough = max(sufficiency.residuals(np.array([lam]))[0], MIN_SUFFICIENT)
+                kkt.append(walk.solve(lam, min(finer * settings.tol, enough), settings.max_iter))
                 points.append(walk.point(lam))
                 settings.advance(1)
         return Solutions.of(points, kkt)
+
+    def refinements(self, problem: Problem, point: Point, tol: float) -> Iterator[Solutions]:
+        yield polished(problem, point)
 
 
 def _judge(problem: Problem) -> Judge:
