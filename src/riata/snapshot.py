@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import numpy as np
 import scipy.sparse as sp
 
-from riata.arrays import frozen
+from riata.arrays import Array, frozen
 
 T = TypeVar("T")
 INSTALLED = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
@@ -31,7 +31,7 @@ class Frozen:
 
     def __init__(self, fn: Callable[..., Any], owner: Any = None) -> None:
         self.fn, self.owner = fn, owner
-        self.first: tuple[tuple[Any, ...], list[bytes]] | None = None  # the arguments and result of a check
+        self.first: tuple[tuple[Any, ...], list[Array]] | None = None  # the arguments and result of a check
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
         return self.fn(*args, **keywords) if self.owner is None else self.fn(self.owner, *args, **keywords)
@@ -63,23 +63,28 @@ def check_unchanged(fn: Any, label: str, *args: Any) -> None:
     args = fn.first[0] if fn.first else args
     numbers = list(_numbers(fn(*(each.copy() if isinstance(each, np.ndarray) else each for each in args))))
     fn.first = fn.first or (args, numbers)
-    if numbers != fn.first[1]:
+    if len(numbers) != len(fn.first[1]) or not all(map(_agree, numbers, fn.first[1])):
         raise ValueError(
             f"{label} has changed since the model was built: it reads something that cannot be copied, such "
             "as a file or random numbers. Compute that beforehand, and build a new model when it changes"
         )
 
 
-def _numbers(result: Any) -> Iterator[bytes]:
+def _agree(now: Array, before: Array) -> bool:
+    """Not to the last digit, since a prox may iterate from where it last stopped."""
+    size = np.max(abs(before), initial=0.0, where=np.isfinite(before))
+    return now.shape == before.shape and np.allclose(now, before, 0, 1e-6 * size, equal_nan=True)
+
+
+def _numbers(result: Any) -> Iterator[Array]:
     """The numbers in an array, or in cvxpy expressions and constraints."""
     if isinstance(result, list | tuple | Iterator):
         for part in result:
             yield from _numbers(part)
     elif hasattr(result, "parameters"):
         yield from _numbers([leaf.value for leaf in (*result.constants(), *result.parameters())])
-    else:  # in single precision, since threads may add in any order
-        with np.errstate(over="ignore"):
-            yield np.asarray(result.data if sp.issparse(result) else result, np.float32).tobytes()
+    else:
+        yield np.array(result.data if sp.issparse(result) else result) * 1.0
 
 
 def is_users_own(module_name: str | None) -> bool:
@@ -102,7 +107,7 @@ class _Copier:
         return self.copy(value, outermost=True)
 
     def copy(self, value: Any, outermost: bool = False) -> Any:
-        """`outermost` holds for anything that no function has captured, and that pickle may therefore meet."""
+        """`outermost` holds for anything that no function has captured, and that pickle may meet."""
         if value is None or isinstance(value, str | int | float | type | ModuleType):
             return value
         if outermost and type(value) is np.ndarray and value.dtype != object:

@@ -112,7 +112,7 @@ def test_a_tiny_lam_gives_the_interpolant_of_least_l1_norm(name, lam):
 def test_a_tiny_column_hides_no_penalty(name):
     model = MODELS[name](X * [1, 1, 1, 1, 1, 1e-8], Y)
     fit = model.fit(0.1)
-    assert not model.certify(fit.coef + [0, 0, 0, 0, 0, 50], fit.intercept, 0.1).ok
+    assert not model.certify(fit.coef + 50 * np.eye(6)[5], fit.intercept, 0.1).ok
 
 
 def by_auxiliary(b):

@@ -10,6 +10,7 @@ from riata.cones.expressions import substituted
 from riata.cones.form import Answer
 from riata.cones.program import solve
 from riata.forms.conic import Conic, compiled
+from riata.forms.units import units_of
 from riata.penalties.bounds import Box
 from riata.penalties.custom import Constraints
 from riata.problem import Problem
@@ -19,17 +20,19 @@ LEEWAY = 1e-8  # of the coefficients' size: an interior-point solver leaves abou
 
 def leeway(problem: Problem, coef: Array) -> Array:
     """The error that each coefficient may have. It is small beside the largest, in every unit in use."""
-    units = [1.0, problem.flat_norms, *(1 / t.scale for t in problem.terms if isinstance(t, Constraints))]
-    return LEEWAY * np.min([np.max(abs(coef) * unit) / unit + 0 * coef for unit in units], axis=0)
+    units = [np.ones(problem.size), problem.flat_norms]
+    units += [1 / term.scale for term in problem.terms if isinstance(term, Constraints)]
+    return LEEWAY * np.min([np.max(abs(coef) * unit) / unit for unit in units], axis=0)
 
 
 def within_bounds(problem: Problem, coef: Array) -> bool:
-    room = leeway(problem, coef)
+    """A box tells its own width, so in a wide one a point that is all but 0 may have some leeway too."""
     for box in (term for term in problem.terms if isinstance(term, Box)):
-        width = box.upper - box.lower
-        allowed = np.where(width > 0, np.minimum(room, 1e-4 * width), room)
-        if (np.maximum(box.lower - coef, coef - box.upper) > allowed).any():
-            return False
+        if (outside := np.maximum(box.lower - coef, coef - box.upper)).max() > 0:
+            room = np.maximum(leeway(problem, coef), LEEWAY * units_of(problem).reach / problem.norms.max())
+            width = np.where(box.upper > box.lower, box.upper - box.lower, np.inf)
+            if (outside > np.minimum(room, 1e-4 * width)).any():
+                return False
     return True
 
 
@@ -81,6 +84,6 @@ def slacks(
         if (here >= 0).all():
             return here, here < 0
         nudges = room * np.random.default_rng(0).uniform(0.25, 1, (2, len(coef))) * [[1], [-1]]
-        nudges = [*nudges, nudges[0] * np.sign(coef), nudges[1] * np.sign(coef)]
+        nudges = np.vstack([nudges, nudges * np.sign(coef)])
         rounding = np.fmax.reduce([abs(slack(coef + nudge) - here) for nudge in nudges])
     return here, ~(here >= -np.nan_to_num(rounding, posinf=0.0))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -119,8 +120,9 @@ def _suboptimality(problem: Problem, point: Point) -> float:
             break
     # The bound is first order in the residual. That at the reference's solution may be far tighter.
     loose = violation <= MAX_SUBOPTIMALITY < excess and proximal_step(problem, point).kkt > EXACT
-    if minorant and loose and (answer := _exact_answer(problem, point.lam)):
-        if best := next(_minorants(problem, compiled(problem, "exact").point(answer, point.lam)), None):
+    answer = _exact_answer(problem, point.lam) if loose else None
+    if minorant and answer:
+        for best in islice(_minorants(problem, compiled(problem, "exact").point(answer, point.lam)), 1):
             excess = min(excess, minorant.relative(minorant.objective - best.objective + best.gap))
     return max(violation, excess)
 

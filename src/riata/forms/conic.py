@@ -143,7 +143,7 @@ def compiled(problem: Problem, loss: LossForm) -> Conic:
 def _product_along(
     problem: Problem, coef: Expression, shift: Expression | None, along: Expression, axes: Axes
 ) -> tuple[Expression, list[Any], Array]:
-    """X b + b0 = U t, with U orthonormal; the rule that ties t to b; and how far a unit of t moves each b_j."""
+    """X b + b0 = U t, with U orthonormal; the rules that tie t to b; and how far t moves each b_j."""
     import cvxpy as cp
 
     def for_each_output(matrix: Array) -> Sparse:

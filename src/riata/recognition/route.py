@@ -51,8 +51,8 @@ def solve(problem: Any, *, verbose: bool = False, **options: Any) -> Solved:
     """Solve a hand-written `cvxpy.Problem`; the same as `problem.solve(method="riata")`.
 
     A squared, logistic or Poisson loss with l1, ridge, group or difference penalties takes the fast path.
-    Anything else goes to Clarabel, whose verdict of no solution is tested in other units. Either way the variables' values and the problem's `value`,
-    `status` and `solver_stats` are set.
+    Anything else goes to Clarabel, whose verdict of no solution is tested in other units. Either way the
+    variables' values and the problem's `value`, `status` and `solver_stats` are set.
 
     Args:
         problem: Its parameters are read at their current values.

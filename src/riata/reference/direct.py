@@ -51,7 +51,7 @@ def best_of(problem: Problem, found: list[Judged]) -> Judged:
 
 
 def feasible_points(problem: Problem, found: list[Judged], lam: float) -> list[Judged]:
-    """Those that refute a verdict of "infeasible", among the points found and the allowed one nearest to 0."""
+    """Those that refute a verdict of "infeasible", of the points found and the allowed one nearest 0."""
     conic = compiled(problem, "none")
     if not (answer := nearest_feasible(conic, np.zeros(problem.size))).verdict:
         found = [*found, certified(problem, conic, conic.point(answer, lam), answer.error, np.inf)]
