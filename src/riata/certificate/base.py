@@ -48,6 +48,7 @@ class Certifier(ABC):
     def kkt(self, problem: Problem, point: Point) -> float:
         """The largest violation of stationarity, feasibility and complementarity, free of units."""
 
+    @abstractmethod
     def suboptimality(self, problem: Problem, point: Point) -> float:
         """For a convex problem: what a small residual can hide. It is the largest of
 
@@ -55,7 +56,6 @@ class Certifier(ABC):
         - the violations of stationarity, as a share of the penalty's slope;
         - infinity, if the point is infeasible.
         """
-        return 0.0
 
     def conclusive(self, problem: Problem, solutions: Solutions) -> Array:
         """Which solutions have a residual that alone proves a small `suboptimality`. It must be cheap."""

@@ -193,6 +193,10 @@ class KernelMachine(KernelExpansion):
         rules = (v == term.features.T @ coef[self.live], *([coef[dropped] == 0] if len(dropped) else []))
         return assemble(problem, eta, v, lam, bound, rules)
 
+    def underfits(self, point: Point) -> bool:
+        """Its grid has no units, and a kernel can always fit more of the residual."""
+        return False
+
     def notes(self) -> list[str]:
         kernel = self.kernel
         name = "precomputed" if kernel is None else getattr(kernel, "__name__", None) or str(kernel)
