@@ -136,6 +136,21 @@ def test_a_point_outside_a_narrow_box_fails(limits, loss):
     assert not model.certify(np.full(6, 3e-8), fit.intercept, 0.01).ok
 
 
+def ball_by_auxiliary(b):
+    radius = cp.Variable()
+    return [cp.norm(b) <= radius, radius <= 0.5]
+
+
+@pytest.mark.parametrize("ball", [lambda b: [cp.norm(b) <= 0.5], ball_by_auxiliary])
+@pytest.mark.parametrize("loss", [ri.Gaussian(Y), ri.Binomial(Y > 0), ri.Quantile(Y, 0.5)])
+def test_a_tiny_column_does_not_swamp_a_constraint(ball, loss):
+    tiny = X * [1, 1, 1, 1, 1, 1e-9]
+    model, without = ri.lasso(tiny, loss, constraints=ball), ri.lasso(X[:, :5], loss, constraints=ball)
+    np.testing.assert_allclose(model.fit(0.01).coef[:5], without.fit(0.01).coef, atol=1e-5)
+    free = ri.lasso(tiny, loss).fit(0.01)
+    assert not model.certify(free.coef, free.intercept, 0.01).ok
+
+
 @pytest.mark.parametrize("radius, unit", [(1.0, 1.0), (1e-7, 1.0), (1e3, 1e-4), (1.0, 1e6)])
 def test_a_loss_with_no_minimum_of_its_own(radius, unit):
     y = unit * np.sign(Y)

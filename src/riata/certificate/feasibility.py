@@ -9,7 +9,7 @@ from riata.arrays import Array
 from riata.cones.expressions import substituted
 from riata.cones.form import Answer
 from riata.cones.program import solve
-from riata.forms.conic import Conic, compiled
+from riata.forms.conic import Conic, caps, compiled
 from riata.forms.units import units_of
 from riata.penalties.bounds import Box
 from riata.penalties.custom import Constraints
@@ -47,13 +47,14 @@ def is_feasible(problem: Problem, coef: Array) -> bool:
     if all(variable is conic.coef for rule in rules for variable in rule.variables()):
         return not any(slacks(rule, {}, conic, coef, room)[1].any() for rule in rules)
     # With auxiliary variables, only the nearest feasible point can tell.
+    conic = compiled(problem, "none", min(caps(problem, abs(coef).max()), default=np.inf))
     answer = nearest_feasible(conic, coef)
     distance = abs(conic.program.value(answer, "coef") - coef)
-    return not answer.verdict and bool((distance <= room + 1e-13 * conic.steps).all())
+    return not answer.verdict and bool((distance <= room + 1e-13 * conic.scales).all())
 
 
 def nearest_feasible(conic: Conic, coef: Array) -> Answer:
-    nearness = conic.units.cost / conic.steps**2
+    nearness = conic.units.cost / conic.scales**2
     return solve(conic.program.form([0.0, 0.0], coef=(sp.diags_array(nearness), -nearness * coef)))
 
 

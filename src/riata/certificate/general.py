@@ -18,7 +18,6 @@ from riata.certificate.step import (
     fingerprint,
     longer_step,
     proximal_step,
-    step_program,
     written_in_cvxpy,
 )
 from riata.cones.form import Answer
@@ -73,10 +72,11 @@ class General(Certifier):
     def limits(self, problem: Problem, point: Point) -> list[Limit]:
         if not any(term.is_constraint for term in problem.terms):
             return []
-        if (answer := proximal_step(problem, point).answer) is None:
+        step = proximal_step(problem, point)
+        if step.answer is None or step.conic is None:
             return super().limits(problem, point)
-        conic, limits = step_program(problem), []
-        solution = conic.program.unpacked(answer)
+        conic, limits = step.conic, []
+        solution = conic.program.unpacked(step.answer)
         values = solution.primal_vars | {conic.coef.id: point.coef}
         room = leeway(problem, point.coef)
         for term, rules in zip(problem.terms, conic.constraints, strict=True):
@@ -170,10 +170,9 @@ def _push_of_constraints(problem: Problem, point: Point) -> Array:
     terms = tuple(replace(t, on_copy=True) if isinstance(t, Constraints) else t for t in problem.terms)
     copied, push = replace(problem, terms=terms), np.zeros(problem.size)
     places = [i for i, term in enumerate(terms) if isinstance(term, Constraints)]
-    if places and (answer := proximal_step(copied, point).answer):
-        conic = step_program(copied)
-        duals = conic.program.unpacked(answer).dual_vars
-        push += sum(duals[conic.constraints[i][0].id] for i in places)
+    if places and (step := proximal_step(copied, point)).answer and step.conic:
+        duals = step.conic.program.unpacked(step.answer).dual_vars
+        push += sum(duals[step.conic.constraints[i][0].id] for i in places)
     return push
 
 

@@ -16,9 +16,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from riata.arrays import EPS, Array
+from riata.certificate.feasibility import is_feasible
 from riata.cones.form import Answer
 from riata.cones.program import EXACT, magnified, solve, solve_far
-from riata.forms.conic import Conic, compiled
+from riata.forms.conic import Conic, LossForm, caps, compiled
 from riata.forms.units import units_of
 from riata.penalties.prox import Prox, why_no_prox
 from riata.penalties.user import UserTerm
@@ -36,14 +37,11 @@ class Step(NamedTuple):
     curvature: Array  # the diagonal of D
     answer: Answer | None = None
     error: Array | float = 0.0  # how far D (b - b+) may be from a subgradient, by rounding
+    conic: Conic | None = None  # the program that `answer` solves
 
     @property
     def kkt(self) -> float:
         return float(np.nan_to_num(np.max([self.violations.max(), self.rest]), nan=np.inf, posinf=np.inf))
-
-
-def step_program(problem: Problem) -> Conic:
-    return compiled(problem, "none" if problem.loss.smooth else "exact")
 
 
 def written_in_cvxpy(problem: Problem) -> bool:
@@ -77,12 +75,15 @@ def longer_step(problem: Problem, point: Point, length: float, exact: float) -> 
     if not (np.isfinite(gradient).all() and np.isfinite(point.coef).all()):
         return unfinished
     if written_in_cvxpy(problem) or not problem.loss.smooth or why_no_prox(problem.terms, problem.size):
-        return _by_cone_program(problem, unfinished, length, exact)
+        loss: LossForm = "none" if problem.loss.smooth else "exact"
+        step = _by_cone_program(problem, compiled(problem, loss), unfinished, length, exact)
+        if (lower := caps(problem, abs(point.coef).max())) and not is_feasible(problem, step.end.coef):
+            step = _by_cone_program(problem, compiled(problem, loss, lower[-1]), unfinished, length, exact)
+        return step
     return _by_prox(problem, unfinished)
 
 
-def _by_cone_program(problem: Problem, step: Step, length: float, exact: float) -> Step:
-    conic = step_program(problem)
+def _by_cone_program(problem: Problem, conic: Conic, step: Step, length: float, exact: float) -> Step:
     point, _, rest, gradient, curvature, *_ = step
     units = conic.units
     costs = {"coef": (sp.diags_array(curvature), gradient - curvature * point.coef)}
@@ -108,8 +109,9 @@ def _by_cone_program(problem: Problem, step: Step, length: float, exact: float) 
         gradient = problem.pull_back(per_row.reshape(conic.origin.shape))[0]
     violations = abs(end.coef - point.coef) / conic.steps
     sizes = curvature * (conic.steps + abs(point.coef) * (distance <= FAR)) + abs(gradient)
+    sizes *= conic.steps / conic.scales
     error = answer.error * sizes + EPS * curvature * (conic.steps + abs(point.coef))
-    return Step(end, violations, max(rest, answer.error), gradient, curvature, answer, error)
+    return Step(end, violations, max(rest, answer.error), gradient, curvature, answer, error, conic)
 
 
 def _by_prox(problem: Problem, step: Step) -> Step:

@@ -17,10 +17,12 @@ from riata.design.scaled import Scaled
 from riata.design.sparse import Compressed
 from riata.forms.axes import Axes
 from riata.forms.units import units_of
+from riata.penalties.custom import Constraints
 from riata.problem import Point, Problem
 
 MOST_ENTRIES = 30_000_000  # stored in X, times the number of outputs
 MOST_VARIABLES = 3_000_000  # rows and columns, times the number of outputs
+CAP_RATIO = 1e3
 
 LossForm = Literal["exact", "model", "none"]
 
@@ -72,26 +74,30 @@ class Conic:
     "exact" is the loss's own cvxpy form. With "model" the caller adds a cost on "eta", the linear predictor
     less `origin`. With "none" there is no X at all. Concave terms are left to a cost on "size" >= |coef|.
     Given `axes`, the program is posed along them, which costs more but parts nearly dependent columns.
+    A `cap` limits the scale of each coefficient, for that of a tiny column can swamp a constraint.
     """
 
-    def __init__(self, problem: Problem, loss: LossForm, axes: Axes | None = None) -> None:
+    def __init__(
+        self, problem: Problem, loss: LossForm, axes: Axes | None = None, cap: float = np.inf
+    ) -> None:
         import cvxpy as cp
 
         if loss != "none":
             check_size(problem.design, problem.width)
         self.units = units = units_of(problem)
         self.steps = units.reach / problem.flat_norms  # the change in each coefficient that counts as 1
+        self.scales = np.minimum(self.steps, cap)
         self.origin = np.zeros((len(problem.loss), *problem.loss.outputs)) + units.intercept
         self.origin += 0.0 if problem.loss.offset is None else problem.loss.offset
         self.has_intercept = problem.intercept and loss != "none"
 
         self.coef = coef = cp.Variable(problem.size, name="coef")
-        scales: dict[Any, Array | float] = {coef: self.steps}
+        scales: dict[Any, Array | float] = {coef: self.scales}
         fixed, varying, self.constraints = written_terms(problem, coef)
         rules = [rule for needs in self.constraints for rule in needs]
         if not all(term.convex for term in problem.terms):
             size = cp.Variable(problem.size, name="size")
-            scales[size] = self.steps
+            scales[size] = self.scales
             rules += [coef <= size, -size <= coef]
         if loss != "none":
             eta = cp.Variable(self.origin.size, name="eta")
@@ -127,17 +133,26 @@ class Conic:
         return Point(float(lam), self.program.value(answer, "coef"), np.asarray(intercept))
 
 
-_COMPILED: WeakKeyDictionary[Problem, dict[LossForm, Conic]] = WeakKeyDictionary()
+_COMPILED: WeakKeyDictionary[Problem, dict[tuple[LossForm, float], Conic]] = WeakKeyDictionary()
 _COMPILING = Lock()
 
 
-def compiled(problem: Problem, loss: LossForm) -> Conic:
+def compiled(problem: Problem, loss: LossForm, cap: float = np.inf) -> Conic:
     """The problem's `Conic`, which is kept for as long as the problem is."""
     with _COMPILING:
         known = _COMPILED.setdefault(problem, {})
-        if loss not in known:
-            known[loss] = Conic(problem, loss)
-        return known[loss]
+        if (loss, cap) not in known:
+            known[loss, cap] = Conic(problem, loss, cap=cap) if cap < np.inf else Conic(problem, loss)
+        return known[loss, cap]
+
+
+def caps(problem: Problem, least: float = 0.0) -> list[float]:
+    """The caps worth a try, largest first, down to about `least`. There are none for columns of one scale."""
+    steps = units_of(problem).reach / problem.norms
+    if not any(isinstance(term, Constraints) for term in problem.terms):
+        return []
+    count = int(np.log(steps.max() / max(steps.min(), least) * 10) / np.log(CAP_RATIO))
+    return [float(steps.max() / CAP_RATIO**power) for power in range(1, count + 1)]
 
 
 def _product_along(

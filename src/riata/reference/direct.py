@@ -26,7 +26,7 @@ def certified(problem: Problem, conic: Conic, point: Point, error: float, tol: f
         return Judged(Point(point.lam, np.zeros(problem.size), conic.units.intercept), np.inf)
     found: list[Judged] = []
     for margin in (1e-11, 1e-14, 0.0) if error <= EXACT else (1e-6, 1e-8, 1e-11):
-        exact = on_face(problem, point, margin * conic.steps)
+        exact = on_face(problem, point, margin * conic.scales)
         if any(np.array_equal(exact.coef, judged.point.coef) for judged in found):
             continue
         solution = Solutions.of([exact], [residual(problem, exact)])

@@ -34,7 +34,7 @@ class Majoriser:
 
     def start(self) -> Point:
         """The feasible point nearest to zero."""
-        nearness = sp.diags_array(self.conic.units.cost / self.conic.steps**2)
+        nearness = sp.diags_array(self.conic.units.cost / self.conic.scales**2)
         costs = {"coef": (nearness, np.zeros(self.problem.size))}
         if self.problem.loss.smooth:
             rows = np.broadcast_to(self.problem.loss.entry_weights, self.conic.origin.shape).ravel()

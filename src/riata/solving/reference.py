@@ -14,7 +14,7 @@ from riata.certificate.lam_max import search_lam_max
 from riata.cones.program import EXACT, answers, magnified, solve
 from riata.errors import InfeasibleError, UnboundedError
 from riata.forms.axes import Axes, axes_of
-from riata.forms.conic import Conic, compiled
+from riata.forms.conic import Conic, caps, compiled
 from riata.problem import Point, Problem
 from riata.reference.direct import Judged, best_of, certified, feasible_points, refuse
 from riata.signals.base import SignalProblem
@@ -82,6 +82,9 @@ class Reference(Solver):
                 enough = settings.tol if can_refit or answer.error <= EXACT else aim
                 if len(verdicts) > 1 or _least(found) <= enough:
                     break
+            for cap in () if settings.max_iter else caps(problem):
+                if _least(found) > loosest:
+                    found += self._capped(problem, lam, cap, aim)
             if found and _least(found) > loosest and not settings.max_iter:
                 found += self._magnified(problem, best_of(problem, found).point, aim)
             if _least(found) > loosest and not settings.max_iter and (other := along_axes()):
@@ -91,6 +94,15 @@ class Reference(Solver):
                     refuse(problem, verdicts[0], lam)
                 found = known
             yield best_of(problem, found)
+
+    def _capped(self, problem: Problem, lam: float, cap: float, aim: float) -> Iterator[Judged]:
+        """With a cap on the coefficients' scales: see `Conic`."""
+        if problem.loss.not_dcp:
+            majoriser = Majoriser(problem, self.name, compiled(problem, "model", cap))
+            with suppress(InfeasibleError, UnboundedError):
+                yield majoriser.descend(replace(majoriser.start(), lam=lam), aim)
+        elif not (answer := solve((conic := compiled(problem, "exact", cap)).form(lam), self.name)).verdict:
+            yield certified(problem, conic, conic.point(answer, lam), answer.error, aim)
 
     def _magnified(self, problem: Problem, near: Point, aim: float) -> Iterator[Judged]:
         """At a tiny lam the objective may be far below its usual size. Solve again in units of its own."""
@@ -119,7 +131,11 @@ class Reference(Solver):
                 replace(point, lam=float(lam)), MARGIN * settings.tol, settings.max_iter
             )
             missed = judged.kkt > max(settings.tol, Settings.tol) and problem.convex and not settings.max_iter
-            if missed and (other := along_axes()):
+            for cap in caps(problem) if missed else ():
+                if judged.kkt > Settings.tol:
+                    capped = self._capped(problem, float(lam), cap, MARGIN * settings.tol)
+                    judged = best_of(problem, [judged, *capped])
+            if missed and judged.kkt > Settings.tol and (other := along_axes()):
                 again = other.solutions(float(lam), [judged.point], MARGIN * settings.tol)
                 judged = best_of(problem, [judged, *again])
             point = judged.point
