@@ -1,6 +1,8 @@
 """What riata raises or warns of, beyond ValueError and TypeError for bad input."""
 
+import contextlib
 import inspect
+import os
 import warnings
 from pathlib import Path
 
@@ -19,7 +21,10 @@ class InfeasibleError(ValueError):
 
 def warn(message: str) -> None:
     """Give a ConvergenceWarning, from the line of the user's code that called riata."""
-    package, frame, level = Path(__file__).parent, inspect.currentframe(), 1
-    while frame and Path(frame.f_code.co_filename).is_relative_to(package):
-        frame, level = frame.f_back, level + 1
+    ours = (str(Path(__file__).parent) + os.sep, contextlib.__file__)  # decorators put the latter in between
+    frame = inspect.currentframe()
+    level = 1
+    while frame and frame.f_code.co_filename.startswith(ours):
+        frame = frame.f_back
+        level += 1
     warnings.warn(message, ConvergenceWarning, stacklevel=level)

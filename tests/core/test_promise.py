@@ -126,10 +126,12 @@ def test_a_lam_below_rounding_is_precision_limited(small):
     assert np.allclose(fit.coef, ri.lasso(*small).fit(0).coef)
 
 
+@pytest.mark.parametrize("noise", [0, 1e-12, 1e-8])
 @pytest.mark.parametrize("p", [3, 60])
-def test_a_perfect_fit_is_certified(rng, p):
-    X = rng.standard_normal((20, p))
-    assert ri.lasso(X, X[:, 0] - 2).fit(0, "fast").certificate.status == "optimal"
+def test_a_perfect_fit_is_certified(rng, p, noise):
+    for X in rng.standard_normal((5, 20, p)):
+        y = X[:, :3] @ [1.6, 0.4, 0.7] + noise * rng.standard_normal(20)
+        assert ri.lasso(X, y).fit(0, "fast").certificate.status == "optimal"
 
 
 def test_a_usual_path_needs_no_second_pass(rng):

@@ -37,7 +37,7 @@ def verified(problem: Problem, solutions: Solutions, tol: float) -> Solutions:
     kkt = solutions.kkt.copy()
     with np.errstate(all="ignore"):
         doubtful = (kkt <= tol) & ~certifier.conclusive(problem, solutions)
-        for i in np.flatnonzero(doubtful):
+        for i in np.flatnonzero(doubtful).tolist():
             suboptimality = certifier.suboptimality(problem, solutions.point(i))
             if not suboptimality <= MAX_SUBOPTIMALITY:
                 kkt[i] = np.inf if np.isnan(suboptimality) else max(kkt[i], suboptimality)

@@ -205,7 +205,11 @@ def _dual_points(problem: Problem, point: Point) -> Iterator[DualPoint]:
         if (flat := _flat_directions(problem, lam)) is not None:
             eta = _minimised(problem, start, flat[0])
             gradient = loss.gradient(eta)
-            yield DualPoint(eta, gradient, 1.0 if lam is None else _shrink(problem, lam, gradient), 0.0)
+            if lam is None:
+                yield DualPoint(eta, gradient, 0.0, 1.0, 0.0)
+            else:
+                product = _product(problem, eta, gradient)
+                yield DualPoint(eta, gradient, product, _shrink(problem, lam, gradient), 0.0)
 
 
 def _ridged(problem: Problem, point: Point, eta: Array) -> Iterator[DualPoint]:
@@ -218,7 +222,13 @@ def _ridged(problem: Problem, point: Point, eta: Array) -> Iterator[DualPoint]:
     gradient = problem.loss.gradient(eta)
     conditions = _conditions(problem, point, problem.pull_back(gradient)[0])
     left = (conditions.best().residual - ridge * point.coef)[~free]
-    yield DualPoint(eta, gradient, 1.0, float(np.sum(left**2 / ridge[~free])) / 2)
+    conjugate = float(np.sum(left**2 / ridge[~free])) / 2
+    yield DualPoint(eta, gradient, _product(problem, eta, gradient), 1.0, conjugate)
+
+
+def _product(problem: Problem, eta: Array, gradient: Array) -> float:
+    offset = problem.loss.offset
+    return float(np.sum(gradient * (eta if offset is None else eta - offset)))
 
 
 def _minimised(problem: Problem, eta: Array, basis: Array) -> Array:

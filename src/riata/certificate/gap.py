@@ -28,6 +28,7 @@ class DualPoint(NamedTuple):
 
     eta: Array
     gradient: Array
+    product: float  # <gradient, eta - offset>; taken in the penalised coefficients, nothing in it cancels
     shrink: float
     penalty_conjugate: float  # h*(-X'u)
 
@@ -63,10 +64,10 @@ def gap_by_chord(problem: Problem, point: Point, dual: DualPoint) -> float:
     """A gap that needs no conjugate: f* is convex, so between 0 and the gradient it lies below its chord."""
     loss = problem.loss
     value = float(loss.value(dual.eta))
-    at_gradient = float(np.sum(dual.gradient * dual.eta)) - value
-    at_zero = -min(loss.saturated(), value)
-    conjugate = dual.shrink * at_gradient + (1 - dual.shrink) * at_zero
-    return above_dual(problem, point, dual.shrink * dual.gradient, conjugate + dual.penalty_conjugate)
+    at_gradient = value - dual.product  # <gradient, offset> - f*(gradient)
+    at_zero = min(loss.saturated(), value)
+    least = dual.shrink * at_gradient + (1 - dual.shrink) * at_zero - dual.penalty_conjugate
+    return max(problem.objective(point) - least, 0.0)
 
 
 def above_dual(problem: Problem, point: Point, dual: Array, conjugates: float) -> float:
@@ -95,7 +96,7 @@ def dual_point(problem: Problem, point: Point) -> DualPoint | None:
         if not unopposed.any():
             break
         refitted |= unopposed
-    return DualPoint(eta, gradient, *_shrunk(problem, point, descent))
+    return DualPoint(eta, gradient, -descent @ coef, *_shrunk(problem, point, descent))
 
 
 def _balanced_point(problem: Problem, point: Point, balanced: Callable[[Array], Array]) -> DualPoint | None:
@@ -107,7 +108,8 @@ def _balanced_point(problem: Problem, point: Point, balanced: Callable[[Array], 
     gradient = balanced(index)
     descent = -problem.pull_back(gradient)[0]
     descent.reshape(-1, problem.width)[index] = 0.0
-    return DualPoint(problem.eta(coef, point.intercept), gradient, *_shrunk(problem, point, descent))
+    eta = problem.eta(coef, point.intercept)
+    return DualPoint(eta, gradient, -descent @ coef, *_shrunk(problem, point, descent))
 
 
 def _unpenalised(blocks: Blocks, lam: float) -> Array:

@@ -101,7 +101,7 @@ class Sufficiency:
         if isinstance(solutions.coefs, np.ndarray) and not (self._slopes.present | blocks.bounded).any():
             squares = solutions.coefs**2
             return (squares @ blocks.l2.fixed + lams * (squares @ blocks.l2.rate)) / 2, np.zeros(len(lams))
-        coefs = solutions.coefs if sp.issparse(solutions.coefs) else sp.csr_array(solutions.coefs)
+        coefs = sp.csr_array(solutions.coefs) if isinstance(solutions.coefs, np.ndarray) else solutions.coefs
         row = np.repeat(np.arange(len(lams)), np.diff(coefs.indptr))
         entry = coefs.indices
         sizes = abs(coefs.data)

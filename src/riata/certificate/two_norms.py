@@ -88,9 +88,10 @@ def _dual_point(problem: Problem, point: Point) -> DualPoint | None:
     system = NewtonSystem(problem, np.flatnonzero(~penalised))
     eta = system.minimise(problem.eta(point.coef, point.intercept))
     gradient = problem.loss.gradient(eta)
-    largest = term.dual_norms(problem.pull_back(gradient)[0] * penalised).max()
+    descent = -problem.pull_back(gradient)[0] * penalised
+    largest = term.dual_norms(descent).max()
     shrink = point.lam / largest if largest > point.lam else 1.0
-    return DualPoint(eta, gradient, shrink, 0.0) if system.accurate else None
+    return DualPoint(eta, gradient, -descent @ point.coef, shrink, 0.0) if system.accurate else None
 
 
 def _term(problem: Problem) -> TwoNorms:

@@ -185,7 +185,7 @@ class _Polish:
         scores = np.where(sizes > MIN_VIOLATION * blocks.kink(point.lam), sizes / norms, 0.0)
         if not scores.any():
             return False
-        count = min(1 + len(self.system.entries) // 10, np.count_nonzero(scores))
+        count = min(1 + len(self.system.entries) // 10, int(np.count_nonzero(scores)))
         entering = scores >= np.sort(scores)[-count]
         step = entering * descent / (count * (problem.null.stiffness * norms**2 + self.l2))
         # Under a bound that is not zero, so small a step may be lost to rounding.

@@ -84,7 +84,9 @@ class NewtonSystem:
         if not self.factored:
             noise = 16 * EPS * np.sqrt(self.size * np.sum(per_row**2 / loss.entry_weights))
             step = self._by_conjugate_gradients(curvature, gradient + slopes, root, noise)
-        elif (step := self._by_cholesky(curvature, gradient + slopes, root)) is None:
+        elif (quick := self._by_cholesky(curvature, gradient + slopes, root)) is not None:
+            step = quick
+        else:
             step = self._by_singular_values(curvature, gradient, slopes, root)
         return step, float((gradient + slopes) @ step)
 
