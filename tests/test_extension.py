@@ -9,7 +9,7 @@ import pytest
 
 import riata as ri
 from riata.penalties.base import Combination
-from riata.penalties.elastic_net import AbsoluteSum
+from riata.penalties.elastic_net import WeightedL1
 from riata.penalties.term import Term
 from riata.testing import check_penalty
 
@@ -18,7 +18,7 @@ class Lagged(ri.Penalty):
     """sum_j (j + 1) |b_j|, from a term that riata has."""
 
     def terms(self, layout):
-        return [AbsoluteSum(layout.factors(1 + np.arange(layout.columns.n_variables)))]
+        return [WeightedL1(layout.factors(1 + np.arange(layout.columns.n_variables)))]
 
 
 class Smooth(Combination):

@@ -17,26 +17,18 @@ SOURCE = Path(ri.__file__).parent
 
 # A module imports only from its own part and from the layers before its own.
 LAYERS = [
-    ["arrays", "errors", "pickling", "progress"],
-    ["compiled", "snapshot", "times"],
-    ["checks", "cones"],
-    ["design"],
-    ["differences"],
+    ["_common"],
+    ["_numerics"],
+    ["data"],
     ["losses", "penalties"],
-    ["null"],
     ["problem"],
-    ["solver"],
-    ["forms", "signals"],
     ["certificate"],
-    ["fast", "reference"],
-    ["solving"],
-    ["declarations", "plot"],
-    ["survival"],
+    ["solvers"],
     ["results"],
     ["selection"],
     ["model"],
-    ["factories"],
-    ["estimators", "recognition", "testing", "__main__"],
+    ["models"],
+    ["interop", "testing", "__main__"],
     ["__init__"],
 ]
 LEVEL = {part: level for level, parts in enumerate(LAYERS) for part in parts}
@@ -67,9 +59,10 @@ def test_imports_flow_one_way():
     assert not upward
 
 
-def test_no_certificate_or_reference_imports_a_signals_solver():
-    solvers = ("riata.fast", "riata.differences.trend", "riata.differences.splines")
-    for file in (*SOURCE.glob("certificate/**/*.py"), SOURCE / "reference" / "signal.py"):
+def test_no_certificate_or_reference_imports_a_fast_solver():
+    solvers = tuple(f"riata.solvers.{name}" for name in ("smooth", "piecewise", "proximal", "signal.solver"))
+    solvers += ("riata.solvers.signal.trend", "riata.solvers.signal.splines")
+    for file in (*SOURCE.glob("certificate/**/*.py"), *SOURCE.glob("solvers/conic/*.py")):
         names = [target for target, _ in imports(file)]
         assert not [name for name in names if name.startswith(solvers) or ".fuse_" in name], file
 
@@ -92,12 +85,16 @@ def test_a_kernel_imports_by_name_what_it_calls():
 
 
 def test_the_source_of_its_callees_is_part_of_the_name_that_a_kernel_is_cached_under():
-    from riata import compiled
-    from riata.design.loops import gather_columns
-    from riata.fast.groups.axes import _own_grams
+    from riata._numerics import jit as compiled
+    from riata.data.loops import gather_columns
+    from riata.solvers.smooth.groups.axes import _own_grams
 
-    homes = compiled._homes("riata.fast.groups.axes")
-    assert {"riata.fast.groups.products", "riata.fast.groups.layout", "riata.compiled.eights"} < homes
+    homes = compiled._homes("riata.solvers.smooth.groups.axes")
+    assert {
+        "riata.solvers.smooth.groups.products",
+        "riata.solvers.smooth.groups.layout",
+        "riata._numerics.jit.vec8",
+    } < homes
     assert _own_grams.__qualname__ == f"_own_grams_{compiled._digest(homes):08x}"
     assert gather_columns.__qualname__ == "gather_columns"
 
@@ -127,7 +124,7 @@ print(len(compiled.buffer), *{"cvxpy", "sklearn", "matplotlib", "pandas"} & set(
 def test_kernels_run_with_no_writable_cache_folder(tmp_path):
     (tmp_path / "__pycache__").touch()  # a file where the folder would go stops even the superuser
     (tmp_path / "loop.py").write_text(
-        "from riata.compiled import kernel\n@kernel\ndef twice(x): return 2 * x"
+        "from riata._numerics.jit import kernel\n@kernel\ndef twice(x): return 2 * x"
     )
     blocked = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(tmp_path / "__pycache__"))
     code = "import loop; print(loop.twice(2), loop.twice.stats.cache_path)"

@@ -5,7 +5,7 @@ The public names are listed in `__init__.pyi`. Each is imported on first use.
 
 import lazy_loader
 
-from riata.recognition import registration as _registration
+from riata.interop.recognition import registration as _registration
 
 _registration.register()
 _public, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -4,7 +4,7 @@ import argparse
 
 import numpy as np
 
-from riata.factories.regression import lasso
+from riata.models.regression import lasso
 
 NAMES = ["age", "sex", "bmi", "bp", "tc", "ldl", "hdl", "tch", "ltg", "glu"]
 

@@ -7,15 +7,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from riata import checks
-from riata.arrays import Array
+from riata._common import checks
+from riata._common.arrays import Array
+from riata._common.progress import progress_bar
 from riata.certificate import Certificate, verified_residual
-from riata.declarations.base import Declaration
-from riata.declarations.regression import Regression
-from riata.design.watch import checked_once
+from riata.data.mutation_guard import checked_once
 from riata.losses.base import Loss
 from riata.penalties.base import Penalty
-from riata.progress import progress_bar
+from riata.problem.declaration import Declaration
+from riata.problem.regression import Regression
 from riata.results import objective
 from riata.results.cross_check import CrossCheck
 from riata.results.cross_validation import CrossValidation
@@ -23,10 +23,10 @@ from riata.results.fit import Fit
 from riata.results.path import Path
 from riata.selection.folds import DEFAULT_FOLDS, make_splits
 from riata.selection.methods import SelectionMethods
-from riata.solver import Settings
-from riata.solving import dispatch
-from riata.solving.continuation import continued
-from riata.solving.grid import default_lams
+from riata.solvers import dispatch
+from riata.solvers.base import Settings
+from riata.solvers.continuation import continued
+from riata.solvers.grid import default_lams
 
 MAX_LAMS = 100_000
 
@@ -138,7 +138,7 @@ class Model(SelectionMethods):
         if bound is None:
             solution = dispatch.solve(problem, chosen, np.array([lam]), settings)
         else:
-            from riata.solving.bound import solve_bound
+            from riata.solvers.bound import solve_bound
 
             solution = solve_bound(problem, chosen, bound, self.lam_max, settings)
         dispatch.warn_unless_ok(solution.lams, solution.kkt, tol)

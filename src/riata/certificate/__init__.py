@@ -5,12 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
+from riata._common.pickling import Result
 from riata.certificate.base import MAX_SUBOPTIMALITY, Certifier
 from riata.certificate.registry import CERTIFIERS
-from riata.design.watch import checked_once
-from riata.pickling import Result
+from riata.data.mutation_guard import checked_once
 from riata.problem import Point, Problem
-from riata.solver import Solutions
+from riata.problem.solutions import Solutions
 
 MAX_FLOOR = 0.1  # a point so large that rounding causes more is simply wrong
 
@@ -95,7 +95,7 @@ class Certificate(Result):
     @checked_once()
     def floor(self) -> float:
         """The `kkt` that float64 rounding alone may cause at this solution."""
-        self.problem.watch.check()
+        self.problem.guard.check()
         return certifier_for(self.problem).floor(self.problem, self.point)
 
     def __repr__(self) -> str:

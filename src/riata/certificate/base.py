@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riata.arrays import EPS, Array
-from riata.design.scaled import Scaled
+from riata._common.arrays import EPS, Array
+from riata.data.scaled import Scaled
 from riata.problem import Point, Problem
-from riata.solver import Solutions
+from riata.problem.solutions import Solutions
 
 MAX_SUBOPTIMALITY = 1e-3  # what `ok` promises of a convex model, whatever its residual
 ROUNDING_MARGIN = 16  # roundings that may add up in one sum

@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from riata.arrays import Array
-from riata.cones.expressions import substituted
-from riata.cones.form import Answer
-from riata.cones.program import solve
-from riata.forms.conic import Conic, caps, compiled
-from riata.forms.units import units_of
+from riata._common.arrays import Array
+from riata._numerics.cones.expressions import substituted
+from riata._numerics.cones.form import Answer
+from riata._numerics.cones.program import solve
 from riata.penalties.bounds import Box
 from riata.penalties.custom import Constraints
 from riata.problem import Problem
+from riata.problem.conic import Conic, caps, compiled
+from riata.problem.units import units_of
 
 LEEWAY = 1e-8  # of the coefficients' size: an interior-point solver leaves about this much
 

@@ -10,29 +10,29 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import scipy.sparse as sp
 
-from riata.arrays import EPS, Array
+from riata._common.arrays import EPS, Array
+from riata._numerics.differences.duals import grounded
+from riata._numerics.differences.graph import least_scale
 from riata.certificate.base import MAX_SUBOPTIMALITY, ROUNDING_MARGIN, Certifier, Limit, Rows, relative_excess
 from riata.certificate.edges import edge_rows
 from riata.certificate.gap import DualPoint, gap_by_chord, gap_by_conjugate
 from riata.certificate.general import General
 from riata.certificate.separable import largest
 from riata.certificate.step_duals import StepConditions
-from riata.differences.duals import grounded
-from riata.differences.graph import least_scale
-from riata.forms.newton_system import MIN_SINGULAR_VALUE
 from riata.losses.newton import minimise_along
-from riata.null import can_refit, refit
-from riata.penalties.fused import Steps
+from riata.penalties.fused import TotalVariation
 from riata.penalties.gauge import chain_lam
 from riata.problem import Point, Problem
-from riata.solver import Solutions
+from riata.problem.newton_system import MIN_SINGULAR_VALUE
+from riata.problem.null import can_refit, refit
+from riata.problem.solutions import Solutions
 
 _SENSITIVITIES: WeakKeyDictionary[Problem, tuple[float, Array]] = WeakKeyDictionary()
 
 
 def why_not_fused(problem: Problem) -> str | None:
     """Why the problem is not a smooth loss with one fused term, any l1 and ridge terms, and bounds."""
-    if len(problem.coupled) != 1 or not isinstance(problem.coupled[0], Steps):
+    if len(problem.coupled) != 1 or not isinstance(problem.coupled[0], TotalVariation):
         return "its penalty is not a single Fused term with L1 and Ridge"
     blocks, (tails, heads) = problem.blocks, problem.coupled[0].ties().T
     if blocks.has_groups or blocks.has_folded:
@@ -145,9 +145,9 @@ def _sensitivity(problem: Problem) -> tuple[float, Array]:
     return float(singular.min(initial=1.0)), problem.flat_norms + np.repeat(passed, problem.width)
 
 
-def _term(problem: Problem) -> Steps:
+def _term(problem: Problem) -> TotalVariation:
     term = problem.coupled[0]
-    assert isinstance(term, Steps)
+    assert isinstance(term, TotalVariation)
     return term
 
 

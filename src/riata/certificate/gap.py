@@ -13,12 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riata.arrays import Array
-from riata.forms.newton_system import NewtonSystem
+from riata._common.arrays import Array
 from riata.losses.base import Loss
-from riata.null import can_refit
 from riata.penalties.blocks import Blocks, Level
 from riata.problem import Point, Problem
+from riata.problem.newton_system import NewtonSystem
+from riata.problem.null import can_refit
 
 MAX_REFITS = 10  # each frees the coefficients that the last one pulled off their bounds
 

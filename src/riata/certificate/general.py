@@ -8,26 +8,19 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from riata.arrays import EPS, Array
+from riata._common.arrays import EPS, Array
+from riata._numerics.cones.form import Answer
+from riata._numerics.cones.polish import ROUNDING
+from riata._numerics.cones.program import EXACT, solve
 from riata.certificate.base import MAX_SUBOPTIMALITY, ROUNDING_MARGIN, Certifier, Limit, Rows, rounding_in_eta
 from riata.certificate.feasibility import is_comparison, is_feasible, leeway, slacks
 from riata.certificate.minorant import Minorant
-from riata.certificate.step import (
-    MAX_SPREAD,
-    Step,
-    fingerprint,
-    longer_step,
-    proximal_step,
-    written_in_cvxpy,
-)
-from riata.cones.form import Answer
-from riata.cones.polish import ROUNDING
-from riata.cones.program import EXACT, solve
-from riata.forms.conic import Conic, compiled
-from riata.forms.units import units_of
+from riata.certificate.step import MAX_SPREAD, Step, fingerprint, longer_step, proximal_step, written_in_cvxpy
 from riata.penalties.bounds import Box
 from riata.penalties.custom import Constraints
 from riata.problem import Point, Problem
+from riata.problem.conic import Conic, compiled
+from riata.problem.units import units_of
 
 MAX_FOR_GAP = 250_000  # entries of X, times the number of outputs; the gap costs a cone program with X in it
 MAX_REMEMBERED = 10_000  # points of one problem

@@ -18,16 +18,16 @@ import numpy as np
 from scipy.linalg import lstsq
 from scipy.sparse.linalg import LinearOperator, lsmr
 
-from riata.arrays import EPS, Array
-from riata.forms.kernel_machine import kernel_norm
-from riata.forms.linear_program import least_violating
+from riata._common.arrays import EPS, Array
 from riata.losses.piecewise import PiecewiseLinear
 from riata.problem import Point, Problem
+from riata.problem.kernel_machine import kernel_norm
+from riata.problem.linear_program import least_violating
 
 NEAR = (1e-10, 1e-8, 2e-7, 9e-7, 1e-5, 1e-3, 1e-1)  # of the reach: what may count as on a kink, in turn
-LEAST_UNIT = 1e-2  # of the size of u, so that a null gradient that happens to vanish sets no unit
-MOST_DIRECT = 5e8  # multiplications for a direct solve; many more on a dense X, where iterations are dear
-MOST_EQUATIONS = 300  # in a linear program that could only say how wrong a wrong point is
+MIN_UNIT = 1e-2  # of the size of u, so that a null gradient that happens to vanish sets no unit
+MAX_DIRECT = 5e8  # multiplications for a direct solve; many more on a dense X, where iterations are dear
+MAX_EQUATIONS = 300  # in a linear program that could only say how wrong a wrong point is
 
 
 class Residuals(NamedTuple):
@@ -60,7 +60,7 @@ class Kinks:
         if tied.any():
             u[tied] -= u.sum() * (above - below)[tied] / (above - below)[tied].sum()
         steepest = np.max(abs(self.problem.design.rmatmul(u)) / self.problem.norms)
-        return float(max(steepest, LEAST_UNIT * min(-below.sum(), above.sum())))
+        return float(max(steepest, MIN_UNIT * min(-below.sum(), above.sum())))
 
     def at(self, point: Point) -> "Candidate":
         return Candidate(self, point)
@@ -179,7 +179,7 @@ class Demands:
         operator = LinearOperator((len(missing), len(root)), forward, backward, dtype=float)
         most = min(4 * min(len(root), int(equal.sum()) + 1) + 10, 1_000)
         u, index, first = self.start.copy(), np.flatnonzero(equal), None
-        if len(root) * len(index) * max(min(len(root), len(index)), 200) <= MOST_DIRECT * (
+        if len(root) * len(index) * max(min(len(root), len(index)), 200) <= MAX_DIRECT * (
             1 if design.sparse else 20
         ):
             matrix = np.column_stack([kinked.columns(index) * scale[index], np.full(len(root), summed)])
@@ -190,7 +190,7 @@ class Demands:
 
     def least_largest(self) -> Array | None:
         """Minimise the largest violation, by a linear program."""
-        if self.near > 1e-6 and min(self.key[:2]) > MOST_EQUATIONS:
+        if self.near > 1e-6 and min(self.key[:2]) > MAX_EQUATIONS:
             return None
         unit = self.candidate.unit(self.start) / max(self.key[0], 1)
         return least_violating(self.problem, self.lower, self.upper, self.low, self.high, unit)

@@ -12,13 +12,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from riata.arrays import Array
+from riata._common.arrays import Array
+from riata._common.errors import UnboundedError
 from riata.certificate.step import proximal_step
-from riata.errors import UnboundedError
-from riata.forms.units import Units, units_of
-from riata.penalties.elastic_net import AbsoluteSum
+from riata.penalties.elastic_net import WeightedL1
 from riata.penalties.folded import Folded
 from riata.problem import Point, Problem
+from riata.problem.units import Units, units_of
 
 Path = Callable[[Problem, Array], Iterable[Point]]
 AT_REST = 1e-10  # a change, in the problem's own units, that counts as none
@@ -30,7 +30,7 @@ def search_lam_max(problem: Problem, path: Path) -> float | None:
         return None
     if not all(term.convex for term in problem.terms):  # they start as the lasso does
         terms = (
-            AbsoluteSum(t.weights, strength=t.strength) if isinstance(t, Folded) else t for t in problem.terms
+            WeightedL1(t.weights, strength=t.strength) if isinstance(t, Folded) else t for t in problem.terms
         )
         problem = replace(problem, terms=tuple(terms))
     units = units_of(problem)

@@ -15,11 +15,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, lsmr
 
-from riata.arrays import EPS, Array
+from riata._common.arrays import EPS, Array
 from riata.certificate.base import MAX_SUBOPTIMALITY, relative_excess
-from riata.forms.axes import axes_of
 from riata.losses.curvature import Diagonal
 from riata.problem import Point, Problem
+from riata.problem.axes import axes_of
 
 MAX_ITERATIONS = 200  # in the search for w, where the columns are too many to factorise
 

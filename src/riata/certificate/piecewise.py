@@ -5,17 +5,17 @@ from dataclasses import replace
 import numpy as np
 import scipy.sparse as sp
 
-from riata.arrays import Array
+from riata._common.arrays import Array
 from riata.certificate.base import MAX_SUBOPTIMALITY, Certifier, Limit, Rows, relative_excess
 from riata.certificate.feasibility import leeway, within_bounds
 from riata.certificate.gap import duality_gap
 from riata.certificate.kinks import Candidate, Kinks
 from riata.certificate.minorant import Minorant
-from riata.forms.kernel_machine import kernel_norm
 from riata.losses.piecewise import PiecewiseLinear
 from riata.penalties.kernel import KernelNorm
 from riata.problem import Point, Problem
-from riata.solver import Solutions
+from riata.problem.kernel_machine import kernel_norm
+from riata.problem.solutions import Solutions
 
 
 class Piecewise(Certifier):

@@ -1,11 +1,11 @@
 """The certificate of latent overlap and of orthonormalised groups: that of the group lasso they reduce to."""
 
-from riata.arrays import Array
+from riata._common.arrays import Array
 from riata.certificate.base import Certifier, Rows
 from riata.certificate.separable import Separable
-from riata.forms.reduction import is_reducible, reduce
 from riata.problem import Point, Problem
-from riata.solver import Solutions
+from riata.problem.reduction import is_reducible, reduce
+from riata.problem.solutions import Solutions
 
 
 class Reduced(Certifier):

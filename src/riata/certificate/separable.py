@@ -10,17 +10,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from riata.arrays import Array, frozen, signed
+from riata._common.arrays import Array, frozen, signed
+from riata._numerics.jit import inlined, kernel, strict_leaf_kernel
+from riata._numerics.penalty_table import FOLDED, L1, LOWER, NORM, RIDGE, UPPER, folded_slope
 from riata.certificate.base import Certifier, Rows, relative_excess
 from riata.certificate.gap import dual_point, duality_gap, gap_by_chord
 from riata.certificate.group_rows import by_group
 from riata.certificate.sufficiency import Sufficiency
-from riata.compiled import inlined, kernel, strict_leaf_kernel
-from riata.compiled.penalty_table import FOLDED, L1, LOWER, NORM, RIDGE, UPPER, folded_slope
-from riata.null import Null
 from riata.penalties.blocks import Blocks
 from riata.problem import Point, Problem
-from riata.solver import Solutions
+from riata.problem.null import Null
+from riata.problem.solutions import Solutions
 
 MAX_INFEASIBILITY = 1e-6  # of the size of the coefficients, so that an interior-point answer can pass
 

@@ -15,15 +15,15 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import scipy.sparse as sp
 
-from riata.arrays import EPS, Array
+from riata._common.arrays import EPS, Array
+from riata._numerics.cones.form import Answer
+from riata._numerics.cones.program import EXACT, magnified, solve, solve_far
 from riata.certificate.feasibility import is_feasible
-from riata.cones.form import Answer
-from riata.cones.program import EXACT, magnified, solve, solve_far
-from riata.forms.conic import Conic, LossForm, caps, compiled
-from riata.forms.units import units_of
 from riata.penalties.prox import Prox, why_no_prox
 from riata.penalties.user import UserTerm
 from riata.problem import Point, Problem
+from riata.problem.conic import Conic, LossForm, caps, compiled
+from riata.problem.units import units_of
 
 FAR = 1e3  # times the usual size of a coefficient, as where nearly dependent columns cancel
 MAX_SPREAD = 1e3  # of the columns' norms that a prox's step allows for; a shorter step is lost to rounding

@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from riata.arrays import Array
-from riata.differences.duals import chain_duals, graph_duals
-from riata.penalties.fused import Steps
+from riata._common.arrays import Array
+from riata._numerics.differences.duals import chain_duals, graph_duals
+from riata.penalties.fused import TotalVariation
 
 MAX_MARGIN = 0.1  # in the units of `kkt`
 NEGLIGIBLE = 1e-10  # a `kkt` that no other margin need improve on
@@ -49,7 +49,7 @@ class StepConditions:
         bounds: The lower and the upper ones, which fused coefficients share; or None.
     """
 
-    term: Steps
+    term: TotalVariation
     strength: float
     l1: Any
     coef: Array

@@ -15,12 +15,12 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import scipy.sparse as sp
 
-from riata.arrays import Array
+from riata._common.arrays import Array
 from riata.certificate.base import MAX_SUBOPTIMALITY
-from riata.null import can_refit
 from riata.penalties.blocks import Blocks, Level
 from riata.problem import Problem
-from riata.solver import Solutions
+from riata.problem.null import can_refit
+from riata.problem.solutions import Solutions
 
 MAX_VIOLATION = 0.4 * MAX_SUBOPTIMALITY  # v
 MAX_REMAINDER = 0.15 * MAX_SUBOPTIMALITY  # the share of h(b) left for the three additions

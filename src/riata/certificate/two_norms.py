@@ -6,15 +6,15 @@ d (b - prox(b - g / d)), relative to the gradient at the null model.
 
 import numpy as np
 
-from riata.arrays import Array
+from riata._common.arrays import Array
 from riata.certificate.base import Certifier, Rows, relative_excess
 from riata.certificate.gap import DualPoint, gap_by_chord, gap_by_conjugate
 from riata.certificate.sufficiency import Sufficiency
-from riata.forms.newton_system import NewtonSystem
 from riata.penalties.components import TwoNorms
 from riata.penalties.group import norms_of_runs
 from riata.problem import Point, Problem
-from riata.solver import Solutions
+from riata.problem.newton_system import NewtonSystem
+from riata.problem.solutions import Solutions
 
 
 def two_norms(problem: Problem) -> TwoNorms | None:

@@ -9,8 +9,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import scipy.sparse as sp
 
-from riata import checks
-from riata.arrays import EPS, Array, Expression, Sparse, frozen
+from riata._common import checks
+from riata._common.arrays import EPS, Array, Expression, Sparse, frozen
 from riata.losses.curvature import Curvature, Diagonal
 from riata.losses.newton import minimise_along
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.special import entr, xlog1py
 
-from riata import checks
-from riata.arrays import Array, Expression, frozen
+from riata._common import checks
+from riata._common.arrays import Array, Expression, frozen
 from riata.losses.base import Loss, clipped, whole_numbers
 from riata.losses.curvature import Curvature, Diagonal
 from riata.losses.elementary import logistic_density, softplus, softplus_slope

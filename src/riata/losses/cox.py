@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from riata import checks
-from riata.arrays import Array, Expression, Sparse, frozen
+from riata._common import checks
+from riata._common.arrays import Array, Expression, Sparse, frozen
+from riata._common.times import Times, merge_ties, read_times
 from riata.losses.base import Loss
 from riata.losses.cox_excess import excess_and_gradient
 from riata.losses.curvature import Curvature
 from riata.losses.labels import read_labels
 from riata.losses.ranking import concordance
 from riata.losses.risk_sets import RiskSets
-from riata.times import Times, merge_ties, read_times
 
 NEAR_SATURATION = 1e-6  # an excess or a gradient below this would lose its digits to a subtraction
 

@@ -7,7 +7,7 @@ adds log(1 + C / (share E)) for each of its terms, and log(E / D) less the mean 
 import numpy as np
 from scipy.special import expit
 
-from riata.arrays import Array
+from riata._common.arrays import Array
 from riata.losses.risk_sets import RiskSets
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from riata.arrays import Array
+from riata._common.arrays import Array
 
 
 class Curvature(ABC):

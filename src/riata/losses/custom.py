@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from riata import checks
-from riata.arrays import Array, Expression
-from riata.cones.expressions import (
+from riata._common import checks
+from riata._common.arrays import Array, Expression
+from riata._common.snapshot import check_unchanged, is_users_own, snapshot
+from riata._numerics.cones.expressions import (
     Written,
     as_written,
     auxiliaries,
@@ -19,10 +20,9 @@ from riata.cones.expressions import (
     evaluate,
     function,
 )
-from riata.cones.program import Program, solve
+from riata._numerics.cones.program import Program, solve
 from riata.losses.base import Loss
 from riata.losses.ladder import best_intercept
-from riata.snapshot import check_unchanged, is_users_own, snapshot
 
 
 class CustomLoss(Loss):

@@ -7,7 +7,7 @@ the tied rows and C over the rest of the risk set.
 
 import numpy as np
 
-from riata.arrays import Array
+from riata._common.arrays import Array
 
 NODES = 10  # a Gauss rule of this size sums log(c + j) over one octave of j to rounding
 SINGLY = 32  # the shares below this j are taken one by one

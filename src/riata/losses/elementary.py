@@ -7,10 +7,10 @@ All but `softplus` and `logistic_density` work in float32 if they are given it.
 
 import numpy as np
 
-from riata.arrays import Array, unsigned
-from riata.compiled import vector_kernel
-from riata.compiled.exponential import exp_in_place, inline_exp
-from riata.design.threads import in_pieces
+from riata._common.arrays import Array, unsigned
+from riata._numerics.exponential import exp_in_place, inline_exp
+from riata._numerics.jit import vector_kernel
+from riata._numerics.threads import in_pieces
 
 ATANH_SERIES = 2 / np.arange(1, 32, 2)
 CHUNK = 512  # rows whose classes stay in the nearest cache

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from riata.arrays import Array
-from riata.compiled import vector_kernel
+from riata._common.arrays import Array
+from riata._numerics.jit import vector_kernel
 
-LEAST_THETA, GREATEST_THETA = 1e-10, 1e10  # the greatest means no over-dispersion
+MIN_THETA, GREATEST_THETA = 1e-10, 1e10  # the greatest means no over-dispersion
 ATANH_SERIES = 2 / np.arange(1, 22, 2)
 SERIES_FROM = 16.0  # from here on the asymptotic series of digamma is exact to rounding
 
@@ -18,7 +18,7 @@ def best_thetas(means: Array, y: Array, weights: Array, counts: Array, masses: A
 
     `masses` weigh the distinct `counts`.
     """
-    thetas, least, greatest = np.empty(len(means)), math.log(LEAST_THETA), math.log(GREATEST_THETA)
+    thetas, least, greatest = np.empty(len(means)), math.log(MIN_THETA), math.log(GREATEST_THETA)
     for row in range(len(means)):
         mean, square, excess = means[row], 0.0, 0.0
         for i in range(len(y)):

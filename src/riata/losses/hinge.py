@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from riata.arrays import Array, Expression, frozen
+from riata._common.arrays import Array, Expression, frozen
 from riata.losses.labels import single_class, two_classes
 from riata.losses.piecewise import PiecewiseLinear
 from riata.losses.ranking import area_under_curve

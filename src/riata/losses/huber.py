@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from riata import checks
-from riata.arrays import Array, Expression
+from riata._common import checks
+from riata._common.arrays import Array, Expression
 from riata.losses.base import Loss, clipped
 from riata.losses.curvature import Curvature, Diagonal
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from riata import checks
-from riata.arrays import Array, frozen
-from riata.times import merge_ties
+from riata._common import checks
+from riata._common.arrays import Array, frozen
+from riata._common.times import merge_ties
 
 
 def read_labels(value: Any, name: str, length: int | None = None) -> tuple[Array, Array]:

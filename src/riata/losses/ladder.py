@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from riata.arrays import Array
+from riata._common.arrays import Array
 
 
 def ladder(loss: Any) -> Array:

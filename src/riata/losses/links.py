@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 from scipy import special
 
-from riata.arrays import Array
+from riata._common.arrays import Array
 from riata.losses.elementary import exp, logistic_density
 
 LARGEST_EXPONENT = 700.0  # exp of this is finite

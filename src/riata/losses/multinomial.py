@@ -7,15 +7,15 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import entr, xlog1py
 
-from riata import checks
-from riata.arrays import Array, Expression, Sparse, frozen
-from riata.compiled.exponential import exp_in_place
+from riata._common import checks
+from riata._common.arrays import Array, Expression, Sparse, frozen
+from riata._numerics.exponential import exp_in_place
 from riata.losses.base import Loss, clipped
 from riata.losses.curvature import Softmax
 from riata.losses.elementary import softmax_slope
 from riata.losses.labels import read_labels, single_class
 
-MOST_ENTRIES = 500_000_000  # rows times classes: 4 GB for each array shaped like eta
+MAX_ENTRIES = 500_000_000  # rows times classes: 4 GB for each array shaped like eta
 
 
 class Multinomial(Loss):
@@ -39,10 +39,10 @@ class Multinomial(Loss):
         self.classes, codes = _read_indicators(y) if wide else read_labels(y, "y")
         if len(self.classes) == 1:
             raise single_class(self.classes.tolist()[0], len(codes))
-        if len(self.classes) * len(codes) > MOST_ENTRIES:
+        if len(self.classes) * len(codes) > MAX_ENTRIES:
             raise ValueError(
                 f"y has {len(self.classes):,} classes in {len(codes):,} rows; "
-                f"the limit on their product is {MOST_ENTRIES:,}"
+                f"the limit on their product is {MAX_ENTRIES:,}"
             )
         if self.classes.dtype.kind == "f" and len(self.classes) > len(codes) / 2 and (self.classes % 1).any():
             raise ValueError(f"y looks continuous ({len(self.classes)} distinct values), not like classes")

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaln, xlog1py, xlogy
 
-from riata import checks
-from riata.arrays import Array, Expression, frozen
+from riata._common import checks
+from riata._common.arrays import Array, Expression, frozen
 from riata.losses.base import clipped
 from riata.losses.elementary import exp, logistic_density, softplus
 from riata.losses.estimates import GREATEST_THETA, best_thetas

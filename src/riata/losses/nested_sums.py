@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from riata.arrays import Array, Expression, Sparse, unsigned
-from riata.compiled import inlined, kernel, vector_kernel
-from riata.compiled.eights import LANES, spread, table
-from riata.compiled.exponential import exp_in_place
+from riata._common.arrays import Array, Expression, Sparse, unsigned
+from riata._numerics.exponential import exp_in_place
+from riata._numerics.jit import inlined, kernel, vector_kernel
+from riata._numerics.jit.vec8 import LANES, spread, table
 from riata.losses.curvature import Curvature
 
 WIDEST_PLAIN = 200.0  # the spread of eta within which all sums can be held relative to the largest term

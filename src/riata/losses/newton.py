@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from riata.arrays import EPS, Array
+from riata._common.arrays import EPS, Array
 
 
 def minimise_along(loss: Any, eta: Array, directions: Array) -> Array:

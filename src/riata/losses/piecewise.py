@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from riata.arrays import Array, Expression, frozen
+from riata._common.arrays import Array, Expression, frozen
 from riata.losses.base import Loss
 
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from riata.arrays import Array
+from riata._common.arrays import Array
 from riata.losses.poisson import Counts
 
 

@@ -3,8 +3,8 @@
 from functools import cached_property
 from typing import Any
 
-from riata import checks
-from riata.arrays import EPS, Array
+from riata._common import checks
+from riata._common.arrays import EPS, Array
 from riata.losses.piecewise import PiecewiseLinear, weighted_quantile
 
 

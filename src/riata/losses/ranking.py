@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from riata.arrays import Array
-from riata.compiled import kernel
-from riata.times import merge_ties
+from riata._common.arrays import Array
+from riata._common.times import merge_ties
+from riata._numerics.jit import kernel
 
 
 def area_under_curve(scores: Array, failures: Array, successes: Array) -> Array:

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from riata.arrays import Array
+from riata._common.arrays import Array
+from riata._common.times import Times, merge_ties, read_times
 from riata.losses.efron import efron_terms
 from riata.losses.nested_sums import NestedSums
-from riata.times import Times, merge_ties, read_times
 
 Edges = tuple[Array, Array, Array]  # targets, sources and multiples
 

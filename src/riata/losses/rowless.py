@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from riata._common.times import Times
 from riata.losses.base import Loss
-from riata.times import Times
 
 LABELS = ("classes", "stratum_labels", "tasks")  # collections of names, rather than of rows
 PREDICTING = ("mean", "classify", "outputs", "read_offset")

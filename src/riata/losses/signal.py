@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import rel_entr
 
-from riata.arrays import Array, Expression
+from riata._common.arrays import Array, Expression
 from riata.losses.gaussian import Gaussian
 
 

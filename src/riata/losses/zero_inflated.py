@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.special import gammaln, logit
 
-from riata.arrays import Array
+from riata._common.arrays import Array
 from riata.losses.elementary import exp
 from riata.losses.estimates import best_zero_probabilities
 from riata.losses.profiled import Profiled

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from riata import checks
-from riata.arrays import Array, Expression
+from riata._common import checks
+from riata._common.arrays import Array, Expression
 from riata.penalties.term import Layout, Strength, Term
 from riata.penalties.user import UserTerm
 

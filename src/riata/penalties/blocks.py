@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riata.arrays import Array, frozen
+from riata._common.arrays import Array, frozen
 
 
 class Level(NamedTuple):

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from riata.arrays import Array, Expression, frozen
-from riata.errors import InfeasibleError
+from riata._common.arrays import Array, Expression, frozen
+from riata._common.errors import InfeasibleError
 from riata.penalties.blocks import Blocks
 from riata.penalties.term import ALWAYS, Layout, Term
 

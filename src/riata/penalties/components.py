@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from riata.arrays import Array, Expression, Sparse, frozen
-from riata.compiled import vector_kernel
-from riata.design.base import Design
+from riata._common.arrays import Array, Expression, Sparse, frozen
+from riata._numerics.jit import vector_kernel
+from riata.data.base import Design
 from riata.penalties.base import Penalty
 from riata.penalties.blocks import Blocks
 from riata.penalties.group import GroupNorms, norms_of_runs, sum_of_norms

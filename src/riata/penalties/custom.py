@@ -6,11 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from riata.arrays import Array, Expression
-from riata.cones.expressions import Written, as_constraints, blamed, check_convex, describe, function
+from riata._common.arrays import Array, Expression
+from riata._common.snapshot import check_unchanged
+from riata._numerics.cones.expressions import (
+    Written,
+    as_constraints,
+    blamed,
+    check_convex,
+    describe,
+    function,
+)
 from riata.penalties.base import Penalty
 from riata.penalties.term import ALWAYS, Layout, Term
-from riata.snapshot import check_unchanged
 
 
 class CustomPenalty(Penalty):

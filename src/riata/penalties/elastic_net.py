@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from riata import checks
-from riata.arrays import Array, Expression
+from riata._common import checks
+from riata._common.arrays import Array, Expression
 from riata.penalties.base import Combination, Penalty
 from riata.penalties.blocks import Blocks
 from riata.penalties.bounds import leaving_out
@@ -28,7 +28,7 @@ class L1(Penalty):
     latex = r"\lVert\beta\rVert_1"
 
     def terms(self, layout: Layout) -> list[Term]:
-        return weighted_terms(AbsoluteSum, layout.factors(self.factors))
+        return weighted_terms(WeightedL1, layout.factors(self.factors))
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +40,7 @@ class Ridge(Penalty):
     latex = r"\tfrac12 \lVert\beta\rVert_2^2"
 
     def terms(self, layout: Layout) -> list[Term]:
-        return weighted_terms(HalfSquares, layout.factors(self.factors))
+        return weighted_terms(SquaredL2, layout.factors(self.factors))
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +64,7 @@ def weighted_terms(kind: Callable[[Array], Term], factors: Array) -> list[Term]:
 
 
 @dataclass(frozen=True, eq=False)
-class AbsoluteSum(Term):
+class WeightedL1(Term):
     """sum_j w_j |b_j|."""
 
     weights: Array
@@ -85,7 +85,7 @@ class AbsoluteSum(Term):
 
 
 @dataclass(frozen=True, eq=False)
-class HalfSquares(Term):
+class SquaredL2(Term):
     """sum_j w_j b_j^2 / 2."""
 
     weights: Array

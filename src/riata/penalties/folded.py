@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from riata import checks
-from riata.arrays import Array, Expression
+from riata._common import checks
+from riata._common.arrays import Array, Expression
 from riata.penalties.base import Penalty
 from riata.penalties.blocks import Blocks, folded_slope
 from riata.penalties.elastic_net import weighted_terms

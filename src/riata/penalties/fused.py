@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from riata import checks
-from riata.arrays import Array, Expression, Sparse
-from riata.design.columns import Columns
-from riata.differences.chain import fuse_chain, packed
-from riata.differences.graph import Graph, fuse_graph
+from riata._common import checks
+from riata._common.arrays import Array, Expression, Sparse
+from riata._numerics.differences.chain import fuse_chain, packed
+from riata._numerics.differences.graph import Graph, fuse_graph
+from riata.data.columns import Columns
 from riata.penalties.base import Penalty
 from riata.penalties.term import Layout, Term
 
@@ -55,7 +55,7 @@ class Fused(Penalty):
             costs = costs * layout.penalized[tails] * layout.penalized[heads]
         width, outputs = layout.width, np.arange(layout.width)
         tails, heads = ((ends[:, None] * width + outputs).ravel() for ends in (tails, heads))
-        return [Steps.of(layout.columns.count * width, tails, heads, np.repeat(costs, width))]
+        return [TotalVariation.of(layout.columns.count * width, tails, heads, np.repeat(costs, width))]
 
 
 def _are_comparable(columns: Columns, tails: Array, heads: Array) -> Array:
@@ -121,7 +121,7 @@ def _by_position(edge: Any, places: dict[str, int]) -> Any:
 
 
 @dataclass(frozen=True, eq=False)
-class Steps(Term):
+class TotalVariation(Term):
     """sum_e c_e (rise * max(d_e, 0) + fall * max(-d_e, 0)), with d the step along each edge.
 
     Without a `network` the edges are a chain. Only there may rise and fall differ; an infinite one forbids.
@@ -134,7 +134,7 @@ class Steps(Term):
     fall: float = 1.0
 
     @classmethod
-    def of(cls, n: int, tails: Array, heads: Array, costs: Array) -> "Steps":
+    def of(cls, n: int, tails: Array, heads: Array, costs: Array) -> "TotalVariation":
         """The term of any edges with tail <= head: a chain, if that is what they are."""
         real = (costs > 0) & (tails != heads)
         tails, heads, costs = tails[real], heads[real], costs[real]

@@ -6,16 +6,16 @@ Dinkelbach's method finds it: the prox at the best ratio so far has a better set
 
 import numpy as np
 
-from riata.arrays import Array
-from riata.differences.graph import least_scale
+from riata._common.arrays import Array
+from riata._numerics.differences.graph import least_scale
 from riata.penalties.blocks import Level
-from riata.penalties.fused import Steps
+from riata.penalties.fused import TotalVariation
 from riata.penalties.term import Strength
 
 MARGIN = 1 + 1e-12  # so that rounding leaves no step at the lam returned
 
 
-def least_lam(term: Steps, strength: Strength, l1: Level, pull: Array, metric: Array) -> float:
+def least_lam(term: TotalVariation, strength: Strength, l1: Level, pull: Array, metric: Array) -> float:
     """`pull` must be balanced over each connected set of coefficients that has no l1 term."""
     if not (l1.present.any() or strength.fixed):
         if term.network:
@@ -30,13 +30,13 @@ def least_lam(term: Steps, strength: Strength, l1: Level, pull: Array, metric: A
         lam = best * MARGIN
 
 
-def chain_lam(term: Steps, rate: float, pull: Array) -> float:
+def chain_lam(term: TotalVariation, rate: float, pull: Array) -> float:
     """On a chain alone the duals are partial sums of the pull, and the largest must fit within its edge."""
     duals, costs = np.abs(np.cumsum(pull)[:-1]), rate * term.costs
     return float(np.max(duals[costs > 0] / costs[costs > 0], initial=0.0)) * MARGIN
 
 
-def _best_ratio(term: Steps, strength: Strength, l1: Level, pull: Array, moved: Array) -> float:
+def _best_ratio(term: TotalVariation, strength: Strength, l1: Level, pull: Array, moved: Array) -> float:
     """The best among the sets {moved >= t}, t > 0."""
     order = np.argsort(-moved)
     rank = np.empty(term.n, np.intp)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from riata import checks
-from riata.arrays import Array, Expression, Sparse
+from riata._common import checks
+from riata._common.arrays import Array, Expression, Sparse
 from riata.penalties.base import Penalty
 from riata.penalties.term import Layout, Term
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from riata import checks
-from riata.arrays import Array, Expression, frozen
-from riata.design.columns import Columns
+from riata._common import checks
+from riata._common.arrays import Array, Expression, frozen
+from riata.data.columns import Columns
 from riata.penalties.base import Combination, Penalty
 from riata.penalties.blocks import Blocks, Level
-from riata.penalties.elastic_net import L1, AbsoluteSum, weighted_terms
+from riata.penalties.elastic_net import L1, WeightedL1, weighted_terms
 from riata.penalties.grouping import Grouping, flat_index, read_groups
 from riata.penalties.term import Layout, Strength, Term
 
@@ -73,7 +73,7 @@ class SparseGroup(Combination):
 def left_out_terms(left_out: Array, layout: Layout) -> list[Term]:
     """An infinite penalty on those columns, if there are any."""
     factors = layout.flat(np.where(left_out, np.inf, 0.0))
-    return weighted_terms(AbsoluteSum, factors) if left_out.any() else []
+    return weighted_terms(WeightedL1, factors) if left_out.any() else []
 
 
 def group_terms(grouping: Grouping, width: int) -> list[Term]:

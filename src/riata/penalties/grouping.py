@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from riata import checks
-from riata.arrays import Array, Sparse
-from riata.design.columns import Columns
+from riata._common import checks
+from riata._common.arrays import Array, Sparse
+from riata.data.columns import Columns
 
 
 @dataclass(frozen=True, eq=False)

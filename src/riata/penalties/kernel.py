@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from riata.arrays import Array, Expression
-from riata.design.kernels import pivoted_cholesky
+from riata._common.arrays import Array, Expression
+from riata.data.kernels import pivoted_cholesky
 from riata.penalties.base import Penalty
 from riata.penalties.term import Term
 

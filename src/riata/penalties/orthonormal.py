@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from riata.arrays import Array, Expression, Sparse
-from riata.design.base import Design
+from riata._common.arrays import Array, Expression, Sparse
+from riata.data.base import Design
 from riata.penalties.group import Group, sum_of_norms
 from riata.penalties.grouping import Grouping
 from riata.penalties.reducible import Reducible

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from riata.arrays import Array, Expression, Sparse
+from riata._common.arrays import Array, Expression, Sparse
 from riata.penalties.group import Group, group_terms, left_out_terms, sum_of_norms
 from riata.penalties.grouping import Grouping
 from riata.penalties.reducible import Reducible
 from riata.penalties.term import Layout, Term
 
-MOST_STEPS = 100
+MAX_STEPS = 100
 GAP = 1e-14  # relative to the norm
 
 
@@ -102,7 +102,7 @@ def _interior_point(table: Sparse, b: Array, limits: Array) -> Array:
     scales = np.sqrt(table @ b**2 / limits)
     u = b / (table.T @ scales)
     slack, fall = limits.copy(), 0.1
-    for _ in range(MOST_STEPS):
+    for _ in range(MAX_STEPS):
         totals = table.T @ scales
         lack = b / totals - u
         excess = table @ (u * (u + 2 * lack)) - limits

@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from riata.arrays import EPS, Array
+from riata._common.arrays import EPS, Array
 from riata.penalties.blocks import Blocks
 from riata.penalties.term import Term
 from riata.penalties.user import UserTerm
 
-MOST_SWEEPS = 500
+MAX_SWEEPS = 500
 
 
 def why_no_prox(terms: Sequence[Term], size: int) -> str | None:
@@ -53,7 +53,7 @@ class Prox:
                 self.duals = duals
                 return coef
             self.parts, self.duals = self.parts[::-1], self.duals[::-1]
-        return self._sweeps(values, step, self.duals, MOST_SWEEPS, rounding)
+        return self._sweeps(values, step, self.duals, MAX_SWEEPS, rounding)
 
     def _sweeps(self, values: Array, step: float, duals: Array, count: int, rounding: float) -> Array:
         coef = values - step * duals.sum(axis=0)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from riata.arrays import Array, Sparse
+from riata._common.arrays import Array, Sparse
 from riata.penalties.group import norms_of_runs
 from riata.penalties.grouping import Grouping, flat_index
 from riata.penalties.term import Term

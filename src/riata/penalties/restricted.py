@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from riata.arrays import Array
+from riata._common.arrays import Array
 from riata.penalties.base import Penalty
 from riata.penalties.bounds import Box
 from riata.penalties.term import Layout, Term

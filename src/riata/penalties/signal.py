@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from riata.arrays import EPS, Array, Expression, Sparse
-from riata.differences.stages import places_in
+from riata._common.arrays import EPS, Array, Expression, Sparse
+from riata._numerics.differences.stages import places_in
 from riata.penalties.base import Penalty
 from riata.penalties.term import Term
 
@@ -23,7 +23,7 @@ class Shown(Penalty):
 
 
 @dataclass(frozen=True, eq=False)
-class Bends(Term):
+class TrendNorm(Term):
     """|D b|_1 for differences of order degree + 1 at x, within each run bounds[j]:bounds[j + 1]."""
 
     x: Array

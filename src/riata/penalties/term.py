@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from riata import checks
-from riata.arrays import Array, Expression
-from riata.design.columns import Columns
+from riata._common import checks
+from riata._common.arrays import Array, Expression
+from riata.data.columns import Columns
 from riata.penalties.blocks import Blocks, Level
 
 

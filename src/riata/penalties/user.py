@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from riata.arrays import Array, Expression
-from riata.cones.expressions import Written, as_written, blamed, check_convex, evaluate
+from riata._common.arrays import Array, Expression
+from riata._common.snapshot import check_unchanged
+from riata._numerics.cones.expressions import Written, as_written, blamed, check_convex, evaluate
 from riata.penalties.term import Term
-from riata.snapshot import check_unchanged
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,10 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from riata import checks
-from riata.arrays import Array
-from riata.declarations.base import Declaration
-from riata.errors import UnboundedError
+from riata._common import checks
+from riata._common.arrays import Array
+from riata._common.errors import UnboundedError
 from riata.losses.base import Loss
 from riata.losses.binomial import Binomial
 from riata.losses.cox import Cox
@@ -17,17 +16,20 @@ from riata.losses.gaussian import Gaussian
 from riata.losses.huber import Huber
 from riata.losses.poisson import Counts
 from riata.losses.quantile import Quantile
-from riata.penalties.elastic_net import AbsoluteSum
+from riata.penalties.elastic_net import WeightedL1
 from riata.problem import Problem
-from riata.solver import Settings, Solutions
-from riata.solving import degrees
-from riata.solving.continuation import continued, underfits
-from riata.solving.dispatch import choose, lam_max, solve
-from riata.solving.grid import default_lams
+from riata.problem.declaration import Declaration
+from riata.problem.solutions import Solutions
+from riata.problem.underfitting import underfits
+from riata.results import degrees
+from riata.solvers.base import Settings
+from riata.solvers.continuation import continued
+from riata.solvers.dispatch import choose, lam_max, solve
+from riata.solvers.grid import default_lams
 
 SCALED = (Gaussian, Gamma, Huber, Quantile)  # the losses whose likelihood has an unknown scale
 CAUTION = 1.4  # on the degrees of freedom in GCV: too small a scale would let a criterion overfit
-LEAST_SPARE_ROWS = 30  # beyond p, for the unpenalised fit to estimate that scale well
+MIN_SPARE_ROWS = 30  # beyond p, for the unpenalised fit to estimate that scale well
 
 
 def degrees_of_freedom(declaration: Declaration, solutions: Solutions) -> Array:
@@ -120,10 +122,10 @@ def _pilot_fit(problem: Problem, n: float) -> tuple[Array, float]:
     """
     weights = problem.norms.copy()
     weights[problem.free] = 0
-    terms = (AbsoluteSum(np.repeat(weights, problem.width)),)
+    terms = (WeightedL1(np.repeat(weights, problem.width)),)
     lasso = Problem(problem.design, problem.loss, terms, problem.intercept, problem.norms, problem.columns)
     p, solutions = len(weights), None
-    if not weights.any() or (p <= degrees.MOST_RANKED and n - p - 1 >= min(p, LEAST_SPARE_ROWS)):
+    if not weights.any() or (p <= degrees.MAX_RANKED and n - p - 1 >= min(p, MIN_SPARE_ROWS)):
         with suppress(UnboundedError):
             solutions = solve(lasso, choose(lasso), np.zeros(1), Settings())
     if solutions is None:

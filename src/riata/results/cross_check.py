@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from riata.pickling import Result
+from riata._common.pickling import Result
 from riata.results.fit import Fit
 
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from riata import checks
-from riata.arrays import Array
-from riata.pickling import Result, Withheld
+from riata._common import checks
+from riata._common.arrays import Array
+from riata._common.pickling import Result, Withheld
 from riata.results import display
 from riata.results.fit import Fit
 from riata.results.path import Path
@@ -119,7 +119,7 @@ class CrossValidation(Result):
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the mean score and its standard error against lam, and return the Matplotlib axes."""
-        from riata.plot.cross_validation import plot_cross_validation
+        from riata.results.plot.cross_validation import plot_cross_validation
 
         return plot_cross_validation(self, ax)
 

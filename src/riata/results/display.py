@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from riata import checks
-from riata.arrays import Array
-from riata.declarations.base import Declaration
-from riata.declarations.predictor import LinearPredictor
-from riata.declarations.regression import Regression
+from riata._common import checks
+from riata._common.arrays import Array
+from riata.problem.declaration import Declaration
+from riata.problem.predictor import LinearPredictor
+from riata.problem.regression import Regression
 from riata.results.objective import as_text
 from riata.results.report import Report, Table, left_out
 
 BACKENDS = ("pandas", "polars", "pyarrow")
-MOST_ROWS = 30  # shown of a fit
-MOST_LAMS = 12  # shown of a path
-MOST_OUTPUTS = 10  # classes or tasks shown
-MOST_ZERO_COLUMNS = 5_000  # a path with more coefficients leaves those that are always zero out of its frame
+MAX_ROWS = 30  # shown of a fit
+MAX_LAMS = 12  # shown of a path
+MAX_OUTPUTS = 10  # classes or tasks shown
+MAX_ZERO_COLUMNS = 5_000  # a path with more coefficients leaves those that are always zero out of its frame
 
 
 def as_frame(table: Table, declaration: Declaration, backend: str | None) -> Any:
@@ -44,8 +44,8 @@ def fit_report(fit: Any) -> Report:
     above = [*_heading(declaration), f"{place}; objective {fit.objective:.6g}; solver {fit.solver}"]
     if hasattr(fit, "summary_table"):
         whole = fit.summary_table()
-        table = {heading: values[:MOST_ROWS] for heading, values in whole.items()}
-        hidden = max(map(len, whole.values())) - MOST_ROWS
+        table = {heading: values[:MAX_ROWS] for heading, values in whole.items()}
+        hidden = max(map(len, whole.values())) - MAX_ROWS
         return Report(above, table, [*left_out(hidden), repr(fit.certificate)])
 
     support, problem = fit.support, declaration.problem
@@ -54,14 +54,14 @@ def fit_report(fit: Any) -> Report:
     if isinstance(declaration, Regression):
         sizes *= _spreads(declaration)[support]
         above[-1] += ", in order of |coef| times the column's standard deviation" * (len(support) > 1)
-    shown = support[np.argsort(-sizes, kind="stable")[:MOST_ROWS]]
+    shown = support[np.argsort(-sizes, kind="stable")[:MAX_ROWS]]
     names, values = [declaration.columns.name(j) for j in shown], fit.coef[shown]
     if problem.intercept:
         names, values = ["(intercept)", *names], np.concatenate([[fit.intercept], values])
-    table = dict(list(_coefficients(fit, names, values).items())[: 1 + MOST_OUTPUTS])
-    below = left_out(len(support) - MOST_ROWS, "smaller")
-    if problem.width > MOST_OUTPUTS:
-        below.append(f"The first {MOST_OUTPUTS} of {problem.width} outputs are shown.")
+    table = dict(list(_coefficients(fit, names, values).items())[: 1 + MAX_OUTPUTS])
+    below = left_out(len(support) - MAX_ROWS, "smaller")
+    if problem.width > MAX_OUTPUTS:
+        below.append(f"The first {MAX_OUTPUTS} of {problem.width} outputs are shown.")
     return Report(above, table, [*below, repr(fit.certificate)])
 
 
@@ -92,7 +92,7 @@ def path_frame(path: Any, backend: str | None) -> Any:
         coefs, outputs = path.sparse_coefs, _suffixes(declaration)
         intercepts = path.intercepts.reshape(len(path), -1).T
         table |= {f"intercept{output}": each for output, each in zip(outputs, intercepts, strict=True)}
-        kept = np.arange(coefs.shape[1]) if coefs.shape[1] <= MOST_ZERO_COLUMNS else np.unique(coefs.indices)
+        kept = np.arange(coefs.shape[1]) if coefs.shape[1] <= MAX_ZERO_COLUMNS else np.unique(coefs.indices)
         for entry, values in zip(kept.tolist(), coefs[:, kept].T.toarray(), strict=True):
             column, output = divmod(entry, len(outputs))
             name = declaration.columns.name(column) + outputs[output]
@@ -134,8 +134,8 @@ def _cv_table(cv: Any, index: Array) -> dict[str, Any]:
 
 
 def _spread(count: int) -> Array:
-    return np.linspace(0, count - 1, min(count, MOST_LAMS)).round().astype(int)
+    return np.linspace(0, count - 1, min(count, MAX_LAMS)).round().astype(int)
 
 
 def _thinned(count: int) -> list[str]:
-    return [f"Some of {count:,} lams are shown; to_frame() has them all."] if count > MOST_LAMS else []
+    return [f"Some of {count:,} lams are shown; to_frame() has them all."] if count > MAX_LAMS else []

@@ -8,24 +8,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from riata.arrays import Array
+from riata._common.arrays import Array
+from riata._common.pickling import Withheld
 from riata.certificate import Certificate, certifier_for
 from riata.certificate.base import Limit, Rows
 from riata.certificate.general import General
-from riata.declarations.base import Declaration
-from riata.declarations.signal import Signal
-from riata.declarations.svm import KernelMachine
-from riata.design.watch import checked_once
+from riata.data.mutation_guard import checked_once
 from riata.penalties.custom import Constraints
-from riata.penalties.elastic_net import AbsoluteSum
-from riata.pickling import Withheld
+from riata.penalties.elastic_net import WeightedL1
+from riata.problem.declaration import Declaration
 from riata.results import display
 from riata.results.objective import as_text
 from riata.results.report import left_out
 from riata.results.saving import ModelResult
 
 COLUMNS = ("name", "coef", "gradient", "threshold", "subgradient", "violation")
-MOST_ROWS = 25
+MAX_ROWS = 25
 
 # For each kind of row: what `coef` holds, and what `gradient` holds.
 SYMBOLS = {"coefficient": ("b_j", "g_j"), "group": ("b_g", "g_g"), "edge": ("(Db)_e", "g_e")}
@@ -141,13 +139,13 @@ class Explanation(ModelResult):
         if isinstance(certifier_for(problem), General):
             if any(isinstance(term, Constraints) for term in problem.terms):
                 gradient += " (of the loss, plus each constraint times its multiplier)"
-            if not all(isinstance(term, Constraints | AbsoluteSum) for term in problem.terms):
+            if not all(isinstance(term, Constraints | WeightedL1) for term in problem.terms):
                 return f"{gradient} and t s the entry, of size t, of a subgradient of the whole penalty"
         return f"{gradient}, threshold t and s a subgradient of |{b}|"
 
     def plot(self, ax: Any = None) -> Any:
         """Draw each gradient against its threshold, and return the Matplotlib axes."""
-        from riata.plot.kkt import plot_kkt
+        from riata.results.plot.kkt import plot_kkt
 
         return plot_kkt(self, ax)
 
@@ -158,7 +156,7 @@ class Explanation(ModelResult):
     def __getstate__(self) -> dict[str, Any]:
         """Without a signal's or a kernel model's table, or a hard margin's limits: they go row by row."""
         rows: Any = self.rows
-        if isinstance(self.declaration, Signal | KernelMachine):
+        if self.declaration.coefficient_per_row:
             rows = Withheld()
         elif isinstance(rows, Rows):
             rows = replace(rows, name=list(rows.name))
@@ -176,7 +174,7 @@ class Explanation(ModelResult):
             f"{number}. {name} {'holds' if holds else 'FAILS'}: {statement}\n   {evidence}"
             for number, (name, statement, evidence, holds) in enumerate(self.conditions, 1)
         ]
-        tightest = sorted(self.limits, key=lambda limit: limit.slack)[:MOST_ROWS]
+        tightest = sorted(self.limits, key=lambda limit: limit.slack)[:MAX_ROWS]
         limits = [
             f"{each.name}: slack {each.slack:.4g}, multiplier {each.multiplier:.4g}" for each in tightest
         ]
@@ -186,7 +184,7 @@ class Explanation(ModelResult):
     def _table_lines(self) -> list[str]:
         """The violated rows first, then the largest, as many as fit; in their own order."""
         ranked = np.lexsort((-abs(self.rows.gradient), -abs(self.rows.coef), ~self._wrong))
-        shown = np.sort(ranked[:MOST_ROWS])
+        shown = np.sort(ranked[:MAX_ROWS])
         width = max([4, *(len(self.rows.name[i]) for i in shown)])
         lines = [f"{'name':{width}}" + "".join(f"{column:>13}" for column in COLUMNS[1:])]
         for i in shown:
@@ -201,7 +199,7 @@ class Explanation(ModelResult):
 @checked_once()
 def explain(declaration: Declaration, certificate: Certificate, bound: float | None) -> Explanation:
     problem, point = certificate.problem, certificate.point
-    problem.watch.check()
+    problem.guard.check()
     certifier = certifier_for(problem)
     limits = certifier.limits(problem, point)
     if bound is not None:

@@ -8,16 +8,17 @@ from typing import Any, ClassVar
 import numpy as np
 import scipy.sparse as sp
 
-from riata import checks
-from riata.arrays import Array
+from riata._common import checks
+from riata._common.arrays import Array
+from riata._common.pickling import Result
 from riata.certificate import Certificate
-from riata.declarations.base import Declaration
-from riata.declarations.predictor import SavedSolutions
-from riata.design.watch import checked_once
+from riata.data.mutation_guard import checked_once
 from riata.losses.base import Loss
 from riata.losses.rowless import without_rows
-from riata.pickling import Result
 from riata.problem import Point
+from riata.problem.declaration import Declaration
+from riata.problem.predictor import SavedSolutions
+from riata.problem.solutions import Solutions
 from riata.results import display
 from riata.results.group_views import GroupViews
 from riata.results.loss_views import LossViews
@@ -25,7 +26,6 @@ from riata.results.margin_views import MarginViews
 from riata.results.report import Report
 from riata.results.saving import saved_predictor
 from riata.results.signal_views import EdgeViews
-from riata.solver import Solutions
 
 
 @dataclass(frozen=True, eq=False, repr=False)

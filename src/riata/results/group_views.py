@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from riata.arrays import Array
-from riata.declarations.base import Declaration
-from riata.declarations.predictor import grouping_of
-from riata.forms.reduction import is_reducible
+from riata._common.arrays import Array
 from riata.penalties.group import Group
 from riata.penalties.grouping import Grouping
 from riata.penalties.overlap import LatentNorm, LatentOverlap
 from riata.problem import Point
+from riata.problem.declaration import Declaration
+from riata.problem.predictor import grouping_of
+from riata.problem.reduction import is_reducible
 
 
 class Latent(dict[Any, Array]):

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from riata.arrays import Array
+from riata._common.arrays import Array
+from riata._common.times import Times
 from riata.losses.cox import Cox
 from riata.losses.labels import read_labels
 from riata.losses.risk_sets import steps_passed
-from riata.times import Times
 
 
 class BaselineHazard(NamedTuple):

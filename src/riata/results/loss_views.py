@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from riata.arrays import Array
+from riata._common.arrays import Array
 from riata.losses.cox import Cox
 from riata.results.hazards import BaselineHazard, Hazards
 

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from riata.arrays import Array
-from riata.forms.kernel_machine import kernel_norm
+from riata._common.arrays import Array
 from riata.losses.hinge import Hinge
+from riata.problem.kernel_machine import kernel_norm
 
 
 class MarginViews:

@@ -1,8 +1,8 @@
 """A model's objective, written out."""
 
-from riata.declarations.base import Declaration
-from riata.declarations.predictor import Predictor
 from riata.penalties.term import Strength
+from riata.problem.declaration import Declaration
+from riata.problem.predictor import Predictor
 
 
 def as_text(declaration: Declaration) -> str:

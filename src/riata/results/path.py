@@ -8,17 +8,18 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from riata import checks
-from riata.arrays import Array, Sparse
-from riata.declarations.base import Declaration
-from riata.declarations.predictor import SavedSolutions
-from riata.design.watch import checked_once
-from riata.pickling import Result, refuse_without_rows
+from riata._common import checks
+from riata._common.arrays import Array, Sparse
+from riata._common.pickling import Result, refuse_without_rows
+from riata.data.mutation_guard import checked_once
+from riata.problem.declaration import Declaration
+from riata.problem.predictor import SavedSolutions
+from riata.problem.solutions import Solutions
 from riata.results import criteria, display
 from riata.results.fit import Fit, predictions
 from riata.results.saving import saved_predictor
-from riata.solver import Settings, Solutions, Solver
-from riata.solving.dispatch import solve, warn_unless_ok
+from riata.solvers.base import Settings, Solver
+from riata.solvers.dispatch import solve, warn_unless_ok
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -145,7 +146,7 @@ class Path(Result):
         The `labels` most prominent curves are named. A standardised model is drawn on that scale.
         Returns the Matplotlib axes.
         """
-        from riata.plot.path import plot_path
+        from riata.results.plot.path import plot_path
 
         return plot_path(self, ax, against, labels)
 

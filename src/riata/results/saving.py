@@ -1,19 +1,13 @@
 """Pickles of the results of a model, in which a `Predictor` takes the place of the declaration."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
-from riata.declarations.additive import Additive, AdditivePredictor
-from riata.declarations.base import Declaration
-from riata.declarations.predictor import LinearPredictor, Predictor, SavedSolutions
-from riata.declarations.regression import Regression
-from riata.declarations.signal import Signal
-from riata.declarations.signal_predictor import SignalPredictor
-from riata.declarations.svm import KernelMachine, KernelPredictor
-from riata.pickling import Result
+from riata._common.pickling import Result
+from riata.problem.declaration import Declaration
+from riata.problem.predictor import LinearPredictor, Predictor, SavedSolutions
+from riata.problem.solutions import Solutions
 from riata.results.objective import as_text
-from riata.solver import Solutions
 
 
 class ModelResult(Result):
@@ -45,15 +39,7 @@ def saved_predictor(
         views=list(views),
     )
     objective = as_text(declaration)
-    match declaration:
-        case Regression():
-            return LinearPredictor(declaration, objective), saved
-        case Additive():
-            return AdditivePredictor(declaration, objective), saved
-        case KernelMachine():  # a centred kernel predicts from its own intercept
-            predictor = KernelPredictor(declaration, objective, coefs)
-            return predictor, replace(saved, intercepts=solutions.intercepts)
-        case Signal():
-            shapes = SignalPredictor.shapes(declaration, solutions)
-            return SignalPredictor(declaration, objective), replace(saved, witnesses=shapes)
-    return Predictor(declaration, objective), saved
+    return declaration.predictor(objective, solutions, saved) or (
+        LinearPredictor(declaration, objective),
+        saved,
+    )

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from riata.arrays import Array
-from riata.declarations.base import Declaration
+from riata._common.arrays import Array
+from riata.problem.declaration import Declaration
 from riata.results.cross_validation import lost_note
-from riata.results.display import MOST_ROWS, as_frame
+from riata.results.display import MAX_ROWS, as_frame
 from riata.results.report import Report, left_out
 from riata.results.saving import ModelResult
 
@@ -45,7 +45,7 @@ class Selection(ModelResult):
 
     def plot(self, ax: Any = None, most: int = 25) -> Any:
         """Draw the `most` highest frequencies as bars, and return the Matplotlib axes."""
-        from riata.plot.selection import plot_selection
+        from riata.results.plot.selection import plot_selection
 
         return plot_selection(self, ax, most)
 
@@ -65,7 +65,7 @@ class Selection(ModelResult):
         return self._report().html()
 
     def _report(self) -> Report:
-        shown, hidden = self.ranked(MOST_ROWS), len(self.names) - MOST_ROWS
+        shown, hidden = self.ranked(MAX_ROWS), len(self.names) - MAX_ROWS
         table = {"name": [self.names[j] for j in shown], "frequency": self.frequency[shown]}
         return Report([repr(self)], table, [*left_out(hidden), *self.notes()])
 

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from riata.arrays import Array
-from riata.penalties.fused import Steps
+from riata._common.arrays import Array
+from riata.penalties.fused import TotalVariation
 
 
 class Segment(NamedTuple):
@@ -25,7 +25,7 @@ class EdgeViews:
     @cached_property
     def segment_labels(self) -> Array:
         """For each coefficient, its place in `segments`."""
-        fused = [term for term in self.declaration.problem.terms if isinstance(term, Steps)]
+        fused = [term for term in self.declaration.problem.terms if isinstance(term, TotalVariation)]
         if not fused:
             raise AttributeError("only a signal, or a model with a Fused penalty, has segments")
         return fused[0].pieces(self.point.coef).reshape(self.coef.shape)

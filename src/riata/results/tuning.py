@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from riata.arrays import Array
+from riata._common.arrays import Array
 from riata.results.cross_validation import CrossValidation, as_error
 from riata.results.display import as_frame
 from riata.results.fit import Fit
@@ -100,7 +100,7 @@ class Tuning:
 
     def plot(self, ax: Any = None) -> Any:
         """Draw each value's curve against lam, and return the Matplotlib axes."""
-        from riata.plot.selection import plot_tuning
+        from riata.results.plot.selection import plot_tuning
 
         return plot_tuning(self, ax)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from riata.design.dask_rows import large_graphs
+from riata.data.dask_rows import large_graphs
 
 
 def sent_once(client: Any, task: Callable[..., Any]) -> Any:

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from riata import checks
-from riata.arrays import EPS, Array
-from riata.declarations.base import Declaration
-from riata.errors import UnboundedError
+from riata._common import checks
+from riata._common.arrays import EPS, Array
+from riata._common.errors import UnboundedError
 from riata.problem import Point
+from riata.problem.declaration import Declaration
+from riata.problem.solutions import Solutions
 from riata.results.cross_validation import HIGHER_IS_BETTER, CrossValidation, as_error
 from riata.results.path import Path
 from riata.results.tuning import best_curve
@@ -19,9 +20,9 @@ from riata.selection.relaxation import relaxed
 from riata.selection.scoring import FoldScores, held_out, summarise, why_not_finite
 from riata.selection.shared_gram import SharedGram
 from riata.selection.workers import Workers
-from riata.solver import Settings, Solutions
-from riata.solving import dispatch
-from riata.solving.continuation import further_lams, joined, leading
+from riata.solvers import dispatch
+from riata.solvers.base import Settings
+from riata.solvers.continuation import further_lams, joined, leading
 
 MIN_GAIN = 1e-4  # of the score, over the last halving of lam
 LARGE_GAIN = 0.1

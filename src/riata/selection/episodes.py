@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from riata.arrays import Array
-from riata.declarations.base import Declaration
+from riata._common.arrays import Array
+from riata.problem.declaration import Declaration
 from riata.selection.strata import predictors_of
 
 MIN_SHARE = 0.25  # of the late entries

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from riata import checks
-from riata.arrays import Array
-from riata.declarations.base import Declaration
-from riata.design.alignment import check_aligned
+from riata._common import checks
+from riata._common.arrays import Array
+from riata.data.alignment import check_aligned
 from riata.losses.labels import read_labels
+from riata.problem.declaration import Declaration
 from riata.selection.episodes import find_chains
 from riata.selection.sampling import CHAINED, Units, read_groups
 

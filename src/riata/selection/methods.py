@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from riata import checks
-from riata.arrays import Array
-from riata.declarations.base import Declaration
-from riata.design.watch import checked_once
+from riata._common import checks
+from riata._common.arrays import Array
+from riata.data.mutation_guard import checked_once
+from riata.problem.declaration import Declaration
 from riata.results.cross_validation import CrossValidation
 from riata.results.selection import Selection, StabilitySelection
 from riata.selection import prevalidation, resampling
@@ -14,7 +14,7 @@ from riata.selection.folds import DEFAULT_FOLDS, Split, checked_seed, make_split
 from riata.selection.refitting import Attempts
 from riata.selection.sampling import Units, read_groups
 from riata.selection.workers import Workers
-from riata.solving.dispatch import choose
+from riata.solvers.dispatch import choose
 
 MAX_RESAMPLES = 1_000_000
 
@@ -174,6 +174,6 @@ class SelectionMethods:
         )
 
     def _workers(self, solver: str, n_jobs: int | None, label: str, progress: bool) -> Workers:
-        self.declaration.problem.watch.check()  # here, so that the workers need not
+        self.declaration.problem.guard.check()  # here, so that the workers need not
         chosen = choose(self.declaration.problem, solver)
         return Workers.suited(self.declaration, chosen, n_jobs, label if progress else None)

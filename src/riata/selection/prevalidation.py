@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from riata.arrays import Array
-from riata.declarations.base import Declaration
-from riata.errors import UnboundedError
+from riata._common.arrays import Array
+from riata._common.errors import UnboundedError
+from riata.problem.declaration import Declaration
 from riata.results.cross_validation import listed
 from riata.selection.cross_validation import score_splits
 from riata.selection.folds import DEFAULT_FOLDS, Split, make_splits
 from riata.selection.refitting import Attempts, own_grid, resampled
 from riata.selection.sampling import read_groups
 from riata.selection.workers import Workers
-from riata.solver import Settings
+from riata.solvers.base import Settings
 
 
 def prevalidate(

@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from riata.arrays import Array
-from riata.declarations.base import Declaration
-from riata.errors import UnboundedError, warn
+from riata._common.arrays import Array
+from riata._common.errors import UnboundedError, warn
 from riata.losses.base import Loss
 from riata.problem import Problem
-from riata.solver import Settings, Solutions
-from riata.solving import dispatch
-from riata.solving.grid import default_lams
+from riata.problem.declaration import Declaration
+from riata.problem.solutions import Solutions
+from riata.solvers import dispatch
+from riata.solvers.base import Settings
+from riata.solvers.grid import default_lams
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,16 +7,17 @@ from itertools import groupby
 import numpy as np
 import scipy.sparse as sp
 
-from riata.arrays import Array
-from riata.design.columns import Columns
-from riata.design.dense import Dense
-from riata.errors import UnboundedError
-from riata.penalties.elastic_net import AbsoluteSum
+from riata._common.arrays import Array
+from riata._common.errors import UnboundedError
+from riata.data.columns import Columns
+from riata.data.dense import Dense
+from riata.penalties.elastic_net import WeightedL1
 from riata.penalties.grouping import flat_index
 from riata.problem import Problem
+from riata.problem.solutions import Solutions
 from riata.selection.refitting import finite_path
-from riata.solver import Settings, Solutions
-from riata.solving.continuation import joined
+from riata.solvers.base import Settings
+from riata.solvers.continuation import joined
 
 
 def relaxed(
@@ -53,7 +54,7 @@ def _refit(problem: Problem, columns: Array, lasso: Solutions, lams: Array, sett
     narrow = replace(
         problem,
         design=Dense(np.ascontiguousarray(problem.design.columns(columns))),
-        terms=(AbsoluteSum(problem.blocks.l1.rate[flat]),),
+        terms=(WeightedL1(problem.blocks.l1.rate[flat]),),
         norms=problem.norms[columns],
         columns=Columns(len(columns), [problem.columns.name(j) for j in columns.tolist()]),
     )

@@ -7,17 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from riata import checks
-from riata.arrays import Array
-from riata.declarations.base import Declaration
-from riata.declarations.svm import KernelMachine
-from riata.errors import UnboundedError
+from riata._common import checks
+from riata._common.arrays import Array
+from riata._common.errors import UnboundedError
+from riata.penalties.kernel import KernelNorm
+from riata.problem.declaration import Declaration
+from riata.problem.solutions import Solutions
 from riata.results.selection import Selection, StabilitySelection
 from riata.selection.refitting import Attempts, own_grid, resampled, solve_path
 from riata.selection.sampling import Units
 from riata.selection.workers import Workers
-from riata.solver import Settings, Solutions
-from riata.solving.continuation import further_lams
+from riata.solvers.base import Settings
+from riata.solvers.continuation import further_lams
 
 MAX_KEPT = 20_000_000  # coefficients, over all the resamples
 STRIDE = 15  # lams solved at a time, until enough columns have entered
@@ -40,7 +41,9 @@ def bootstrap(
     settings: Settings,
     workers: Workers,
 ) -> tuple[Selection, Attempts]:
-    keep = n * int(np.prod(declaration.shape)) <= MAX_KEPT and not isinstance(declaration, KernelMachine)
+    keep = n * int(np.prod(declaration.shape)) <= MAX_KEPT and not isinstance(
+        declaration.problem.terms[-1], KernelNorm
+    )
     task = partial(_refit, declaration, units, lam, solver, keep)
     refits, lost = _found_and_lost(workers.run(task, np.random.SeedSequence(seed).spawn(n), settings))
     coefs = None if refits[0].coef is None else np.array([refit.coef for refit in refits])

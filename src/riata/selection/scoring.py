@@ -5,14 +5,14 @@ from functools import partial
 
 import numpy as np
 
-from riata.arrays import Array
-from riata.declarations.base import Declaration
-from riata.errors import UnboundedError
+from riata._common.arrays import Array
+from riata._common.errors import UnboundedError
 from riata.problem import Point
+from riata.problem.declaration import Declaration
+from riata.problem.solutions import Solutions
 from riata.results.cross_validation import CrossValidation, as_error
 from riata.results.path import Path
 from riata.selection.folds import Split, repeats
-from riata.solver import Solutions
 
 
 @dataclass(frozen=True, eq=False)

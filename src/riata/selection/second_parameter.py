@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from riata.design.watch import checked_once
+from riata.data.mutation_guard import checked_once
 from riata.results.tuning import Tuning, best_curve
 from riata.selection.folds import DEFAULT_FOLDS, make_splits
 from riata.selection.refitting import Attempts

@@ -8,16 +8,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from riata.arrays import Array
-from riata.declarations.base import Declaration
-from riata.declarations.regression import Regression
-from riata.design.scaled import Scaled
+from riata._common.arrays import Array
+from riata.data.scaled import Scaled
 from riata.problem import Problem
+from riata.problem.declaration import Declaration
+from riata.problem.regression import Regression
 from riata.selection.folds import Split
 
-LEAST_ENTRIES = 1_000_000  # of X: below this the solvers copy it, and form their own products
-MOST_COLUMNS = 1_500
-MOST_FOLDS = 20
+MIN_ENTRIES = 1_000_000  # of X: below this the solvers copy it, and form their own products
+MAX_COLUMNS = 1_500
+MAX_FOLDS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,7 @@ class SharedGram:
         if type(declaration) is not Regression or not declaration.loss.quadratic:
             return None
         X, weights, (n, p) = declaration.X, declaration.loss.weights, declaration.problem.design.shape
-        tall = n * p > LEAST_ENTRIES and p <= MOST_COLUMNS and len(splits) <= min(n / p, MOST_FOLDS)
+        tall = n * p > MIN_ENTRIES and p <= MAX_COLUMNS and len(splits) <= min(n / p, MAX_FOLDS)
         if X.sparse or not tall or (labels := _labels(splits, weights > 0)) is None:
             return None
         shares = weights * (labels == np.arange(len(splits))[:, None])

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from riata.arrays import Array
-from riata.declarations.base import Declaration
-from riata.declarations.regression import Regression
+from riata._common.arrays import Array
 from riata.losses.base import Loss
+from riata.problem.declaration import Declaration
+from riata.problem.regression import Regression
 
 MAX_RARE = 10  # rows; chance alone seldom puts more in one fold
 MAX_VARIABLES = 200  # of each kind, penalised or not, in which rare values are sought

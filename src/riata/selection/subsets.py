@@ -8,13 +8,13 @@ from math import comb
 import numpy as np
 from scipy.linalg import lapack
 
-from riata.arrays import Array
+from riata._common.arrays import Array
 from riata.problem import Problem
 
-MOST_BOUNDED = 40  # columns, for any k, if there are rows enough for the bounds to bite
-MOST_COLUMNS = 5_000
-MOST_SUBSETS = 200_000_000
-MOST_NODES = 200_000
+MAX_BOUNDED = 40  # columns, for any k, if there are rows enough for the bounds to bite
+MAX_COLUMNS = 5_000
+MAX_SUBSETS = 200_000_000
+MAX_NODES = 200_000
 DEPENDENT = 1e-20  # the squared length left of a unit column that the chosen ones span
 
 
@@ -37,13 +37,13 @@ def best_columns(problem: Problem, k: int) -> Array:
 
 
 def _check_size(p: int, rows: int, k: int) -> None:
-    if p <= MOST_BOUNDED and rows > p:
+    if p <= MAX_BOUNDED and rows > p:
         return
-    if p > MOST_COLUMNS or comb(p, k) > MOST_SUBSETS or comb(p - 2, max(k - 2, 0)) > MOST_NODES:
+    if p > MAX_COLUMNS or comb(p, k) > MAX_SUBSETS or comb(p - 2, max(k - 2, 0)) > MAX_NODES:
         raise ValueError(
             f"best_subset is exact, and k={k} of {p:,} columns is too large a search. Its limit is "
-            f"{MOST_BOUNDED} columns for any k if N > p + 1; otherwise {MOST_COLUMNS:,} columns, "
-            f"{MOST_SUBSETS:,} subsets of size k and {MOST_NODES:,} of size k - 2. Try mcp or relaxed_lasso"
+            f"{MAX_BOUNDED} columns for any k if N > p + 1; otherwise {MAX_COLUMNS:,} columns, "
+            f"{MAX_SUBSETS:,} subsets of size k and {MAX_NODES:,} of size k - 2. Try mcp or relaxed_lasso"
         )
 
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from riata import checks
-from riata.design.read import checked_moments, read_design
+from riata._common import checks
+from riata.data.read import checked_moments, read_design
 
 
 def universal_lam(

@@ -6,11 +6,11 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
 
-from riata import checks
-from riata.declarations.base import Declaration
-from riata.design.threads import one_blas_thread
-from riata.progress import progress_bar
-from riata.solver import Settings, Solver
+from riata._common import checks
+from riata._common.progress import progress_bar
+from riata._numerics.threads import one_blas_thread
+from riata.problem.declaration import Declaration
+from riata.solvers.base import Settings, Solver
 
 MIN_THREADED = 500_000  # entries of X; below this the solvers hold the GIL for most of their time
 MAX_THREADED = 100_000_000  # entries of an X outside memory: each job copies columns of its own

@@ -8,11 +8,12 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
-from riata.arrays import EPS, Array
+from riata._common.arrays import EPS, Array
+from riata._common.errors import InfeasibleError, UnboundedError
 from riata.certificate.base import MAX_SUBOPTIMALITY
-from riata.errors import InfeasibleError, UnboundedError
-from riata.solver import Settings, Solutions
-from riata.solving import dispatch
+from riata.problem.solutions import Solutions
+from riata.solvers import dispatch
+from riata.solvers.base import Settings
 from riata.testing import cases
 from riata.testing.recipes import Example
 from riata.testing.strategies import choices

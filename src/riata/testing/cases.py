@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 import riata as ri
-from riata.arrays import Array
+from riata._common.arrays import Array
 
 # Responses, from a signal of unit size. The first three rows always hold every class, an event and a count.
 

@@ -7,7 +7,7 @@ import cvxpy as cp
 import numpy as np
 from numpy.random import Generator
 
-from riata.arrays import EPS, Array
+from riata._common.arrays import EPS, Array
 from riata.losses.base import Loss
 from riata.model import Model
 from riata.penalties.base import Penalty
@@ -15,7 +15,7 @@ from riata.penalties.term import Term
 
 STEP = 1e-5  # of the central differences
 SPREADS = (0.3, 1.0, 3.0)
-MOST_COLUMNS = 200
+MAX_COLUMNS = 200
 
 
 def check_loss(loss: Loss, *, seed: int = 0) -> None:
@@ -101,7 +101,7 @@ def check_penalty(penalty: Penalty, p: int | None = None, *, seed: int = 0) -> N
     if not isinstance(penalty, Penalty):
         raise TypeError(f"penalty must be a Penalty, such as L1(), not {penalty!r}")
     rng = np.random.default_rng(seed)
-    model = _model_of(penalty, [p] if p else [*range(6, MOST_COLUMNS + 1), *range(5, 0, -1)], rng)
+    model = _model_of(penalty, [p] if p else [*range(6, MAX_COLUMNS + 1), *range(5, 0, -1)], rng)
     problem = model.declaration.problem
     for term in problem.terms:
         for spread in SPREADS:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from riata.arrays import Array
+from riata._common.arrays import Array
 from riata.model import Model
 from riata.testing import cases
 

@@ -9,7 +9,7 @@ import hypothesis
 import numpy as np
 import scipy.sparse as sp
 
-from riata import checks
+from riata._common import checks
 from riata.model import Model
 from riata.testing import strategies
 from riata.testing.recipes import Example

@@ -6,8 +6,8 @@ from typing import Any
 from hypothesis import assume, reject
 from hypothesis import strategies as st
 
-from riata import checks
-from riata.errors import UnboundedError
+from riata._common import checks
+from riata._common.errors import UnboundedError
 from riata.testing import cases
 from riata.testing.recipes import Example, Recipe
 

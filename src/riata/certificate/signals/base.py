@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from riata.arrays import Array
+from riata._common.arrays import Array
 from riata.certificate.base import Certifier, Limit
 from riata.problem import Point, Problem
-from riata.signals.base import SignalProblem
-from riata.solver import Solutions
+from riata.problem.signals.base import SignalProblem
+from riata.problem.solutions import Solutions
 
 MAX_SAMPLED = 1_000  # points, whose loss alone is a lower bound on the objective
 

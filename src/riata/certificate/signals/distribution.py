@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from scipy.special import kl_div
 
-from riata.arrays import EPS, Array
+from riata._common.arrays import EPS, Array
 from riata.certificate.base import MAX_SUBOPTIMALITY, ROUNDING_MARGIN, Limit, Rows
 from riata.certificate.edges import RowNames
 from riata.certificate.signals.base import SignalCertifier, relative_gap
 from riata.problem import Point
-from riata.signals.distribution import DistributionProblem
-from riata.solver import Solutions
+from riata.problem.signals.distribution import DistributionProblem
+from riata.problem.solutions import Solutions
 
 MAX_INFEASIBILITY = 1e-9  # of a cell's range, or of a total
 TINY = 1e-300  # stands in for a probability of zero under a logarithm

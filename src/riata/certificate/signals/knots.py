@@ -12,10 +12,10 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import lapack
 
-from riata.arrays import EPS, Array
-from riata.differences.stages import Spline, Stages, spacings
+from riata._common.arrays import EPS, Array
+from riata._numerics.differences.stages import Spline, Stages, spacings
 from riata.problem import Point
-from riata.signals.trend import TrendProblem
+from riata.problem.signals.trend import TrendProblem
 
 MARGINS = (0.0, 1e-11, 1e-9, 1e-7, 1e-5)  # below which a jump may be noise, as shares of the signal's spread
 MAX_CORRECTIONS = 15  # of one guess at the knots

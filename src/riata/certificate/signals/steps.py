@@ -11,17 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from riata.arrays import EPS, Array
+from riata._common.arrays import EPS, Array
+from riata._numerics.differences.chain import packed
+from riata._numerics.differences.chain_check import chain_residual
+from riata._numerics.differences.graph import graph_residual
 from riata.certificate.base import MAX_SUBOPTIMALITY, ROUNDING_MARGIN, Limit, Rows
 from riata.certificate.edges import edge_rows
 from riata.certificate.signals.base import SignalCertifier, relative_gap, sampled_losses
 from riata.certificate.step_duals import StepConditions, StepDuals
-from riata.differences.chain import packed
-from riata.differences.chain_check import chain_residual
-from riata.differences.graph import graph_residual
 from riata.problem import Point
-from riata.signals.steps import StepProblem
-from riata.solver import Solutions
+from riata.problem.signals.steps import StepProblem
+from riata.problem.solutions import Solutions
 
 MAX_DISORDER = 1e-9  # of a typical deviation of y: how far a feasible step may go the wrong way
 

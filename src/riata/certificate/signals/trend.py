@@ -12,15 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from riata.arrays import EPS, Array
+from riata._common.arrays import EPS, Array
+from riata._numerics.differences.stages import Stages
 from riata.certificate.base import MAX_SUBOPTIMALITY, ROUNDING_MARGIN, Rows
 from riata.certificate.edges import RowNames
 from riata.certificate.signals.base import SignalCertifier, relative_gap, sampled_losses
 from riata.certificate.signals.knots import recover
-from riata.differences.stages import Stages
 from riata.problem import Point
-from riata.signals.trend import TrendProblem
-from riata.solver import Solutions
+from riata.problem.signals.trend import TrendProblem
+from riata.problem.solutions import Solutions
 
 MAX_FOR_GAP = 4_000_000  # points times stages; each takes up to 450 bytes, and a summary shows the gap
 SAME_SPLINE = 1e-11  # of the signal's spread: values this near a spline are that spline, but for rounding

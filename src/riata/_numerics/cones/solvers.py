@@ -1,0 +1,103 @@
+"""Clarabel and SCS on the standard form. Each call is given all its options, and shares nothing."""
+
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import redirect_stdout
+from functools import partial
+from threading import Event, Lock, get_ident
+from typing import Any
+
+import numpy as np
+
+from riata._common.arrays import Sparse
+from riata._numerics.cones.form import Answer, Form
+
+Attempt = Callable[[Form, int | None], Answer]
+QUICK = 50_000  # entries of A; a smaller problem is solved before anyone reaches for Ctrl-C
+_MUTING = Lock()
+
+
+def _clarabel(form: Form, max_iter: int | None, tol: float, **options: Any) -> Answer:
+    import clarabel
+    from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import CLARABEL, dims_to_solver_cones
+
+    options |= dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas", "tol_infeas_rel"), tol)
+    if form.cones.exp:  # shorter steps, and more patience with them, keep these cones from stalling
+        options = {"max_step_fraction": 0.8, "min_switch_step_length": 1e-3, **options}
+    if not form.cones.psd:  # the other factorisation is ten times slower on a dense X with fused columns
+        options["direct_solve_method"] = "qdldl"
+    options |= {"min_terminate_step_length": 1e-6, "max_iter": max_iter or 200, "max_threads": 1}
+    data = (_upper(form.P), form.q, form.A, form.b, dims_to_solver_cones(form.cones))
+    solver = clarabel.DefaultSolver(*data, CLARABEL.parse_solver_opts(False, options))
+    result = solver.solve() if form.A.nnz < QUICK else _interruptible(solver)
+    status = str(result.status).removeprefix("Almost")
+    verdict = {"PrimalInfeasible": "infeasible", "DualInfeasible": "unbounded"}.get(status)
+    return Answer(np.array(result.x), np.array(result.s), np.array(result.z), verdict=verdict)
+
+
+def _upper(P: Sparse) -> Sparse:
+    """The upper triangle; quicker than SciPy's, which counts on small problems."""
+    upper = P.copy()
+    upper.data[P.indices > np.repeat(np.arange(P.shape[1]), np.diff(P.indptr))] = 0
+    upper.eliminate_zeros()
+    return upper
+
+
+def _interruptible(solver: Any) -> Any:
+    """Solve on another thread, so that this one hears Ctrl-C."""
+    abandoned = Event()
+    solver.set_termination_callback(lambda info: abandoned.is_set())
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            return pool.submit(solver.solve).result()
+        finally:
+            abandoned.set()
+
+
+class _Muted:
+    """Standard output, less what the thread that made this writes."""
+
+    def __init__(self) -> None:
+        self.stream, self.thread = sys.stdout, get_ident()
+
+    def write(self, text: str) -> int:
+        return len(text) if get_ident() == self.thread else self.stream.write(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.stream, name)
+
+
+def _scs(form: Form, max_iter: int | None, tol: float, steps: int) -> Answer:
+    import scs
+
+    cones = form.cones
+    if cones.pnd:
+        return _clarabel(form, max_iter, tol)
+    # SCS reads each semidefinite matrix by the other triangle.
+    order, start = np.arange(len(form.b)), cones.zero + cones.nonneg + sum(cones.soc)
+    for n in cones.psd:
+        i, j = np.triu_indices(n)
+        order[start : start + len(i)] = start + j * (j + 1) // 2 + i
+        start += len(i)
+    data = {"P": _upper(form.P), "c": form.q, "A": form.A[order].tocsc(), "b": form.b[order]}
+    sizes = {"z": cones.zero, "l": cones.nonneg, "q": cones.soc, "s": cones.psd, "ep": cones.exp}
+    options = {"eps_abs": tol, "eps_rel": tol, "eps_infeas": 1e-9, "max_iters": max_iter or steps}
+    with _MUTING, redirect_stdout(_Muted()):  # SCS prints some warnings even when it is not verbose
+        result = scs.solve(data, {**sizes, "p": cones.p3d}, verbose=False, **options)
+    status, back = result["info"]["status_val"], np.argsort(order)
+    if status == scs.SIGINT:
+        raise KeyboardInterrupt
+    verdict = {scs.INFEASIBLE: "infeasible", scs.UNBOUNDED: "unbounded"}.get(status)
+    return Answer(result["x"], result["s"][back], result["y"][back], verdict=verdict)
+
+
+_CLARABEL = (
+    partial(_clarabel, tol=1e-10),
+    partial(_clarabel, tol=1e-14, max_step_fraction=0.7, static_regularization_constant=1e-11),
+    partial(_clarabel, tol=1e-14, max_step_fraction=0.9, equilibrate_enable=False),
+)
+_SCS = (partial(_scs, tol=1e-7, steps=5_000), partial(_scs, tol=1e-11, steps=20_000))
+
+# What to try, in order, when asked for each solver.
+ATTEMPTS: dict[str, tuple[Attempt, ...]] = {"clarabel": (*_CLARABEL, _SCS[0]), "scs": (*_SCS, *_CLARABEL)}

@@ -1,0 +1,101 @@
+"""Products of a few vectors with chosen rows of a matrix.
+
+BLAS first rearranges the matrix, which for a few vectors takes as long as the product. These read it where
+it lies, and keep a tile of 4 x 3 sums in registers. All arrays are C-ordered and of one type.
+"""
+
+from typing import Any
+
+from numba import types
+from numba.extending import overload
+
+from riata._common.arrays import Array, signed, unsigned
+from riata._numerics.jit import inlined, leaf_kernel
+from riata._numerics.jit.simd import add_outer, lanes, load, prefetch, repeat, store, totals, zeros
+
+BUNDLE = 4  # vectors that share one reading of the matrix
+DEPTH = 16  # rows that are read side by side
+STRIP = 768  # registers' worth of a row: so much of every vector stays in the cache
+
+
+@leaf_kernel
+def combine(out: Array, weights: Array, x: Array, rows: Array, start: int, stop: int) -> None:
+    """out[:, start:stop] += weights[:, :len(rows)] @ x[rows, start:stop]."""
+    last, width = len(out) - 1, lanes(x)
+    step = width * len(_tile_columns(x, start))
+    whole = stop - (stop - start) % step
+    crowded = (x.strides[0] + 32) % 1024 <= 64  # rows so far apart share their places in the cache
+    depth = 6 if crowded else DEPTH
+    for left in range(start, whole, STRIP * width):
+        for top in range(0, len(rows), depth):
+            bottom = min(top + depth, len(rows))
+            for j in range(left, min(left + STRIP * width, whole), step):
+                columns = _tile_columns(x, j)
+                for i in range(0, len(out), BUNDLE):
+                    if i == last:
+                        _combine_tile(out, weights, x, rows, top, bottom, (i,), columns, None)
+                    else:
+                        _combine_tile(out, weights, x, rows, top, bottom, _bundle(i, last), columns, None)
+    for j in range(whole, stop, width):
+        for i in range(0, len(out), BUNDLE):
+            _combine_tile(out, weights, x, rows, signed(0), len(rows), _bundle(i, last), (j,), stop)
+
+
+def _tile_columns(x: Array, first: int) -> Any:
+    """In a kernel, where the vectors of a tile's row begin. Products of integers need a register to spare."""
+
+
+@overload(_tile_columns, jit_options={"forceinline": True}, strict=False)
+def _by_type(x: Any, first: Any) -> Any:
+    if x.dtype == types.int32:
+        return lambda x, first: (first, first + lanes(x))
+    return lambda x, first: (first, first + lanes(x), first + 2 * lanes(x))
+
+
+@inlined
+def _bundle(first: int, last: int) -> tuple[int, int, int, int]:
+    """Four rows, of which any beyond the last repeat it."""
+    return first, min(first + 1, last), min(first + 2, last), min(first + 3, last)
+
+
+@inlined
+def _combine_tile(
+    out: Array, weights: Array, x: Array, rows: Array, top: int, bottom: int, at: Any, columns: Any, stop: Any
+) -> None:
+    sums = load(out, at, columns, stop)
+    for k in range(top, bottom):
+        row = rows[unsigned(k)]
+        prefetch(x, row, columns[0] + 6 * lanes(x))
+        sums = add_outer(sums, repeat(weights, at, k), load(x, (row,), columns, stop))
+    store(out, at, columns, stop, sums)
+
+
+@leaf_kernel
+def dots(out: Array, vectors: Array, x: Array, rows: Array, start: int, stop: int) -> None:
+    """out[:, :len(rows)] += vectors[:, start:stop] @ x[rows, start:stop]'."""
+    last, end, width = len(out) - 1, len(rows) - 1, lanes(x)
+    for left in range(start, stop, STRIP * width):
+        right = min(left + STRIP * width, stop)
+        for k in range(0, len(rows), 3):
+            three = (rows[k], rows[min(k + 1, end)], rows[min(k + 2, end)])
+            for i in range(0, len(out), BUNDLE):
+                if i == last:
+                    for n, total in enumerate(dot_tile(vectors, (i,), x, three, left, right)):
+                        if k + n <= end:
+                            out[i, k + n] += total
+                    continue
+                sums = dot_tile(vectors, _bundle(i, last), x, three, left, right)
+                for n in range(12):
+                    if i + n // 3 <= last and k + n % 3 <= end:
+                        out[i + n // 3, k + n % 3] += sums[n]
+
+
+@inlined
+def dot_tile(a: Array, a_rows: Any, b: Array, b_rows: Any, start: int, stop: int) -> Any:
+    """The flattened a[a_rows, start:stop] @ b[b_rows, start:stop]', for tuples of rows."""
+    sums, whole = zeros(b, a_rows, b_rows), stop - (stop - start) % lanes(b)
+    for j in range(start, whole, lanes(b)):
+        sums = add_outer(sums, load(a, a_rows, (j,), None), load(b, b_rows, (j,), None))
+    if whole < stop:
+        sums = add_outer(sums, load(a, a_rows, (whole,), stop), load(b, b_rows, (whole,), stop))
+    return totals(sums)

@@ -1,0 +1,143 @@
+"""Sharing the cores between BLAS and threads of our own.
+
+BLAS shares out thin products poorly, and its idle threads spin on the cores that our kernels would use. So
+within `own_threads` it is held to one thread, and we use as many as it was allowed.
+"""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, nullcontext
+from functools import cache, partial, reduce
+from itertools import pairwise
+from operator import iadd
+from typing import Any, TypeVar
+
+import numpy as np
+
+from riata._common.arrays import Array
+
+MIN_PIECE = 3e6  # multiplications, or their worth in time: less does not repay waking a thread
+HEAD_START = 1.5e6  # multiplications that the caller does while a helper wakes and reports
+LARGE = 1e9  # multiplications, beside which it costs nothing to start or stop threads
+MAX_THREADS = 16  # each may hold a block and its product
+ALIGNED = 16  # pieces begin at multiples of this
+
+Result = TypeVar("Result")
+
+
+class _Team(threading.local):
+    """The helpers of the calling thread, which `count` includes."""
+
+    pool: ThreadPoolExecutor | None = None
+    count = 1
+    limit: ExitStack | None = None  # holds BLAS to one thread while there is a pool
+
+
+_team = _Team()
+_lock = threading.Lock()
+
+
+def in_pieces(task: Callable[[slice], Result], length: int, work: float) -> list[Result]:
+    """`task` on consecutive slices of range(length): side by side within `own_threads`, else on the whole."""
+    pool, count = _team.pool, min(_team.count, int(work / MIN_PIECE), length // ALIGNED)
+    if pool is None or count < 2:
+        return [task(slice(0, length))]
+    lead = int(length * min(HEAD_START / work, 0.25))
+    starts = {(lead + (length - lead) * i // count) // ALIGNED * ALIGNED for i in range(1, count)}
+    return side_by_side([partial(task, slice(*ends)) for ends in pairwise([0, *sorted(starts), length])])
+
+
+def side_by_side(tasks: Sequence[Callable[[], Result]]) -> list[Result]:
+    """The result of each task. Within `own_threads`, helpers take all but the first."""
+    pool, errors = _team.pool, np.geterr()
+    if pool is None:
+        return [task() for task in tasks]
+
+    def helped(task: Callable[[], Result]) -> Result:
+        with np.errstate(**errors), one_blas_thread():
+            return task()
+
+    waiting = [(task, pool.submit(helped, task)) for task in tasks[1:]]
+    # On a busy machine a helper may not have begun: take its task back rather than wait.
+    return [tasks[0](), *(task() if future.cancel() else future.result() for task, future in waiting)]
+
+
+def summed(product: Callable[[slice], Array], length: int, step: int, entries: int) -> Array:
+    """The sum of the products, each of so many `entries`, of slices of range(length) at most `step` long."""
+
+    def total(piece: slice) -> Array:
+        starts = range(piece.start, piece.stop, step)
+        return reduce(iadd, (product(slice(start, min(start + step, piece.stop))) for start in starts))
+
+    work = length * entries
+    with own_threads(work >= LARGE):
+        if length >= _team.count * entries**0.5:
+            return reduce(iadd, in_pieces(total, length, work))
+    with blas_threads() if work >= LARGE else nullcontext():  # a total for each thread would be too large
+        return total(slice(0, length))
+
+
+@contextmanager
+def own_threads(wanted: bool = True) -> Iterator[None]:
+    """Let `in_pieces` use the cores that BLAS is allowed. No thread outlives the block."""
+    allowed = _blas().info() if wanted and _team.pool is None else []
+    # Some solvers bring a serial BLAS of their own, so the least count says nothing.
+    count = min(max((library["num_threads"] for library in allowed), default=1), MAX_THREADS)
+    if count < 2:
+        yield
+        return
+    with ExitStack() as limit, ThreadPoolExecutor(count - 1) as pool:
+        limit.enter_context(one_blas_thread())
+        try:
+            _team.pool, _team.count, _team.limit = pool, count, limit
+            yield
+        finally:
+            _team.pool, _team.count, _team.limit = None, 1, None
+
+
+@contextmanager
+def blas_threads() -> Iterator[None]:
+    """Within `own_threads`, give the cores back to BLAS for a while."""
+    pool, count, limit = _team.pool, _team.count, _team.limit
+    if limit is None:
+        yield
+        return
+    try:
+        _team.pool, _team.count, _team.limit = None, 1, None
+        limit.close()
+        yield
+    finally:
+        _team.pool, _team.count, _team.limit = pool, count, limit
+        limit.enter_context(one_blas_thread())
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Hold each BLAS to one thread, and put back only what this block itself changed.
+
+    A limit is the thread's in some libraries and the process's in others. There, since threadpoolctl 3.8,
+    only the thread that set a limit can lift it, and others' attempts to set one do nothing. So a block that
+    finds a library at one thread, or fails to limit it, leaves it alone.
+    """
+    limits = ExitStack()
+    try:
+        with _lock:
+            for library in _blas().lib_controllers:
+                if (library.num_threads or 1) > 1:
+                    with ExitStack() as attempt:
+                        attempt.enter_context(_blas().select(filepath=library.filepath).limit(limits=1))
+                        if library.num_threads == 1:
+                            limits.push(attempt.pop_all())
+        yield
+    finally:
+        with _lock:
+            limits.close()
+
+
+@cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that it is found)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")

@@ -1,0 +1,163 @@
+"""Bases for a function of one variable, fitted to its weighted values.
+
+Every basis is orthonormal on the data once centred, so the data norm of a function is the Euclidean norm of
+its coefficients. A kernel's basis also diagonalises the kernel's norm.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy.interpolate import BSpline, CubicSpline
+from scipy.linalg import lapack
+
+from riata._common.arrays import Array
+from riata.data.kernels import Kernel, evaluate, pivoted_cholesky, semidefinite
+
+SMALLEST = 1e-10  # of a kernel's largest eigenvalue: smaller ones are dropped
+MAX_CANDIDATES = 3_000  # distinct values among which a kernel's landmarks are chosen
+CANDIDATES_PER_RANK = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """The functions `raw(x) @ transform`, less `centre`. The kernel norm of the k-th is `roughness[k]`."""
+
+    raw: Callable[[Array], Array]
+    transform: Array
+    centre: Array
+    roughness: Array
+
+    def __call__(self, x: Array) -> Array:
+        step = max(1, 1_000_000 // len(self.transform))
+        parts = [self.raw(x[i : i + step]) @ self.transform for i in range(0, max(len(x), 1), step)]
+        return np.concatenate(parts) - self.centre
+
+    def scaled(self, factors: Array) -> "Basis":
+        return Basis(self.raw, self.transform * factors, self.centre * factors, self.roughness * factors)
+
+
+NOTHING = Basis(partial(np.expand_dims, axis=1), np.zeros((1, 1)), np.zeros(1), np.ones(1))  # of a constant
+
+
+def spline_basis(values: Array, shares: Array, kind: str, df: int) -> Basis:
+    """`df` functions of the sorted distinct `values`, or as many as they can tell apart.
+
+    Knots stand at quantiles of the distinct values, so they never coincide.
+    """
+    df, unit = min(df, len(values) - 1), _Unit(values[0], values[-1])
+    if kind == "natural":
+        spline = CubicSpline(
+            np.quantile(unit(values), np.linspace(0, 1, df + 1)), np.eye(df + 1), bc_type="natural"
+        )
+    else:  # a polynomial is a spline with no inner knot
+        degree = df if kind == "polynomial" else min(df, 3)
+        knots = np.quantile(unit(values), np.linspace(0, 1, df - degree + 2))
+        spline = BSpline(np.pad(knots, degree, mode="edge"), np.eye(df + 1), degree)
+    raw = _Continued(unit, spline, spline(np.array([0.0, 1.0]), 1))
+    table = raw(values)
+    centre = shares @ table
+    _, singular, right = np.linalg.svd(np.sqrt(shares)[:, None] * (table - centre), full_matrices=False)
+    kept = np.flatnonzero(singular[:df] > 1e-10 * singular[0])
+    transform = right[kept].T / singular[kept]
+    return _signed(Basis(raw, transform, centre @ transform, np.ones(len(kept))))
+
+
+def kernel_basis(values: Array, shares: Array, kernel: Kernel | str, sigma: float, rank: int | None) -> Basis:
+    """The kernel's eigenfunctions on the data. Pivoted Cholesky finds a few landmarks that span them."""
+    most = MAX_CANDIDATES if rank is None else min(MAX_CANDIDATES, max(CANDIDATES_PER_RANK * rank, 400))
+    candidates = values[np.linspace(0, len(values) - 1, min(most, len(values))).round().astype(int)]
+    unit = _Unit(values[0], values[-1])
+    if kernel == "sobolev":
+        gram = sobolev(unit(candidates), unit(candidates))
+    elif isinstance(kernel, str):
+        places = unit(values)
+        deviation = np.sqrt(shares @ (places - shares @ places) ** 2) * (unit.high - unit.low)
+        kernel = partial(_gaussian, sigma * deviation)
+        gram = kernel(candidates, candidates)
+    else:
+        gram = semidefinite(evaluate(kernel, candidates, candidates))
+    factor, pivots = pivoted_cholesky(gram, SMALLEST)
+    pivots = pivots[:rank]
+    if not len(pivots):
+        return NOTHING
+
+    raw: Callable[[Array], Array]
+    if isinstance(kernel, str):
+        landmarks = unit(candidates[pivots])
+        raw = _Continued(unit, partial(sobolev, t=landmarks), _sobolev_end_slopes(landmarks))
+    else:
+        raw = partial(evaluate, kernel, right=candidates[pivots])
+    # The features K(x, landmarks) L^-T are orthonormal in the kernel's norm.
+    factor = factor[:, : len(pivots)]
+    whitening = lapack.dtrtri(factor[pivots], lower=True)[0].T
+    features = factor if len(candidates) == len(values) else raw(values) @ whitening
+    centre = shares @ features
+    spread = np.sqrt(shares)[:, None] * (features - centre)
+    variances, axes = np.linalg.eigh(spread.T @ spread)
+    kept = np.flatnonzero(variances > max(SMALLEST * variances[-1], 1e-14 * gram.diagonal().max()))[::-1]
+    if not len(kept):
+        return NOTHING
+    roughness = variances[kept] ** -0.5
+    axes = axes[:, kept] * roughness
+    return _signed(Basis(raw, whitening @ axes, centre @ axes, roughness))
+
+
+def sobolev(s: Array, t: Array) -> Array:
+    """The kernel of (f(1) - f(0))^2 + integral of f''^2, on the functions on [0, 1] that integrate to zero.
+
+    It is k1(s) k1(t) + k2(s) k2(t) - k4(|s - t|), where r! k_r is the Bernoulli polynomial of degree r.
+    """
+    apart = abs(s[:, None] - t)
+    apart *= 1 - apart
+    apart *= apart  # 24 k4(d) = d^2 (1 - d)^2 - 1/30
+    return _low_orders(s) @ _low_orders(t).T + (1 / 30 - apart) / 24
+
+
+def _low_orders(s: Array) -> Array:
+    return np.column_stack([s - 0.5, ((s - 0.5) ** 2 - 1 / 12) / 2])
+
+
+def _sobolev_end_slopes(t: Array) -> Array:
+    """The derivative of sobolev(s, t) in s, at s = 0 and at s = 1."""
+    k3 = t * (t - 0.5) * (t - 1) / 6
+    return np.array([[1, -0.5], [1, 0.5]]) @ _low_orders(t).T + k3
+
+
+def _gaussian(width: float, s: Array, t: Array) -> Array:
+    return np.exp(-np.minimum(((s[:, None] - t) / width) ** 2 / 2, 200.0))
+
+
+def _signed(basis: Basis) -> Basis:
+    """The same basis with signs that do not depend on rounding in the factorisation."""
+    signs = np.where(np.cos(np.arange(len(basis.transform))) @ basis.transform < 0, -1.0, 1.0)
+    return Basis(basis.raw, basis.transform * signs, basis.centre * signs, basis.roughness)
+
+
+@dataclass(frozen=True)
+class _Unit:
+    """Maps the data's range to [0, 1]."""
+
+    low: float
+    high: float
+
+    def __call__(self, x: Array) -> Array:
+        return (x - self.low) / (self.high - self.low)
+
+
+@dataclass(frozen=True, eq=False)
+class _Continued:
+    """Functions on the data's range, continued along their tangents, whose `slopes` are at its two ends."""
+
+    unit: _Unit
+    inside: Callable[[Array], Array]
+    slopes: Array
+
+    def __call__(self, x: Array) -> Array:
+        s = self.unit(x)
+        table, beyond = self.inside(np.clip(s, 0, 1)), np.flatnonzero((s < 0) | (s > 1))
+        table[beyond] += (
+            np.column_stack([np.minimum(s[beyond], 0), np.maximum(s[beyond] - 1, 0)]) @ self.slopes
+        )
+        return table

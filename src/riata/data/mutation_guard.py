@@ -1,0 +1,97 @@
+"""Noticing that the caller has changed an X that is read in place."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from riata._common.arrays import Array, frozen
+from riata._numerics.jit import kernel
+
+BLOCK = 1 << 18  # entries in a checksum, which are copied if they are not contiguous
+KEYS = frozen(np.random.default_rng(0).integers(0, 2**64, 1024, dtype=np.uint64))
+
+
+class _Call(threading.local):
+    """The watches that the outermost `checked_once` block of this thread has checked."""
+
+    checked: list["MutationGuard"] | None = None
+
+
+_call = _Call()
+
+
+@contextmanager
+def checked_once() -> Iterator[None]:
+    """A block, or a decorated function, in which only the first check of each X reads it."""
+    if _call.checked is not None:
+        yield
+        return
+    checked: list[MutationGuard] = []
+    _call.checked = checked
+    try:
+        yield
+    finally:
+        _call.checked = None
+        for watch in checked:
+            watch.calls.pop()
+
+
+class MutationGuard:
+    """Holds checksums of every entry of `values`, the caller's own array. With None it checks nothing."""
+
+    def __init__(self, values: Array | None = None) -> None:
+        self.values = values
+        self.calls: list[None] = []  # one for each block that has checked it, and is still open on any thread
+        if values is not None:
+            self.by_columns = abs(values.strides[0]) < abs(values.strides[1])
+            self.checksums = self._checksums(values)
+
+    def check(self) -> None:
+        if self.values is None or self.calls:
+            return
+        if self._checksums(self.values) != self.checksums:
+            raise RuntimeError(
+                "X has been changed since the model was built, and this needs it as it was. "
+                "A large X is read in place: build the model on X.copy()"
+            )
+        if _call.checked is not None:
+            self.calls.append(None)
+            _call.checked.append(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"calls": []}
+
+    def _checksums(self, values: Array) -> list[int]:
+        lines = values.T if self.by_columns else values
+        step = max(1, BLOCK // lines.shape[1])
+        return [_checksum(_words(lines[start : start + step]), KEYS) for start in range(0, len(lines), step)]
+
+
+def _words(block: Array) -> Array:
+    """The bytes of a block, eight at a time."""
+    octets = np.ascontiguousarray(block).reshape(-1).view(np.uint8)
+    if len(octets) % 8 or octets.ctypes.data % 8:
+        octets = np.pad(octets, (0, -len(octets) % 8))
+    return frozen(octets.view(np.uint64))
+
+
+@kernel
+def _checksum(words: Array, keys: Array) -> int:
+    """Each run of words gives the sum of low(w ^ key) * high(w ^ key) + w, and the runs are mixed in turn.
+
+    The products make it depend on the place of each word, so that swaps and pairs of changes do not cancel.
+    """
+    half, low, odd = np.uint64(32), np.uint64(0xFFFFFFFF), np.uint64(0x9E3779B97F4A7C15)
+    state = np.uint64(0)
+    for start in range(0, len(words), len(keys)):
+        run = words[start : start + len(keys)]
+        total = np.uint64(0)
+        for i in range(len(run)):
+            keyed = run[i] ^ keys[i]
+            total += (keyed & low) * (keyed >> half) + run[i]
+        state = (state ^ total) * odd
+        state ^= state >> half
+    return int(state >> np.uint64(1))

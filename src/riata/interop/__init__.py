@@ -1,0 +1,1 @@
+"""riata among other libraries: scikit-learn estimators, and hand-written cvxpy problems."""

@@ -1,0 +1,72 @@
+"""The component functions of an additive model."""
+
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+
+from riata._common import checks
+from riata._common.arrays import Array
+from riata.data.components import variable_values
+from riata.results.plot.common import MUTED, axes, plain
+
+USUAL_PANELS = 12
+MAX_PANELS = 64
+MAX_TICKS = 300  # in a rug
+MAX_LEVELS = 12  # named on an axis
+
+
+def plot_components(fit: Any, names: Any = None, ax: Any = None) -> Any:
+    declaration, norms = fit.declaration, fit.component_norms
+    if names is not None:
+        shown = declaration.variables.variables(names, "names")
+        checks.count(len(shown), "the number of names", 1, MAX_PANELS)
+    else:
+        count = len(norms) if len(norms) <= USUAL_PANELS else np.clip(len(fit.support), 1, USUAL_PANELS)
+        shown = np.sort(np.argsort(-norms, kind="stable")[:count])
+    panels = _grid(len(shown)) if ax is None else np.ravel(ax)
+    if len(panels) < len(shown):
+        raise ValueError(f"ax has {len(panels)} axes, but {len(shown)} components are to be drawn")
+
+    X = declaration.training_rows()
+    for variable, panel in zip(shown.tolist(), panels, strict=False):
+        name, levels = plain(declaration.names[variable]), declaration.variables.levels_of(variable)
+        span = declaration.components.spans[variable]
+        discrete = bool(levels) or span.n_values < 3
+        x = np.linspace(span.low, span.high, span.n_values if discrete else 200)
+        x = x.round() if levels else x
+        start, stop = declaration.components.starts[variable : variable + 2]
+        heights = declaration.components.values(variable, x, fit.coef[start:stop])
+        axes(panel).axhline(0, color="black", lw=0.5)
+        style = "o" if discrete else "-"
+        lines = panel.plot(x, heights, style, lw=2, color=None if norms[variable] else MUTED)
+        if levels:
+            _name_levels(panel, x, levels)
+        elif X is not None:  # a pickled fit has no rows for a rug
+            values = np.unique(variable_values(X, declaration.variables, variable))
+            ticks = values[:: -(-len(values) // MAX_TICKS)]
+            panel.vlines(ticks, 0, 0.03, color="0.3", lw=0.4, transform=panel.get_xaxis_transform())
+        panel.set(xlabel=name + ("" if norms[variable] else " (not selected)"), ylabel=f"f({name})")
+        if len(lines) > 1 and variable == shown[np.argmax(norms[shown])]:
+            panel.legend(
+                lines, [plain(output) for output in fit.loss.output_names], fontsize=8, frameon=False
+            )
+    return panels
+
+
+def _grid(count: int) -> Array:
+    """That many panels of a new figure, on one vertical scale."""
+    across = count if count <= 3 else int(np.ceil(np.sqrt(count)))
+    down = -(-count // across)
+    size = (3.0 * across + 0.5, 2.4 * down + 0.3)
+    _, panels = plt.subplots(down, across, figsize=size, sharey=True, squeeze=False, layout="constrained")
+    panels = panels.ravel()
+    for spare in panels[count:]:
+        spare.remove()
+    return panels[:count]
+
+
+def _name_levels(panel: Any, codes: Array, levels: Any) -> None:
+    named = codes[:: -(-len(codes) // MAX_LEVELS)]
+    panel.set_xticks(named, [plain(levels[int(code)], 12) for code in named], rotation=45 * (len(named) > 4))
+    panel.set_xlim(codes[0] - 0.5, codes[-1] + 0.5)

@@ -1,0 +1,1 @@
+"""Regression with a penalty on groups of coefficients."""

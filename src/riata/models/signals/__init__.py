@@ -1,0 +1,1 @@
+"""Signals: models with a fitted value for each observation."""

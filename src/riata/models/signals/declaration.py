@@ -1,0 +1,230 @@
+"""What the declarations of all signals share."""
+
+import copy
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from riata._common import checks
+from riata._common.arrays import Array, Expression, Sparse, frozen
+from riata._numerics.differences.chain import packed
+from riata.data.columns import Columns
+from riata.losses.signal import SquaredSum
+from riata.penalties.base import Penalty
+from riata.penalties.elastic_net import WeightedL1
+from riata.penalties.fused import TotalVariation
+from riata.penalties.term import Strength, Term
+from riata.problem import Point
+from riata.problem.declaration import Declaration
+from riata.problem.signals.base import SignalProblem
+from riata.problem.signals.steps import StepProblem
+from riata.problem.solutions import Solutions
+
+MAX_PROFILES = 200  # points drawn in a path plot
+LARGEST = 1e150  # of |y| and of a weight, so that their squares and sums stay finite
+
+
+def read_signal(y: Any, weights: Any, image: bool = False) -> tuple[SquaredSum, tuple[int, ...]]:
+    """The flat loss and the shape of y. A missing value gets weight 0, and a stand-in value."""
+    values = checks.floats(y, "y")
+    if image and values.ndim < 2:
+        raise ValueError(f"y must be an image, with two or more dimensions, but has shape {values.shape}")
+    shape = values.shape if image else checks.one_dimensional(values, "y").shape
+    if not (values := values.ravel()).size:
+        raise ValueError("y has no rows")
+    w = np.broadcast_to(1.0, values.size)
+    if weights is not None:
+        w = checks.floats(weights, "weights")
+        if image and w.shape != shape:
+            raise ValueError(f"weights must have the shape of y, {shape}, but has shape {w.shape}")
+        w = w if image else checks.one_dimensional(w, "weights", values.size)
+        w = checks.nonnegative(checks.finite(w, "weights"), "weights").ravel()
+    loss = SquaredSum(frozen(values), frozen(w))
+    if np.abs(loss.extremes).max() < LARGEST and packed(w).all():
+        return loss, shape
+    missing = np.isnan(values)
+    if np.abs(checks.finite(np.where(missing, 0.0, values).reshape(shape), "y")).max() >= LARGEST:
+        raise ValueError("y has values too large to square in float64")
+    if missing.all():
+        raise ValueError("y has no observed values: all are missing (NaN)")
+    if not (w := np.where(missing, 0.0, w)).any():
+        raise ValueError("weights are all zero where y is observed")
+    values[w == 0] = values[np.argmax(w)]
+    return SquaredSum(frozen(values), frozen(w)), shape
+
+
+@dataclass(frozen=True, eq=False)
+class Names(Sequence[str]):
+    """The names of entries of y, such as y[3] or y[3, 5], made only when they are read."""
+
+    shape: tuple[int, ...]
+    entries: Array | range
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def __getitem__(self, i: Any) -> Any:
+        entry = self.entries[i]
+        place = np.unravel_index(entry, self.shape) if len(self.shape) > 1 else [entry]
+        return f"y[{', '.join(map(str, place))}]"
+
+
+class Signal(Declaration):
+    """The caller's coefficients are fitted values. The problem's are those at its own points."""
+
+    problem: SignalProblem
+    loss: SquaredSum
+    sparsity = 0.0
+    intercept = False
+
+    coefficient_per_row = True
+
+    def __init__(self, loss: SquaredSum, shape: tuple[int, ...], penalty: Penalty) -> None:
+        self.loss, self.shape, self.penalty = loss, shape, penalty
+        self.columns = self.named(range(len(loss)))
+        self.problem = self.declare()
+
+    @abstractmethod
+    def declare(self) -> SignalProblem:
+        """Build the problem from the weights of `loss`."""
+
+    def named(self, entries: Array | range) -> Columns:
+        return Columns(len(entries), Names(self.shape, entries))
+
+    def step_problem(self, loss: SquaredSum, steps: TotalVariation, columns: Columns) -> StepProblem:
+        terms: list[Term] = [steps]
+        if self.sparsity:
+            terms.append(WeightedL1(1.0 * (loss.weights > 0), strength=Strength(0.0, self.sparsity)))
+        return StepProblem.of(loss, terms, columns, self.intercept)
+
+    def reweighted(self, multiples: Array) -> Self:
+        other = copy.copy(self)
+        other.loss = self.loss.resampled(multiples)
+        other.problem = other.declare()
+        return other
+
+    # Where the problem's points are the caller's rows, these four are all that is needed.
+
+    def at_rows(self, solutions: Solutions, rows: Array | None) -> Array:
+        """The coefficients of those of the caller's rows, or of all."""
+        return solutions.coefs if rows is None else solutions.coefs[:, rows]
+
+    def from_caller(self, coef: Array, intercept: Array, lam: float) -> Point:
+        if not self.intercept and intercept.any():
+            raise ValueError(f"intercept must be 0 in a model without one, but is {intercept}")
+        return Point(lam, coef.ravel(), intercept)
+
+    def points_of(self, coef: Expression) -> tuple[Expression, list[Any]]:
+        """The problem's coefficients among the caller's flat ones, and the constraints that fix the rest."""
+        return coef, []
+
+    def by_row(self, per_point: Array, missing: int) -> Array:
+        """Values at the problem's points, moved to the caller's rows; `missing` for a row that has none."""
+        return per_point
+
+    def to_caller(self, solutions: Solutions) -> tuple[Array, Array]:
+        return self.at_rows(solutions, None), solutions.intercepts
+
+    def link_at_rows(self, solutions: Solutions, rows: Array) -> Array:
+        return self.at_rows(solutions, rows) + solutions.intercepts[:, None]
+
+    def link(self, solutions: Solutions, X: Any, offset: Any, unseen: str = "error") -> Array:
+        raise ValueError("this signal has no x to predict at; its fitted values are in coef")
+
+    def cvxpy_problem(self, lam: float | None, bound: float | None) -> Any:
+        import cvxpy as cp
+
+        from riata.solvers.conic.signal import formulate
+
+        coef = cp.Variable(self.shape, name="coef")
+        points, rules = self.points_of(cp.vec(coef, order="C") if len(self.shape) > 1 else coef)
+        return formulate(self.problem, points, lam, bound, rules)
+
+    def predictor(self, objective: str, solutions: Solutions, saved: Any) -> tuple[Any, Any]:
+        from riata.models.signals.predictor import SignalPredictor
+
+        shapes = SignalPredictor.shapes(self, solutions)
+        return SignalPredictor(self, objective), replace(saved, witnesses=shapes)
+
+    def notes(self) -> list[str]:
+        dropped = len(self.loss) - np.count_nonzero(self.loss.weights)
+        return [f"{dropped:,} values are missing or have no weight, and are filled in."] * bool(dropped)
+
+    def pieces(self, point: Point) -> Array:
+        """A label for each of the problem's points, shared within each constant piece."""
+        assert isinstance(self.problem, StepProblem)
+        return self.problem.term.pieces(point.coef)
+
+    def changes(self, point: Point) -> Array:
+        """The points at which the fit steps or bends."""
+        assert isinstance(self.problem, StepProblem)
+        term = self.problem.term
+        return term.graph.heads[(term.steps(point.coef) != 0) & (term.costs > 0)]
+
+    def dimension(self, point: Point) -> int:
+        """The degrees of freedom: the pieces that hold data and that no l1 term holds at zero."""
+        pieces, held = self.pieces(point), (point.coef == 0) & (self.sparsity * point.lam > 0)
+        free = len(np.unique(pieces[~held & (self.problem.loss.weights > 0)]))
+        return free + bool(self.intercept and held.any())
+
+    def degrees_of_freedom(self, solutions: Solutions) -> Array:
+        return np.array([self.dimension(solutions.point(i)) for i in range(len(solutions))], dtype=float)
+
+    def noise_variance(self) -> float | None:
+        """From the median absolute difference of neighbours, which a few true steps or bends barely move."""
+        loss, operator = self.problem.loss, self.problem.terms[0].operator  # type: ignore[attr-defined]
+        with np.errstate(divide="ignore"):
+            variances = operator.power(2) @ (1 / loss.weights)
+        usable = (variances > 0) & (variances < np.inf)
+        scores = np.abs(operator @ loss.y)[usable] / np.sqrt(variances[usable])
+        if not scores.any():
+            return None
+        return float((np.median(scores) / 0.6745) ** 2 or np.mean(scores**2))
+
+    def selected(self, solutions: Solutions) -> tuple[list[str], Array]:
+        """The rows at which the fit steps or bends."""
+        chosen = np.zeros((len(solutions), len(self.loss)), dtype=bool)
+        for i, row in enumerate(chosen):
+            marks = np.zeros(self.problem.size, dtype=bool)
+            marks[self.changes(solutions.point(i))] = True
+            row[:] = self.by_row(marks, False)
+        return self.columns.names, chosen
+
+    def profiles(self, solutions: Solutions) -> tuple[Callable[[int], str], Sparse, str]:
+        rows = np.linspace(0, self.columns.count - 1, min(self.columns.count, MAX_PROFILES)).astype(np.intp)
+        curves = sp.csr_array(self.at_rows(solutions, rows))
+        return lambda j: self.columns.name(rows[j]), curves, "fitted value"
+
+    def min_ratio(self) -> float:
+        return 1e-3
+
+
+class Network(Signal):
+    """A signal on a graph. A missing node stays in it with no weight, and so joins its neighbours."""
+
+    def __init__(
+        self,
+        loss: SquaredSum,
+        shape: tuple[int, ...],
+        penalty: Penalty,
+        steps: TotalVariation,
+        sparsity: float = 0.0,
+        intercept: bool = False,
+        channel_axis: int | None = None,
+    ) -> None:
+        self.channel_axis = channel_axis
+        self.steps, self.sparsity, self.intercept = replace(steps, network=steps.graph), sparsity, intercept
+        super().__init__(loss, shape, penalty)
+
+    def declare(self) -> SignalProblem:
+        return self.step_problem(self.loss, self.steps, self.columns)
+
+    def fold_labels(self, count: int, seed: int | None) -> Array:
+        """A lattice, so that the neighbours of a held-out pixel are in other folds."""
+        places = [each for axis, each in enumerate(np.indices(self.shape)) if axis != self.channel_axis]
+        strides = [1, *[max(1, round(count**0.5))] * (len(places) - 1)]
+        return np.tensordot(strides, places, 1).ravel() % count

@@ -1,0 +1,196 @@
+"""Survival curves and tests that need no model."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import chdtrc, ndtri
+
+from riata._common import checks
+from riata._common.arrays import Array
+from riata._common.times import Times
+from riata.data.alignment import check_aligned
+from riata.losses.cox import Cox
+from riata.losses.labels import read_labels
+from riata.losses.risk_sets import steps_passed
+
+MAX_GROUPS = 2_000  # in a log-rank test, whose covariance is dense
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class KaplanMeier:
+    """The Kaplan-Meier estimate: a step function, which `curve(t)` evaluates at any times.
+
+    Attributes:
+        at_risk, events: The number of rows at risk at each of `times`, and of its events. With `weights`
+            they are weighted numbers, for weights that average 1.
+        survival: The estimate at each: the product of 1 - events / at_risk so far.
+    """
+
+    at_risk: Array
+    events: Array
+    survival: Array
+    _variance: Array  # of log(survival)
+    _steps: Array  # the event times, as floats on `_scale`
+    _censored: Array
+    _scale: Times
+
+    @property
+    def times(self) -> Array:
+        """The distinct event times: numbers, durations or dates, as they were given."""
+        return self._scale.shown(self._steps)
+
+    @property
+    def censored(self) -> Array:
+        """The distinct times at which rows were censored."""
+        return self._scale.shown(self._censored)
+
+    def __call__(self, times: Any) -> Any:
+        return np.append(1.0, self.survival)[steps_passed(self._steps, times, self._scale)]
+
+    @property
+    def median(self) -> Any:
+        """The first time at which the estimate is at most 1/2; infinity, or NaT, if it never is."""
+        reached = self.times[self.survival <= 0.5 + 1e-12]
+        if self._scale.kind == "number":
+            return float(reached[0]) if len(reached) else np.inf
+        return reached[0] if len(reached) else np.array("NaT", reached.dtype)[()]
+
+    def interval(self, level: float = 0.95) -> tuple[Array, Array]:
+        """Pointwise confidence limits at `times`, from Greenwood's variance on the log(-log) scale."""
+        z = ndtri((1 + checks.number(level, "level", 0, 1, strict=True)) / 2)
+        with np.errstate(all="ignore"):
+            power = np.exp(np.nan_to_num(-z * np.sqrt(self._variance) / np.log(self.survival)))
+            return self.survival**power, self.survival ** (1 / power)
+
+    def plot(self, ax: Any = None, level: float | None = 0.95) -> Any:
+        """Draw the curve, with ticks at censoring and a band at `level`; return the Matplotlib axes."""
+        from riata.results.plot.survival import plot_curves
+
+        return plot_curves({None: self}, ax, level)
+
+    def __repr__(self) -> str:
+        median = f"{self.median:g}" if self._scale.kind == "number" else self.median
+        return f"KaplanMeier({self.events.sum():g} events at {len(self.times)} times, median {median})"
+
+
+class KaplanMeierGroups(dict[Any, KaplanMeier]):
+    """A `KaplanMeier` for each label of `by`."""
+
+    def plot(self, ax: Any = None, level: float | None = 0.95) -> Any:
+        """Draw all the curves on one pair of axes, and return it."""
+        from riata.results.plot.survival import plot_curves
+
+        return plot_curves(self, ax, level)
+
+
+@dataclass(frozen=True, eq=False)
+class LogRank:
+    """A log-rank test. Under equal hazards `statistic` is chi-square with `df` degrees of freedom.
+
+    Attributes:
+        groups, observed, expected: Each label, its events, and the events that equal hazards would give it.
+    """
+
+    statistic: float
+    pvalue: float
+    df: int
+    groups: Array
+    observed: Array
+    expected: Array
+
+
+def kaplan_meier(
+    time: Any, event: Any, by: Any = None, *, start: Any = None, weights: Any = None, frequencies: Any = None
+) -> KaplanMeier | KaplanMeierGroups:
+    """The Kaplan-Meier curve; with a label for each row in `by`, a dict of one curve for each label.
+
+    The other arguments are as for `Cox`: only the ratios of `weights` matter, and `frequencies` count rows.
+    """
+    data = _read(time, event, start, None, weights, frequencies)
+    labels, codes = _groups(data, np.zeros(len(data)) if by is None else by)
+    live = np.flatnonzero(data.weights)
+    live = live[np.argsort(codes[live], kind="stable")]
+    members = np.split(live, np.flatnonzero(np.diff(codes[live])) + 1)
+    curves = KaplanMeierGroups({labels.item(codes[rows[0]]): _curve(data.take(rows)) for rows in members})
+    return curves[0] if by is None else curves
+
+
+def logrank(
+    time: Any,
+    event: Any,
+    by: Any,
+    *,
+    start: Any = None,
+    strata: Any = None,
+    weights: Any = None,
+    frequencies: Any = None,
+) -> LogRank:
+    """Test whether the groups labelled in `by`, two or more, have the same hazard.
+
+    The other arguments are as for `Cox`: only the ratios of `weights` matter, and `frequencies` count rows.
+    Groups are compared within each stratum.
+    """
+    data = _read(time, event, start, strata, weights, frequencies)
+    labels, codes = _groups(data, by)
+    if not 2 <= len(labels) <= MAX_GROUPS:
+        raise ValueError(
+            f"by must have at least two groups and at most {MAX_GROUPS:,}, but has {len(labels)}"
+        )
+    data.take(np.flatnonzero(data.weights)).validate()
+    sets, squares = data.risk_sets, _squared_weights(data)
+    at_risk = np.array([sets.at_risk(data.weights * (codes == code)) for code in range(len(labels))])
+    squared = np.array([sets.at_risk(squares * (codes == code)) for code in range(len(labels))])
+    total, deaths = at_risk.sum(axis=0), sets.over_deaths(data.weights)
+    shares = at_risk / total
+    observed, expected = np.bincount(codes, data.weights * data.event), shares @ deaths
+
+    # Each event time adds s sum_(at risk) w^2 (z - shares)(z - shares)', where z marks a row's group and s is
+    # the variance of its dying. With equal weights that is the variance of a hypergeometric draw.
+    rows, total_squared = sets.at_risk(data.row_counts), squared.sum(axis=0)
+    dying = _squared_residuals(data, deaths / total) / total_squared
+    dying *= rows / np.where(rows > 1, rows - 1, np.inf)
+    spread, cross = dying * total_squared, squared * dying @ shares.T
+    covariance = np.diag(squared @ dying) - cross - cross.T + shares * spread @ shares.T
+    variances, axes = np.linalg.eigh(covariance)
+    kept = variances > 1e-12 * spread.sum()
+    statistic = float(np.sum(((observed - expected) @ axes[:, kept]) ** 2 / variances[kept]))
+    df = int(kept.sum())
+    return LogRank(statistic, float(chdtrc(df, statistic)) if df else 1.0, df, labels, observed, expected)
+
+
+def _read(time: Any, event: Any, start: Any, strata: Any, weights: Any, frequencies: Any) -> Cox:
+    """The rows, with weights that average 1."""
+    data = Cox(time, event, start, strata, weights=weights, frequencies=frequencies)
+    return data.replaced(weights=data.weights / data.mean_weight)
+
+
+def _groups(data: Cox, by: Any) -> tuple[Array, Array]:
+    check_aligned(data.row_indexes | {"by": checks.row_index(by)})
+    return read_labels(by, "by", len(data))
+
+
+def _curve(data: Cox) -> KaplanMeier:
+    deaths = data.risk_sets.over_deaths(data.weights)
+    at_risk = np.maximum(data.risk_sets.at_risk(data.weights), deaths)
+    all_die = data.risk_sets.at_risk(data.row_counts) == data.risk_sets.over_deaths(data.row_counts)
+    at_risk[all_die] = deaths[all_die]  # whatever the rounding of the weights
+    hazards = deaths / at_risk
+    # With equal weights each term is Greenwood's, d / (n (n - d)).
+    terms = np.full(len(deaths), np.inf)
+    np.divide(_squared_residuals(data, hazards), (at_risk - deaths) ** 2, out=terms, where=hazards < 1)
+    steps, censored = data.risk_sets.times, np.unique(data.time[~data.event])
+    survival, variance = np.cumprod(1 - hazards), np.cumsum(terms)
+    return KaplanMeier(at_risk, deaths, survival, variance, steps, censored, data.time_scale)
+
+
+def _squared_weights(data: Cox) -> Array:
+    """For each row, the sum of w^2 over the rows that it stands for."""
+    return data.weights**2 / np.maximum(data.row_counts, 1)
+
+
+def _squared_residuals(data: Cox, hazards: Array) -> Array:
+    """At each event time, the sum of w^2 (died - hazard)^2 over the rows at risk."""
+    squares = _squared_weights(data)
+    dead = data.risk_sets.over_deaths(squares)
+    return dead * (1 - hazards) ** 2 + np.maximum(data.risk_sets.at_risk(squares) - dead, 0) * hazards**2

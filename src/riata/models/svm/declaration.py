@@ -1,0 +1,235 @@
+"""A hinge or quantile loss of b0 + K c, with the penalty c'Kc / 2."""
+
+import copy
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from riata._common.arrays import Array, Sparse, frozen
+from riata.data.base import Design
+from riata.data.columns import Columns
+from riata.data.kernels import (
+    CentredPolynomial,
+    Kernel,
+    Polynomial,
+    Radial,
+    evaluate,
+    semidefinite,
+    symmetric_matrix,
+)
+from riata.data.mutation_guard import checked_once
+from riata.data.symmetric import Symmetric
+from riata.losses.base import Loss
+from riata.penalties.elastic_net import Ridge
+from riata.penalties.kernel import KernelNorm, KernelRidge
+from riata.problem import Point, Problem
+from riata.problem.declaration import Declaration
+from riata.problem.kernel_machine import in_features
+from riata.problem.predictor import Predictor
+from riata.problem.regression import Regression, new_rows
+from riata.problem.solutions import Solutions
+
+MAX_ROWS = 20_000  # a kernel matrix of 3.2 GB
+FAR = 10.0  # deviations from 0, beyond which a polynomial kernel is centred
+BATCH = 4_000_000  # kernel entries made at a time for a prediction
+
+
+class KernelExpansion(Declaration):
+    """eta = b0 + sum_i c_i K(x, x_i): what a model and its predictor share."""
+
+    variables: Columns  # the caller's
+    kernel: Kernel | None  # None if X is the kernel matrix
+    centre: Array | None  # the kernel sees (x - centre) / scale
+    scale: Array
+
+    @abstractmethod
+    def points(self, rows: Array) -> Array | Sparse:
+        """Those training rows, as the kernel sees them."""
+
+    def link(self, solutions: Solutions, X: Any, offset: Any, unseen: str = "error") -> Array:
+        design, offset = new_rows(self.variables, self.loss, X, offset, unseen)
+        coefs, n = sp.csr_array(self.to_caller(solutions)[0]), design.shape[0]
+        if self.kernel is None:
+            fitted = design.matmul(coefs)
+        else:
+            used, features = np.unique(coefs.indices), self._features(design)
+            weights, vectors, step = coefs[:, used].toarray(), self.points(used), BATCH // (len(used) + 1)
+            blocks = (evaluate(self.kernel, features[i : i + step], vectors) for i in range(0, n, step))
+            fitted = np.hstack([weights @ block.T for block in blocks])
+        return fitted + solutions.intercepts[:, None] + (0.0 if offset is None else offset)
+
+    def _features(self, design: Design) -> Array | Sparse:
+        matrix = design.matrix()
+        if self.centre is not None:
+            return (matrix - self.centre) / self.scale
+        return sp.csr_array(matrix / self.scale) if sp.issparse(matrix) else matrix / self.scale
+
+
+class KernelMachine(KernelExpansion):
+    """The caller's coefficients are c, one for each row; those of the problem leave out rows of weight 0.
+
+    Args:
+        make_kernel: The kernel, given the total variance of the columns. None if X is the kernel matrix.
+    """
+
+    coefficient_per_row = True
+
+    @checked_once()
+    def __init__(
+        self,
+        X: Any,
+        loss: Loss,
+        make_kernel: Callable[[float], Kernel] | None,
+        *,
+        intercept: bool = True,
+        standardize: bool = False,
+        categorical: Any = None,
+        reference: Any = None,
+    ) -> None:
+        n = len(loss)
+        if n > MAX_ROWS:
+            raise ValueError(
+                f"X has {n:,} rows, too many for a kernel: its matrix would take {8e-9 * n * n:,.1f} GB of "
+                f"memory, and the limit is {MAX_ROWS:,} rows. Use a linear model on kernel features"
+            )
+        coding = {"categorical": categorical, "reference": reference}
+        self.inputs = Regression(X, loss, Ridge(), intercept=intercept, standardize=standardize, **coding)
+        self.loss, self.penalty, self.make_kernel = loss, KernelRidge(), make_kernel
+        self.columns = Columns(n, _row_names(np.arange(n)), backend=self.inputs.columns.backend)
+        self.shape, self.covered = (n,), np.arange(n)
+        self.variables, self.kernel = self.inputs.columns, None
+        self.levels = np.zeros(n)  # the problem's intercept is the caller's plus levels'c
+        if make_kernel is None:
+            if self.inputs.X.shape != (n, n) or standardize:
+                raise ValueError(
+                    "with kernel='precomputed', X must be the square kernel matrix and is not standardised, "
+                    f"but it has shape {self.inputs.X.shape} and standardize is {standardize}"
+                )
+            self.gram = frozen(semidefinite(self.inputs.X.columns(np.arange(n))))
+        self.problem = self._declare()
+
+    def _declare(self) -> Problem:
+        self.live = np.flatnonzero(self.loss.weights)
+        if self.make_kernel:
+            self._fit_kernel(self.make_kernel)
+        gram = self.gram if np.array_equal(self.live, self.covered) else self._block(self.live, self.live)
+        design, loss = Symmetric(np.ascontiguousarray(gram)), self.inputs.problem.loss
+        deviation = design.moments(loss.row_weights)[1]
+        norms = np.where(deviation > 0, deviation, gram.diagonal().max() or 1.0)
+        columns = Columns(len(gram), _row_names(self.live))
+        return Problem(design, loss, (KernelNorm(design.values),), self.inputs.intercept, norms, columns)
+
+    def _fit_kernel(self, make_kernel: Callable[[float], Kernel]) -> None:
+        """Set the kernel, and `gram` on the `covered` rows, unless a fold leaves them as they were."""
+        inputs = self.inputs
+        mean, deviation = inputs.mean, inputs.deviation
+        kernel = make_kernel(variance := float(np.sum((deviation / inputs.scale) ** 2)))
+        if isinstance(kernel, Polynomial) and inputs.intercept:
+            origin = np.where(abs(mean) > FAR * deviation, mean, 0.0) * (not inputs.standardize)
+            if FAR**2 * kernel.gamma * variance < kernel.gamma * (origin @ origin) + kernel.c:
+                kernel = CentredPolynomial(kernel, tuple(origin.tolist()), variance)
+        if kernel == self.kernel and not inputs.standardize:
+            return
+        self.kernel, self.scale = kernel, inputs.scale
+        # Distances do not change with the origin, so only other kernels need standardised columns centred.
+        self.centre = mean if inputs.standardize and not isinstance(kernel, Radial) else None
+        self.features = self._features(inputs.X)
+        self.covered, rows = self.live, self.features[self.live]
+        self.levels = (
+            kernel.level(self.features) if isinstance(kernel, CentredPolynomial) else 0 * self.levels
+        )
+        if isinstance(kernel, Polynomial | CentredPolynomial | Radial):
+            self.gram = frozen(symmetric_matrix(kernel, rows))
+        else:
+            self.gram = frozen(semidefinite(evaluate(kernel, rows, rows)))
+
+    def points(self, rows: Array) -> Array | Sparse:
+        return self.features[rows]
+
+    def _block(self, rows: Array, columns: Array) -> Array:
+        if self.kernel and not np.isin(np.union1d(rows, columns), self.covered).all():
+            return evaluate(self.kernel, self.features[rows], self.features[columns])
+        return self.gram[np.ix_(np.searchsorted(self.covered, rows), np.searchsorted(self.covered, columns))]
+
+    @checked_once()
+    def reweighted(self, multiples: Array) -> Self:
+        other = copy.copy(self)
+        other.inputs = self.inputs.reweighted(multiples)
+        other.loss = other.inputs.loss
+        other.problem = other._declare()
+        return other
+
+    def to_caller(self, solutions: Solutions) -> tuple[Sparse, Array]:
+        coefs = sp.csr_array(solutions.coefs)
+        coefs = sp.csr_array(
+            (coefs.data, self.live[coefs.indices], coefs.indptr), (len(solutions), *self.shape)
+        )
+        return coefs, solutions.intercepts - coefs @ self.levels
+
+    def from_caller(self, coef: Array, intercept: Array, lam: float) -> Point:
+        if np.delete(coef, self.live).any():
+            raise ValueError("coef must be 0 on the rows of weight 0, which are not in the model")
+        checked = self.inputs.from_caller(np.zeros(self.inputs.shape), intercept, lam).intercept
+        return Point(lam, coef[self.live], np.asarray(checked + self.levels @ coef))
+
+    def link_at_rows(self, solutions: Solutions, rows: Array) -> Array:
+        fitted = solutions.coefs @ self._block(self.live, rows) + solutions.intercepts[:, None]
+        return fitted if self.loss.offset is None else fitted + self.loss.offset[rows]
+
+    def cvxpy_problem(self, lam: float | None, bound: float | None) -> Any:
+        """With K = L L' and v = L'c, eta is b0 + L v and the penalty is ||v||^2 / 2."""
+        import cvxpy as cp
+
+        from riata.problem.formulation import assemble
+
+        problem, (term,) = in_features(self.problem), self.problem.terms
+        assert isinstance(term, KernelNorm)
+        coef, v = cp.Variable(self.shape, name="coef"), cp.Variable(problem.size, name="features")
+        eta = term.features @ v + (
+            cp.Variable(name="intercept") + self.levels @ coef if problem.intercept else 0.0
+        )
+        dropped = np.flatnonzero(self.loss.weights == 0)
+        rules = (v == term.features.T @ coef[self.live], *([coef[dropped] == 0] if len(dropped) else []))
+        return assemble(problem, eta, v, lam, bound, rules)
+
+    def underfits(self, point: Point) -> bool:
+        """Its grid has no units, and a kernel can always fit more of the residual."""
+        return False
+
+    def predictor(self, objective: str, solutions: Solutions, saved: Any) -> tuple[Any, Any]:
+        predictor = KernelPredictor(self, objective, saved.coefs)
+        return predictor, replace(saved, intercepts=solutions.intercepts)  # that of the centred kernel
+
+    def notes(self) -> list[str]:
+        kernel = self.kernel
+        name = "precomputed" if kernel is None else getattr(kernel, "__name__", None) or str(kernel)
+        scale = ", on standardised columns" * self.inputs.standardize
+        return [f"eta = b0 + K c, with a coefficient for each row. The kernel is {name}{scale}."]
+
+
+class KernelPredictor(KernelExpansion, Predictor):
+    """The kernel and its own points: those rows that have a coefficient in any of `coefs`."""
+
+    def __init__(self, machine: KernelMachine, objective: str, coefs: Any) -> None:
+        super().__init__(machine, objective)
+        self.variables, self.kernel = machine.variables, machine.kernel
+        self.rows = np.unique(coefs.indices)
+        self.levels = np.zeros(self.shape)
+        self.levels[self.rows] = machine.levels[self.rows]
+        if self.kernel is not None:
+            self.centre, self.scale = machine.centre, machine.scale
+            self.features = machine.points(self.rows)
+
+    def points(self, rows: Array) -> Array | Sparse:
+        return self.features[np.searchsorted(self.rows, rows)]
+
+    def to_caller(self, solutions: Solutions) -> tuple[Array | Sparse, Array]:
+        return solutions.coefs, solutions.intercepts - solutions.coefs @ self.levels
+
+
+def _row_names(rows: Array) -> list[str]:
+    return [f"row {i}" for i in rows.tolist()]

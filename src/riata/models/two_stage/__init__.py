@@ -1,0 +1,1 @@
+"""Fits that select columns, or weigh them, by an earlier fit."""

@@ -1,0 +1,49 @@
+"""From an answer that is right to rounding to one whose zeros, bounds and ties are exact."""
+
+from dataclasses import replace
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components
+
+from riata._common.arrays import Array
+from riata.penalties.bounds import Box
+from riata.problem import Point, Problem
+
+
+def on_face(problem: Problem, point: Point, tiny: Array) -> Point:
+    """Close each gap below `tiny`, which has an entry per coefficient, between it and 0, a bound or a tie."""
+    coef, size = point.coef, problem.size
+    lower, upper = np.full(size, -np.inf), np.full(size, np.inf)
+    pairs = np.zeros((0, 2), dtype=np.intp)
+    for term in problem.terms:
+        if isinstance(term, Box):
+            lower, upper = np.maximum(lower, term.lower), np.minimum(upper, term.upper)
+        if term.strength.at(point.lam):
+            pairs = np.vstack([pairs, term.ties()])
+    i, j = pairs.T
+    tied = abs(coef[i] - coef[j]) <= np.maximum(tiny[i], tiny[j])
+    count, piece = connected_components(sp.coo_array((np.ones(tied.sum()), (i[tied], j[tied])), (size, size)))
+
+    # Each piece takes one value: that of its best determined member, which is the one with the least `tiny`.
+    order = np.lexsort((tiny, piece))
+    leaders = order[np.searchsorted(piece[order], np.arange(count))]
+    value, near = coef[leaders], tiny[leaders]
+    least, most = np.full(count, -np.inf), np.full(count, np.inf)
+    np.maximum.at(least, piece, lower)
+    np.minimum.at(most, piece, upper)
+    targets = np.array([np.clip(0.0, least, most), least, most])
+    value = np.clip(value, least, most)
+    nearest = targets[np.argmin(abs(targets - value), axis=0), np.arange(count)]
+    return replace(point, coef=np.where(abs(nearest - value) <= near, nearest, value)[piece])
+
+
+def between(start: Point, end: Point, share: float) -> Point:
+    """The point that share of the way from `start` to `end`, with every value that they have in common."""
+    if share == 1:
+        return end
+    return Point(
+        start.lam + share * (end.lam - start.lam),
+        start.coef + share * (end.coef - start.coef),
+        start.intercept + share * (end.intercept - start.intercept),
+    )

@@ -1,0 +1,204 @@
+"""A loss of X b with a penalty on b."""
+
+import copy
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from riata._common import checks
+from riata._common.arrays import Array, Sparse
+from riata._common.snapshot import snapshot
+from riata.data.alignment import check_aligned
+from riata.data.base import Design
+from riata.data.columns import Columns
+from riata.data.read import checked_moments, read_design, read_new_rows, watch_over
+from riata.data.scaled import Scaled
+from riata.losses.base import Loss
+from riata.losses.custom import frozen_loss
+from riata.losses.gaussian import Gaussian
+from riata.penalties.base import Penalty
+from riata.penalties.bounds import bound_terms, check_left_out
+from riata.penalties.custom import constraint_terms
+from riata.penalties.term import Layout, Term
+from riata.problem import Point, Problem, linear_predictor
+from riata.problem.declaration import Declaration
+from riata.problem.reference_levels import unbounded_shifts, without_reference_dummies
+from riata.problem.solutions import Solutions
+
+
+class Regression(Declaration):
+    """The problem's coefficients are the caller's times `scale`, on columns less `centre`."""
+
+    def __init__(
+        self,
+        X: Any,
+        loss: Any,
+        penalty: Penalty,
+        *,
+        intercept: bool = True,
+        standardize: bool = False,
+        unpenalized: Any = None,
+        categorical: Any = None,
+        reference: Any = None,
+        bounds: Any = None,
+        constraints: Callable[[Any], Any] | None = None,
+    ) -> None:
+        if not isinstance(penalty, Penalty):
+            raise TypeError(f"penalty must be a riata penalty such as L1(), not {penalty!r}")
+        self._X, self.columns = read_design(X, categorical, reference)
+        self.loss = frozen_loss(loss) if isinstance(loss, Loss) else Gaussian(loss)
+        self.penalty = snapshot(penalty)
+        _check_rows_agree(X, self._X, self.loss)
+        self.shape = (self.columns.count, *self.loss.outputs)
+        self.intercept = checks.flag(intercept, "intercept") and self.loss.has_intercept
+        self.standardize = checks.flag(standardize, "standardize")
+        self.penalized = np.ones(self.columns.count, dtype=bool)
+        if unpenalized is not None:
+            self.penalized = ~self.columns.mask(unpenalized, "unpenalized")
+        self.bounds, self.constraints = copy.deepcopy(bounds), snapshot(constraints)
+        if not self.loss.weights.all():
+            checked_moments(self._X, self.columns, self.loss.row_weights)  # rows about to be dropped too
+        self.guard = watch_over(X, self._X, self.columns)
+        self.problem = self.declare()
+
+    @property
+    def X(self) -> Design:
+        """The caller's X, coded, if it is still as it was."""
+        self.guard.check()
+        return self._X
+
+    def declare(self) -> Problem:
+        """Build the problem on the rows of positive weight, and set the columns' moments and scaling."""
+        design, loss = self._X, self.loss
+        if not loss.weights.all():
+            rows = np.flatnonzero(loss.weights)
+            design, loss = design.take(rows), loss.take(rows)
+        loss.validate()
+        mean, deviation = checked_moments(design, self.columns, loss.row_weights)
+        self.mean, self.deviation = mean, deviation
+        self.scale = np.ones_like(mean)
+        if self.standardize:
+            self.scale = np.where((deviation > 0) & ~self.columns.is_dummy, deviation, 1.0)
+        if self.intercept or not loss.has_intercept:
+            self.centre, lengths = mean, deviation
+            design = Scaled.centred(design, loss.row_weights, mean, deviation, self.scale)
+        else:
+            self.centre, lengths = np.zeros_like(mean), np.hypot(mean, deviation)
+            design = Scaled(design, self.centre, 1 / self.scale)
+        layout = Layout(self.columns, loss.outputs, self.penalized, self.scale)
+        penalties = self.penalty.terms(layout)
+        terms = (
+            *bound_terms(self.bounds, layout, self._held_references(penalties, layout)),
+            *penalties,
+            *constraint_terms(self.constraints, layout),
+        )
+        check_left_out(terms, layout)
+        norms = np.where(lengths > 0, lengths / self.scale, 1.0)
+        problem = Problem(design, loss, terms, self.intercept, norms, self.columns, guard=self.guard)
+        problem, self.shifts = without_reference_dummies(problem)
+        return problem
+
+    def _held_references(self, penalties: list[Term], layout: Layout) -> list[int]:
+        """The reference dummies of the unpenalised factors. Bounds on the others are relative to them."""
+        if self.bounds is None or not self.columns.references:
+            return []
+        if self.loss.has_intercept and not self.intercept:
+            return []
+        reached = np.zeros(layout.shape, dtype=bool)
+        for term in penalties:
+            reached |= term.reach(reached.size).reshape(layout.shape)
+        return [
+            int(dummies[place])
+            for variable, place in self.columns.references.items()
+            if not reached[dummies := self.columns.of(variable)].any()
+        ]
+
+    def reweighted(self, multiples: Array) -> Self:
+        self.guard.check()
+        other = copy.copy(self)
+        other.loss = self.loss.resampled(multiples)
+        other.problem = other.declare()
+        return other
+
+    def to_caller(self, solutions: Solutions) -> tuple[Sparse, Array]:
+        coefs, width = sp.csr_array(solutions.coefs, copy=True), self.problem.width
+        coefs.eliminate_zeros()
+        column, output = np.divmod(coefs.indices, width)
+        coefs.data /= self.scale[column]
+        if self.bounds is not None:  # undoing the scale must not round a coefficient past its bound
+            sides = zip(self.bounds, (-np.inf, np.inf), strict=True)
+            lower, upper = (self.columns.per_column(side, "bounds", far)[column] for side, far in sides)
+            coefs.data = np.clip(coefs.data, lower, upper)
+        if not self.intercept:
+            return coefs, solutions.intercepts
+        place = np.repeat(np.arange(len(solutions)), np.diff(coefs.indptr)) * width + output
+        shift = np.bincount(place, coefs.data * self.centre[column], len(solutions) * width)
+        intercepts = solutions.intercepts - shift.reshape(solutions.intercepts.shape)
+        if self.loss.symmetric:
+            intercepts -= intercepts.mean(axis=-1, keepdims=True)
+        return coefs, intercepts
+
+    def predicting(self, solutions: Solutions) -> tuple[Sparse, Array]:
+        """Coefficients and intercepts to predict with. A Cox risk is relative to the average training row."""
+        coefs, intercepts = self.to_caller(solutions)
+        return coefs, intercepts if self.loss.has_intercept else -(coefs @ self.centre)
+
+    def from_caller(self, coef: Array, intercept: Array, lam: float) -> Point:
+        if not self.intercept and self.loss.has_intercept and intercept.any():
+            raise ValueError(f"intercept must be 0 in a model without one, but is {intercept}")
+        centred = intercept + self.centre @ coef if self.intercept else np.zeros_like(intercept)
+        scaled = (coef.T * self.scale).T
+        for shift in self.shifts:
+            scaled[shift.columns] -= np.multiply.outer(shift.steps, scaled[shift.reference])
+        return Point(lam, scaled.ravel(), np.asarray(centred))
+
+    def link(self, solutions: Solutions, X: Any, offset: Any, unseen: str = "error") -> Array:
+        design, offset = new_rows(self.columns, self.loss, X, offset, unseen)
+        return linear_predictor(design, *self.predicting(solutions), offset, self.loss.outputs)
+
+    def link_at_rows(self, solutions: Solutions, rows: Array) -> Array:
+        offset = None if self.loss.offset is None else self.loss.offset[rows]
+        return linear_predictor(self.X.take(rows), *self.predicting(solutions), offset, self.loss.outputs)
+
+    def cvxpy_problem(self, lam: float | None, bound: float | None) -> Any:
+        import cvxpy as cp
+
+        from riata.problem.formulation import in_callers_units
+
+        X = self.X.take(np.flatnonzero(self.loss.weights))
+        written = in_callers_units(self.problem, X, self.scale, lam, bound)
+        held = [shift.reference for shift in (*self.shifts, *unbounded_shifts(self.problem))]
+        if not held:
+            return written
+        return cp.Problem(written.objective, [*written.constraints, written.var_dict["coef"][held] == 0])
+
+    def profiles(self, solutions: Solutions) -> tuple[Callable[[int], str], Sparse, str]:
+        name, curves, quantity = super().profiles(solutions)
+        if self.standardize:  # in the caller's units, the curves could not be compared
+            return name, curves @ sp.diags_array(self.scale), f"{quantity} (standardised)"
+        return name, curves, quantity
+
+    def notes(self) -> list[str]:
+        scale = (
+            "standardised columns (unit weighted variance)" if self.standardize else "the columns as given"
+        )
+        return [f"The penalty saw {scale}; coefficients are in the caller's units."]
+
+
+def new_rows(
+    columns: Columns, loss: Loss, X: Any, offset: Any, unseen: str = "error"
+) -> tuple[Design, Array | None]:
+    """Rows to predict and their offset, checked."""
+    check_aligned({"X": checks.row_index(X), "offset": checks.row_index(offset)})
+    design = read_new_rows(X, columns, unseen)
+    if offset is None and loss.offset is not None:
+        raise ValueError("offset is needed: the model was fitted with one")
+    return design, None if offset is None else loss.read_offset(offset, design.shape[0])
+
+
+def _check_rows_agree(X: Any, design: Design, loss: Loss) -> None:
+    if design.shape[0] != len(loss):
+        raise ValueError(f"X has {design.shape[0]} rows, but y has {len(loss)}")
+    check_aligned({"X": checks.row_index(X)} | loss.row_indexes)

@@ -1,0 +1,197 @@
+"""Degrees of freedom: the sum over the rows of how far each one's fit follows its own response.
+
+With H the loss's Hessian and P the penalty's, both on the penalty's face, that is trace (H + P)^-1 H. It is
+the rank of the selected columns for the lasso, and the sum of the shrinkage factors for ridge.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.linalg import lapack, orth
+from scipy.sparse.linalg import splu
+
+from riata._common.arrays import Array, Sparse
+from riata.losses.curvature import Curvature, Diagonal
+from riata.losses.piecewise import PiecewiseLinear
+from riata.problem import Point, Problem
+from riata.problem.reduction import reduction_of
+from riata.problem.solutions import Solutions
+from riata.results.faces import Face, face_at, has_faces
+from riata.solvers.base import Settings
+from riata.solvers.dispatch import choose, solve
+
+MAX_FACTORED = 5_000  # the order of the matrix that is factorised at each lam
+MAX_RANKED = 2_000  # more selected columns than this are taken to be independent
+MAX_PROBES = 200  # paths solved to differentiate a fit numerically
+SLIGHT = 1e-9  # a direction with less curvature than this, relatively, adds nothing to the fit
+
+
+def degrees_of_freedom(problem: Problem, solutions: Solutions) -> Array:
+    """For each solution, the intercept included."""
+    problem.guard.check()
+    points = [solutions.point(i) for i in range(len(solutions))]
+    if (reduction := reduction_of(problem)) is not None:
+        problem, points = reduction.problem, [reduction.up(point) for point in points]
+    if _is_plain_ridge(problem) and solutions.lams.all():
+        return _of_ridge(problem, solutions.lams)
+    faces = [face_at(problem, point) for point in points] if has_faces(problem) else []
+    bent = [bool(abs(face.bending).sum()) for face in faces]
+    if not faces or (any(bent) and not problem.loss.smooth):
+        if isinstance(loss := problem.loss, PiecewiseLinear):  # a fit follows just the rows on their kinks
+            return np.array([_rows_on_kinks(problem, loss, point) for point in points], dtype=float)
+        return by_refitting(problem, solutions.lams)
+    level = _Hessian(problem, _level_curvature(problem), faces)
+    degrees = np.empty(len(points))
+    for i, (point, face) in enumerate(zip(points, faces, strict=True)):
+        degrees[i] = _trace(_hessian_at(level, point), face) if bent[i] else _rank(level, face)
+    return degrees
+
+
+def _rows_on_kinks(problem: Problem, loss: PiecewiseLinear, point: Point) -> int:
+    """Tied rows may all lie there, but no more can be followed than there are coefficients to move."""
+    count = loss.row_counts @ (abs(problem.eta(point.coef, point.intercept) - loss.y) <= 1e-7 * loss.reach)
+    return int(np.clip(count, problem.intercept, problem.intercept + np.count_nonzero(point.coef)))
+
+
+class _Hessian:
+    """The loss's Hessian on a face, for one curvature. The intercepts come last."""
+
+    def __init__(self, problem: Problem, curvature: Curvature, faces: list[Face]) -> None:
+        self.problem, self.curvature, self.ones = problem, curvature, problem.width * problem.intercept
+        # If the faces use few enough columns between them, one pass over X serves them all.
+        columns = np.unique(np.concatenate([[], *(face.moving for face in faces)]) // problem.width)
+        self.shared = columns.astype(np.intp) if len(columns) * problem.width <= MAX_RANKED else None
+        self.whole: Array | None = None
+
+    def on(self, face: Face) -> Array:
+        columns = self.shared
+        if columns is None or not len(columns):
+            whole = self._of(columns := np.unique(face.moving // self.problem.width))
+        else:
+            whole = self.whole = self._of(columns) if self.whole is None else self.whole
+        basis = self.spread(face, columns)
+        return basis.T @ (basis.T @ whole).T
+
+    def spread(self, face: Face, columns: Array) -> Sparse:
+        """The face's directions, then the intercepts, in the coefficients of `with_ones(columns)`."""
+        width = self.problem.width
+        places = np.searchsorted(columns, face.moving // width) * width + face.moving % width
+        among = sp.eye_array(len(columns) * width, format="csc")[:, places] @ face.basis
+        return sp.block_diag([among, sp.eye_array(width, self.ones)], format="csc")
+
+    def with_ones(self, columns: Array) -> Array:
+        return np.column_stack([self.problem.design.columns(columns), np.ones(len(self.problem.loss))])
+
+    def _of(self, columns: Array) -> Array:
+        design, weights = self.problem.design, self.curvature.diagonal
+        if not isinstance(self.curvature, Diagonal) or weights.ndim > 1 or not len(columns):
+            return self.curvature.gram(self.with_ones(columns))
+        sums = design.rmatmul(weights)[columns, None]
+        return np.block(
+            [[design.gram(weights, columns, np.zeros(len(columns))), sums], [sums.T, weights.sum()]]
+        )
+
+
+def _level_curvature(problem: Problem) -> Curvature:
+    """One that treats the rows alike, and keeps only the loss's invariances."""
+    loss = problem.loss
+    zero = np.zeros((len(loss), *loss.outputs))
+    invariant = loss.quadratic or loss.symmetric or not loss.has_intercept
+    return loss.curvature(zero) if invariant else Diagonal(zero + loss.entry_weights)
+
+
+def _hessian_at(level: _Hessian, point: Point) -> _Hessian:
+    problem = level.problem
+    if problem.loss.quadratic:
+        return level
+    return _Hessian(problem, problem.loss.curvature(problem.eta(point.coef, point.intercept)), [])
+
+
+def _rank(hessian: _Hessian, face: Face) -> int:
+    problem, count = hessian.problem, face.basis.shape[1] + hessian.ones
+    if count == 0 or count > MAX_RANKED:
+        return min(count, int(problem.loss.row_counts.sum()) * problem.width)
+    sizes = np.sqrt(_sizes(hessian, face))
+    return int(lapack.dpstrf(hessian.on(face) / np.outer(sizes, sizes), tol=1e-3 * SLIGHT)[2])
+
+
+def _trace(hessian: _Hessian, face: Face) -> float:
+    problem, curvature = hessian.problem, hessian.curvature
+    padded = sp.block_diag([face.bending, sp.csr_array((hessian.ones, hessian.ones))])
+    bending = sp.csc_array(padded + sp.diags_array(SLIGHT * problem.null.stiffness * _sizes(hessian, face)))
+    entries, count = curvature.diagonal.size, bending.shape[0]
+    _check_order(min(entries, count))
+    if count <= entries:
+        factor = np.linalg.cholesky(hessian.on(face) + bending)
+        inverse = lapack.dtrtri(factor, lower=1)[0]
+        return count - float(np.sum((inverse @ bending) * inverse))
+    # With more directions than rows, use trace (H + P)^-1 H = N - trace (I + W Z P^-1 Z')^-1.
+    columns = np.unique(face.moving // problem.width)
+    basis, dense, width = hessian.spread(face, columns).tocsr(), hessian.with_ones(columns), problem.width
+    moves = np.stack([dense @ basis[k::width] for k in range(width)], axis=1).reshape(entries, count)
+    kernel = moves @ splu(bending).solve(moves.T)
+    weighted = curvature.apply(kernel.reshape(entries, *curvature.diagonal.shape)).reshape(entries, entries)
+    return entries - float(np.trace(np.linalg.inv(np.eye(entries) + weighted)))
+
+
+def _sizes(hessian: _Hessian, face: Face) -> Array:
+    """About the mean square of each direction's move in the linear predictor."""
+    squares = hessian.problem.flat_norms[face.moving] ** 2 @ face.basis.power(2)
+    return np.append(squares, np.ones(hessian.ones))
+
+
+def _is_plain_ridge(problem: Problem) -> bool:
+    blocks = problem.blocks
+    other = (
+        blocks.l1.present | blocks.folded.present | blocks.bounded | blocks.grouped | (blocks.l2.fixed > 0)
+    )
+    simple = problem.loss.quadratic and not problem.loss.outputs and not problem.coupled
+    return bool(simple and blocks.l2.rate.all() and not other.any())
+
+
+def _of_ridge(problem: Problem, lams: Array) -> Array:
+    """One spectrum serves the whole path."""
+    (n, p), design, root = problem.design.shape, problem.design, np.sqrt(problem.blocks.l2.rate)
+    _check_order(min(n, p))
+    weights = _level_curvature(problem).diagonal
+    if p <= n:
+        gram = design.gram(weights, np.arange(p), np.zeros(p)) / np.outer(root, root)
+    else:
+        blocks = (design.columns(part) / root[part] for part in np.array_split(np.arange(p), 1 + p // n))
+        gram = sum(block @ block.T for block in blocks) * np.sqrt(np.outer(weights, weights))
+    spectrum = np.maximum(np.linalg.eigvalsh(gram), 0)
+    return problem.intercept + np.sum(spectrum / (spectrum + lams[:, None]), axis=1)
+
+
+def by_refitting(problem: Problem, lams: Array) -> Array:
+    """For any model: nudge the offset along each direction that X spans, and see how much the fit undoes."""
+    (n, p), loss = problem.design.shape, problem.loss
+    if min(n, p) * problem.width > MAX_PROBES:
+        raise ValueError(
+            f"this model's degrees of freedom take a refit for each of min(N, p) = {min(n, p):,} directions, "
+            f"and the limit is {MAX_PROBES}: choose lam by cv()"
+        )
+
+    lams = lams * (1 + 1e-3)  # a path begins at lam_max, where the fit has a kink and no derivative
+
+    def fitted(offset: Array) -> Array:
+        nudged = replace(problem, loss=loss.replaced(offset=offset))
+        solutions = solve(nudged, choose(nudged), lams, Settings(1e-11))
+        return nudged.eta(solutions.coefs, solutions.intercepts).reshape(len(lams), -1) - offset.ravel()
+
+    offset = np.zeros((n, *loss.outputs)) if loss.offset is None else loss.offset
+    span = orth(np.column_stack([problem.design.columns(np.arange(p)) / problem.norms, np.ones(n)]))
+    before, total = fitted(offset), np.zeros(len(lams))
+    step = 1e-5 * np.sqrt(n) * (before.std() or 1.0)
+    for probe in np.kron(span, np.eye(problem.width)).T:
+        total += (before - fitted(offset + step * probe.reshape(offset.shape))) @ probe / step
+    return total
+
+
+def _check_order(order: int) -> None:
+    if order > MAX_FACTORED:
+        raise ValueError(
+            f"this model's degrees of freedom need a matrix of order {order:,}, and the limit is "
+            f"{MAX_FACTORED:,}: choose lam by cv()"
+        )

@@ -1,0 +1,71 @@
+"""The face of a penalty at a solution: the directions in which it can move, and the curvature there."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.linalg import null_space
+from scipy.sparse.csgraph import connected_components
+
+from riata._common.arrays import Array, Sparse
+from riata.penalties.blocks import Blocks
+from riata.penalties.components import TwoNorms
+from riata.penalties.fused import TotalVariation
+from riata.penalties.generalized import MappedSum
+from riata.problem import Point, Problem
+
+
+class Face(NamedTuple):
+    moving: Array  # the flat coefficients that no kink or bound holds
+    basis: Sparse  # their directions of movement, as columns
+    bending: Sparse  # the penalty's Hessian in those directions
+
+
+def has_faces(problem: Problem) -> bool:
+    return all(isinstance(term, TotalVariation | MappedSum | TwoNorms) for term in problem.coupled)
+
+
+def face_at(problem: Problem, point: Point) -> Face:
+    """SCAD and MCP count as flat: their selected coefficients are as free as the lasso's."""
+    blocks, coef, lam = problem.blocks, point.coef, point.lam
+    held = ((coef == 0) & (blocks.threshold(coef, lam) > 0)) | (coef <= blocks.lower) | (coef >= blocks.upper)
+    held[blocks.members] |= ((blocks.group_norms(coef) == 0) & (blocks.group.at(lam) > 0))[blocks.group_of]
+    bending, flat = _bending(blocks, coef, lam), []
+    for term in problem.coupled:
+        if isinstance(term, TwoNorms):
+            zero, hessian = term.face(coef, term.strength.at(lam))
+            held, bending = held | zero, bending + hessian
+        elif term.strength.at(lam):
+            flat.append(term)
+    basis = _directions(flat, coef, held)
+    moving = np.unique(basis.indices)
+    return Face(moving, basis[moving], basis.T @ bending @ basis)
+
+
+def _directions(terms: list[Any], coef: Array, held: Array) -> Sparse:
+    """Coefficients that are tied move as one, and the rows of D b that vanish stay at zero."""
+    size = len(coef)
+    basis = sp.eye_array(size, format="csc")
+    pairs = np.concatenate([np.zeros((0, 2), np.intp), *(term.ties() for term in terms)])
+    if len(pairs := pairs[coef[pairs[:, 0]] == coef[pairs[:, 1]]]):
+        graph = sp.coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(size, size))
+        piece = connected_components(graph, directed=False)[1]
+        basis = sp.csc_array((np.ones(size), (np.arange(size), piece)))
+    basis = basis[:, held @ basis == 0]
+    for operator in (term.operator for term in terms if isinstance(term, MappedSum)):
+        vanishing = abs(operator @ coef) <= 1e-9 * abs(coef).max() * abs(operator).sum(axis=1)
+        if vanishing.any() and basis.shape[1]:
+            basis = sp.csc_array(basis @ null_space((operator[vanishing] @ basis).toarray()))
+    return basis
+
+
+def _bending(blocks: Blocks, coef: Array, lam: float) -> Sparse:
+    """diag(l2), plus (w / |b_g|) (I - u u') for each non-zero group, with u = b_g / |b_g|."""
+    lengths = blocks.group_norms(coef)
+    lengths[lengths == 0] = np.inf
+    rates, diagonal = (blocks.group.at(lam) / lengths)[blocks.group_of], blocks.l2.at(lam)
+    diagonal[blocks.members] += rates
+    radial = np.sqrt(rates) * coef[blocks.members] / lengths[blocks.group_of]
+    radial = sp.csr_array((radial, blocks.members, blocks.starts), (len(lengths), len(coef)), copy=True)
+    radial.eliminate_zeros()
+    return sp.diags_array(diagonal) - radial.T @ radial

@@ -1,0 +1,185 @@
+"""The reference solver: cvxpy, a polish, then the same certificate as any other solver."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache, cached_property
+from math import inf
+
+import numpy as np
+
+from riata._common.arrays import Array
+from riata._common.errors import InfeasibleError, UnboundedError
+from riata._numerics.cones.program import EXACT, answers, magnified, solve
+from riata.certificate.feasibility import is_feasible
+from riata.certificate.lam_max import search_lam_max
+from riata.problem import Point, Problem
+from riata.problem.axes import Axes, axes_of
+from riata.problem.conic import Conic, caps, compiled
+from riata.problem.solutions import Solutions
+from riata.solvers.base import Settings, Solver
+from riata.solvers.conic.direct import CertifiedPoint, best_of, certified, feasible_points, refuse
+from riata.solvers.conic.majorise import Majoriser
+
+MARGIN = 1e-3  # the reference aims this far below `tol`
+WARM_RATIO = 0.85  # of successive lams on the way to the first one asked for, under a concave penalty
+NEARLY_DEPENDENT = 1e-3  # a singular value of the columns at norm 1
+MAX_ALONG_AXES = 500  # coefficients
+
+
+class Reference(Solver):
+    """Solves any problem that cvxpy can write, starting with the conic solver `name`."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def refuses(self, problem: Problem) -> str | None:
+        return None
+
+    def lam_max(self, problem: Problem) -> float | None:
+        if problem.null_is_known:
+            return problem.blocks.lam_max(problem.null.coef, problem.null.gradient)
+        return search_lam_max(
+            problem, lambda convex, lams: (each.point for each in self.points(convex, lams, Settings()))
+        )
+
+    def path(self, problem: Problem, lams: Array, settings: Settings) -> Solutions:
+        found = []
+        for judged in self.points(problem, lams, settings):
+            found.append(judged)
+            settings.advance(1)
+        return Solutions.of([judged.point for judged in found], [judged.kkt for judged in found])
+
+    def refinements(self, problem: Problem, point: Point, tol: float) -> Iterator[Solutions]:
+        return iter(())  # `path` has already tried all that it can
+
+    def points(self, problem: Problem, lams: Array, settings: Settings) -> Iterator[CertifiedPoint]:
+        """The solution at each lam, found only when it is asked for."""
+        if problem.convex and not problem.loss.not_dcp:
+            return self._direct(problem, lams, settings)
+        return self._in_sequence(problem, lams, settings)
+
+    def _direct(self, problem: Problem, lams: Array, settings: Settings) -> Iterator[CertifiedPoint]:
+        conic, aim = compiled(problem, "exact"), MARGIN * settings.tol
+        loosest = max(settings.tol, Settings.tol)
+        # Where exponential cones stall, quadratic models of the loss may finish the job.
+        can_refit = problem.loss.smooth and not problem.loss.quadratic and not settings.max_iter
+        majoriser = cache(lambda: Majoriser(problem, self.name))
+        along_axes = cache(lambda: AlongAxes.of(problem, self.name))
+        for lam in map(float, lams):
+            found: list[CertifiedPoint] = []
+            verdicts = []
+            for attempt, answer in enumerate(answers(conic.form(lam), self.name, settings.max_iter)):
+                if answer.verdict:
+                    verdicts.append(answer)
+                else:
+                    found.append(certified(problem, conic, conic.point(answer, lam), answer.error, aim))
+                if can_refit and attempt == 0 and _least(found) > aim:
+                    near = _least(found) < 1e-2 and not any(term.is_constraint for term in problem.terms)
+                    start = found[0].point if near else replace(majoriser().start(), lam=lam)
+                    found.append(majoriser().descend(start, aim))
+                # After a refit, or an answer that is exact to rounding, other settings have little to add.
+                enough = settings.tol if can_refit or answer.error <= EXACT else aim
+                if len(verdicts) > 1 or _least(found) <= enough:
+                    break
+            for cap in () if settings.max_iter else caps(problem):
+                if _least(found) > loosest:
+                    found += self._capped(problem, lam, cap, aim)
+            if found and _least(found) > loosest and not settings.max_iter:
+                found += self._magnified(problem, best_of(problem, found).point, aim)
+            if _least(found) > loosest and not settings.max_iter and (other := along_axes()):
+                found += other.solutions(lam, [judged.point for judged in found], aim)
+            if not found or (len(verdicts) > 1 and _least(found) > settings.tol):
+                if verdicts[0].verdict == "unbounded" or not (known := feasible_points(problem, found, lam)):
+                    refuse(problem, verdicts[0], lam)
+                found = known
+            yield best_of(problem, found)
+
+    def _capped(self, problem: Problem, lam: float, cap: float, aim: float) -> Iterator[CertifiedPoint]:
+        """With a cap on the coefficients' scales: see `Conic`."""
+        if problem.loss.not_dcp:
+            majoriser = Majoriser(problem, self.name, compiled(problem, "model", cap))
+            with suppress(InfeasibleError, UnboundedError):
+                yield majoriser.descend(replace(majoriser.start(), lam=lam), aim)
+        elif not (answer := solve((conic := compiled(problem, "exact", cap)).form(lam), self.name)).verdict:
+            yield certified(problem, conic, conic.point(answer, lam), answer.error, aim)
+
+    def _magnified(self, problem: Problem, near: Point, aim: float) -> Iterator[CertifiedPoint]:
+        """At a tiny lam the objective may be far below its usual size. Solve again in units of its own."""
+        conic = compiled(problem, "exact")
+        with np.errstate(all="ignore"):
+            height = abs(problem.objective(near) - problem.loss.saturated()) / conic.units.cost
+        if 1e-14 < height < 1e-3:
+            answer = solve(magnified(conic.form(near.lam), 1 / height), self.name)
+            if not answer.verdict:
+                yield certified(problem, conic, conic.point(answer, near.lam), answer.error, aim)
+
+    def _in_sequence(self, problem: Problem, lams: Array, settings: Settings) -> Iterator[CertifiedPoint]:
+        majoriser = Majoriser(problem, self.name)
+        along_axes = cache(lambda: AlongAxes.of(problem, self.name))
+        point: Point = settings.start or majoriser.start()
+        # Which stationary point a concave penalty reaches depends on the way: come down from lam_max.
+        above = 0.0
+        if majoriser.concave:
+            above = point.lam if settings.start else self.lam_max(problem) or 0.0
+        for lam in lams:
+            lowest = max(lam, 1e-3 * above)
+            while lam and (above := above * WARM_RATIO) > lowest:
+                point = majoriser.descend(replace(point, lam=above), 1e-3).point
+            above = min(above, float(lam))
+            judged = majoriser.descend(
+                replace(point, lam=float(lam)), MARGIN * settings.tol, settings.max_iter
+            )
+            missed = judged.kkt > max(settings.tol, Settings.tol) and problem.convex and not settings.max_iter
+            for cap in caps(problem) if missed else ():
+                if judged.kkt > Settings.tol:
+                    capped = self._capped(problem, float(lam), cap, MARGIN * settings.tol)
+                    judged = best_of(problem, [judged, *capped])
+            if missed and judged.kkt > Settings.tol and (other := along_axes()):
+                again = other.solutions(float(lam), [judged.point], MARGIN * settings.tol)
+                judged = best_of(problem, [judged, *again])
+            point = judged.point
+            yield judged
+
+
+class AlongAxes:
+    """The problem posed along the principal axes of X, for columns that are nearly dependent."""
+
+    def __init__(self, problem: Problem, solver: str, axes: Axes) -> None:
+        self.problem, self.solver, self.axes = problem, solver, axes
+
+    @classmethod
+    def of(cls, problem: Problem, solver: str) -> "AlongAxes | None":
+        """None if that would be too costly, or the columns are well apart."""
+        axes = axes_of(problem, np.arange(problem.shape[0])) if problem.size <= MAX_ALONG_AXES else None
+        if axes is None or not (axes.singular < NEARLY_DEPENDENT).any():
+            return None
+        return cls(problem, solver, axes)
+
+    def solutions(self, lam: float, known: list[Point], aim: float) -> list[CertifiedPoint]:
+        problem, found = self.problem, []
+        if not problem.loss.not_dcp:
+            for answer in answers(self.conic.form(lam), self.solver):
+                if not answer.verdict:
+                    point = self.conic.point(answer, lam)
+                    found.append(certified(problem, self.conic, point, answer.error, aim))
+                if answer.error <= EXACT or _least(found) <= Settings.tol:
+                    break
+        if problem.loss.smooth and not problem.loss.quadratic and _least(found) > Settings.tol:
+            with suppress(InfeasibleError, UnboundedError):  # of one step, which proves nothing
+                starts = (point for point in known if is_feasible(problem, point.coef))
+                start = next(starts, None) or replace(self.majoriser.start(), lam=lam)
+                found.append(self.majoriser.descend(start, aim))
+        return found
+
+    @cached_property
+    def conic(self) -> Conic:
+        return Conic(self.problem, "exact", self.axes)
+
+    @cached_property
+    def majoriser(self) -> Majoriser:
+        return Majoriser(self.problem, self.solver, Conic(self.problem, "model", self.axes))
+
+
+def _least(found: list[CertifiedPoint]) -> float:
+    return min((judged.kkt for judged in found), default=inf)

@@ -1,0 +1,1 @@
+"""Any smooth loss, with any penalty that has a prox."""

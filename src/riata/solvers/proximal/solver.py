@@ -1,0 +1,97 @@
+"""Any smooth loss, with any penalty that has a prox."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from riata._common.arrays import Array
+from riata._common.errors import warn
+from riata.certificate import residual, verified_residual
+from riata.certificate.lam_max import search_lam_max
+from riata.certificate.step import written_in_cvxpy
+from riata.penalties.prox import why_no_prox
+from riata.penalties.user import UserTerm
+from riata.problem import Point, Problem
+from riata.problem.exact import between, on_face
+from riata.problem.solutions import Solutions
+from riata.solvers.base import MIN_TOL, Settings, Solver
+from riata.solvers.proximal.descent import Descent
+from riata.solvers.smooth.path import SATURATED
+
+MAX_SPREAD = 1e4  # of the columns' norms; one step size for all loses the digits of its square
+MAX_ROUNDS = 1_000
+BACKED_ROUNDS = 100
+MARGIN = 1e-2  # a path aims this far below `tol`, and a single fit twice as many digits
+
+
+class ProximalSolver(Solver):
+    def refuses(self, problem: Problem) -> str | None:
+        if not problem.loss.smooth:
+            return "the proximal solver needs a smooth loss"
+        if reason := why_no_prox(problem.terms, problem.size):
+            return reason
+        if problem.norms.max() > MAX_SPREAD * problem.norms.min() and written_in_cvxpy(problem):
+            return f"the columns' scales differ more than {MAX_SPREAD:,.0f}-fold, too much for a prox"
+        return None
+
+    def lam_max(self, problem: Problem) -> float | None:
+        def path(convex: Problem, lams: Array) -> Iterator[Point]:
+            return (point for point, _ in self._points(convex, lams, Settings(), 1e-12))
+
+        return search_lam_max(problem, path)
+
+    def path(self, problem: Problem, lams: Array, settings: Settings) -> Solutions:
+        for term in problem.terms:
+            if isinstance(term, UserTerm):
+                term.check_unchanged()
+        points, kkt, disputed, stopped = [], [], False, None
+        target = settings.tol * MARGIN ** (1 + (len(lams) == 1))
+        for point, own in self._points(problem, lams, settings, target):
+            points.append(point)
+            # A point that was given up early is no answer, even where a narrow box lets it pass.
+            plain = residual(problem, point) if own < np.inf else own
+            kkt.append(verified_residual(problem, point, settings.tol) if plain <= settings.tol else plain)
+            disputed |= own <= target and plain > max(100 * settings.tol, 1e-5)
+            settings.advance(1)
+            if settings.may_stop and len(points) < len(lams) and _saturated(problem, point):
+                stopped = f"the fit is saturated: it explains over {SATURATED:.1%} of the deviance"
+                break
+        labels = [term.label for term in problem.terms if isinstance(term, UserTerm)]
+        if disputed and labels:
+            warn(
+                f"the prox of {' or '.join(labels)} disagrees with the penalty's definition. prox(v, step) "
+                "must minimise ||b - v||^2 / 2 + step * penalty(b); riata.testing.check_penalty shows where "
+                "it fails"
+            )
+        return replace(Solutions.of(points, kkt), stopped=stopped)
+
+    def refinements(self, problem: Problem, point: Point, tol: float) -> Iterator[Solutions]:
+        """One careful descent. If the reference can follow, it is given up early."""
+        settings = Settings(MIN_TOL, start=point, backed=written_in_cvxpy(problem))
+        found, _ = next(self._points(problem, np.array([point.lam]), settings, MARGIN * MIN_TOL))
+        yield Solutions.of([found], [residual(problem, found)])
+
+    def _points(
+        self, problem: Problem, lams: Array, settings: Settings, target: float
+    ) -> Iterator[tuple[Point, float]]:
+        """Each solution, and the descent's own residual. Starts extrapolate the last two."""
+        descent, null = Descent(problem, careful=settings.tol <= MIN_TOL), problem.null
+        tiny = 1e-13 * null.unit / null.stiffness / problem.flat_norms
+        rounds, sweeps = settings.max_iter or MAX_ROUNDS, np.inf
+        if settings.backed:  # about as long as the cone program would take
+            rounds, sweeps = BACKED_ROUNDS, 3000 + len(problem.loss) * problem.size / 10
+        last, before = settings.start or Point(np.inf, null.coef, null.intercept), None
+        for lam in map(float, lams):
+            share = (lam - last.lam) / (last.lam - before.lam) if before and last.lam < before.lam else 0.0
+            start = between(last, before, -share) if before and 0 < share <= 1.5 else last
+            point, error = descent.solve(replace(start, lam=lam), target, rounds, sweeps)
+            before, last = last, on_face(problem, point, tiny)
+            yield last, error
+
+
+def _saturated(problem: Problem, point: Point) -> bool:
+    """With no more rows than columns, smaller lams would only interpolate."""
+    (n, p), deviance = problem.design.shape, problem.loss.deviance
+    eta = problem.eta(point.coef, point.intercept)
+    return bool(n <= p and deviance(eta) < (1 - SATURATED) * deviance(problem.null.eta))

@@ -1,0 +1,67 @@
+"""What the solvers of signals share: they solve at one lam after another, and keep every fit in full."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+
+import numpy as np
+
+from riata._common.arrays import Array
+from riata.penalties.fused import EXACT_TIES
+from riata.problem import Point, Problem
+from riata.problem.signals.base import SignalProblem
+from riata.problem.signals.distribution import DistributionProblem
+from riata.problem.signals.steps import StepProblem
+from riata.problem.signals.trend import TrendProblem
+from riata.problem.solutions import Solutions
+from riata.solvers.base import Settings, Solver
+from riata.solvers.signal.lam_max import step_lam_max
+
+MAX_VALUES = 10**9  # in a path, which holds every fit in full
+
+
+class SignalSolver(Solver):
+    def refuses(self, problem: Problem) -> str | None:
+        return None if isinstance(problem, SignalProblem) else "it is not a signal"
+
+    def lam_max(self, problem: Problem) -> float | None:
+        if isinstance(problem, StepProblem):
+            return step_lam_max(problem)
+        if isinstance(problem, TrendProblem):
+            return self.trend_lam_max(problem)
+        assert isinstance(problem, DistributionProblem)
+        return problem.lam_max
+
+    @abstractmethod
+    def trend_lam_max(self, problem: TrendProblem) -> float:
+        """The largest |u| at the least-squares polynomial."""
+
+    @abstractmethod
+    def points(
+        self, problem: SignalProblem, lams: Array, settings: Settings
+    ) -> Iterator[tuple[Point, float]]:
+        """The solution at each lam in turn, and its KKT residual."""
+
+    def refinements(self, problem: Problem, point: Point, tol: float) -> Iterator[Solutions]:
+        """There are none: the work does not depend on a tolerance."""
+        return iter(())
+
+    def path(self, problem: Problem, lams: Array, settings: Settings) -> Solutions:
+        assert isinstance(problem, SignalProblem)
+        if len(lams) * problem.size > MAX_VALUES:
+            raise ValueError(
+                f"a path of {len(lams):,} lams on {problem.size:,} points is past the limit of "
+                f"{MAX_VALUES:,} fitted values: ask for fewer lams"
+            )
+        coefs, intercepts, kkt, witnesses = np.empty((len(lams), problem.size)), [], [], []
+        for i, (point, residual) in enumerate(self.points(problem, lams, settings)):
+            if len(lams) == 1:
+                coefs = point.coef[None]
+            else:
+                coefs[i] = point.coef
+            # A flow is as large as the fit, and is not kept along a path; it is recovered if it is asked for.
+            flow = isinstance(problem, StepProblem) and isinstance(point.witness, np.ndarray)
+            witnesses.append(EXACT_TIES if flow and len(lams) > 1 else point.witness)
+            intercepts.append(point.intercept)
+            kkt.append(residual)
+            settings.advance(1)
+        return Solutions(lams, coefs, np.array(intercepts), np.array(kkt), witnesses)

@@ -1,0 +1,43 @@
+"""Which solver takes the quadratic model."""
+
+from riata.solvers.smooth.active_set import ActiveSet
+from riata.solvers.smooth.descent import Descent
+from riata.solvers.smooth.groups.descent import BlockDescent
+from riata.solvers.smooth.stores import InPlaceStore, SparseStore
+from riata.solvers.smooth.subproblem import Subproblem
+from riata.solvers.smooth.working_set import WorkingSet
+
+MAX_FACTORED = 4_000  # coordinates
+MAX_FACTORED_IN_NEED = 8_000  # once descent has stalled
+ALWAYS_FACTORED = 300
+SWEEPS = 30  # that descent usually needs for each lam
+
+
+def choose(work: WorkingSet, stalled: bool) -> type[Subproblem]:
+    if work.problem.blocks.has_groups:
+        return BlockDescent
+    least = MAX_FACTORED_IN_NEED if stalled else ALWAYS_FACTORED
+    if isinstance(work.store, InPlaceStore) or work.size <= least:
+        return ActiveSet
+    if work.size > MAX_FACTORED:
+        return Descent
+    # On dense columns descent is slowest when there are about as many as rows.
+    slow = work.rows is not None and len(work.store) < 2.5 * work.problem.design.shape[0]
+    return ActiveSet if slow or _factor_cost(work) < SWEEPS * _sweep_cost(work) else Descent
+
+
+def _factor_cost(work: WorkingSet) -> float:
+    """Roughly, in nanoseconds a lam. A factor is rebuilt often if the curvature or a ridge term moves."""
+    steady = work.problem.loss.quadratic and not work.blocks.l2.rate.any()
+    cost = work.size**2 * (1.5 if steady else 2 + work.size / 400)
+    if isinstance(work.store, SparseStore) and work.problem.loss.symmetric:  # H is formed a row at a time
+        cost += work.size * work.store.values.nnz * work.problem.width / 8
+    return cost
+
+
+def _sweep_cost(work: WorkingSet) -> float:
+    store = work.store
+    per_column = (
+        3 * store.values.nnz / len(store) if isinstance(store, SparseStore) else 0.2 * store.design.shape[0]
+    )
+    return work.size * (25 + per_column) * (1 if work.problem.loss.quadratic else 2)

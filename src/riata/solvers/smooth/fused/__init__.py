@@ -1,0 +1,1 @@
+"""The fused lasso with a design matrix."""

@@ -1,0 +1,187 @@
+"""Three ways to hold the columns of a working set: copied densely, copied sparsely, or left where they are.
+
+A `rough` product may be taken in float32, which halves its cost.
+"""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+import scipy.sparse as sp
+
+from riata._common.arrays import Array, Sparse
+from riata._numerics.threads import in_pieces, summed
+from riata.data.base import Design
+from riata.data.loops import pack_rows
+from riata.data.products import blas_product, dot_products, product
+from riata.data.sparse_loops import line_products, weighted_gram
+
+MAX_COPIED = 30_000_000  # entries of a dense X
+MAX_DENSIFIED = 1_000_000  # entries of a sparse X
+CHUNK = 1_000_000  # entries weighted at a time for a Gram matrix
+
+
+class Store(ABC):
+    """Z: a column of ones if there is an intercept, then the design's columns `index`."""
+
+    rows: Array | None = None  # Z', if it is held densely
+
+    def __init__(self, design: Design, intercept: bool) -> None:
+        self.design, self.ones, self.index = design, int(intercept), np.zeros(0, np.intp)
+
+    def __len__(self) -> int:
+        return self.ones + len(self.index)
+
+    def append(self, columns: Array) -> None:
+        self.index = np.concatenate([self.index, columns])
+
+    def keep(self, kept: Array) -> None:
+        """Drop all but those columns of Z, which increase and include the ones."""
+        self.index = self.index[kept[self.ones :] - self.ones]
+
+    @abstractmethod
+    def forward(self, coefs: Array, rough: bool) -> Array:
+        """Z b for each row b."""
+
+    @abstractmethod
+    def backward(self, residuals: Array, rough: bool) -> Array:
+        """Z'r for each row r."""
+
+    @abstractmethod
+    def gram(self, weights: Array, first: int, rough: bool) -> Array:
+        """The rows of Z' diag(weights) Z from `first` on."""
+
+
+class DenseStore(Store):
+    rows: Array
+
+    def __init__(self, design: Design, intercept: bool) -> None:
+        super().__init__(design, intercept)
+        self.rows = self._buffer = np.ones((self.ones, design.shape[0]))
+        self._most_entries = MAX_DENSIFIED if design.sparse else MAX_COPIED
+        self._single, self._cast = np.empty((0, design.shape[0]), np.float32), 0
+
+    def append(self, columns: Array) -> None:
+        held, (n, p) = len(self), self.design.shape
+        super().append(columns)
+        if len(self) > len(self._buffer):
+            most = max(len(self), min(p + 1, self._most_entries // n))
+            ample = max(2 * len(self), min(n, p) // 6)
+            self._buffer = np.empty((min(room(ample, most), most), n))
+            self._buffer[:held] = self.rows
+        self.rows = self._buffer[: len(self)]
+        self.design.copy_columns(columns, self.rows[held:])
+
+    def keep(self, kept: Array) -> None:
+        super().keep(kept)
+        self.rows, self._cast = self._buffer[: len(self)], int(kept.searchsorted(self._cast))
+        pack_rows(self._buffer, kept)
+        if self._cast:
+            pack_rows(self._single, kept[: self._cast])
+
+    def values(self, rough: bool) -> Array:
+        if not rough:
+            return self.rows
+        if len(self._single) < len(self.rows):
+            self._single, self._cast = np.empty(self._buffer.shape, np.float32), 0
+        if self._cast < len(self.rows):
+            new, old = self._single[self._cast : len(self.rows)], self.rows[self._cast :]
+            in_pieces(lambda part: np.copyto(new[part], old[part], "same_kind"), len(old), 16 * old.size)
+            self._cast = len(self.rows)
+        return self._single[: self._cast]
+
+    def forward(self, coefs: Array, rough: bool) -> Array:
+        return product(coefs, self.values(rough))
+
+    def backward(self, residuals: Array, rough: bool) -> Array:
+        return dot_products(residuals, self.values(rough))
+
+    def gram(self, weights: Array, first: int, rough: bool) -> Array:
+        rows = self.values(rough)
+        size, n = rows.shape
+        if 3 * first > size:
+            return blas_product(rows[first:] * weights.astype(rows.dtype), rows.T)
+        if (weights == weights[0]).all():  # no weighted copy is needed
+            total = summed(lambda part: rows[:, part] @ rows[:, part].T, n, n, size**2)
+            return total[first:] * rows.dtype.type(weights[0])
+        root = np.sqrt(weights).astype(rows.dtype)
+
+        def weighted(part: slice) -> Array:
+            block = rows[:, part] * root[part]
+            return block @ block.T
+
+        return summed(weighted, n, max(CHUNK // size, 2 * size), size**2)[first:]
+
+
+class SparseStore(Store):
+    """Z = values - 1 shift'."""
+
+    def __init__(self, design: Design, intercept: bool) -> None:
+        super().__init__(design, intercept)
+        self.values = sp.csc_array(np.ones((design.shape[0], self.ones)))
+        self.shift = np.zeros(self.ones)
+        self._forms: dict[bool, tuple[Sparse, Sparse]] = {}
+
+    def append(self, columns: Array) -> None:
+        if not len(columns):
+            return
+        super().append(columns)
+        values, shift = self.design.sparse_columns(columns)
+        values.sort_indices()
+        self.values = sp.hstack([self.values, values], format="csc")
+        self.shift = np.concatenate([self.shift, shift])
+        self._forms.clear()
+
+    def keep(self, kept: Array) -> None:
+        super().keep(kept)
+        self.values, self.shift = self.values[:, kept], self.shift[kept]
+        self._forms.clear()
+
+    def _held(self, rough: bool) -> tuple[Sparse, Sparse]:
+        """The values by columns and by rows."""
+        if rough not in self._forms:
+            exact = self._held(False) if rough else (self.values, self.values.tocsr())
+            single = (
+                type(each)((each.data.astype(np.float32), each.indices, each.indptr), each.shape)
+                for each in exact
+            )
+            self._forms[rough] = (next(single), next(single)) if rough else exact
+        return self._forms[rough]
+
+    def forward(self, coefs: Array, rough: bool) -> Array:
+        eta = line_products(self._held(rough)[1], coefs)
+        eta -= (coefs @ self.shift)[:, None].astype(eta.dtype)
+        return eta
+
+    def backward(self, residuals: Array, rough: bool) -> Array:
+        sums = residuals.sum(axis=1, keepdims=True, dtype=float)
+        return line_products(self._held(rough)[0], residuals) - sums * self.shift
+
+    def gram(self, weights: Array, first: int, rough: bool) -> Array:
+        sums, shift = self.values.T @ weights - self.shift * weights.sum() / 2, self.shift
+        total = weighted_gram(self._held(False)[1], weights, first)
+        total -= np.column_stack([sums, shift])[first:] @ np.array([shift, sums])
+        return total
+
+
+class InPlaceStore(Store):
+    def forward(self, coefs: Array, rough: bool) -> Array:
+        spread = np.zeros((len(coefs), self.design.shape[1]))
+        spread[:, self.index] = coefs[:, self.ones :]
+        eta = self.design.matmul(spread)
+        return eta + coefs[:, :1] if self.ones else eta
+
+    def backward(self, residuals: Array, rough: bool) -> Array:
+        products = self.design.rmatmul(residuals)[:, self.index]
+        return np.column_stack([residuals.sum(axis=1), products]) if self.ones else products
+
+    def gram(self, weights: Array, first: int, rough: bool) -> Array:
+        total, ones = np.empty((len(self), len(self))), self.ones
+        total[ones:, ones:] = self.design.gram(weights, self.index, np.zeros(len(self.index)))
+        if ones:
+            total[0] = total[:, 0] = np.append(weights.sum(), self.design.sums(weights)[self.index])
+        return total[first:]
+
+
+def room(needed: int, most: int) -> int:
+    """The capacity to allocate, so that a growing array is seldom copied."""
+    return max(needed, min(needed + needed // 2 + 128, most))

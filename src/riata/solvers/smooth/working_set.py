@@ -1,0 +1,162 @@
+"""The coordinates that may move. All others are held at zero until a check finds that they should not be."""
+
+import copy
+
+import numpy as np
+
+from riata._common.arrays import Array
+from riata.data.products import MAX_THIN, MIN_THIN
+from riata.solvers.smooth import by_output
+from riata.solvers.smooth.coordinates import Coordinates, Selection
+from riata.solvers.smooth.stores import (
+    MAX_COPIED,
+    MAX_DENSIFIED,
+    DenseStore,
+    InPlaceStore,
+    SparseStore,
+    Store,
+)
+
+MIN_ROUGH = 20_000  # entries: float32 saves nothing on fewer
+
+
+class WorkingSet:
+    """The intercepts, then the flat coefficients `index`. It only grows, so coordinates keep their places.
+
+    Coordinate c multiplies column `column[c]` of the store, in output `output[c]` of the linear predictor.
+    """
+
+    def __init__(self, coordinates: Coordinates, index: Array) -> None:
+        self.coordinates, self.problem = coordinates, coordinates.problem
+        self.n_intercepts, self.single = len(coordinates.intercepts), not self.problem.loss.outputs
+        self.index = np.zeros(0, np.intp)
+        self.column, self.output = np.zeros(self.n_intercepts, np.intp), np.arange(self.n_intercepts)
+        self.store: Store = InPlaceStore(self.problem.design, self.problem.intercept)
+        self.append(index)
+
+    def pruned(self, needed: Array, index: Array) -> "WorkingSet":
+        """The coordinates in a mask, then `index`, as a new working set that takes over the store."""
+        other, kept = copy.copy(self), np.unique(self.column[needed])
+        other.store.keep(kept)
+        other.index = self.index[needed[self.n_intercepts :]]
+        other.column, other.output = kept.searchsorted(self.column[needed]), self.output[needed]
+        other.append(index)
+        return other
+
+    def append(self, index: Array) -> None:
+        design, width = self.problem.design, self.problem.width
+        self.index = np.concatenate([self.index, index])
+        self.selection = Selection(
+            self.coordinates, np.concatenate([self.coordinates.intercepts, self.index])
+        )
+        self.size, self.blocks, self.norms = self.selection.size, self.selection.blocks, self.selection.norms
+        self.complete = len(self.index) == self.problem.size
+
+        columns = index if width == 1 else np.setdiff1d(index // width, self.store.index)
+        kind = self._store_for(len(self.store.index) + len(columns))
+        if type(self.store) is not kind:
+            columns = np.concatenate([self.store.index, columns])
+            self.store = kind(design, self.problem.intercept)
+        self.store.append(columns)
+        self.rows = self.store.rows
+        if width == 1:
+            self.column, self.output = np.arange(self.size), np.zeros(self.size, np.intp)
+        else:
+            place = np.empty(design.shape[1], np.intp)
+            place[self.store.index] = np.arange(self.store.ones, len(self.store))
+            self.column = np.concatenate([self.column, place[index // width]])
+            self.output = np.concatenate([self.output, index % width])
+            self.of_output = [np.flatnonzero(self.output == k) for k in range(width)]
+
+    def _store_for(self, count: int) -> type[Store]:
+        design = self.problem.design
+        entries = design.shape[0] * count
+        if design.sparse:
+            return DenseStore if entries <= MAX_DENSIFIED else SparseStore
+        if design.streamed and 4 * count > design.shape[1]:
+            return InPlaceStore
+        # With every column in, a quadratic loss needs one Gram matrix and nothing more of X.
+        once = (
+            self.problem.loss.quadratic
+            and self.complete
+            and design.shape[0] > 2 * count
+            and not len(self.store.index)
+        )
+        return InPlaceStore if entries > (MAX_DENSIFIED if once else MAX_COPIED) else DenseStore
+
+    @property
+    def allows_rough(self) -> bool:
+        """Whether float32 would pay, and is far from overflow and underflow."""
+        if isinstance(self.store, InPlaceStore) or len(self.store) * self.problem.design.shape[0] < MIN_ROUGH:
+            return False
+        scales = (self.norms.min(), self.norms.max(), self.problem.null.unit, self.problem.null.stiffness)
+        return bool(min(scales) > 1e-7 and max(scales) < 1e7)
+
+    def forward(self, coefs: Array, rough: bool = False) -> Array:
+        """(L, m) coordinates to their (L, N) or (L, N, K) linear predictors, without the offset."""
+        store, count, width = self.store, len(coefs), self.problem.width
+        if isinstance(store, DenseStore) and self._by_output(count):
+            eta = by_output.forward(coefs, store.values(rough), self.column, self.output, width)
+            return eta[0] if self.single else eta.transpose(1, 2, 0)
+        if self.single:
+            return store.forward(coefs, rough)
+        spread = np.zeros((width, count, len(store)))
+        spread[self.output, :, self.column] = coefs.T
+        return (
+            store.forward(spread.reshape(-1, len(store)), rough).reshape(width, count, -1).transpose(1, 2, 0)
+        )
+
+    def backward(self, residuals: Array, rough: bool = False, first: int = 0) -> Array:
+        """The transpose of `forward`, for the coordinates from `first` on."""
+        store, (count, n) = self.store, residuals.shape[:2]
+        outputs = residuals[None] if self.single else residuals.transpose(2, 0, 1)
+        if isinstance(store, DenseStore) and (
+            self._by_output(count) or (first and store.rows.size > MIN_THIN)
+        ):
+            return by_output.backward(outputs, store.values(rough), self.column[first:], self.output[first:])
+        products = store.backward(outputs.reshape(-1, n), rough)
+        if not self.single:
+            products = products.reshape(len(outputs), count, -1)[self.output, :, self.column].T
+        return np.ascontiguousarray(products[:, first:], dtype=float)
+
+    def _by_output(self, count: int) -> bool:
+        """Whether products are quicker with each output on its own columns than in one call of BLAS."""
+        columns = len(self.store)
+        if columns * self.problem.design.shape[0] < MIN_THIN or count > MAX_THIN:
+            return False
+        return self.size * max(count, 1.5 if self.single else 3) < 1.1 * count * columns * self.problem.width
+
+    def centre_free_rows(self, lams: Array, coefs: Array) -> None:
+        """Give mean zero to each row of K coefficients that no penalty touches at its lam.
+
+        Under a symmetric loss, nothing else settles that mean.
+        """
+        blocks, width = self.blocks, self.problem.width
+        unheld = ~(blocks.bounded | (blocks.l1.fixed + blocks.l2.fixed + blocks.folded.fixed > 0))
+        unheld[blocks.members] &= blocks.group.fixed[blocks.group_of] == 0
+        for lam, coef in zip(lams, coefs, strict=True):
+            whole = np.bincount(self.column, blocks.free if lam else unheld) == width
+            coef -= (whole * np.bincount(self.column, coef) / width)[self.column]
+
+    def gram(self, weights: Array) -> Array:
+        """The weighted Gram matrix of the store's columns."""
+        return self.store.gram(weights, 0, False)
+
+    def eta(self, coefs: Array) -> Array:
+        product, offset = self.forward(coefs), self.problem.loss.offset
+        return product if offset is None else product + offset
+
+    def centre_on(self, coef: Array) -> Array:
+        """Return eta at a point. Rough gradients then round only the change from there."""
+        self._centre = coef.copy(), self.eta(coef[None])[0]
+        return self._centre[1]
+
+    def gradient(self, coefs: Array, rough: bool = False) -> Array:
+        """The gradient of the loss at each of a batch of points. A rough one follows `centre_on`."""
+        loss = self.problem.loss
+        if not rough:
+            return self.backward(loss.gradient(self.eta(coefs)))
+        eta = self.forward(coefs - self._centre[0], rough)
+        eta = eta if loss.takes_float32 else eta.astype(float)
+        eta += self._centre[1].astype(eta.dtype, copy=False)
+        return self.backward(loss.gradient(eta), rough)

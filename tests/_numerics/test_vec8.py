@@ -1,0 +1,53 @@
+"""The arithmetic on eight numbers at once, and the parts of block descent that are built on it."""
+
+import numba
+import numpy as np
+import pytest
+
+from riata._numerics.jit.vec8 import LANES, aligned, largest, pair, sqrt, swapped, table, where, woven
+from riata.solvers.smooth.groups.cholesky import factorise, solve_back
+from riata.solvers.smooth.groups.guesses import guessed
+
+
+def test_lanes_compute_as_arrays_do(rng):
+    @numba.njit
+    def compute(fine, rough, out):
+        a, b, results = table(fine)[0], table(rough)[0], table(out)
+        results[0] = where(a > b, sqrt(abs(a)) / 2, -max(b, 0.1) * a)
+        results[1], results[2], results[3] = swapped(a), woven(a, a + 1), pair(rough[0], 1)
+        return largest(min(a, 1))
+
+    a, b, out = rng.standard_normal(LANES), rng.standard_normal(LANES).astype(np.float32), aligned(4, LANES)
+    assert compute(a[None], b[None], out) == min(a.max(), 1)
+    chosen, lanes = np.where(a > b, np.sqrt(abs(a)) / 2, -np.maximum(b, 0.1) * a), np.arange(LANES)
+    np.testing.assert_allclose(out, [chosen, a[lanes ^ 1], a + lanes % 2, b[2 + lanes % 2]], rtol=1e-6)
+
+
+def test_tables_obey_bounds_checking():
+    read = numba.njit(lambda values, row: largest(table(values)[row]), boundscheck=True)
+    assert read(np.ones((2, LANES)), 1) == 1
+    with pytest.raises(IndexError):
+        read(np.ones((2, LANES)), 2)
+
+
+def test_each_lane_solves_its_own_system(rng):
+    @numba.njit
+    def solve(system, size):
+        factorise(table(system), size, size, size + 1)
+        solve_back(table(system), size, size, size)
+
+    roots, right = rng.standard_normal((LANES, 11, 40)), rng.standard_normal((LANES, 1, 11))
+    matrices = roots @ roots.swapaxes(1, 2)
+    system = np.concatenate([matrices, right], axis=1).transpose(1, 2, 0).astype(np.float32, "C")
+    solve(system, 11)
+    np.testing.assert_allclose(
+        system[-1].T, np.linalg.solve(matrices, right.swapaxes(1, 2))[..., 0], atol=1e-5
+    )
+
+
+def test_a_guess_follows_a_smooth_path_but_not_a_kink():
+    """A secant would miss the first by 7%."""
+    known, lams = np.linspace(1, 2, 11), np.array([0.9, 0.7])
+    np.testing.assert_allclose(guessed(known, np.exp(known)[:, None], lams)[:, 0], np.exp(lams), rtol=3e-3)
+    kinked = np.maximum(1.25 - known, 0)[:, None]
+    np.testing.assert_allclose(guessed(known, kinked, lams)[:, 0], 1.25 - lams, rtol=0.4)
