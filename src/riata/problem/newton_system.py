@@ -10,13 +10,15 @@ large for that goes to conjugate gradients, which never form the product.
 """
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import lapack
 
 from riata._common.arrays import EPS, Array, Sparse
-from riata._numerics.line_search import backtrack
+from riata._numerics.line_search import Line
+from riata._numerics.newton import damped_newton
 from riata.losses.curvature import Curvature
 from riata.problem import Problem, linear_predictor
 
@@ -27,6 +29,13 @@ MIN_SINGULAR_VALUE = 1e-11  # below this, a combination of unit columns is round
 MIN_CURVATURE = 1e-14  # of the largest; a loss may be linear along a direction
 MAX_ITERATIONS = 5_000  # of conjugate gradients
 MAX_STEPS = 100
+MIN_GAIN = 1e-9  # Newton's method converges quadratically, so after so small a gain no more is left
+
+
+class _Iterate(NamedTuple):
+    eta: Array
+    value: float  # of the loss
+    previous: float  # its value one step before
 
 
 class NewtonSystem:
@@ -93,17 +102,27 @@ class NewtonSystem:
     def minimise(self, eta: Array) -> Array:
         """The eta at which the loss alone is least in the unknowns."""
         loss = self.problem.loss
-        value = float(loss.value(eta))
-        for _ in range(MAX_STEPS if self.size else 0):
-            step, slope = self.step(eta)
+        if not self.size:
+            return eta
+
+        def gain(now: _Iterate) -> float:
+            """Of the last step, beyond rounding, as a share of what is left above the saturated loss."""
+            beyond = now.previous - now.value - 16 * EPS * abs(now.value)
+            return beyond / max(abs(now.value - self._saturated), 1e-300)
+
+        def line(now: _Iterate, _: float) -> Line[_Iterate]:
+            step, slope = self.step(now.eta)
             change = self.forward(step)
-            before = value
-            length, value = backtrack(lambda t: loss.value(eta + t * change), value, slope)  # noqa: B023
-            eta = eta + length * change
-            # Newton's method converges quadratically, so after so small a gain no more is left.
-            if before - value <= 1e-9 * abs(value - self._saturated) + 16 * EPS * abs(value):
-                break
-        return eta
+
+            def trial(length: float) -> tuple[float, _Iterate]:
+                moved = now.eta + length * change
+                value = float(loss.value(moved))
+                return value, _Iterate(moved, value, now.value)
+
+            return Line(trial, now.value, slope)
+
+        start = _Iterate(eta, float(loss.value(eta)), np.inf)
+        return damped_newton(start, gain, line, tol=MIN_GAIN, max_steps=MAX_STEPS).state.eta
 
     @cached_property
     def _saturated(self) -> float:

@@ -12,7 +12,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from riata._common.arrays import EPS, Array, Sparse
-from riata._numerics.line_search import backtrack
+from riata._numerics.line_search import Line, backtrack
 from riata.certificate import residual
 from riata.certificate.two_norms import two_norms
 from riata.problem import Point, Problem
@@ -105,7 +105,8 @@ class _Polish:
             return float(loss) + problem.penalty(replace(point, coef=coef))
 
         value = float(problem.loss.value(eta)) + problem.penalty(point)
-        length = backtrack(objective, value, slope, min(first, 1.0))[0]
+        found = backtrack(Line(lambda t: (objective(t), None), value, slope, length=min(first, 1.0)))
+        length = found.length if found else 0.0
         self.point = Point(point.lam, moved(length), point.intercept + length * intercept_step)
         return (slope if length else 0.0), length == first
 
