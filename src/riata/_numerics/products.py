@@ -6,12 +6,19 @@ it lies, and keep a tile of 4 x 3 sums in registers. All arrays are C-ordered an
 
 from typing import Any
 
-from numba import types
-from numba.extending import overload
-
 from riata._common.arrays import Array, signed, unsigned
 from riata._numerics.jit import inlined, leaf_kernel
-from riata._numerics.jit.simd import add_outer, lanes, load, prefetch, repeat, store, totals, zeros
+from riata._numerics.jit.simd import (
+    add_outer,
+    lanes,
+    load,
+    prefetch,
+    repeat,
+    store,
+    tile_columns,
+    totals,
+    zeros,
+)
 
 BUNDLE = 4  # vectors that share one reading of the matrix
 DEPTH = 16  # rows that are read side by side
@@ -22,7 +29,7 @@ STRIP = 768  # registers' worth of a row: so much of every vector stays in the c
 def combine(out: Array, weights: Array, x: Array, rows: Array, start: int, stop: int) -> None:
     """out[:, start:stop] += weights[:, :len(rows)] @ x[rows, start:stop]."""
     last, width = len(out) - 1, lanes(x)
-    step = width * len(_tile_columns(x, start))
+    step = width * len(tile_columns(x, start))
     whole = stop - (stop - start) % step
     crowded = (x.strides[0] + 32) % 1024 <= 64  # rows so far apart share their places in the cache
     depth = 6 if crowded else DEPTH
@@ -30,7 +37,7 @@ def combine(out: Array, weights: Array, x: Array, rows: Array, start: int, stop:
         for top in range(0, len(rows), depth):
             bottom = min(top + depth, len(rows))
             for j in range(left, min(left + STRIP * width, whole), step):
-                columns = _tile_columns(x, j)
+                columns = tile_columns(x, j)
                 for i in range(0, len(out), BUNDLE):
                     if i == last:
                         _combine_tile(out, weights, x, rows, top, bottom, (i,), columns, None)
@@ -39,17 +46,6 @@ def combine(out: Array, weights: Array, x: Array, rows: Array, start: int, stop:
     for j in range(whole, stop, width):
         for i in range(0, len(out), BUNDLE):
             _combine_tile(out, weights, x, rows, signed(0), len(rows), _bundle(i, last), (j,), stop)
-
-
-def _tile_columns(x: Array, first: int) -> Any:
-    """In a kernel, where the vectors of a tile's row begin. Products of integers need a register to spare."""
-
-
-@overload(_tile_columns, jit_options={"forceinline": True}, strict=False)
-def _by_type(x: Any, first: Any) -> Any:
-    if x.dtype == types.int32:
-        return lambda x, first: (first, first + lanes(x))
-    return lambda x, first: (first, first + lanes(x), first + 2 * lanes(x))
 
 
 @inlined

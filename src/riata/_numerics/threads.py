@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from riata._common.arrays import Array
+from riata._numerics.jit.dispatch import always_compiled
 
 MIN_PIECE = 3e6  # multiplications, or their worth in time: less does not repay waking a thread
 HEAD_START = 1.5e6  # multiplications that the caller does while a helper wakes and reports
@@ -55,12 +56,13 @@ def side_by_side(tasks: Sequence[Callable[[], Result]]) -> list[Result]:
         return [task() for task in tasks]
 
     def helped(task: Callable[[], Result]) -> Result:
-        with np.errstate(**errors), one_blas_thread():
+        with np.errstate(**errors), one_blas_thread(), always_compiled():
             return task()
 
     waiting = [(task, pool.submit(helped, task)) for task in tasks[1:]]
     # On a busy machine a helper may not have begun: take its task back rather than wait.
-    return [tasks[0](), *(task() if future.cancel() else future.result() for task, future in waiting)]
+    with always_compiled():
+        return [tasks[0](), *(task() if future.cancel() else future.result() for task, future in waiting)]
 
 
 def summed(product: Callable[[slice], Array], length: int, step: int, entries: int) -> Array:

@@ -10,10 +10,10 @@ from riata._common.arrays import Array, frozen, unsigned
 from riata._numerics.jit import leaf_kernel
 from riata._numerics.threads import in_pieces
 from riata.data.base import Design
-from riata.data.int16_gram import LENGTH
 from riata.data.products import product
 from riata.data.scaled import Scaled
 
+LENGTH = 32_700.0  # of each rounded vector: 2^15, less a margin for the rounding
 MAX_ROWS = 5_000  # the error grows with their number, while thresholds shrink
 
 

@@ -1,82 +1,56 @@
-"""The one way in which riata compiles a loop.
+"""The decorators that make a function a kernel. All LLVM code and private use of Numba is in this package.
 
-Numba's cache misses a change to a callee in another file. So a kernel imports by name what it calls, and
-the source of those files becomes part of the name that it is cached under.
+dispatch     whether a call loads, interprets or compiles its kernel
+interpreter  runs a kernel's source in Python, with Numba's arithmetic
+compiler     compiles the kernels that a kernel calls
+cache        machine code on disk, and what it depends on
+simd, vec8   vector instructions, defined in NumPy; the `_llvm` files hold their compiled forms
 """
 
-import inspect
-import sys
-import zlib
 from collections.abc import Callable
-from functools import cache, partial
-from pathlib import Path
 from typing import Any, TypeVar
 
-import numba
-from numba.extending import is_jitted
+from numba import config
+
+from riata._numerics.jit.dispatch import Kernel
+from riata._numerics.jit.interpreter import InterpretedKernel
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-REORDER = {"reassoc", "contract", "nsz"}
+REORDER = {"reassoc", "contract", "nsz"}  # LLVM's fast-math flags that leave NaN and infinity alone
 
 
 def kernel(function: Function) -> Function:
-    """Compile on first use, keep the result on disk, and run without the GIL, in IEEE arithmetic."""
-    return _compile(function, fastmath=False)
+    """Compile when it pays, keep the result on disk, and run without the GIL, in IEEE arithmetic."""
+    return _kernel(function, fastmath=False)
 
 
 def vector_kernel(function: Function) -> Function:
     """A kernel whose sums may be reordered, so that they vectorise. NaN and infinity keep their meaning."""
-    return _compile(function, fastmath=REORDER)
+    return _kernel(function, fastmath=REORDER)
 
 
 def leaf_kernel(function: Function) -> Function:
     """A vector kernel that allocates nothing, and so need not count references to its arrays."""
-    return _compile(function, fastmath=REORDER, _nrt=False)
+    return _kernel(function, fastmath=REORDER, _nrt=False)
 
 
 def strict_leaf_kernel(function: Function) -> Function:
     """A kernel in IEEE arithmetic that allocates nothing."""
-    return _compile(function, fastmath=False, _nrt=False)
+    return _kernel(function, fastmath=False, _nrt=False)
 
 
 def part(function: Callable[..., Any]) -> Any:
-    """A leaf kernel that is only ever called by others."""
-    return _compile(function, fastmath=REORDER, _nrt=False, no_cpython_wrapper=True)
+    """A leaf kernel that is meant to be called by other kernels."""
+    return _kernel(function, fastmath=REORDER, _nrt=False)
 
 
 def inlined(function: Callable[..., Any]) -> Any:
     """A part that is too short to repay the cost of a call."""
-    return _compile(function, fastmath=REORDER, _nrt=False, forceinline=True, no_cpython_wrapper=True)
+    return _kernel(function, fastmath=REORDER, _nrt=False, forceinline=True)
 
 
-def _compile(function: Function, **options: Any) -> Function:
-    if homes := _homes(function.__module__):
-        function.__qualname__ += f"_{_digest(homes):08x}"
-    jit = partial(numba.njit, function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
-    try:
-        return jit(cache=True)
-    except RuntimeError:  # no writable cache folder, as in a read-only install
-        return jit()
-
-
-@cache
-def _homes(module: str) -> frozenset[str]:
-    """The other modules whose kernels, intrinsics or named tuples that one uses, directly or not."""
-    values = vars(sys.modules[module]).values()
-    used = {
-        value.__module__
-        for value in values
-        if is_jitted(value) or (isinstance(value, type) and issubclass(value, tuple)) or _is_ours(value)
-    } - {module}
-    return frozenset(used.union(*map(_homes, used)))
-
-
-def _is_ours(value: Any) -> bool:
-    return str(getattr(value, "__module__", "")).startswith(f"{__name__}.")
-
-
-@cache
-def _digest(modules: frozenset[str]) -> int:
-    return zlib.crc32(
-        b"".join(Path(inspect.getfile(sys.modules[name])).read_bytes() for name in sorted(modules))
-    )
+def _kernel(function: Callable[..., Any], **options: Any) -> Any:
+    if config.DISABLE_JIT:
+        return InterpretedKernel(function)
+    options |= {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    return Kernel(function, options)

@@ -1,28 +1,28 @@
 """Eight numbers that a kernel treats as one, so that eight lams are solved by the same instructions.
 
 Inside a kernel, `table(array)` views an (n, LANES) array as n such values, which it reads and writes by row.
-They take + - * /, `abs`, `min`, `max` and the functions below, lane by lane; a comparison gives 1 or 0.
-A plain number stands for itself in every lane. LLVM maps them to whatever vectors the processor has.
+They take + - * /, `abs`, `min`, `max` and the functions below, lane by lane; `<`, `<=`, `>` and `!=` give 1
+or 0. A plain number stands for itself in every lane, and the result has the finest precision among the
+vectors. LLVM maps them to whatever vectors the processor has; uncompiled, each is a `Vec8`.
 """
 
 import math
 import operator
 from collections.abc import Callable
-from itertools import product
 from typing import Any, TypeAlias
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from riata._common.arrays import Array
-from riata._numerics.jit.simd import INT32, Lanes, call, fill, pick
+from riata._numerics.jit import vec8_llvm as llvm
+from riata._numerics.jit.compiler import compiled_by
 
-LANES = 8
+LANES = llvm.LANES
+CACHE_LINE = 64  # bytes
 HUGE_PAGE = 2**21  # bytes
-FUSED = ("contract",)  # a product and a sum may be one instruction
+_INDEX = np.arange(LANES)
+_PARITY = _INDEX % 2
+_NEIGHBOUR = _INDEX ^ 1
 
 Eight: TypeAlias = Any  # one such value, in annotations
 Table: TypeAlias = Any
@@ -34,178 +34,148 @@ def aligned(*shape: int, dtype: Any = np.float32) -> Array:
     A large one lies in whole huge pages, which the system hands out far faster than so many small ones.
     """
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    boundary = HUGE_PAGE if size >= HUGE_PAGE // 2 else 64
-    room = np.empty(size + -size % boundary + boundary, np.uint8)
-    return room[-room.ctypes.data % boundary :][:size].view(dtype).reshape(shape)
+    boundary = HUGE_PAGE if size >= HUGE_PAGE // 2 else CACHE_LINE
+    buffer = np.empty(size + -size % boundary + boundary, np.uint8)
+    return buffer[-buffer.ctypes.data % boundary :][:size].view(dtype).reshape(shape)
 
 
-class _Table(types.Type):
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        super().__init__(f"Table({dtype})")
+def _operand(value: Any) -> Any:
+    """A Python float, unlike a NumPy one, takes the precision of the array that it meets."""
+    return value.values if type(value) is Vec8 else float(value)
 
 
-@register_model(_Table)
-class _TableModel(models.StructModel):
-    def __init__(self, manager: Any, kind: _Table) -> None:
-        super().__init__(manager, kind, [("data", types.CPointer(kind.dtype)), ("rows", types.intp)])
-
-
-@intrinsic
-def table(_typing: Any, array: Any) -> Any:
-    """The rows of a C-ordered array, which must outlive the table."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        given = context.make_array(array)(context, builder, values[0])
-        return cgutils.pack_struct(
-            builder, [given.data, builder.udiv(given.nitems, given.nitems.type(LANES))]
-        )
-
-    return (_Table(array.dtype)(array), emit) if array.layout == "C" else None
-
-
-@intrinsic(prefer_literal=True)
-def registers(_typing: Any, rows: Any, like: Any) -> Any:
-    """A small table of zeros, in the precision of another, that lasts until its function returns."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        whole = ir.ArrayType(context.get_value_type(Lanes(like.dtype, LANES)), rows.literal_value)
-        builder.store(whole(None), room := cgutils.alloca_once(builder, whole))
-        data = builder.bitcast(room, context.get_value_type(like.dtype).as_pointer())
-        return cgutils.pack_struct(builder, [data, context.get_constant(types.intp, rows.literal_value)])
-
-    return (_Table(like.dtype)(rows, like), emit) if isinstance(rows, types.IntegerLiteral) else None
-
-
-@intrinsic
-def spread(_typing: Any, number: Any) -> Any:
-    """The number in every lane."""
-    kind = Lanes(number, LANES)
-    return kind(number), lambda context, builder, _, values: _cast(context, builder, values[0], number, kind)
-
-
-@intrinsic
-def single(_typing: Any, lanes: Any) -> Any:
-    """The lanes in float32."""
-    kind = Lanes(types.float32, LANES)
-    return kind(lanes), lambda context, builder, _, values: _cast(context, builder, values[0], lanes, kind)
-
-
-@intrinsic
-def pair(_typing: Any, row: Any, half: Any) -> Any:
-    """Entry 2 half of a contiguous row in the even lanes, and the next one in the odd lanes: one load."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        given = context.make_array(row)(context, builder, values[0])
-        if context.enable_boundscheck:
-            cgutils.do_boundscheck(
-                context, builder, values[1], builder.lshr(given.nitems, given.nitems.type(1))
-            )
-        both = ir.IntType(2 * row.dtype.bitwidth)
-        two = builder.load(builder.gep(builder.bitcast(given.data, both.as_pointer()), [values[1]]), align=4)
-        return builder.bitcast(fill(builder, two, LANES // 2), context.get_value_type(signature.return_type))
-
-    return (Lanes(row.dtype, LANES)(row, types.intp), emit) if row.layout == "C" else None
-
-
-@intrinsic
-def swapped(_typing: Any, lanes: Any) -> Any:
-    """Each even lane changes places with the next."""
-    return lanes(lanes), lambda _, builder, __, values: pick(
-        builder, values[0], [i ^ 1 for i in range(LANES)]
+def _arithmetic(operation: Callable[[Any, Any], Array]) -> tuple[Any, Any]:
+    """The method of an operator, and its reflection."""
+    return (
+        lambda self, other: Vec8(operation(self.values, _operand(other))),
+        lambda self, other: Vec8(operation(float(other), self.values)),
     )
 
 
-@intrinsic
-def woven(_typing: Any, even: Any, odd: Any) -> Any:
+def _comparison(operation: Callable[[Any, Any], Array]) -> Any:
+    def compare(self: "Vec8", other: Any) -> "Vec8":
+        other = _operand(other)
+        return Vec8(operation(self.values, other).astype(np.result_type(self.values, other)))
+
+    return compare
+
+
+class Vec8:
+    """Eight numbers in an uncompiled kernel."""
+
+    __slots__ = ("values",)
+    __array_ufunc__ = None  # a NumPy scalar on the left leaves the operation to this class
+
+    def __init__(self, values: Array) -> None:
+        self.values = values
+
+    __add__, __radd__ = _arithmetic(operator.add)
+    __sub__, __rsub__ = _arithmetic(operator.sub)
+    __mul__, __rmul__ = _arithmetic(operator.mul)
+    __truediv__, __rtruediv__ = _arithmetic(operator.truediv)
+    __gt__ = _comparison(operator.gt)
+    __lt__ = _comparison(operator.lt)
+    __le__ = _comparison(operator.le)
+    __ne__ = _comparison(lambda a, b: (a < b) | (a > b))  # false for NaN, like the others
+
+    def __neg__(self) -> "Vec8":
+        return Vec8(-self.values)
+
+    def __abs__(self) -> "Vec8":
+        return Vec8(abs(self.values))
+
+    def __repr__(self) -> str:
+        return f"Vec8({self.values})"
+
+
+class Vec8Table:
+    """A table in an uncompiled kernel."""
+
+    __slots__ = ("rows",)
+
+    def __init__(self, rows: Array) -> None:
+        self.rows = rows
+
+    def __getitem__(self, row: int) -> Vec8:
+        return Vec8(self.rows[row].copy())
+
+    def __setitem__(self, row: int, value: Any) -> None:
+        self.rows[row] = _operand(value)
+
+
+@compiled_by(llvm.table)
+def table(array: Array) -> Table:
+    """The rows of a C-ordered array, which must outlive the table."""
+    return Vec8Table(array.reshape(-1)[: array.size // LANES * LANES].reshape(-1, LANES))
+
+
+@compiled_by(llvm.registers, literal=True)
+def registers(rows: int, like: Table) -> Table:
+    """A small table of zeros, in the precision of another, that lasts until its function returns."""
+    return Vec8Table(np.zeros((rows, LANES), like.rows.dtype))
+
+
+@compiled_by(llvm.spread)
+def spread(number: float) -> Eight:
+    """The number in every lane."""
+    return Vec8(np.array(number).repeat(LANES))
+
+
+@compiled_by(llvm.single)
+def single(lanes: Eight) -> Eight:
+    """The lanes in float32."""
+    return Vec8(lanes.values.astype(np.float32))
+
+
+@compiled_by(llvm.pair)
+def pair(row: Array, half: int) -> Eight:
+    """Entry 2 half of a contiguous row in the even lanes, and the next one in the odd lanes: one load."""
+    return Vec8(row[2 * half :][_PARITY])
+
+
+@compiled_by(llvm.swapped)
+def swapped(lanes: Eight) -> Eight:
+    """Each even lane changes places with the next."""
+    return Vec8(lanes.values[_NEIGHBOUR])
+
+
+@compiled_by(llvm.woven)
+def woven(even: Eight, odd: Eight) -> Eight:
     """The even lanes of one, and the odd lanes of the other."""
-    order = ir.VectorType(INT32, LANES)([i + i % 2 * LANES for i in range(LANES)])
-    return even(even, odd), lambda _, builder, __, values: builder.shuffle_vector(*values, order)
+    return Vec8(np.where(_PARITY, odd.values, even.values))
 
 
-@intrinsic
-def largest(_typing: Any, lanes: Any) -> Any:
+@compiled_by(llvm.largest)
+def largest(lanes: Eight) -> float:
     """The largest of the lanes."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        (value,) = values
-        for shift in (4, 2, 1):
-            other = pick(builder, value, [i ^ shift for i in range(LANES)])
-            value = builder.select(builder.fcmp_ordered(">", value, other), value, other)
-        return builder.extract_element(value, INT32(0))
-
-    return lanes.dtype(lanes), emit
+    return lanes.values.max()
 
 
+@llvm.lanewise(3, llvm.where)
 def where(condition: Eight, chosen: Eight, otherwise: Eight) -> Eight:
-    """In a kernel, `chosen` where the condition is not zero."""
+    """`chosen` where the condition is neither zero nor NaN."""
+    operands = [_operand(value) for value in (condition, chosen, otherwise)]
+    result = np.where(abs(operands[0]) > 0, operands[1], operands[2])
+    return Vec8(result.astype(np.result_type(*operands), copy=False))
 
 
+@llvm.lanewise(1, llvm.sqrt)
 def sqrt(lanes: Eight) -> Eight:
-    """In a kernel, the square roots."""
+    """The square roots."""
+    return Vec8(np.sqrt(lanes.values))
 
 
-def _cast(context: Any, builder: Any, value: Any, given: Any, wanted: Lanes) -> Any:
-    vector = context.get_value_type(wanted)
-    if not isinstance(given, Lanes):
-        return fill(builder, context.cast(builder, value, given, wanted.dtype), LANES)
-    if given == wanted:
-        return value
-    return (builder.fpext if wanted.dtype == types.float64 else builder.fptrunc)(value, vector)
+def _extremum(builtin: Callable[..., Any], beats: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    """`min` or `max` for an uncompiled kernel. Among vectors, NaN gives the second argument."""
+
+    def choose(*values: Any) -> Any:
+        if type(values[0]) is not Vec8 and type(values[-1]) is not Vec8:
+            return builtin(*values)
+        a, b = map(_operand, values)
+        return Vec8(np.where(beats(a, b), a, b))
+
+    return choose
 
 
-def _define(function: Any, count: int, emit: Callable[..., Any]) -> None:
-    """Let `function` take `count` lanes or numbers. It works in the finest precision among the lanes."""
-
-    def result(*kinds: Any) -> Lanes | None:
-        lanes = [kind for kind in kinds if isinstance(kind, Lanes)]
-        return max(lanes, key=lambda kind: kind.dtype.bitwidth, default=None)
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pairs = zip(values, signature.args, strict=True)
-        return emit(builder, *(_cast(context, builder, *pair, signature.return_type) for pair in pairs))
-
-    typer = (lambda a: result(a), lambda a, b: result(a, b), lambda a, b, c: result(a, b, c))[count - 1]
-    type_callable(function)(lambda _: typer)
-    for kinds in product((Lanes, types.Number), repeat=count):
-        if Lanes in kinds:
-            lower_builtin(function, *kinds)(lower)
-
-
-def _row(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    data, rows = cgutils.unpack_tuple(builder, values[0], 2)
-    row = context.cast(builder, values[1], signature.args[1], types.intp)
-    if context.enable_boundscheck:
-        cgutils.do_boundscheck(context, builder, row, rows)
-    vector = context.get_value_type(Lanes(signature.args[0].dtype, LANES))
-    return builder.gep(builder.bitcast(data, vector.as_pointer()), [row], inbounds=True)
-
-
-@lower_builtin(operator.getitem, _Table, types.Integer)
-def _read(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    return builder.load(_row(context, builder, signature, values), align=4)
-
-
-@lower_builtin(operator.setitem, _Table, types.Integer, types.Any)
-def _write(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    value = _cast(context, builder, values[2], signature.args[2], Lanes(signature.args[0].dtype, LANES))
-    builder.store(value, _row(context, builder, signature, values), align=4)
-    return context.get_dummy_value()
-
-
-type_callable(operator.getitem)(
-    lambda _: lambda a, i: Lanes(a.dtype, LANES) if isinstance(a, _Table) else None
-)
-type_callable(operator.setitem)(lambda _: lambda a, i, value: types.none if isinstance(a, _Table) else None)
-
-for _name, _code in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
-    for _function in (getattr(operator, _name), getattr(operator, f"i{_name}")):
-        _define(_function, 2, lambda ir, a, b, code=_code: getattr(ir, code)(a, b, flags=FUSED))
-for _function, _sign in {operator.gt: ">", operator.lt: "<", operator.le: "<=", operator.ne: "!="}.items():
-    _define(_function, 2, lambda ir, a, b, sign=_sign: ir.uitofp(ir.fcmp_ordered(sign, a, b), a.type))
-for _function, _sign in ((max, ">"), (min, "<")):  # NaN gives the second argument
-    _define(_function, 2, lambda ir, a, b, sign=_sign: ir.select(ir.fcmp_ordered(sign, a, b), a, b))
-_define(operator.neg, 1, lambda ir, a: ir.fneg(a))
-_define(where, 3, lambda ir, test, a, b: ir.select(ir.fcmp_ordered("!=", test, test.type(None)), a, b))
-_define(abs, 1, lambda ir, a: call(ir, "fabs", a.type, a.type, a))
-_define(sqrt, 1, lambda ir, a: call(ir, "sqrt", a.type, a.type, a))
+minimum = _extremum(min, operator.lt)
+maximum = _extremum(max, operator.gt)
