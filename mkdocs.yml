@@ -1,5 +1,6 @@
 site_name: riata
 theme: readthedocs
+exclude_docs: "*.py*"
 nav:
   - index.md
   - Models:
@@ -37,6 +38,7 @@ plugins:
         python:
           paths: [src]
           options:
+            extensions: [docs/inherited_args.py]
             heading_level: 3
             show_root_heading: true
             show_root_full_path: false

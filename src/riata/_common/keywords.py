@@ -45,15 +45,15 @@ SYNONYMS = {
 
 # What takes each keyword, and a call that shows it.
 PLACES = {
-    "weights offset frequencies": ("the loss", "ri.lasso(X, ri.Gaussian(y, {}=...))"),
+    "weights offset frequencies": ("a regression's loss", "ri.lasso(X, ri.Gaussian(y, {}=...))"),
     "strata start ties": ("the Cox loss", "ri.lasso(X, ri.Cox(time, event, {}=...))"),
-    "factors": ("the penalty", "ri.Model(X, y, ri.L1({}=...))"),
-    "l1_ratio": ("the penalty", "ri.Model(X, y, ri.ElasticNet({}=...))"),
+    "factors": ("a regression's penalty", "ri.Model(X, y, ri.L1({}=...))"),
+    "l1_ratio": ("a regression's penalty", "ri.Model(X, y, ri.ElasticNet({}=...))"),
     "intercept standardize unpenalized categorical reference constraints": (
-        "the model",
+        "a regression model",
         "ri.lasso(X, y, {}=...)",
     ),
-    "bounds": ("the model", "ri.lasso(X, y, {}=(lower, upper))"),
+    "bounds": ("a regression model", "ri.lasso(X, y, {}=(lower, upper))"),
     "lam bound": ("fit", "model.fit({}=...)"),
     "tol solver max_iter": ("fit, path or cv", "model.fit(lam, {}=...)"),
     "lams n_lams min_ratio progress": ("path or cv", "model.path({}=...)"),

@@ -8,6 +8,8 @@ from scipy.special import chdtrc, ndtri
 
 from riata._common import checks
 from riata._common.arrays import Array
+from riata._common.docstrings import inherits_args
+from riata._common.keywords import explains_keywords
 from riata._common.times import Times
 from riata.data.alignment import check_aligned
 from riata.losses.cox import Cox
@@ -100,12 +102,36 @@ class LogRank:
     expected: Array
 
 
+@explains_keywords
 def kaplan_meier(
     time: Any, event: Any, by: Any = None, *, start: Any = None, weights: Any = None, frequencies: Any = None
 ) -> KaplanMeier | KaplanMeierGroups:
-    """The Kaplan-Meier curve; with a label for each row in `by`, a dict of one curve for each label.
+    """The Kaplan-Meier estimate of the chance of surviving past each time, from censored data.
 
-    The other arguments are as for `Cox`: only the ratios of `weights` matter, and `frequencies` count rows.
+        S(t) = product over event times t_k <= t of (1 - d_k / n_k)
+
+    d_k is the number of events at t_k, and n_k the number of rows at risk just before it.
+
+    Args:
+        time: When each row's event or censoring came: numbers, durations or dates.
+        event: For each row, 1 or True if its event was seen, and 0 or False if it was censored.
+        by: A label for each row, to get a curve for each label.
+        start: When each row came under observation, if entry was delayed.
+        weights: Relative weights of the rows: only their ratios matter.
+        frequencies: How many identical rows each row stands for.
+
+    Returns:
+        A curve to call at any times, with `times`, `survival`, `median`, `interval()` and `plot()`.
+            With `by`, a dict of curves, which has `plot()` too.
+
+    Examples:
+        >>> import riata as ri
+        >>> curve = ri.kaplan_meier(time=[1, 2, 3, 4], event=[1, 0, 1, 1])
+        >>> curve([0.5, 1, 3]), curve.median
+        (array([1.   , 0.75 , 0.375]), 3.0)
+
+    References:
+        Kaplan and Meier (1958). Nonparametric estimation from incomplete observations. JASA 53.
     """
     data = _read(time, event, start, None, weights, frequencies)
     labels, codes = _groups(data, np.zeros(len(data)) if by is None else by)
@@ -116,6 +142,8 @@ def kaplan_meier(
     return curves[0] if by is None else curves
 
 
+@explains_keywords
+@inherits_args(kaplan_meier)
 def logrank(
     time: Any,
     event: Any,
@@ -126,10 +154,30 @@ def logrank(
     weights: Any = None,
     frequencies: Any = None,
 ) -> LogRank:
-    """Test whether the groups labelled in `by`, two or more, have the same hazard.
+    """The log-rank test of whether two or more groups have the same hazard.
 
-    The other arguments are as for `Cox`: only the ratios of `weights` matter, and `frequencies` count rows.
-    Groups are compared within each stratum.
+        statistic = (O - E)' V^+ (O - E)
+
+    O counts each group's events. E is what it would get if the events at each time were shared in proportion
+    to the rows then at risk, and V^+ is the pseudo-inverse of the covariance of O - E. Under equal hazards
+    the statistic is about chi-square, with one degree of freedom fewer than there are groups.
+
+    Args:
+        by: The label of each row's group.
+        strata: A label for each row. Groups are compared within each stratum.
+
+    Returns:
+        The `statistic`, `df` and `pvalue`, and the `observed` and `expected` events of each of the `groups`.
+
+    Examples:
+        >>> import riata as ri
+        >>> test = ri.logrank(time=[1, 2, 3, 4, 5, 6], event=[1, 1, 1, 1, 0, 1], by=list("aaabbb"))
+        >>> test.observed, test.expected.round(2), round(test.pvalue, 3)
+        (array([3., 2.]), array([1.15, 3.85]), 0.025)
+
+    References:
+        Mantel (1966). Evaluation of survival data and two new rank order statistics arising in its
+        consideration. Cancer Chemotherapy Reports 50.
     """
     data = _read(time, event, start, strata, weights, frequencies)
     labels, codes = _groups(data, by)
@@ -138,19 +186,24 @@ def logrank(
             f"by must have at least two groups and at most {MAX_GROUPS:,}, but has {len(labels)}"
         )
     data.take(np.flatnonzero(data.weights)).validate()
-    sets, squares = data.risk_sets, _squared_weights(data)
+    sets = data.risk_sets
+    squares = _squared_weights(data)
     at_risk = np.array([sets.at_risk(data.weights * (codes == code)) for code in range(len(labels))])
     squared = np.array([sets.at_risk(squares * (codes == code)) for code in range(len(labels))])
-    total, deaths = at_risk.sum(axis=0), sets.over_deaths(data.weights)
+    total = at_risk.sum(axis=0)
+    deaths = sets.over_deaths(data.weights)
     shares = at_risk / total
-    observed, expected = np.bincount(codes, data.weights * data.event), shares @ deaths
+    observed = np.bincount(codes, data.weights * data.event)
+    expected = shares @ deaths
 
     # Each event time adds s sum_(at risk) w^2 (z - shares)(z - shares)', where z marks a row's group and s is
     # the variance of its dying. With equal weights that is the variance of a hypergeometric draw.
-    rows, total_squared = sets.at_risk(data.row_counts), squared.sum(axis=0)
+    rows = sets.at_risk(data.row_counts)
+    total_squared = squared.sum(axis=0)
     dying = _squared_residuals(data, deaths / total) / total_squared
     dying *= rows / np.where(rows > 1, rows - 1, np.inf)
-    spread, cross = dying * total_squared, squared * dying @ shares.T
+    spread = dying * total_squared
+    cross = squared * dying @ shares.T
     covariance = np.diag(squared @ dying) - cross - cross.T + shares * spread @ shares.T
     variances, axes = np.linalg.eigh(covariance)
     kept = variances > 1e-12 * spread.sum()
@@ -179,8 +232,10 @@ def _curve(data: Cox) -> KaplanMeier:
     # With equal weights each term is Greenwood's, d / (n (n - d)).
     terms = np.full(len(deaths), np.inf)
     np.divide(_squared_residuals(data, hazards), (at_risk - deaths) ** 2, out=terms, where=hazards < 1)
-    steps, censored = data.risk_sets.times, np.unique(data.time[~data.event])
-    survival, variance = np.cumprod(1 - hazards), np.cumsum(terms)
+    steps = data.risk_sets.times
+    censored = np.unique(data.time[~data.event])
+    survival = np.cumprod(1 - hazards)
+    variance = np.cumsum(terms)
     return KaplanMeier(at_risk, deaths, survival, variance, steps, censored, data.time_scale)
 
 

@@ -29,7 +29,7 @@ from riata.problem.regression import Regression, new_rows
 from riata.problem.solutions import Solutions
 
 MAX_EXACT_ROWS = 3_000  # above this a kernel's basis has low rank
-LOW_RANK = 40
+DEFAULT_RANK = 40  # of such a basis
 
 
 @dataclass(frozen=True)
@@ -64,8 +64,10 @@ class Kernels:
     def notes(self) -> list[str]:
         names = {"sobolev": "Sobolev kernel, linear beyond the data", "gaussian": "Gaussian kernel"}
         name = names[self.kernel] if isinstance(self.kernel, str) else "given kernel"
-        low_rank = f"The kernel has a low-rank basis, of rank at most {self.rank} for each variable."
-        return [f"Each f_j is centred, in the space of the {name}.", *[low_rank] * (self.rank is not None)]
+        notes = [f"Each f_j is centred, in the space of the {name}."]
+        if self.rank is not None:
+            notes.append(f"The kernel has a low-rank basis, of rank at most {self.rank} for each variable.")
+        return notes
 
 
 class BasisColumns(Columns):
@@ -92,9 +94,11 @@ class SumOfComponents(Declaration):
 
     def _sum(self, solutions: Solutions, X: Design) -> Array:
         """b0 + sum_j f_j(x_j) for each solution. Only the components in use are evaluated."""
-        count, width = len(solutions), self.problem.width
+        count = len(solutions)
+        width = self.problem.width
         coefs, intercepts = self.to_caller(solutions)
-        coefs, total = sp.csc_array(coefs), np.zeros((X.shape[0], count * width))
+        coefs = sp.csc_array(coefs)
+        total = np.zeros((X.shape[0], count * width))
         for variable in np.flatnonzero(self.selected(solutions)[1].any(axis=0)).tolist():
             start, stop = width * self.components.starts[variable : variable + 2]
             block = coefs[:, start:stop].toarray().reshape(count, -1, width).transpose(1, 0, 2)
@@ -118,9 +122,8 @@ class SumOfComponents(Declaration):
 
     def sizes(self, solutions: Solutions) -> Sparse:
         """||f_j||_N, with a row for each solution."""
-        owners, squares = (
-            np.repeat(each, self.problem.width) for each in (self.columns.source, self.scales**2)
-        )
+        owners = np.repeat(self.columns.source, self.problem.width)
+        squares = np.repeat(self.scales**2, self.problem.width)
         gather = sp.csr_array(
             (squares, owners, np.arange(len(owners) + 1)), shape=(len(owners), len(self.names))
         )
@@ -141,15 +144,16 @@ class Additive(SumOfComponents):
                     f"{key} cannot be used in an additive model: a variable has no one coefficient"
                 )
         self.inputs = Regression(X, loss, Ridge(), **options)
-        self.variables, self.loss = self.inputs.columns, self.inputs.loss
+        self.variables = self.inputs.columns
+        self.loss = self.inputs.loss
         self.penalty: Penalty = DataNorms()
         if isinstance(family, Kernels):
             if family.rank is None and np.count_nonzero(self.loss.weights) > MAX_EXACT_ROWS:
-                family = replace(family, rank=LOW_RANK)
-            alone = family.smoothness is None
-            self.penalty = (
-                KernelNorms() if alone else DataNorms() + (family.smoothness or 0.0) * KernelNorms()
-            )
+                family = replace(family, rank=DEFAULT_RANK)
+            if family.smoothness is None:
+                self.penalty = KernelNorms()
+            else:
+                self.penalty = DataNorms() + family.smoothness * KernelNorms()
         self.family = family
         count = self.variables.n_variables
         self.names = [self.variables.variable_name(variable) for variable in range(count)]
@@ -158,7 +162,9 @@ class Additive(SumOfComponents):
 
     def _declare(self) -> None:
         """Fit the bases to the rows of positive weight, and build the problem on them."""
-        X, loss, family = self.training_rows(), self.inputs.problem.loss, self.family
+        X = self.training_rows()
+        loss = self.inputs.problem.loss
+        family = self.family
         self.components = Components.fitted(
             X, self.variables, loss.row_weights, lambda j, x, w: family.basis(x, w, self.penalized[j])
         )
@@ -167,7 +173,8 @@ class Additive(SumOfComponents):
             self.scales = 1 / np.concatenate([basis.roughness for basis in self.components.bases])
             bases = [basis.scaled(1 / basis.roughness) for basis in self.components.bases]
             self.components = replace(self.components, bases=bases)
-        design, widths = self.components.design(X), np.diff(self.components.starts)
+        design = self.components.design(X)
+        widths = np.diff(self.components.starts)
         levels = {j: range(width) for j, width in enumerate(widths)} | dict(self.variables.levels or {})
         self.columns = BasisColumns(design.shape[1], self.names, levels, self.variables.backend)
         self.shape = (design.shape[1], *loss.outputs)
@@ -177,9 +184,11 @@ class Additive(SumOfComponents):
         self.problem = Problem(design, loss, terms, self.inputs.intercept, norms, self.columns)
 
     def _term(self, design: Any, loss: Any) -> Term:
-        width, family = self.inputs.problem.width, self.family
-        held = np.flatnonzero(self.penalized[self.columns.source])
-        members, names = flat_index(held, width), np.array(self.names)[self.penalized].tolist()
+        width = self.inputs.problem.width
+        family = self.family
+        penalized_columns = np.flatnonzero(self.penalized[self.columns.source])
+        members = flat_index(penalized_columns, width)
+        names = np.array(self.names)[self.penalized].tolist()
         starts = width * np.cumsum([0, *np.diff(self.components.starts)[self.penalized]])
         ones = np.ones(len(names))
         if isinstance(family, Splines):
@@ -188,7 +197,7 @@ class Additive(SumOfComponents):
             return KernelGroups(members, starts, ones, np.repeat(self.scales, width), names=names)
         if family.smoothness == 0:
             return GroupNorms(members, starts, ones, names=names)
-        roughness = np.concatenate([basis.roughness for basis in self.components.bases])[held]
+        roughness = np.concatenate([basis.roughness for basis in self.components.bases])[penalized_columns]
         return TwoNorms(members, starts, np.repeat(family.smoothness * roughness, width), names)
 
     def all_rows(self) -> Design:
@@ -245,8 +254,10 @@ class AdditivePredictor(SumOfComponents, Predictor):
 
     def __init__(self, declaration: Additive, objective: str) -> None:
         super().__init__(declaration, objective)
-        self.components, self.scales = declaration.components, declaration.scales
-        self.variables, self.names = declaration.variables, declaration.names
+        self.components = declaration.components
+        self.scales = declaration.scales
+        self.variables = declaration.variables
+        self.names = declaration.names
 
     def all_rows(self) -> Design:
         refuse_without_rows()

@@ -50,7 +50,8 @@ class AdditiveFit(Fit):
             places = dict.fromkeys(declaration.variables.absent.get(variable, ()), -1)
             places |= {level: place for place, level in enumerate(levels)}
             given = np.array(x, dtype=object).ravel().tolist()
-            if unseen == "error" and (new := [level for level in given if level not in places]):
+            new = [level for level in given if level not in places]
+            if new and unseen == "error":
                 raise ValueError(f"x has the level {new[0]!r}, which column {name!r} did not have in the fit")
             values = np.array([places.get(level, -1) for level in given], dtype=float)
         start, stop = declaration.components.starts[variable : variable + 2]

@@ -1,5 +1,6 @@
 """The component functions of an additive model."""
 
+import math
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -10,19 +11,20 @@ from riata._common.arrays import Array
 from riata.data.components import variable_values
 from riata.results.plot.common import MUTED, axes, plain
 
-USUAL_PANELS = 12
+DEFAULT_PANELS = 12
 MAX_PANELS = 64
 MAX_TICKS = 300  # in a rug
 MAX_LEVELS = 12  # named on an axis
 
 
 def plot_components(fit: Any, names: Any = None, ax: Any = None) -> Any:
-    declaration, norms = fit.declaration, fit.component_norms
+    declaration = fit.declaration
+    norms = fit.component_norms
     if names is not None:
         shown = declaration.variables.variables(names, "names")
         checks.count(len(shown), "the number of names", 1, MAX_PANELS)
     else:
-        count = len(norms) if len(norms) <= USUAL_PANELS else np.clip(len(fit.support), 1, USUAL_PANELS)
+        count = len(norms) if len(norms) <= DEFAULT_PANELS else np.clip(len(fit.support), 1, DEFAULT_PANELS)
         shown = np.sort(np.argsort(-norms, kind="stable")[:count])
     panels = _grid(len(shown)) if ax is None else np.ravel(ax)
     if len(panels) < len(shown):
@@ -30,7 +32,8 @@ def plot_components(fit: Any, names: Any = None, ax: Any = None) -> Any:
 
     X = declaration.training_rows()
     for variable, panel in zip(shown.tolist(), panels, strict=False):
-        name, levels = plain(declaration.names[variable]), declaration.variables.levels_of(variable)
+        name = plain(declaration.names[variable])
+        levels = declaration.variables.levels_of(variable)
         span = declaration.components.spans[variable]
         discrete = bool(levels) or span.n_values < 3
         x = np.linspace(span.low, span.high, span.n_values if discrete else 200)
@@ -44,7 +47,7 @@ def plot_components(fit: Any, names: Any = None, ax: Any = None) -> Any:
             _name_levels(panel, x, levels)
         elif X is not None:  # a pickled fit has no rows for a rug
             values = np.unique(variable_values(X, declaration.variables, variable))
-            ticks = values[:: -(-len(values) // MAX_TICKS)]
+            ticks = values[:: math.ceil(len(values) / MAX_TICKS)]
             panel.vlines(ticks, 0, 0.03, color="0.3", lw=0.4, transform=panel.get_xaxis_transform())
         panel.set(xlabel=name + ("" if norms[variable] else " (not selected)"), ylabel=f"f({name})")
         if len(lines) > 1 and variable == shown[np.argmax(norms[shown])]:
@@ -56,10 +59,12 @@ def plot_components(fit: Any, names: Any = None, ax: Any = None) -> Any:
 
 def _grid(count: int) -> Array:
     """That many panels of a new figure, on one vertical scale."""
-    across = count if count <= 3 else int(np.ceil(np.sqrt(count)))
-    down = -(-count // across)
-    size = (3.0 * across + 0.5, 2.4 * down + 0.3)
-    _, panels = plt.subplots(down, across, figsize=size, sharey=True, squeeze=False, layout="constrained")
+    n_columns = count if count <= 3 else int(np.ceil(np.sqrt(count)))
+    n_rows = math.ceil(count / n_columns)
+    size = (3.0 * n_columns + 0.5, 2.4 * n_rows + 0.3)
+    _, panels = plt.subplots(
+        n_rows, n_columns, figsize=size, sharey=True, squeeze=False, layout="constrained"
+    )
     panels = panels.ravel()
     for spare in panels[count:]:
         spare.remove()
@@ -67,6 +72,8 @@ def _grid(count: int) -> Array:
 
 
 def _name_levels(panel: Any, codes: Array, levels: Any) -> None:
-    named = codes[:: -(-len(codes) // MAX_LEVELS)]
-    panel.set_xticks(named, [plain(levels[int(code)], 12) for code in named], rotation=45 * (len(named) > 4))
+    named = codes[:: math.ceil(len(codes) / MAX_LEVELS)]
+    panel.set_xticks(
+        named, [plain(levels[int(code)], 12) for code in named], rotation=45 if len(named) > 4 else 0
+    )
     panel.set_xlim(codes[0] - 0.5, codes[-1] + 0.5)

@@ -25,7 +25,8 @@ from riata.problem.signals.steps import StepProblem
 from riata.problem.solutions import Solutions
 
 MAX_PROFILES = 200  # points drawn in a path plot
-LARGEST = 1e150  # of |y| and of a weight, so that their squares and sums stay finite
+MAX_MAGNITUDE = 1e150  # of y, so that its squares and their sums stay finite
+NORMAL_MAD = 0.6745  # the median of |z| for a standard normal z
 
 
 def read_signal(y: Any, weights: Any, image: bool = False) -> tuple[SquaredSum, tuple[int, ...]]:
@@ -34,7 +35,8 @@ def read_signal(y: Any, weights: Any, image: bool = False) -> tuple[SquaredSum, 
     if image and values.ndim < 2:
         raise ValueError(f"y must be an image, with two or more dimensions, but has shape {values.shape}")
     shape = values.shape if image else checks.one_dimensional(values, "y").shape
-    if not (values := values.ravel()).size:
+    values = values.ravel()
+    if not values.size:
         raise ValueError("y has no rows")
     w = np.broadcast_to(1.0, values.size)
     if weights is not None:
@@ -44,21 +46,22 @@ def read_signal(y: Any, weights: Any, image: bool = False) -> tuple[SquaredSum, 
         w = w if image else checks.one_dimensional(w, "weights", values.size)
         w = checks.nonnegative(checks.finite(w, "weights"), "weights").ravel()
     loss = SquaredSum(frozen(values), frozen(w))
-    if np.abs(loss.extremes).max() < LARGEST and packed(w).all():
+    if np.abs(loss.extremes).max() < MAX_MAGNITUDE and packed(w).all():
         return loss, shape
     missing = np.isnan(values)
-    if np.abs(checks.finite(np.where(missing, 0.0, values).reshape(shape), "y")).max() >= LARGEST:
+    if np.abs(checks.finite(np.where(missing, 0.0, values).reshape(shape), "y")).max() >= MAX_MAGNITUDE:
         raise ValueError("y has values too large to square in float64")
     if missing.all():
         raise ValueError("y has no observed values: all are missing (NaN)")
-    if not (w := np.where(missing, 0.0, w)).any():
+    w = np.where(missing, 0.0, w)
+    if not w.any():
         raise ValueError("weights are all zero where y is observed")
     values[w == 0] = values[np.argmax(w)]
     return SquaredSum(frozen(values), frozen(w)), shape
 
 
 @dataclass(frozen=True, eq=False)
-class Names(Sequence[str]):
+class EntryNames(Sequence[str]):
     """The names of entries of y, such as y[3] or y[3, 5], made only when they are read."""
 
     shape: tuple[int, ...]
@@ -84,7 +87,9 @@ class Signal(Declaration):
     coefficient_per_row = True
 
     def __init__(self, loss: SquaredSum, shape: tuple[int, ...], penalty: Penalty) -> None:
-        self.loss, self.shape, self.penalty = loss, shape, penalty
+        self.loss = loss
+        self.shape = shape
+        self.penalty = penalty
         self.columns = self.named(range(len(loss)))
         self.problem = self.declare()
 
@@ -93,7 +98,7 @@ class Signal(Declaration):
         """Build the problem from the weights of `loss`."""
 
     def named(self, entries: Array | range) -> Columns:
-        return Columns(len(entries), Names(self.shape, entries))
+        return Columns(len(entries), EntryNames(self.shape, entries))
 
     def step_problem(self, loss: SquaredSum, steps: TotalVariation, columns: Columns) -> StepProblem:
         terms: list[Term] = [steps]
@@ -141,18 +146,18 @@ class Signal(Declaration):
         from riata.solvers.conic.signal import formulate
 
         coef = cp.Variable(self.shape, name="coef")
-        points, rules = self.points_of(cp.vec(coef, order="C") if len(self.shape) > 1 else coef)
-        return formulate(self.problem, points, lam, bound, rules)
+        points, constraints = self.points_of(cp.vec(coef, order="C") if len(self.shape) > 1 else coef)
+        return formulate(self.problem, points, lam, bound, constraints)
 
     def predictor(self, objective: str, solutions: Solutions, saved: Any) -> tuple[Any, Any]:
         from riata.models.signals.predictor import SignalPredictor
 
-        shapes = SignalPredictor.shapes(self, solutions)
-        return SignalPredictor(self, objective), replace(saved, witnesses=shapes)
+        breakpoints = SignalPredictor.breakpoints(self, solutions)
+        return SignalPredictor(self, objective), replace(saved, witnesses=breakpoints)
 
     def notes(self) -> list[str]:
         dropped = len(self.loss) - np.count_nonzero(self.loss.weights)
-        return [f"{dropped:,} values are missing or have no weight, and are filled in."] * bool(dropped)
+        return [f"{dropped:,} values are missing or have no weight, and are filled in."] if dropped else []
 
     def pieces(self, point: Point) -> Array:
         """A label for each of the problem's points, shared within each constant piece."""
@@ -167,7 +172,8 @@ class Signal(Declaration):
 
     def dimension(self, point: Point) -> int:
         """The degrees of freedom: the pieces that hold data and that no l1 term holds at zero."""
-        pieces, held = self.pieces(point), (point.coef == 0) & (self.sparsity * point.lam > 0)
+        pieces = self.pieces(point)
+        held = (point.coef == 0) & (self.sparsity * point.lam > 0)
         free = len(np.unique(pieces[~held & (self.problem.loss.weights > 0)]))
         return free + bool(self.intercept and held.any())
 
@@ -176,14 +182,15 @@ class Signal(Declaration):
 
     def noise_variance(self) -> float | None:
         """From the median absolute difference of neighbours, which a few true steps or bends barely move."""
-        loss, operator = self.problem.loss, self.problem.terms[0].operator  # type: ignore[attr-defined]
+        loss = self.problem.loss  # type: ignore[attr-defined]
+        operator = self.problem.terms[0].operator  # type: ignore[attr-defined]
         with np.errstate(divide="ignore"):
             variances = operator.power(2) @ (1 / loss.weights)
         usable = (variances > 0) & (variances < np.inf)
         scores = np.abs(operator @ loss.y)[usable] / np.sqrt(variances[usable])
         if not scores.any():
             return None
-        return float((np.median(scores) / 0.6745) ** 2 or np.mean(scores**2))
+        return float((np.median(scores) / NORMAL_MAD) ** 2 or np.mean(scores**2))
 
     def selected(self, solutions: Solutions) -> tuple[list[str], Array]:
         """The rows at which the fit steps or bends."""
@@ -217,7 +224,9 @@ class Network(Signal):
         channel_axis: int | None = None,
     ) -> None:
         self.channel_axis = channel_axis
-        self.steps, self.sparsity, self.intercept = replace(steps, network=steps.graph), sparsity, intercept
+        self.steps = replace(steps, network=steps.graph)
+        self.sparsity = sparsity
+        self.intercept = intercept
         super().__init__(loss, shape, penalty)
 
     def declare(self) -> SignalProblem:

@@ -28,7 +28,8 @@ class Distribution(Signal):
 
     def __init__(self, loss: SquaredSum, axis: Axis, reference: Any, given: Array) -> None:
         """`given` is y as it came, with NaN for a missing value."""
-        self.axis, runs = axis, np.array(axis.runs)
+        self.axis = axis
+        runs = np.array(axis.runs)
         u = np.ones(len(loss)) if reference is None else checks.vector(reference, "reference", len(loss))
         if (u <= 0).any():
             raise ValueError(f"reference must be positive, but entry {np.argmax(u <= 0)} is {u[u <= 0][0]:g}")
@@ -47,7 +48,8 @@ class Distribution(Signal):
     def changes(self, point: Point) -> Array:
         """The cells that the data hold away from a multiple of the reference."""
         smooth = normalisers(self.problem, point)[self.problem.runs] * self.loss.reference
-        return np.flatnonzero(~np.isclose(np.clip(smooth, *self.problem.box(point.lam)), smooth, 1e-12, 0))
+        clipped = np.clip(smooth, *self.problem.box(point.lam))
+        return np.flatnonzero(~np.isclose(clipped, smooth, rtol=1e-12, atol=0))
 
     def pieces(self, point: Point) -> Array:
         return np.arange(len(point.coef))

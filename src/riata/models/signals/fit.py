@@ -73,13 +73,13 @@ class SignalFit(Fit):
     def summary_table(self) -> dict[str, Any]:
         if getattr(self.declaration, "degree", 0):
             return {"knot": self.knots, "row": self.knot_rows, "fitted": self.coef[self.knot_rows]}
-        return dict(
-            zip(("start", "stop", "value"), map(np.array, zip(*self.segments, strict=True)), strict=True)
-        )
+        starts, stops, values = zip(*self.segments, strict=True)
+        return {"start": np.array(starts), "stop": np.array(stops), "value": np.array(values)}
 
     def to_frame(self, backend: str | None = None) -> Any:
         """A row for each entry of y, with its fitted value and its segment."""
-        loss, axis = self.declaration.loss, getattr(self.declaration, "axis", None)
+        loss = self.declaration.loss
+        axis = getattr(self.declaration, "axis", None)
         table: dict[str, Any] = {"name": self.names}
         if axis is not None and axis.labels is not None:
             table["by"] = [axis.labels[run] for run in axis.runs]

@@ -1,9 +1,11 @@
 """A signal and its fit."""
 
+import math
 from typing import Any
 
 import numpy as np
 
+from riata.models.signals.images import COLOUR_CHANNELS
 from riata.problem.signals.base import members_of
 from riata.problem.signals.distribution import DistributionProblem
 from riata.results.plot.common import ACCENT, MUTED, axes, plain
@@ -11,6 +13,7 @@ from riata.results.plot.common import ACCENT, MUTED, axes, plain
 MAX_POINTS = 20_000  # of the data; more are thinned
 MAX_KNOTS = 60
 MAX_RUN_LABELS = 30
+MAX_SHADED_RUNS = 100  # with more, the bands would hide the data
 
 
 def plot_signal(fit: Any, ax: Any = None) -> Any:
@@ -29,14 +32,16 @@ def plot_signal(fit: Any, ax: Any = None) -> Any:
         ax.set(xlabel="node", ylabel="y")
     if fit.coef.ndim == 1:
         ax.legend(loc="best" if len(observed) <= MAX_POINTS else "upper right", fontsize=9)
-    lam = any(term.strength.rate for term in declaration.problem.terms) * rf"$\lambda$ = {fit.lam:.3g}, "
-    ax.set_title(f"{lam}df = {fit.df:,}", fontsize=10)
+    title = f"df = {fit.df:,}"
+    if any(term.strength.rate for term in declaration.problem.terms):
+        title = rf"$\lambda$ = {fit.lam:.3g}, {title}"
+    ax.set_title(title, fontsize=10)
     return ax
 
 
 def _image(ax: Any, values: Any, channel_axis: int | None) -> None:
     """An image as it is; of a volume, or of channels that are no colours, the middle slice."""
-    colour = channel_axis is not None and values.ndim > 2 and values.shape[channel_axis] in (3, 4)
+    colour = channel_axis is not None and values.ndim > 2 and values.shape[channel_axis] in COLOUR_CHANNELS
     if channel_axis is not None and values.ndim > 2:
         values = np.moveaxis(values, channel_axis, -1 if colour else 0)
     while values.ndim > 2 + colour:
@@ -59,26 +64,37 @@ def _distribution(ax: Any, observed: Any, smoothed: Any, reference: Any) -> None
 
 def _series(ax: Any, fit: Any, observed: Any) -> None:
     """Runs that share a range of x are drawn side by side."""
-    axis, degree, fitted = fit.declaration.axis, fit.declaration.degree, fit.fitted
+    axis = fit.declaration.axis
+    degree = fit.declaration.degree
+    fitted = fit.fitted
     runs = [axis.sorted_rows[run] for run in members_of(axis.runs[axis.sorted_rows])]
-    x = axis.shown(axis.x)
-    if len(runs) > 1:
-        widths = np.array([np.ptp(axis.x[rows]) for rows in runs])
-        edges = np.append(0, np.cumsum(widths + (0.05 * widths.mean() or 1)))
-        x = axis.x + (edges[:-1] - [axis.x[rows[0]] for rows in runs])[axis.runs]
-        middles = edges[:-1] + widths / 2
-        named = [0]
-        for run, middle in enumerate(middles):  # as many names as have room
-            named += [run] * int(middle - middles[named[-1]] >= edges[-1] / MAX_RUN_LABELS)
-        names = [plain(axis.labels[run], 10) for run in named]
-        ax.set_xticks(middles[named], names, fontsize=8, rotation=90 * (sum(map(len, names)) > 70))
-        for left, width in list(zip(edges[1:-1:2], widths[1::2], strict=True))[: 50 * (len(runs) <= 100)]:
-            ax.axvspan(left, left + width, color="0.95", lw=0, zorder=0)
-    shown = axis.sorted_rows[:: -(-axis.n // MAX_POINTS)]
+    x = _side_by_side(ax, axis, runs) if len(runs) > 1 else axis.shown(axis.x)
+    shown = axis.sorted_rows[:: math.ceil(axis.n / MAX_POINTS)]
     ax.plot(x[shown], observed[shown], ".", color="0.65", ms=7 if axis.n < 200 else 2.5, label="observed")
     for number, rows in enumerate(runs):
         style = {"drawstyle": "default" if degree else "steps-mid", "marker": "_" if len(rows) == 1 else None}
         ax.plot(x[rows], fitted[rows], color=ACCENT, lw=1.8, label=None if number else "fitted", **style)
-    if degree and 0 < len(knots := fit.knot_rows) <= MAX_KNOTS:
+    if degree and 0 < len(fit.knot_rows) <= MAX_KNOTS:
+        knots = fit.knot_rows
         ax.plot(x[knots], fitted[knots], "o", color="black", ms=3.5, label="knots")
-    ax.set(xlabel="run" if len(runs) > 1 else "position" if axis.given is None else "x", ylabel="y")
+    label = "position" if axis.given is None else "x"
+    ax.set(xlabel="run" if len(runs) > 1 else label, ylabel="y")
+
+
+def _side_by_side(ax: Any, axis: Any, runs: list[Any]) -> Any:
+    """Name and shade a stretch of the x axis for each run, and return each row's place on it."""
+    widths = np.array([np.ptp(axis.x[rows]) for rows in runs])
+    gap = 0.05 * widths.mean() or 1
+    edges = np.append(0, np.cumsum(widths + gap))
+    middles = edges[:-1] + widths / 2
+    named = [0]
+    for run, middle in enumerate(middles):  # as many names as fit
+        if middle - middles[named[-1]] >= edges[-1] / MAX_RUN_LABELS:
+            named.append(run)
+    names = [plain(axis.labels[run], 10) for run in named]
+    ax.set_xticks(middles[named], names, fontsize=8, rotation=90 if sum(map(len, names)) > 70 else 0)
+    if len(runs) <= MAX_SHADED_RUNS:
+        for left, width in zip(edges[1:-1:2], widths[1::2], strict=True):
+            ax.axvspan(left, left + width, color="0.95", lw=0, zorder=0)
+    shifts = edges[:-1] - [axis.x[rows[0]] for rows in runs]
+    return axis.x + shifts[axis.runs]

@@ -21,7 +21,8 @@ def read_runs(by: Any, n: int) -> tuple[list[Any], Array]:
         labels = list(places)
     else:
         distinct, first, codes = np.unique(values, return_index=True, return_inverse=True)
-        labels, codes = distinct[np.argsort(first)].tolist(), np.argsort(np.argsort(first))[codes]
+        labels = distinct[np.argsort(first)].tolist()
+        codes = np.argsort(np.argsort(first))[codes]
     for code, label in enumerate(labels):
         if label is None or str(label) in ("<NA>", "NaT") or label != label:
             raise ValueError(f"by has a missing label at row {np.argmax(codes == code)}")
@@ -33,8 +34,10 @@ def _tied_and_ordered(times: Times) -> tuple[Array, Array | None]:
     x = times.values
     if (x[1:] >= x[:-1]).all():
         return merge_ties(x, times.eps), None
-    ordered = x[order := np.argsort(x)]
-    if (merged := merge_ties(ordered, times.eps)) is not ordered:
+    order = np.argsort(x)
+    ordered = x[order]
+    merged = merge_ties(ordered, times.eps)
+    if merged is not ordered:
         x = np.empty(len(x))
         x[order] = merged
     return x, order
@@ -77,7 +80,8 @@ class Axis:
             return self.given
         if self.labels is None:
             return np.arange(float(self.n))
-        x, runs = np.empty(self.n), self.runs[self.sorted_rows]
+        x = np.empty(self.n)
+        runs = self.runs[self.sorted_rows]
         x[self.sorted_rows] = np.arange(self.n) - np.searchsorted(runs, runs)
         return x
 
@@ -97,8 +101,9 @@ class Axis:
             return np.zeros(n, np.intp)
         labels, codes = read_runs([by] * n if np.ndim(by) == 0 else by, n)
         known = {label: code for code, label in enumerate(self.labels)}
-        if unknown := [label for label in labels if label not in known]:
-            raise ValueError(f"by has the label {unknown[0]!r}, which the signal was not fitted with")
+        for label in labels:
+            if label not in known:
+                raise ValueError(f"by has the label {label!r}, which the signal was not fitted with")
         return np.array([known[label] for label in labels], dtype=np.intp)[codes]
 
 
@@ -108,18 +113,27 @@ class Points:
     Attributes:
         kept: Those rows in order, or None if the points are just the caller's rows.
         point: The point that each kept row went into.
+        y, weights: Each point's weighted mean, and its total weight.
+        scatter: The loss that no fit can remove: half the weighted squares of rows about their point.
     """
 
     def __init__(self, axis: Axis, y: Array, weights: Array) -> None:
-        self.axis, self.y, self.weights, self.scatter = axis, y, weights, 0.0
+        self.axis = axis
+        self.y = y
+        self.weights = weights
+        self.scatter = 0.0
         self.kept: Array | None = None
         if axis.order is None and (weights.strides == (0,) or weights.all()):
             return
-        self.kept = kept = axis.sorted_rows[weights[axis.sorted_rows] > 0]
+        kept = axis.sorted_rows[weights[axis.sorted_rows] > 0]
+        self.kept = kept
         new = np.append(True, (np.diff(axis.x[kept]) != 0) | (np.diff(axis.runs[kept]) != 0))
-        self.point, self.rows = np.cumsum(new) - 1, kept[new]
-        y, weights = y[kept], weights[kept]
-        self.weights, first = np.bincount(self.point, weights), y[new]
+        self.point = np.cumsum(new) - 1
+        self.rows = kept[new]
+        y = y[kept]
+        weights = weights[kept]
+        self.weights = np.bincount(self.point, weights)
+        first = y[new]
         self.y = first + np.bincount(self.point, weights * (y - first[self.point])) / self.weights
         self.scatter = float(weights @ (y - self.y[self.point]) ** 2) / 2
 
@@ -139,26 +153,36 @@ class Points:
             return np.array([0, len(self.y)])
         return np.searchsorted(self.axis.runs[self.rows], np.arange(len(self.axis.labels) + 1))
 
+    @property
+    def is_empty(self) -> Array:
+        """Whether each run has no point."""
+        return np.diff(self.bounds) == 0
+
     def interpolation(self, x: Array, runs: Array, degree: int, extend: bool) -> Sparse:
         """The matrix from values at the points to the polynomial through the nearest `degree + 1`.
 
         Those are the first point at or past x, and the ones before it. Unless the polynomial is to `extend`,
         it is constant beyond the ends of the run. A run with no points gets a row of zeros.
         """
-        first, last = self.bounds[runs], self.bounds[runs + 1] - 1
+        first = self.bounds[runs]
+        last = self.bounds[runs + 1] - 1
         after = np.empty(len(x), np.intp)
         for run, members in enumerate(members_of(runs, len(self.bounds) - 1)):
             start, stop = self.bounds[run : run + 2]
             after[members] = start + np.searchsorted(self.x[start:stop], x[members])
         nodes = np.minimum(np.maximum(after, first + degree), last)[:, None] - np.arange(degree + 1)
-        used, nodes = nodes >= first[:, None], np.maximum(nodes, 0)
+        used = nodes >= first[:, None]
+        nodes = np.maximum(nodes, 0)
         if not extend:
             x = np.clip(x, self.x[np.minimum(first, last)], self.x[last])
-        at, shares = self.x[nodes], used.astype(float)
-        for j in range(degree + 1):  # Lagrange's weights
+        at = self.x[nodes]
+        lagrange = used.astype(float)
+        for j in range(degree + 1):  # the product over the other nodes of (x - x_j) / (node - x_j)
             other = used & used[:, [j]] & (np.arange(degree + 1) != j)
-            shares *= np.divide(x[:, None] - at[:, [j]], at - at[:, [j]], out=np.ones(at.shape), where=other)
+            lagrange *= np.divide(
+                x[:, None] - at[:, [j]], at - at[:, [j]], out=np.ones(at.shape), where=other
+            )
         starts = np.arange(len(x) + 1) * (degree + 1)
-        matrix = sp.csr_array((shares.ravel(), nodes.ravel(), starts), (len(x), len(self.y)))
+        matrix = sp.csr_array((lagrange.ravel(), nodes.ravel(), starts), (len(x), len(self.y)))
         matrix.eliminate_zeros()
         return matrix

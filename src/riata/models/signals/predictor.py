@@ -13,37 +13,38 @@ from riata.problem.predictor import Predictor
 from riata.problem.solutions import Solutions
 
 
-class Shape(NamedTuple):
-    """What a signal's coefficients leave to rounding, at one lam."""
+class Breakpoints(NamedTuple):
+    """Where a fit steps or bends, which its rounded coefficients could not tell."""
 
     changes: Array  # the rows at which it steps or bends
     spline: Any  # a trend's polynomial pieces; None for steps
 
 
 class SignalPredictor(Predictor):
-    """The positions of a signal along an axis. The `witnesses` of its solutions are their `shapes`."""
+    """The positions of a signal along an axis. The `witnesses` of its solutions are their `breakpoints`."""
 
     profiles = Signal.profiles
 
     def __init__(self, signal: Signal, objective: str) -> None:
         super().__init__(signal, objective)
-        self.degree, self.axis = getattr(signal, "degree", 0), getattr(signal, "axis", None)
+        self.degree = getattr(signal, "degree", 0)
+        self.axis = getattr(signal, "axis", None)
         self.series = _positions_only(signal) if isinstance(signal, Series) else None
 
     @staticmethod
-    def shapes(signal: Signal, solutions: Solutions) -> list[Shape]:
-        shapes = []
+    def breakpoints(signal: Signal, solutions: Solutions) -> list[Breakpoints]:
+        breakpoints = []
         for i, changed in enumerate(signal.selected(solutions)[1]):
             point = solutions.point(i)
             spline = signal.spline(point) if isinstance(signal, Trend) else None
-            shapes.append(Shape(np.flatnonzero(changed), spline))
-        return shapes
+            breakpoints.append(Breakpoints(np.flatnonzero(changed), spline))
+        return breakpoints
 
     def link(self, solutions: Solutions, X: Any, offset: Any, unseen: str = "error") -> Array:
         if self.series is None:
             raise ValueError("this signal has no x to predict at; its fitted values are in coef")
         coefs = solutions.coefs[:, self.series.points.rows]
-        splines = [shape.spline for shape in solutions.witnesses or ()]
+        splines = [each.spline for each in solutions.witnesses or ()]
         at_points = Solutions(solutions.lams, coefs, solutions.intercepts, solutions.kkt, splines)
         return self.series.link(at_points, X, offset)
 
@@ -52,15 +53,16 @@ class SignalPredictor(Predictor):
 
     def selected(self, solutions: Solutions) -> tuple[list[str], Array]:
         chosen = np.zeros((len(solutions), self.columns.count), dtype=bool)
-        for row, shape in zip(chosen, solutions.witnesses or (), strict=True):
-            row[shape.changes] = True
+        for row, each in zip(chosen, solutions.witnesses or (), strict=True):
+            row[each.changes] = True
         return self.columns.names, chosen
 
 
 def _positions_only(series: Series) -> Series:
     """As much of a series as interpolates between its points."""
     points = copy.copy(series.points)
-    points.y = points.weights = np.zeros(len(points.y), dtype=bool)  # only their length is read
+    points.y = np.zeros(len(points.y), dtype=bool)  # only its length is read
+    points.weights = points.y
     points.scatter = 0.0
     bare = object.__new__(type(series))
     vars(bare).update(axis=series.axis, points=points, degree=series.degree, problem=Withheld())

@@ -37,18 +37,23 @@ class Series(Signal):
         intercept: bool = False,
     ) -> None:
         """`steps` is the chain through all the rows, in the order of the axis."""
-        self.axis, self.steps, self.sparsity, self.intercept = axis, steps, sparsity, intercept
+        self.axis = axis
+        self.steps = steps
+        self.sparsity = sparsity
+        self.intercept = intercept
         super().__init__(loss, (len(loss),), penalty)
 
     def declare(self) -> SignalProblem:
-        self.points = points = Points(self.axis, self.loss.y, self.loss.weights)
+        points = Points(self.axis, self.loss.y, self.loss.weights)
+        self.points = points
         if points.kept is None:
             return self.problem_on(self.loss, self.columns)
         return self.problem_on(SquaredSum(points.y, points.weights, points.scatter), self.named(points.rows))
 
     def problem_on(self, loss: SquaredSum, columns: Columns) -> SignalProblem:
-        costs, n = self.steps.costs, len(loss)
-        if costs.strides == (0,) or n == 1:
+        costs = self.steps.costs
+        n = len(loss)
+        if costs.strides == (0,) or n == 1:  # one cost for all the edges
             costs = np.broadcast_to(costs[:1], n - 1)
         elif self.points.kept is not None:  # joined neighbours would part at the cheapest edge between them
             places = np.argsort(self.axis.sorted_rows)[self.points.rows]
@@ -69,7 +74,8 @@ class Series(Signal):
         return self._fill_empty_runs(values, solutions, runs)
 
     def _fill_empty_runs(self, values: Array, solutions: Solutions, runs: Array) -> Array:
-        if (empty := (np.diff(self.points.bounds) == 0)[runs]).any():
+        empty = self.points.is_empty[runs]
+        if empty.any():
             values[:, empty] = solutions.coefs.mean(axis=1, keepdims=True)
         return values
 
@@ -79,7 +85,8 @@ class Series(Signal):
         rows = np.arange(len(self.loss)) if rows is None else rows
         point = self.by_row(np.arange(self.problem.size), -1)[rows]
         values = solutions.coefs[:, point]
-        if len(dropped := rows[point < 0]):
+        dropped = rows[point < 0]
+        if len(dropped):
             values[:, point < 0] = self.at(solutions, self.axis.x[dropped], self.axis.runs[dropped])
         return values
 
@@ -98,22 +105,28 @@ class Series(Signal):
         return self.at(solutions, x, self.axis.codes(by, len(x))) + solutions.intercepts[:, None]
 
     def from_caller(self, coef: Array, intercept: Array, lam: float) -> Point:
-        """Rows tied in x must agree, so the one farthest from their mean speaks for them all."""
-        if (kept := self.points.kept) is not None:
-            point, values = self.points.point, coef[kept]
+        """Rows tied in x must agree, so the one farthest from their mean is judged."""
+        kept = self.points.kept
+        if kept is not None:
+            point = self.points.point
+            values = coef[kept]
             error = np.abs(values - (np.bincount(point, values) / np.bincount(point))[point])
-            coef = values[np.lexsort((error, point))[np.cumsum(np.bincount(point)) - 1]]
+            last_of_point = np.cumsum(np.bincount(point)) - 1
+            coef = values[np.lexsort((error, point))[last_of_point]]
         return super().from_caller(coef, intercept, lam)
 
     def points_of(self, coef: Expression) -> tuple[Expression, list[Any]]:
         if self.points.kept is None:
             return coef, []
-        own, others = coef[self.points.rows], np.setdiff1d(np.arange(len(self.loss)), self.points.rows)
+        own = coef[self.points.rows]
+        others = np.setdiff1d(np.arange(len(self.loss)), self.points.rows)
         if not len(others):
             return own, []
-        x, runs = self.axis.x[others], self.axis.runs[others]
+        x = self.axis.x[others]
+        runs = self.axis.runs[others]
         filled = self.points.interpolation(x, runs, max(self.degree, 1), extend=self.degree > 0) @ own
-        if (empty := (np.diff(self.points.bounds) == 0)[runs]).any():
+        empty = self.points.is_empty[runs]
+        if empty.any():
             filled = filled + empty * own.mean()
         return own, [coef[others] == filled]
 
@@ -136,7 +149,8 @@ class Trend(Series):
     problem: TrendProblem
 
     def __init__(self, loss: SquaredSum, axis: Axis, penalty: Penalty, degree: int) -> None:
-        self.axis, self.degree = axis, degree
+        self.axis = axis
+        self.degree = degree
         Signal.__init__(self, loss, (len(loss),), penalty)
         counts = np.diff(self.points.bounds)
         if counts.min() <= degree:
@@ -165,7 +179,8 @@ class Trend(Series):
 
     def pieces(self, point: Point) -> Array:
         starts = np.zeros(self.problem.size, dtype=np.intp)
-        starts[self.changes(point)] = starts[self.problem.term.bounds[1:-1]] = 1
+        starts[self.changes(point)] = 1
+        starts[self.problem.term.bounds[1:-1]] = 1
         return np.cumsum(starts)
 
     def changes(self, point: Point) -> Array:

@@ -34,8 +34,8 @@ from riata.problem.regression import Regression, new_rows
 from riata.problem.solutions import Solutions
 
 MAX_ROWS = 20_000  # a kernel matrix of 3.2 GB
-FAR = 10.0  # deviations from 0, beyond which a polynomial kernel is centred
-BATCH = 4_000_000  # kernel entries made at a time for a prediction
+MAX_OFFSET = 10.0  # in standard deviations; a polynomial kernel of columns further from 0 is centred
+MAX_BLOCK_ENTRIES = 4_000_000  # kernel entries made at a time for a prediction
 
 
 class KernelExpansion(Declaration):
@@ -52,12 +52,16 @@ class KernelExpansion(Declaration):
 
     def link(self, solutions: Solutions, X: Any, offset: Any, unseen: str = "error") -> Array:
         design, offset = new_rows(self.variables, self.loss, X, offset, unseen)
-        coefs, n = sp.csr_array(self.to_caller(solutions)[0]), design.shape[0]
+        coefs = sp.csr_array(self.to_caller(solutions)[0])
+        n = design.shape[0]
         if self.kernel is None:
             fitted = design.matmul(coefs)
         else:
-            used, features = np.unique(coefs.indices), self._features(design)
-            weights, vectors, step = coefs[:, used].toarray(), self.points(used), BATCH // (len(used) + 1)
+            used = np.unique(coefs.indices)
+            features = self._features(design)
+            weights = coefs[:, used].toarray()
+            vectors = self.points(used)
+            step = MAX_BLOCK_ENTRIES // (len(used) + 1)
             blocks = (evaluate(self.kernel, features[i : i + step], vectors) for i in range(0, n, step))
             fitted = np.hstack([weights @ block.T for block in blocks])
         return fitted + solutions.intercepts[:, None] + (0.0 if offset is None else offset)
@@ -77,6 +81,9 @@ class KernelMachine(KernelExpansion):
     """
 
     coefficient_per_row = True
+    weighted_rows: Array  # those of positive weight, which are the problem's
+    gram: Array  # the kernel matrix on `gram_rows`, which a fold shares with its model where it can
+    gram_rows: Array
 
     @checked_once()
     def __init__(
@@ -98,11 +105,15 @@ class KernelMachine(KernelExpansion):
             )
         coding = {"categorical": categorical, "reference": reference}
         self.inputs = Regression(X, loss, Ridge(), intercept=intercept, standardize=standardize, **coding)
-        self.loss, self.penalty, self.make_kernel = loss, KernelRidge(), make_kernel
+        self.loss = loss
+        self.penalty = KernelRidge()
+        self.make_kernel = make_kernel
         self.columns = Columns(n, _row_names(np.arange(n)), backend=self.inputs.columns.backend)
-        self.shape, self.covered = (n,), np.arange(n)
-        self.variables, self.kernel = self.inputs.columns, None
-        self.levels = np.zeros(n)  # the problem's intercept is the caller's plus levels'c
+        self.shape = (n,)
+        self.gram_rows = np.arange(n)
+        self.variables = self.inputs.columns
+        self.kernel = None
+        self.intercept_shifts = np.zeros(n)  # the problem's intercept is the caller's plus intercept_shifts'c
         if make_kernel is None:
             if self.inputs.X.shape != (n, n) or standardize:
                 raise ValueError(
@@ -113,34 +124,46 @@ class KernelMachine(KernelExpansion):
         self.problem = self._declare()
 
     def _declare(self) -> Problem:
-        self.live = np.flatnonzero(self.loss.weights)
+        self.weighted_rows = np.flatnonzero(self.loss.weights)
         if self.make_kernel:
             self._fit_kernel(self.make_kernel)
-        gram = self.gram if np.array_equal(self.live, self.covered) else self._block(self.live, self.live)
-        design, loss = Symmetric(np.ascontiguousarray(gram)), self.inputs.problem.loss
+        gram = (
+            self.gram
+            if np.array_equal(self.weighted_rows, self.gram_rows)
+            else self._block(self.weighted_rows, self.weighted_rows)
+        )
+        design = Symmetric(np.ascontiguousarray(gram))
+        loss = self.inputs.problem.loss
         deviation = design.moments(loss.row_weights)[1]
         norms = np.where(deviation > 0, deviation, gram.diagonal().max() or 1.0)
-        columns = Columns(len(gram), _row_names(self.live))
+        columns = Columns(len(gram), _row_names(self.weighted_rows))
         return Problem(design, loss, (KernelNorm(design.values),), self.inputs.intercept, norms, columns)
 
     def _fit_kernel(self, make_kernel: Callable[[float], Kernel]) -> None:
-        """Set the kernel, and `gram` on the `covered` rows, unless a fold leaves them as they were."""
+        """Set the kernel, and `gram` on `gram_rows`, unless a fold leaves them as they were."""
         inputs = self.inputs
-        mean, deviation = inputs.mean, inputs.deviation
-        kernel = make_kernel(variance := float(np.sum((deviation / inputs.scale) ** 2)))
+        mean = inputs.mean
+        deviation = inputs.deviation
+        variance = float(np.sum((deviation / inputs.scale) ** 2))
+        kernel = make_kernel(variance)
         if isinstance(kernel, Polynomial) and inputs.intercept:
-            origin = np.where(abs(mean) > FAR * deviation, mean, 0.0) * (not inputs.standardize)
-            if FAR**2 * kernel.gamma * variance < kernel.gamma * (origin @ origin) + kernel.c:
+            # Where the constant part of gamma x'z + c dwarfs the part that varies, digits would be lost.
+            origin = np.zeros_like(mean)
+            if not inputs.standardize:
+                origin = np.where(abs(mean) > MAX_OFFSET * deviation, mean, 0.0)
+            if MAX_OFFSET**2 * kernel.gamma * variance < kernel.gamma * (origin @ origin) + kernel.c:
                 kernel = CentredPolynomial(kernel, tuple(origin.tolist()), variance)
         if kernel == self.kernel and not inputs.standardize:
             return
-        self.kernel, self.scale = kernel, inputs.scale
+        self.kernel = kernel
+        self.scale = inputs.scale
         # Distances do not change with the origin, so only other kernels need standardised columns centred.
         self.centre = mean if inputs.standardize and not isinstance(kernel, Radial) else None
         self.features = self._features(inputs.X)
-        self.covered, rows = self.live, self.features[self.live]
-        self.levels = (
-            kernel.level(self.features) if isinstance(kernel, CentredPolynomial) else 0 * self.levels
+        self.gram_rows = self.weighted_rows
+        rows = self.features[self.weighted_rows]
+        self.intercept_shifts = (
+            kernel.level(self.features) if isinstance(kernel, CentredPolynomial) else np.zeros(self.shape)
         )
         if isinstance(kernel, Polynomial | CentredPolynomial | Radial):
             self.gram = frozen(symmetric_matrix(kernel, rows))
@@ -151,9 +174,11 @@ class KernelMachine(KernelExpansion):
         return self.features[rows]
 
     def _block(self, rows: Array, columns: Array) -> Array:
-        if self.kernel and not np.isin(np.union1d(rows, columns), self.covered).all():
+        if self.kernel and not np.isin(np.union1d(rows, columns), self.gram_rows).all():
             return evaluate(self.kernel, self.features[rows], self.features[columns])
-        return self.gram[np.ix_(np.searchsorted(self.covered, rows), np.searchsorted(self.covered, columns))]
+        return self.gram[
+            np.ix_(np.searchsorted(self.gram_rows, rows), np.searchsorted(self.gram_rows, columns))
+        ]
 
     @checked_once()
     def reweighted(self, multiples: Array) -> Self:
@@ -166,18 +191,18 @@ class KernelMachine(KernelExpansion):
     def to_caller(self, solutions: Solutions) -> tuple[Sparse, Array]:
         coefs = sp.csr_array(solutions.coefs)
         coefs = sp.csr_array(
-            (coefs.data, self.live[coefs.indices], coefs.indptr), (len(solutions), *self.shape)
+            (coefs.data, self.weighted_rows[coefs.indices], coefs.indptr), (len(solutions), *self.shape)
         )
-        return coefs, solutions.intercepts - coefs @ self.levels
+        return coefs, solutions.intercepts - coefs @ self.intercept_shifts
 
     def from_caller(self, coef: Array, intercept: Array, lam: float) -> Point:
-        if np.delete(coef, self.live).any():
+        if np.delete(coef, self.weighted_rows).any():
             raise ValueError("coef must be 0 on the rows of weight 0, which are not in the model")
         checked = self.inputs.from_caller(np.zeros(self.inputs.shape), intercept, lam).intercept
-        return Point(lam, coef[self.live], np.asarray(checked + self.levels @ coef))
+        return Point(lam, coef[self.weighted_rows], np.asarray(checked + self.intercept_shifts @ coef))
 
     def link_at_rows(self, solutions: Solutions, rows: Array) -> Array:
-        fitted = solutions.coefs @ self._block(self.live, rows) + solutions.intercepts[:, None]
+        fitted = solutions.coefs @ self._block(self.weighted_rows, rows) + solutions.intercepts[:, None]
         return fitted if self.loss.offset is None else fitted + self.loss.offset[rows]
 
     def cvxpy_problem(self, lam: float | None, bound: float | None) -> Any:
@@ -186,15 +211,19 @@ class KernelMachine(KernelExpansion):
 
         from riata.problem.formulation import assemble
 
-        problem, (term,) = in_features(self.problem), self.problem.terms
+        problem = in_features(self.problem)
+        (term,) = self.problem.terms
         assert isinstance(term, KernelNorm)
-        coef, v = cp.Variable(self.shape, name="coef"), cp.Variable(problem.size, name="features")
+        coef = cp.Variable(self.shape, name="coef")
+        v = cp.Variable(problem.size, name="features")
         eta = term.features @ v + (
-            cp.Variable(name="intercept") + self.levels @ coef if problem.intercept else 0.0
+            cp.Variable(name="intercept") + self.intercept_shifts @ coef if problem.intercept else 0.0
         )
         dropped = np.flatnonzero(self.loss.weights == 0)
-        rules = (v == term.features.T @ coef[self.live], *([coef[dropped] == 0] if len(dropped) else []))
-        return assemble(problem, eta, v, lam, bound, rules)
+        constraints = [v == term.features.T @ coef[self.weighted_rows]]
+        if len(dropped):
+            constraints.append(coef[dropped] == 0)
+        return assemble(problem, eta, v, lam, bound, tuple(constraints))
 
     def underfits(self, point: Point) -> bool:
         """Its grid has no units, and a kernel can always fit more of the residual."""
@@ -207,7 +236,7 @@ class KernelMachine(KernelExpansion):
     def notes(self) -> list[str]:
         kernel = self.kernel
         name = "precomputed" if kernel is None else getattr(kernel, "__name__", None) or str(kernel)
-        scale = ", on standardised columns" * self.inputs.standardize
+        scale = ", on standardised columns" if self.inputs.standardize else ""
         return [f"eta = b0 + K c, with a coefficient for each row. The kernel is {name}{scale}."]
 
 
@@ -216,19 +245,21 @@ class KernelPredictor(KernelExpansion, Predictor):
 
     def __init__(self, machine: KernelMachine, objective: str, coefs: Any) -> None:
         super().__init__(machine, objective)
-        self.variables, self.kernel = machine.variables, machine.kernel
+        self.variables = machine.variables
+        self.kernel = machine.kernel
         self.rows = np.unique(coefs.indices)
-        self.levels = np.zeros(self.shape)
-        self.levels[self.rows] = machine.levels[self.rows]
+        self.intercept_shifts = np.zeros(self.shape)
+        self.intercept_shifts[self.rows] = machine.intercept_shifts[self.rows]
         if self.kernel is not None:
-            self.centre, self.scale = machine.centre, machine.scale
+            self.centre = machine.centre
+            self.scale = machine.scale
             self.features = machine.points(self.rows)
 
     def points(self, rows: Array) -> Array | Sparse:
         return self.features[np.searchsorted(self.rows, rows)]
 
     def to_caller(self, solutions: Solutions) -> tuple[Array | Sparse, Array]:
-        return solutions.coefs, solutions.intercepts - solutions.coefs @ self.levels
+        return solutions.coefs, solutions.intercepts - solutions.coefs @ self.intercept_shifts
 
 
 def _row_names(rows: Array) -> list[str]:

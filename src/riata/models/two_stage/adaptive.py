@@ -45,10 +45,12 @@ class AdaptiveRegression(Regression):
     def reweighted(self, multiples: Array) -> Self:
         other = copy.copy(self)
         if self.first is not None:
-            first, lam = self.first[0].reweighted(multiples), self.first[1]
+            first = self.first[0].reweighted(multiples)
+            lam = self.first[1]
             solution = solve(first.problem, choose(first.problem), np.array([lam]), Settings())
             initial = first.to_caller(solution)[0].toarray().reshape(first.shape)
-            other.first, other.penalty = (first, lam), Adaptive(initial, self.penalty.gamma)
+            other.first = (first, lam)
+            other.penalty = Adaptive(initial, self.penalty.gamma)
         return Regression.reweighted(other, multiples)
 
     def min_ratio(self) -> float:
