@@ -31,7 +31,7 @@ def test_folds_of_tall_data_share_their_gram_matrices(rng, monkeypatch, options)
         model.declaration,
         *(model.declaration.reweighted(split.multiples(300)) for split in splits),
     ]:
-        problem, known = trained.problem, shared.informed(trained).design.known
+        problem, known = trained.problem, shared.with_gram(trained).design.known
         error = known - problem.design.gram(problem.loss.row_weights, *arguments)
         assert abs(error / np.outer(problem.norms, problem.norms)).max() < 1e-13
     assert shared_gram.SharedGram.of(model.declaration, splits[1:]) is None

@@ -8,7 +8,7 @@ from sklearn.model_selection import GroupKFold, KFold, RepeatedKFold, ShuffleSpl
 import riata as ri
 from riata.selection.episodes import find_chains
 from riata.selection.folds import make_splits
-from riata.selection.sampling import Units
+from riata.selection.sampling import SamplingUnits
 
 SUBJECT = np.repeat(np.arange(30), 4)
 
@@ -122,7 +122,7 @@ def test_frequencies_are_dealt_and_drawn_as_rows(rng):
     expanded = ri.lasso(X[rows], ri.Binomial(y[rows])).cv(np.arange(100) // 10, [0.1, 0.03])
     cv = model.cv(10, [0.1, 0.03])
     np.testing.assert_allclose([cv.mean, cv.se], [expanded.mean, expanded.se], rtol=1e-5)
-    units = Units.of(model.declaration, None, "bootstrap")
+    units = SamplingUnits.of(model.declaration, None, "bootstrap")
     drawn = np.array([units.bootstrap(rng) * counts for _ in range(300)])
     assert drawn.sum(axis=1) == pytest.approx(100)
     assert drawn[:, 4].var() == pytest.approx(9 * (1 - 9 / 49), rel=0.3)

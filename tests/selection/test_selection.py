@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import riata as ri
 from riata import adaptive_lasso, best_subset, cv_over, relaxed_lasso
-from riata.selection.sampling import Units
+from riata.selection.sampling import SamplingUnits
 
 LABELS = np.arange(60) % 3
 
@@ -23,7 +23,7 @@ def sparse_truth(rng):
 def test_bootstrap_refits_resampled_rows(small):
     X, y = small
     found = ri.lasso(X, y, standardize=True).bootstrap(0.2, n=5, seed=3)
-    units = Units.of(ri.lasso(X, y).declaration, None, "bootstrap")
+    units = SamplingUnits.of(ri.lasso(X, y).declaration, None, "bootstrap")
     for coef, seed in zip(found.coefs, np.random.SeedSequence(3).spawn(5), strict=True):
         rows = np.repeat(np.arange(20), units.bootstrap(np.random.default_rng(seed)))
         assert len(rows) == 20
@@ -50,7 +50,7 @@ def test_an_additive_model_is_resampled_by_variable(small):
 
 def test_resamples_keep_a_rare_class_and_skip_weightless_rows(rng):
     loss = ri.Binomial(np.arange(22) < 2, weights=np.arange(22) < 21)
-    units = Units.of(ri.lasso(rng.standard_normal((22, 2)), loss).declaration, None, "halves")
+    units = SamplingUnits.of(ri.lasso(rng.standard_normal((22, 2)), loss).declaration, None, "halves")
     counts, (one, other) = units.bootstrap(rng), map(np.flatnonzero, units.shares(2, rng))
     assert (counts[:2].sum(), counts.sum(), counts[21]) == (2, 21, 0)
     assert (len(one), len(other)) == (11, 10)

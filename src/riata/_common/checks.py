@@ -60,7 +60,8 @@ def response(value: Any, name: str = "y") -> Array:
     values = floats(value, name)
     several = values.ndim == 2 and values.shape[1] > 1
     values = finite(values if several else one_dimensional(values, "y"), "y")
-    if (largest := np.abs(values).max(initial=0.0)) and not 1e-150 < largest < 1e150:
+    largest = np.abs(values).max(initial=0.0)
+    if largest and not 1e-150 < largest < 1e150:
         raise ValueError(
             f"the largest value of y is {largest:g} in size, which float64 cannot square: rescale it"
         )

@@ -39,7 +39,8 @@ class Result:
 
     def _saved_values(self) -> dict[str, Any]:
         """Those that do not apply, or whose X has been changed, are left out."""
-        values, scratch = {}, whole_copy(self)  # so that pickling caches nothing on the original
+        values = {}
+        scratch = whole_copy(self)  # so that pickling caches nothing on the original
         for name, part in vars(self).items():
             if isinstance(part, Result):
                 vars(scratch)[name] = whole_copy(part)

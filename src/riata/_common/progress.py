@@ -12,7 +12,8 @@ PATIENCE = 2.0  # seconds
 @contextmanager
 def progress_bar(total: int, label: str, shown: bool = True) -> Iterator[Callable[[int], None]]:
     """Yields `advance(count)`. Quick work never pays for importing or drawing a bar."""
-    start, done = time.monotonic(), 0
+    start = time.monotonic()
+    done = 0
     bar: Any = None
     with ExitStack() as cleanup:
 

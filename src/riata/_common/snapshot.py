@@ -22,15 +22,16 @@ INSTALLED = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.get
 
 
 def snapshot(value: T) -> T:
-    """A deep copy in which each function is a `Frozen` one. What cannot be copied is shared."""
+    """A deep copy in which each function is a `FrozenFunction`. What cannot be copied is shared."""
     return _Copier().entry(value)
 
 
-class Frozen:
+class FrozenFunction:
     """A user's function, with its own copy of all that it captures. `owner` is the self of a method."""
 
     def __init__(self, fn: Callable[..., Any], owner: Any = None) -> None:
-        self.fn, self.owner = fn, owner
+        self.fn = fn
+        self.owner = owner
         self.first: tuple[tuple[Any, ...], list[Array]] | None = None  # the arguments and result of a check
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
@@ -41,8 +42,8 @@ class Frozen:
             raise AttributeError(name)
         return getattr(self.fn, name, type(self.fn).__name__ if name == "__name__" else None)
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Frozen":
-        memo[id(self)] = other = Frozen(self.fn)
+    def __deepcopy__(self, memo: dict[int, Any]) -> "FrozenFunction":
+        memo[id(self)] = other = FrozenFunction(self.fn)
         other.owner = copy.deepcopy(self.owner, memo)
         return other
 
@@ -52,13 +53,13 @@ class Frozen:
         return _unpickled, (cloudpickle.dumps(self.fn),), {"owner": self.owner}
 
 
-def _unpickled(fn: bytes) -> Frozen:
-    return Frozen(pickle.loads(fn))
+def _unpickled(fn: bytes) -> FrozenFunction:
+    return FrozenFunction(pickle.loads(fn))
 
 
 def check_unchanged(fn: Any, label: str, *args: Any) -> None:
     """Raise if a frozen function no longer gives what it did at the first check, whose arguments are kept."""
-    if not isinstance(fn, Frozen):
+    if not isinstance(fn, FrozenFunction):
         return
     args = fn.first[0] if fn.first else args
     numbers = list(_numbers(fn(*(each.copy() if isinstance(each, np.ndarray) else each for each in args))))
@@ -102,8 +103,8 @@ class _Copier:
 
     def entry(self, value: Any) -> Any:
         """A copy of what riata is given, which it calls if it can be called."""
-        if callable(value) and not isinstance(value, Frozen) and not hasattr(value, "terms"):
-            return Frozen(self.copy(value))
+        if callable(value) and not isinstance(value, FrozenFunction) and not hasattr(value, "terms"):
+            return FrozenFunction(self.copy(value))
         return self.copy(value, outermost=True)
 
     def copy(self, value: Any, outermost: bool = False) -> Any:
@@ -112,10 +113,10 @@ class _Copier:
             return value
         if outermost and type(value) is np.ndarray and value.dtype != object:
             return value.copy() if value.flags.writeable else frozen(value.copy())
-        if isinstance(value, Frozen):
-            return Frozen(value.fn, self.copy(value.owner, outermost))
+        if isinstance(value, FrozenFunction):
+            return FrozenFunction(value.fn, self.copy(value.owner, outermost))
         if outermost and isinstance(value, FunctionType):
-            return Frozen(self.copy(value))
+            return FrozenFunction(self.copy(value))
         if id(value) not in self.memo:
             self.memo[id(value)] = self._new(value, outermost)
             self.memo.setdefault(id(self.memo), []).append(value)  # so that its id is not used again
@@ -160,7 +161,7 @@ class _Copier:
                 if name.startswith(("__", "_abc_")) or inspect.getattr_static(value, name) is not each:
                     continue
                 if isinstance(each, FunctionType):
-                    own[name] = Frozen(self.copy(each), other)
+                    own[name] = FrozenFunction(self.copy(each), other)
                 elif not hasattr(each, "__get__"):
                     own[name] = self.copy(each, outermost)
         vars(other).update(own)

@@ -73,7 +73,8 @@ def read_times(value: Any, name: str, length: int | None = None, like: Times | N
             f"{name} must hold real numbers, dates or durations, but its type is {array.dtype}: "
             "convert text first, as with pandas.to_datetime or pandas.to_numeric"
         )
-    if not (finite := np.isfinite(array)).all():
+    finite = np.isfinite(array)
+    if not finite.all():
         row = int(np.argmin(finite))
         missing = "a missing value (NaT)" if array.dtype.kind in "mM" else "a missing value (NaN)"
         raise ValueError(
@@ -85,7 +86,8 @@ def read_times(value: Any, name: str, length: int | None = None, like: Times | N
     if like is not None and like.kind != kind and (like.kind, kind) != ("number", "duration"):
         raise ValueError(f"{name} holds {kind}s, but the times that it goes with are {like.kind}s")
     if kind == "date" and like is not None and (zone is None) != (like.zone is None):
-        array, zone = _across_zones(array, zone, like.zone), like.zone
+        array = _across_zones(array, zone, like.zone)
+        zone = like.zone
     return _days(array, kind, zone, like)
 
 
@@ -98,15 +100,19 @@ def merge_ties(values: Array, eps: float = EPS) -> Array:
     """
     if not eps or values.size < 2:
         return values
-    share, ordered = CANCELLATION if eps <= EPS else CANCELLATION_FLOAT32, values.ravel()
-    if (gaps := np.diff(ordered)).min() < 0:
-        gaps = np.diff(ordered := np.sort(ordered))
+    share = CANCELLATION if eps <= EPS else CANCELLATION_FLOAT32
+    ordered = values.ravel()
+    gaps = np.diff(ordered)
+    if gaps.min() < 0:
+        ordered = np.sort(ordered)
+        gaps = np.diff(ordered)
     apart = gaps > 0
     widest = (share / max(int(apart.sum()), 1) + 4 * eps) * 2 * max(-ordered[0], ordered[-1])
     if not (apart & (gaps <= widest)).any():
         return values
     distinct = ordered[np.append(True, apart)]
-    gaps, sizes = np.diff(distinct), np.maximum(np.abs(distinct[:-1]), np.abs(distinct[1:]))
+    gaps = np.diff(distinct)
+    sizes = np.maximum(np.abs(distinct[:-1]), np.abs(distinct[1:]))
     spread = distinct[-1] - distinct[0]
     # Values far from zero beside their spread, such as timestamps, show little cancellation.
     usual = spread / len(gaps) * min(spread / sizes.max(), 1.0)
@@ -147,7 +153,9 @@ def _as_numpy(value: Any, name: str) -> tuple[Array, Any]:
 
 
 def _from_objects(array: Array, name: str) -> tuple[Array, Any]:
-    items, zones, kinds = [], [], {}
+    items = []
+    zones = []
+    kinds = {}
     for row, item in enumerate(array):
         if item is None or str(type(item).__name__) in ("NaTType", "NAType") or item != item:
             raise ValueError(f"{name} has a missing value ({item}) at row {row}")

@@ -15,7 +15,7 @@ from scipy.linalg import lapack
 from riata._common.arrays import Array
 from riata.data.kernels import Kernel, evaluate, pivoted_cholesky, semidefinite
 
-SMALLEST = 1e-10  # of a kernel's largest eigenvalue: smaller ones are dropped
+MIN_EIGENVALUE = 1e-10  # of a kernel's largest eigenvalue: smaller ones are dropped
 MAX_CANDIDATES = 3_000  # distinct values among which a kernel's landmarks are chosen
 CANDIDATES_PER_RANK = 8
 
@@ -38,7 +38,9 @@ class Basis:
         return Basis(self.raw, self.transform * factors, self.centre * factors, self.roughness * factors)
 
 
-NOTHING = Basis(partial(np.expand_dims, axis=1), np.zeros((1, 1)), np.zeros(1), np.ones(1))  # of a constant
+ZERO_BASIS = Basis(
+    partial(np.expand_dims, axis=1), np.zeros((1, 1)), np.zeros(1), np.ones(1)
+)  # of a constant
 
 
 def spline_basis(values: Array, shares: Array, kind: str, df: int) -> Basis:
@@ -46,7 +48,8 @@ def spline_basis(values: Array, shares: Array, kind: str, df: int) -> Basis:
 
     Knots stand at quantiles of the distinct values, so they never coincide.
     """
-    df, unit = min(df, len(values) - 1), _Unit(values[0], values[-1])
+    df = min(df, len(values) - 1)
+    unit = _UnitInterval(values[0], values[-1])
     if kind == "natural":
         spline = CubicSpline(
             np.quantile(unit(values), np.linspace(0, 1, df + 1)), np.eye(df + 1), bc_type="natural"
@@ -55,7 +58,7 @@ def spline_basis(values: Array, shares: Array, kind: str, df: int) -> Basis:
         degree = df if kind == "polynomial" else min(df, 3)
         knots = np.quantile(unit(values), np.linspace(0, 1, df - degree + 2))
         spline = BSpline(np.pad(knots, degree, mode="edge"), np.eye(df + 1), degree)
-    raw = _Continued(unit, spline, spline(np.array([0.0, 1.0]), 1))
+    raw = _Extrapolated(unit, spline, spline(np.array([0.0, 1.0]), 1))
     table = raw(values)
     centre = shares @ table
     _, singular, right = np.linalg.svd(np.sqrt(shares)[:, None] * (table - centre), full_matrices=False)
@@ -68,7 +71,7 @@ def kernel_basis(values: Array, shares: Array, kernel: Kernel | str, sigma: floa
     """The kernel's eigenfunctions on the data. Pivoted Cholesky finds a few landmarks that span them."""
     most = MAX_CANDIDATES if rank is None else min(MAX_CANDIDATES, max(CANDIDATES_PER_RANK * rank, 400))
     candidates = values[np.linspace(0, len(values) - 1, min(most, len(values))).round().astype(int)]
-    unit = _Unit(values[0], values[-1])
+    unit = _UnitInterval(values[0], values[-1])
     if kernel == "sobolev":
         gram = sobolev(unit(candidates), unit(candidates))
     elif isinstance(kernel, str):
@@ -78,15 +81,15 @@ def kernel_basis(values: Array, shares: Array, kernel: Kernel | str, sigma: floa
         gram = kernel(candidates, candidates)
     else:
         gram = semidefinite(evaluate(kernel, candidates, candidates))
-    factor, pivots = pivoted_cholesky(gram, SMALLEST)
+    factor, pivots = pivoted_cholesky(gram, MIN_EIGENVALUE)
     pivots = pivots[:rank]
     if not len(pivots):
-        return NOTHING
+        return ZERO_BASIS
 
     raw: Callable[[Array], Array]
     if isinstance(kernel, str):
         landmarks = unit(candidates[pivots])
-        raw = _Continued(unit, partial(sobolev, t=landmarks), _sobolev_end_slopes(landmarks))
+        raw = _Extrapolated(unit, partial(sobolev, t=landmarks), _sobolev_end_slopes(landmarks))
     else:
         raw = partial(evaluate, kernel, right=candidates[pivots])
     # The features K(x, landmarks) L^-T are orthonormal in the kernel's norm.
@@ -96,9 +99,11 @@ def kernel_basis(values: Array, shares: Array, kernel: Kernel | str, sigma: floa
     centre = shares @ features
     spread = np.sqrt(shares)[:, None] * (features - centre)
     variances, axes = np.linalg.eigh(spread.T @ spread)
-    kept = np.flatnonzero(variances > max(SMALLEST * variances[-1], 1e-14 * gram.diagonal().max()))[::-1]
+    kept = np.flatnonzero(variances > max(MIN_EIGENVALUE * variances[-1], 1e-14 * gram.diagonal().max()))[
+        ::-1
+    ]
     if not len(kept):
-        return NOTHING
+        return ZERO_BASIS
     roughness = variances[kept] ** -0.5
     axes = axes[:, kept] * roughness
     return _signed(Basis(raw, whitening @ axes, centre @ axes, roughness))
@@ -136,7 +141,7 @@ def _signed(basis: Basis) -> Basis:
 
 
 @dataclass(frozen=True)
-class _Unit:
+class _UnitInterval:
     """Maps the data's range to [0, 1]."""
 
     low: float
@@ -147,16 +152,17 @@ class _Unit:
 
 
 @dataclass(frozen=True, eq=False)
-class _Continued:
+class _Extrapolated:
     """Functions on the data's range, continued along their tangents, whose `slopes` are at its two ends."""
 
-    unit: _Unit
+    unit: _UnitInterval
     inside: Callable[[Array], Array]
     slopes: Array
 
     def __call__(self, x: Array) -> Array:
         s = self.unit(x)
-        table, beyond = self.inside(np.clip(s, 0, 1)), np.flatnonzero((s < 0) | (s > 1))
+        table = self.inside(np.clip(s, 0, 1))
+        beyond = np.flatnonzero((s < 0) | (s > 1))
         table[beyond] += (
             np.column_stack([np.minimum(s[beyond], 0), np.maximum(s[beyond] - 1, 0)]) @ self.slopes
         )

@@ -11,7 +11,8 @@ class Combined(Design):
     """X T, where X is `base` and T is the sparse matrix `recipe`."""
 
     def __init__(self, base: Design, recipe: Sparse) -> None:
-        self.base, self.recipe = base, sp.csc_array(recipe)
+        self.base = base
+        self.recipe = sp.csc_array(recipe)
         self.shape = (base.shape[0], recipe.shape[1])
         self.sparse = base.sparse
         self.copies = bool((np.diff(self.recipe.indptr) == 1).all() and (self.recipe.data == 1).all())

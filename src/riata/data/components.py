@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 from riata._common.arrays import Array, Sparse
 from riata.data.base import Design
-from riata.data.bases import NOTHING, Basis
+from riata.data.bases import ZERO_BASIS, Basis
 from riata.data.columns import Columns
 from riata.data.dense import Dense
 from riata.data.rounding import distinct, is_constant
@@ -90,7 +90,7 @@ class Components:
             spans.append(Span(float(values[0]), float(values[-1]), len(values)))
             mean = x[0] + shares @ (x - x[0])
             if len(values) == 1 or is_constant(mean, np.sqrt(shares @ (x - mean) ** 2), rounding):
-                bases.append(NOTHING)
+                bases.append(ZERO_BASIS)
                 continue
             bases.append(make(variable, values, np.bincount(places, shares)))
         return cls(columns, bases, spans)
@@ -116,8 +116,11 @@ class Components:
 
     def design(self, X: Design) -> Design:
         """The bases at the rows of X. It is sparse if X is: a block is stored less its value at x = 0."""
-        n, m = X.shape[0], int(self.starts[-1])
-        widths, centre, blocks = np.diff(self.starts), np.zeros(m), []
+        n = X.shape[0]
+        m = int(self.starts[-1])
+        widths = np.diff(self.starts)
+        centre = np.zeros(m)
+        blocks = []
         numbers = np.array([isinstance(basis, Basis) for basis in self.bases])
         counts = (
             np.diff(sp.csc_array(X.matrix()).indptr)[np.searchsorted(self.columns.source, range(len(widths)))]
@@ -133,17 +136,17 @@ class Components:
             )
         dense = np.empty((n, 0 if sparse else m), order="F")
         for variable, basis in enumerate(self.bases):
-            x, block = (
-                variable_values(X, self.columns, variable),
-                slice(*self.starts[variable : variable + 2]),
-            )
+            x = variable_values(X, self.columns, variable)
+            block = slice(*self.starts[variable : variable + 2])
             if isinstance(basis, Levels):
-                table, centre[block] = basis.dummies(x), basis.centre
+                table = basis.dummies(x)
+                centre[block] = basis.centre
             elif sparse:
                 rows = np.flatnonzero(x)
                 origin = basis(np.zeros(1))[0] if len(rows) < n else np.zeros(widths[variable])
                 place = sp.csr_array((np.ones(len(rows)), (rows, np.arange(len(rows)))), shape=(n, len(rows)))
-                table, centre[block] = place @ sp.csr_array(basis(x[rows]) - origin), -origin
+                table = place @ sp.csr_array(basis(x[rows]) - origin)
+                centre[block] = -origin
             else:
                 points, places = np.unique(x, return_inverse=True)
                 table = basis(points)[places]

@@ -9,7 +9,7 @@ import numpy as np
 from dask.array.utils import meta_from_array
 
 from riata._common.arrays import Array
-from riata.data.streamed import Streamed, Sweep
+from riata.data.streamed import BlockPass, Streamed
 
 FAN_IN = 4  # sums are gathered in a tree, so that no process holds a Gram matrix for each chunk
 
@@ -24,24 +24,26 @@ class DaskRows(Streamed):
         self.chunks = self.stored.to_delayed()[:, 0]
         self.starts = np.cumsum([0, *self.stored.chunks[0]])
 
-    def scan(self, sweep: Sweep, per_row: Array | None = None) -> Array:
-        rows, order = self.rows, None
+    def scan(self, block_pass: BlockPass, per_row: Array | None = None) -> Array:
+        rows = self.rows
+        order = None
         if rows is not None and (np.diff(rows) < 0).any():
             order = np.argsort(rows)
-            rows, per_row = rows[order], None if per_row is None else per_row[..., order]
+            rows = rows[order]
+            per_row = None if per_row is None else per_row[..., order]
         edges = self.starts if rows is None else np.searchsorted(rows, self.starts)
         tasks = []
         for chunk, start, low, high in zip(self.chunks, self.starts, edges, edges[1:], strict=False):
             if low < high:
                 own_rows = None if rows is None else rows[low:high] - start
                 tasks.append(
-                    _later(sweep, chunk, own_rows, None if per_row is None else per_row[..., low:high])
+                    _later(block_pass, chunk, own_rows, None if per_row is None else per_row[..., low:high])
                 )
-        while sweep.summed and len(tasks) > 1:
+        while block_pass.summed and len(tasks) > 1:
             tasks = [_later(_total, tasks[i : i + FAN_IN]) for i in range(0, len(tasks), FAN_IN)]
         with large_graphs():
-            result = sweep.combine(iter(dask.compute(*tasks)), self.shape[0])
-        return result if order is None or sweep.summed else result[..., np.argsort(order)]
+            result = block_pass.combine(iter(dask.compute(*tasks)), self.shape[0])
+        return result if order is None or block_pass.summed else result[..., np.argsort(order)]
 
 
 def large_graphs() -> Any:

@@ -21,7 +21,9 @@ class Dense(Design):
     """The given `rows` (default all) of a contiguous array."""
 
     def __init__(self, values: Array, rows: Array | None = None, mapped: bool = False) -> None:
-        self.values, self.rows, self.streamed = frozen(values), rows, mapped
+        self.values = frozen(values)
+        self.rows = rows
+        self.streamed = mapped
         self.shape = (len(values) if rows is None else len(rows), values.shape[1])
         self.threaded = values.size > SMALL
 
@@ -45,7 +47,8 @@ class Dense(Design):
         return product(self._on_all_rows(residuals), self.values)
 
     def columns(self, index: Array) -> Array:
-        self.copy_columns(index, chosen := np.empty((len(index), self.shape[0])))
+        chosen = np.empty((len(index), self.shape[0]))
+        self.copy_columns(index, chosen)
         return chosen.T
 
     def copy_columns(self, index: Array, out: Array) -> None:
@@ -61,7 +64,8 @@ class Dense(Design):
             out[:] = self.values.T[index] if self.rows is None else self.values.T[np.ix_(index, self.rows)]
 
     def gram(self, weights: Array, index: Array, centre: Array) -> Array:
-        n, step = self.shape[0], max(2048, CHUNK // max(1, len(index)))
+        n = self.shape[0]
+        step = max(2048, CHUNK // max(1, len(index)))
         every = np.array_equal(index, np.arange(self.shape[1]))
         even = bool((weights == weights[0]).all())
         if every and even and self.rows is None and _nearly_centred(self.values, centre):
@@ -91,7 +95,8 @@ class Dense(Design):
         # Measured from the heaviest row, sums of squares do not cancel and a constant gives exact zeros.
         weights = frozen(self._on_all_rows(weights))
         origin = frozen(self.values[np.argmax(weights)].copy())
-        x, work = self.values, 8 * self.values.size
+        x = self.values
+        work = 8 * self.values.size
 
         def of_rows(rows: slice) -> Array:
             sums = np.zeros((2, len(origin)))
@@ -120,11 +125,9 @@ class Dense(Design):
         return self.values if self.rows is None else self.values[self.rows]
 
     def in_memory(self) -> tuple[Array, Array] | None:
-        return (
-            None
-            if self.streamed
-            else (self.values, np.arange(len(self.values)) if self.rows is None else self.rows)
-        )
+        if self.streamed:
+            return None
+        return self.values, np.arange(len(self.values)) if self.rows is None else self.rows
 
     def shifted(self, shift: Array) -> tuple[Design, Array]:
         return super().shifted(shift) if self.streamed else (Dense(self.matrix() - shift), shift)

@@ -22,7 +22,8 @@ MAX_LISTED = 5  # names in a message
 def code_table(table: Table, categorical: Any, reference: Any = None) -> tuple[Array | Sparse, Columns]:
     """The matrix of a training table, and the coding that was chosen for it."""
     _check_names(table.labels or [])
-    plain, kinds = Columns(table.shape[1], table.labels), table.kinds()
+    plain = Columns(table.shape[1], table.labels)
+    kinds = table.kinds()
     listed = set() if categorical is None else set(plain.variables(categorical, "categorical").tolist())
     factors = set(listed)
     for variable, kind in enumerate(kinds):
@@ -34,21 +35,30 @@ def code_table(table: Table, categorical: Any, reference: Any = None) -> tuple[A
                 "convert it (a date to days since some origin, say), or leave it out"
             )
     chosen = _read_reference(reference, plain, factors)
-    places, levels, binary, references, absent = {}, {}, {}, {}, {}
+    places = {}
+    levels = {}
+    binary = {}
+    references = {}
+    absent = {}
     for variable in sorted(factors):
-        name, declared = plain.describe(variable), table.categories(variable)
+        name = plain.describe(variable)
+        declared = table.categories(variable)
         codes, found = _factorise(table, variable, name)
         if declared is None and variable not in listed:
             check_levels(found, table.shape[0], name)
         declared = [_tidy(level) for level in declared or ()]
         if len(declared) == 2:  # like a boolean, it is coded alike whichever of them occur
-            codes, found = np.array([declared.index(level) for level in found])[codes], declared
+            codes = np.array([declared.index(level) for level in found])[codes]
+            found = declared
         absent[variable] = frozenset(declared).difference(found)
         first = _place_of_reference(chosen[variable], found, name) if variable in chosen else 0
         if len(found) == 2:
-            places[variable], binary[variable] = codes ^ first, (found[first], found[1 - first])
+            places[variable] = codes ^ first
+            binary[variable] = (found[first], found[1 - first])
         else:
-            places[variable], levels[variable], references[variable] = codes, found, first
+            places[variable] = codes
+            levels[variable] = found
+            references[variable] = first
     count = table.shape[1] + sum(len(each) - 1 for each in levels.values())
     columns = Columns(count, table.labels, levels or None, table.backend, binary, references, absent)
     columns = replace(columns, booleans=frozenset(table.booleans()) - factors)
@@ -64,8 +74,10 @@ def code_new_table(table: Table, columns: Columns, unseen: str = "error") -> Arr
     "error", "warn" or "zero" (nothing).
     """
     plain = Columns(columns.n_variables, columns.labels)
-    positions, kinds = _match(table, columns), table.kinds()
-    places, reports = {}, []
+    positions = _match(table, columns)
+    kinds = table.kinds()
+    places = {}
+    reports = []
     for variable, position in enumerate(positions.tolist()):
         if (levels := columns.levels_of(variable)) is not None:
             name = plain.describe(variable)
@@ -155,7 +167,8 @@ def _assemble(table: Table, positions: Array, places: dict[int, Array], columns:
     """The numeric columns and the coded factors, in the order of the variables. A place of -1 gives zeros."""
     if not places:
         return table.numbers(positions)
-    n, numeric = table.shape[0], np.flatnonzero(~np.isin(columns.source, list(places)))
+    n = table.shape[0]
+    numeric = np.flatnonzero(~np.isin(columns.source, list(places)))
     numbers = table.numbers(positions[columns.source[numeric]]) if len(numeric) else np.zeros((n, 0))
     starts = np.searchsorted(columns.source, list(places))
     codes = np.array([place - (variable in columns.binary) for variable, place in places.items()])
@@ -163,7 +176,8 @@ def _assemble(table: Table, positions: Array, places: dict[int, Array], columns:
     ones = row, starts[factor] + codes[factor, row]
     if not sp.issparse(numbers) and n * columns.count <= max(MAX_DENSE, 4 * n * columns.n_variables):
         matrix = np.zeros((n, columns.count), order="F")
-        matrix[:, numeric], matrix[ones] = numbers, 1.0
+        matrix[:, numeric] = numbers
+        matrix[ones] = 1.0
         return matrix
     entries = sp.coo_array(numbers)
     place = np.concatenate([entries.row, ones[0]]), np.concatenate([numeric[entries.col], ones[1]])

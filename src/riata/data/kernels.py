@@ -52,22 +52,30 @@ class CentredPolynomial:
     variance: float  # of the rows, in all columns together
 
     def __call__(self, left: Array | Sparse, right: Array | Sparse) -> Array:
-        (left, a, s), (right, b, _) = self._moved(left), self._moved(right)
+        left, a, s = self._moved(left)
+        right, b, _ = self._moved(right)
         # With K = (s + a + b + e)^degree, each power follows from the last by sums that do not cancel.
-        a, e = a[:, None], self.plain.gamma * inner_products(left, right)
+        a = a[:, None]
+        e = self.plain.gamma * inner_products(left, right)
         mixed = e
         for k in range(1, self.plain.degree):
-            mixed = (s + a + b + e) * mixed + _rise(s, a, k) * (b + e) + _rise(s, b, k) * (a + e) + s**k * e
+            mixed = (
+                (s + a + b + e) * mixed
+                + _power_difference(s, a, k) * (b + e)
+                + _power_difference(s, b, k) * (a + e)
+                + s**k * e
+            )
         return mixed + s ** (self.plain.degree - 1) * self.plain.gamma * self.variance
 
     def level(self, rows: Array | Sparse) -> Array:
         """K(x, m) - K(m, m): what a unit coefficient on each row adds to this kernel's intercept."""
         _, a, s = self._moved(rows)
-        return _rise(s, a, self.plain.degree)
+        return _power_difference(s, a, self.plain.degree)
 
     def _moved(self, rows: Array | Sparse) -> tuple[Array | Sparse, Array, float]:
         """x - m; gamma m'(x - m); and gamma m'm + c."""
-        m, (_, c, gamma) = np.array(self.origin), astuple(self.plain)
+        m = np.array(self.origin)
+        _, c, gamma = astuple(self.plain)
         rows = rows - (
             sp.csr_array(np.ones((rows.shape[0], 1))) @ sp.csr_array(m[None]) if sp.issparse(rows) else m
         )
@@ -77,7 +85,7 @@ class CentredPolynomial:
         return str(self.plain)
 
 
-def _rise(base: float, step: Array, power: int) -> Array:
+def _power_difference(base: float, step: Array, power: int) -> Array:
     """(base + step)^power - base^power, with no cancellation."""
     return step * sum((base + step) ** k * base ** (power - 1 - k) for k in range(power))
 
@@ -131,14 +139,17 @@ def squared_distances(left: Array | Sparse, right: Array | Sparse) -> Array:
         squares += (right * right).sum(axis=1)
     else:  # |x - z|^2 = (x, |x|^2, 1)'(-2 z, 1, |z|^2), from an origin among the rows
         origin = right.mean(axis=0)
-        first, second = _with_lengths(left, origin), _with_lengths(right, origin)
+        first = _with_lengths(left, origin)
+        second = _with_lengths(right, origin)
         second[:, :-2] *= -2
         second[:, -2:] = second[:, :-3:-1]
-        lengths, squares = first[:, -2:-1], first @ second.T
+        lengths = first[:, -2:-1]
+        squares = first @ second.T
     rows, columns = np.divmod(np.flatnonzero(squares < 1e-6 * lengths), right.shape[0])
     step = max(1, 1_000_000 // left.shape[1]) if isinstance(left, np.ndarray) else 10_000
     for start in range(0, len(rows), step):
-        i, j = rows[start : start + step], columns[start : start + step]
+        i = rows[start : start + step]
+        j = columns[start : start + step]
         differences = left[i] - right[j]
         squares[i, j] = (differences * differences).sum(axis=1)
     return squares
@@ -147,19 +158,22 @@ def squared_distances(left: Array | Sparse, right: Array | Sparse) -> Array:
 def _with_lengths(rows: Array, origin: Array) -> Array:
     wider = np.empty((len(rows), len(origin) + 2))
     moved = np.subtract(rows, origin, out=wider[:, :-2])
-    wider[:, -2], wider[:, -1] = np.einsum("ij,ij->i", moved, moved), 1.0
+    wider[:, -2] = np.einsum("ij,ij->i", moved, moved)
+    wider[:, -1] = 1.0
     return wider
 
 
 def symmetric_matrix(kernel: Kernel, rows: Array | Sparse) -> Array:
     """The matrix of a kernel that is known to be symmetric, from its upper tiles."""
     n = rows.shape[0]
-    matrix, tiles = np.empty((n, n)), [slice(start, start + TILE) for start in range(0, n, TILE)]
+    matrix = np.empty((n, n))
+    tiles = [slice(start, start + TILE) for start in range(0, n, TILE)]
     pairs = list(combinations_with_replacement(tiles, 2))
 
     def fill(part: slice) -> None:
         for above, beside in pairs[part]:
-            matrix[above, beside] = tile = _checked(kernel, rows[above], rows[beside])
+            tile = _checked(kernel, rows[above], rows[beside])
+            matrix[above, beside] = tile
             matrix[beside, above] = tile.T
 
     with own_threads(len(pairs) >= 2 * ALIGNED):
@@ -169,9 +183,13 @@ def symmetric_matrix(kernel: Kernel, rows: Array | Sparse) -> Array:
 
 def evaluate(kernel: Kernel, left: Array | Sparse, right: Array | Sparse) -> Array:
     """The kernel's matrix. It is made a few rows at a time, which keeps temporaries in cache."""
-    m, n = left.shape[0], right.shape[0]
-    matrix, step = np.empty((m, n)), max(256, 250_000 // max(n, 1))
-    for start in range(0, m if n else 0, step):
+    m = left.shape[0]
+    n = right.shape[0]
+    matrix = np.empty((m, n))
+    step = max(256, 250_000 // max(n, 1))
+    if not n:
+        return matrix
+    for start in range(0, m, step):
         matrix[start : start + step] = _checked(kernel, left[start : start + step], right)
     return matrix
 
@@ -179,7 +197,8 @@ def evaluate(kernel: Kernel, left: Array | Sparse, right: Array | Sparse) -> Arr
 def _checked(kernel: Kernel, left: Array | Sparse, right: Array | Sparse) -> Array:
     with np.errstate(over="ignore", invalid="ignore"):
         block = checks.floats(kernel(left, right), "the kernel's matrix", copy=False)
-    if block.shape != (shape := (left.shape[0], right.shape[0])):
+    shape = (left.shape[0], right.shape[0])
+    if block.shape != shape:
         raise ValueError(
             f"kernel must return a matrix of shape {shape} for {shape[0]} rows against {shape[1]}, "
             f"but returned shape {block.shape}"

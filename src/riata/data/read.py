@@ -30,7 +30,7 @@ def read_design(X: Any, categorical: Any = None, reference: Any = None) -> tuple
 
 
 def watch_over(X: Any, design: Design, columns: Columns) -> MutationGuard:
-    """A watch on the memory that `design` may share with the caller's X. A small or sparse X is a copy."""
+    """A guard on the memory that `design` may share with the caller's X. A small or sparse X is a copy."""
     if isinstance(design, Mapped):
         return MutationGuard(design.stored)
     if not isinstance(design, Dense) or design.values.size <= SMALL or columns.has_factors:
@@ -92,7 +92,8 @@ def checked_moments(design: Design, columns: Columns, weights: Array) -> tuple[A
     mean, deviation = design.moments(weights)
     if not np.isfinite(deviation).all():
         column = int(np.argmin(np.isfinite(deviation)))
-        values, name = design.columns(np.array([column]))[:, 0], columns.describe(column)
+        values = design.columns(np.array([column]))[:, 0]
+        name = columns.describe(column)
         if np.isfinite(values).all():
             raise ValueError(f"X has values too large to square in float64, in column {name}")
         row = int(np.argmin(np.isfinite(values)))

@@ -14,9 +14,13 @@ class Scaled(Design):
     """(X - 1 centre') diag(factor), where X is `raw`. A factor of 0 makes a column exactly zero."""
 
     def __init__(self, raw: Design, centre: Array, factor: Array, balance: Array | None = None) -> None:
-        self.raw, self.centre, self.factor = raw, centre, factor
+        self.raw = raw
+        self.centre = centre
+        self.factor = factor
         self.balance = balance  # weights under which the columns are known to have mean 0
-        self.shape, self.sparse, self.streamed = raw.shape, raw.sparse, raw.streamed
+        self.shape = raw.shape
+        self.sparse = raw.sparse
+        self.streamed = raw.streamed
         self.threaded = raw.threaded
 
     @classmethod
@@ -45,12 +49,14 @@ class Scaled(Design):
         return product
 
     def columns(self, index: Array) -> Array:
-        self.copy_columns(index, chosen := np.empty((len(index), self.shape[0])))
+        chosen = np.empty((len(index), self.shape[0]))
+        self.copy_columns(index, chosen)
         return chosen.T
 
     def copy_columns(self, index: Array, out: Array) -> None:
         self.raw.copy_columns(index, out)
-        centre, factor = self.centre[index, None], self.factor[index, None]
+        centre = self.centre[index, None]
+        factor = self.factor[index, None]
 
         def scale(part: slice) -> None:
             out[part] -= centre[part]
@@ -65,8 +71,10 @@ class Scaled(Design):
         # Centring a column that is mostly stored costs little, and keeps it from mimicking the intercept.
         inside = np.where(2 * np.diff(values.indptr) > self.shape[0], shift, 0.0)
         if inside.any():
-            n, means = self.shape[0], inside[inside != 0]
-            rows, starts = np.tile(np.arange(n), len(means)), n * np.cumsum([0, *(inside != 0)])
+            n = self.shape[0]
+            means = inside[inside != 0]
+            rows = np.tile(np.arange(n), len(means))
+            starts = n * np.cumsum([0, *(inside != 0)])
             kind = values.indices.dtype if starts[-1] < 2**31 else np.intp
             values -= sp.csc_array(
                 (np.repeat(means, n), rows.astype(kind), starts.astype(kind)), values.shape

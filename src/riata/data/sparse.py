@@ -17,7 +17,8 @@ class Compressed(Design):
 
     def __init__(self, values: Sparse) -> None:
         self.values = values
-        self.shape, self.threaded = values.shape, values.nnz > MIN_SHARED
+        self.shape = values.shape
+        self.threaded = values.nnz > MIN_SHARED
 
     def matmul(self, coefs: Array | Sparse) -> Array:
         if not isinstance(coefs, np.ndarray):
@@ -71,11 +72,13 @@ def _moments(data: Array, rows: Array, starts: Array, weights: Array, mean: Arra
     for j in range(len(mean)):
         full = starts[j + 1] - starts[j] == len(weights)
         origin = data[starts[j]] if full else 0.0  # so that a constant column gives exact zeros
-        total, stored = 0.0, 0.0
+        total = 0.0
+        stored = 0.0
         for k in range(starts[j], starts[j + 1]):
             total += weights[rows[k]] * (data[k] - origin)
             stored += weights[rows[k]]
         squares = 0.0 if full else max(1.0 - stored, 0.0) * total * total
         for k in range(starts[j], starts[j + 1]):
             squares += weights[rows[k]] * (data[k] - origin - total) ** 2
-        mean[j], deviation[j] = origin + total, np.sqrt(squares)
+        mean[j] = origin + total
+        deviation[j] = np.sqrt(squares)

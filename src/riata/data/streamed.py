@@ -25,13 +25,14 @@ class Streamed(Design):
     streamed = True
 
     def __init__(self, stored: Any) -> None:
-        self.stored, self.shape = stored, (int(stored.shape[0]), int(stored.shape[1]))
+        self.stored = stored
+        self.shape = (int(stored.shape[0]), int(stored.shape[1]))
         self.rows: Array | None = None
         self.shift: Array | None = None
 
     @abstractmethod
-    def scan(self, sweep: "Sweep", per_row: Array | None = None) -> Array:
-        """Run one sweep over all the rows."""
+    def scan(self, block_pass: "BlockPass", per_row: Array | None = None) -> Array:
+        """Run one pass over all the rows."""
 
     def matmul(self, coefs: Array | Sparse) -> Array:
         used = np.unique(coefs.nonzero()[-1])
@@ -39,30 +40,31 @@ class Streamed(Design):
             return np.zeros((*coefs.shape[:-1], self.shape[0]))
         coefs = coefs if isinstance(coefs, np.ndarray) else coefs.toarray()
         if 8 * len(used) > self.shape[1]:
-            return self.scan(Sweep(partial(_times, coefs), self.shift, summed=False))
-        return self.scan(Sweep(partial(_times, coefs[..., used]), self.shift, used, summed=False))
+            return self.scan(BlockPass(partial(_times, coefs), self.shift, summed=False))
+        return self.scan(BlockPass(partial(_times, coefs[..., used]), self.shift, used, summed=False))
 
     def rmatmul(self, residuals: Array) -> Array:
-        return self.scan(Sweep(_transposed_times, self.shift), residuals)
+        return self.scan(BlockPass(_transposed_times, self.shift), residuals)
 
     def columns(self, index: Array) -> Array:
         if not len(index):
             return np.zeros((self.shape[0], 0))
-        return self.scan(Sweep(_transposed, self.shift, index, summed=False)).T
+        return self.scan(BlockPass(_transposed, self.shift, index, summed=False)).T
 
     def gram(self, weights: Array, index: Array, centre: Array) -> Array:
-        return self.scan(Sweep(partial(_gram, centre), self.shift, index, least_rows=MIN_ROWS), weights)
+        return self.scan(BlockPass(partial(_gram, centre), self.shift, index, min_rows=MIN_ROWS), weights)
 
     def moments(self, weights: Array) -> tuple[Array, Array]:
         # Measured from the heaviest row, sums of squares do not cancel and a constant gives exact zeros.
         origin = self.take(np.array([np.argmax(weights)])).matrix()[0]
-        first, second = self.scan(Sweep(partial(_moments, origin), self.shift), weights)
+        first, second = self.scan(BlockPass(partial(_moments, origin), self.shift), weights)
         with np.errstate(invalid="ignore", over="ignore"):
             return origin + first, np.sqrt(np.maximum(second - first**2, 0))
 
     def take(self, rows: Array) -> Self:
         other = copy.copy(self)
-        other.rows, other.shape = rows if self.rows is None else self.rows[rows], (len(rows), self.shape[1])
+        other.rows = rows if self.rows is None else self.rows[rows]
+        other.shape = (len(rows), self.shape[1])
         return other
 
     def matrix(self) -> Array:
@@ -77,11 +79,11 @@ class Streamed(Design):
 class Mapped(Streamed):
     """A memory map of any real type, in any order."""
 
-    def scan(self, sweep: "Sweep", per_row: Array | None = None) -> Array:
-        return sweep(self.stored, self.rows, per_row)
+    def scan(self, block_pass: "BlockPass", per_row: Array | None = None) -> Array:
+        return block_pass(self.stored, self.rows, per_row)
 
 
-class Sweep:
+class BlockPass:
     """An operation on each block of the columns `index`. Results are `summed`, or set end to end."""
 
     def __init__(
@@ -90,9 +92,12 @@ class Sweep:
         shift: Array | None,
         index: Array | None = None,
         summed: bool = True,
-        least_rows: int = 16,
+        min_rows: int = 16,
     ) -> None:
-        self.operation, self.index, self.summed, self.least_rows = operation, index, summed, least_rows
+        self.operation = operation
+        self.index = index
+        self.summed = summed
+        self.min_rows = min_rows
         self.shift = shift if shift is None or index is None else shift[index]
 
     def __call__(self, stored: Array, rows: Array | None, per_row: Array | None) -> Array:
@@ -104,10 +109,12 @@ class Sweep:
         first = next(results)
         if self.summed:
             return reduce(iadd, results, first.copy())
-        joined, end = np.empty((*first.shape[:-1], count)), first.shape[-1]
+        joined = np.empty((*first.shape[:-1], count))
+        end = first.shape[-1]
         joined[..., :end] = first
         for result in results:
-            start, end = end, end + result.shape[-1]
+            start = end
+            end += result.shape[-1]
             joined[..., start:end] = result
         return joined
 
@@ -117,7 +124,7 @@ class Sweep:
         index = self.index
         if index is not None and np.array_equal(index, np.arange(stored.shape[1])):
             index = None
-        step = max(BLOCK // (stored.shape[1] if index is None else len(index) or 1), self.least_rows)
+        step = max(BLOCK // (stored.shape[1] if index is None else len(index) or 1), self.min_rows)
         if stored.strides[0] < stored.strides[1]:  # stored by columns: read a page or so of each
             step = max(step, min(512, 64 * BLOCK // stored.shape[1]))
         for start in range(0, count, step):

@@ -4,6 +4,7 @@ import numpy as np
 
 from riata._common.arrays import Array, Sparse, frozen
 from riata._numerics.jit import vector_kernel
+from riata._numerics.products import combine
 from riata.data.dense import Dense
 
 
@@ -18,24 +19,17 @@ class Symmetric(Dense):
 
 
 def combined_rows(matrix: Array, weights: Array) -> Array:
-    """weights @ matrix, for weights that may be mostly zero."""
-    total, used = np.zeros(matrix.shape[1]), np.flatnonzero(weights)
-    _add_rows(frozen(matrix), used, weights[used], total)
-    return total
-
-
-@vector_kernel
-def _add_rows(matrix: Array, rows: Array, weights: Array, total: Array) -> None:
-    for k in range(0, len(rows), 2):  # two at a time
-        other = min(k + 1, len(rows) - 1)
-        first, second, a, b = matrix[rows[k]], matrix[rows[other]], weights[k], weights[other] * (other > k)
-        for j in range(len(total)):
-            total[j] += a * first[j] + b * second[j]
+    """weights @ matrix, for a C-ordered matrix and weights that may be mostly zero."""
+    total = np.zeros((1, matrix.shape[1]))
+    used = np.flatnonzero(weights)
+    combine(total, weights[used][None], frozen(matrix), used, 0, matrix.shape[1])
+    return total[0]
 
 
 def submatrix(matrix: Array, rows: Array) -> Array:
-    """matrix[np.ix_(rows, rows)], several times sooner."""
-    _gather(frozen(matrix), rows.astype(np.uintp), block := np.empty((len(rows), len(rows))))
+    """matrix[np.ix_(rows, rows)], several times faster."""
+    block = np.empty((len(rows), len(rows)))
+    _gather(frozen(matrix), rows.astype(np.uintp), block)
     return block
 
 

@@ -9,7 +9,8 @@ import scipy.sparse as sp
 from riata._common import checks
 from riata._common.arrays import Array, Sparse
 
-NUMBER, TEXT = "number", "text"
+NUMBER = "number"
+TEXT = "text"
 
 
 class Table(ABC):
@@ -90,7 +91,8 @@ class RecordTable(Table):
 
     def __init__(self, X: Array) -> None:
         self.labels = list(X.dtype.names or ())
-        self.fields, self.shape = [X[label] for label in self.labels], (*X.shape, len(self.labels))
+        self.fields = [X[label] for label in self.labels]
+        self.shape = (*X.shape, len(self.labels))
 
     def kinds(self) -> list[str]:
         known = dict.fromkeys("biuf", NUMBER) | dict.fromkeys("SU", TEXT)
@@ -118,8 +120,11 @@ class NarwhalsTable(Table):
         frame = nw.from_native(X)
         if not isinstance(frame, nw.DataFrame):
             raise TypeError("X is a lazy frame: collect it, or pass a row-chunked Dask array")
-        self.frame, self.dtypes = frame, frame.schema.dtypes()
-        self.shape, self.labels, self.backend = frame.shape, frame.columns, frame.implementation.value
+        self.frame = frame
+        self.dtypes = frame.schema.dtypes()
+        self.shape = frame.shape
+        self.labels = frame.columns
+        self.backend = frame.implementation.value
 
     def kinds(self) -> list[str]:
         import narwhals as nw
@@ -159,14 +164,19 @@ class NarwhalsTable(Table):
     def factorise(self, position: int) -> tuple[Array, list[Any]]:
         import narwhals as nw
 
-        series, dtype = self.frame[:, position], self.dtypes[position]
+        series = self.frame[:, position]
+        dtype = self.dtypes[position]
         if isinstance(dtype, nw.Categorical | nw.Enum):
             series = series.cast(nw.String)
         present = {level for level in series.drop_nulls().unique().to_list() if level == level}
         ordered = dtype.categories if isinstance(dtype, nw.Enum) else sorted(present)
         levels = [level for level in ordered if level in present]
-        places = series.replace_strict(levels, range(len(levels)), default=-1, return_dtype=nw.Int64)
-        return places.fill_null(-1).to_numpy(), levels
+        places = np.full(len(series), -1)
+        if levels:
+            known = series.is_in(levels).fill_null(False)
+            codes = series.filter(known).replace_strict(levels, range(len(levels)), return_dtype=nw.Int64)
+            places[known.to_numpy()] = codes.to_numpy()
+        return places, levels
 
 
 class PandasTable(Table):
@@ -175,7 +185,9 @@ class PandasTable(Table):
     backend = "pandas"
 
     def __init__(self, X: Any) -> None:
-        self.frame, self.shape, self.labels = X, X.shape, X.columns.tolist()
+        self.frame = X
+        self.shape = X.shape
+        self.labels = X.columns.tolist()
         self.dtypes = X.dtypes.to_numpy()
 
     def kinds(self) -> list[str]:
@@ -211,14 +223,14 @@ class PandasTable(Table):
         found = infer_dtype(self.frame.iloc[:, position])
         if found in ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"):
             return NUMBER
-        if found in ("string", "bytes", "categorical", "interval") or "dictionary" in str(
-            self.dtypes[position]
-        ):
+        is_dictionary = "dictionary" in str(self.dtypes[position])
+        if is_dictionary or found in ("string", "bytes", "categorical", "interval"):
             return TEXT
         return "a mixture of types" if found.startswith("mixed") else found
 
     def numbers(self, index: Array) -> Array | Sparse:
-        chosen, dtypes = self.frame if self.is_whole(index) else self.frame.iloc[:, index], self.dtypes[index]
+        chosen = self.frame if self.is_whole(index) else self.frame.iloc[:, index]
+        dtypes = self.dtypes[index]
         if all(isinstance(dtype, np.dtype) and dtype.kind != "O" for dtype in set(dtypes)):
             return chosen.to_numpy(float)
         sparse = np.array([getattr(dtype, "fill_value", None) == 0 for dtype in dtypes])

@@ -19,20 +19,10 @@ _DIGITS = r"(?:\d+(?:[,.' \xa0\u202f]\d{3}|,\d\d(?=,))*(?:[.,]\d*)?|[.,]\d+)(?:e
 NUMBER = re.compile(rf"\(?{_SIGN}(?:{_CURRENCY}\s?{_SIGN})?{_DIGITS}\s?(?:%|{_CURRENCY})?\)?")
 QUANTITY = re.compile(rf"[<>~]?=?\s?{NUMBER.pattern}\s?(?:[a-z°/]{{1,5}}|\*)?")  # as "12.5 kg" or "<0.01"
 
-_MONTHS = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-]
+_MONTHS = (
+    "january", "february", "march", "april", "may", "june",
+    "july", "august", "september", "october", "november", "december",
+)  # fmt: skip
 _MONTH = rf"(?:{'|'.join([*_MONTHS, 'sept', *(month[:3] for month in _MONTHS)])})\.?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _DAY = r"\d\d?(?:st|nd|rd|th)?"

@@ -11,27 +11,43 @@ import scipy.sparse as sp
 
 from riata._common import checks
 from riata._common.arrays import EPS, Array, Expression, Sparse, frozen
+from riata._common.keywords import explains_keywords
 from riata.losses.curvature import Curvature, Diagonal
 from riata.losses.newton import minimise_along
 
 
 class Loss:
-    """A weighted mean of per-row losses of the linear predictor eta = b0 + X b + offset.
+    """The base class of the losses: a weighted mean over the rows.
+
+        sum_i w_i row_loss(eta_i, y_i) / sum_i w_i
+
+    Here eta_i = b0 + x_i'b + offset_i is the linear predictor of row i, and w_i is its weight times its
+    frequency. Every method takes eta with shape (N,), or (N, K) for K outputs, behind any leading batch axes.
 
     To add a smooth loss, subclass this and write `row_loss` and `row_gradient` in NumPy, entry by entry
     against `self.y`; it then takes the fast path under every penalty. Add `row_curvature` for speed,
     `row_expr` for its cvxpy form, and `mean` if it has a link.
 
-    Every method takes eta with shape (N,), or (N, K) for K outputs, behind any leading batch axes.
-
     Args:
         y: The response.
         weights: Non-negative row weights. Only their ratios matter; a zero weight deletes the row.
         frequencies: Whole numbers: each row stands for that many identical rows.
-        offset: A fixed part of the linear predictor, for each row or for all.
+        offset: A fixed part of the linear predictor: one number, or one for each row.
 
     Attributes:
-        weights: What each row weighs in all: its given weight times its frequency.
+        weights: The w_i.
+
+    Examples:
+        >>> class LogCosh(ri.Loss):
+        ...     def row_loss(self, eta):
+        ...         return np.logaddexp(eta - self.y, self.y - eta) - np.log(2)
+        ...     def row_gradient(self, eta):
+        ...         return np.tanh(eta - self.y)
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((60, 5))
+        >>> y = 2 * X[:, 0] - 2 * X[:, 1] + 0.1 * rng.standard_normal(60)
+        >>> ri.lasso(X, LogCosh(y)).fit(0.1).coef.nonzero()[0]
+        array([0, 1])
     """
 
     formula = "mean loss(eta, y)"
@@ -41,20 +57,21 @@ class Loss:
     smooth = True  # has `gradient` and `curvature`
     convex = True
     quadratic = False  # the curvature does not depend on eta
-    takes_float32 = False  # `gradient` may be given a float32 eta, where rough answers will do
+    takes_float32 = False  # `gradient` may be given a float32 eta, where single precision will do
     has_intercept = True  # False if adding a constant to eta changes nothing (Cox)
     symmetric = False  # True if adding a constant to a row of eta changes nothing (multinomial)
-    # For the small solver, if the loss is sum above f(eta) + below g(eta): whether it is logistic, with
-    # f = log(1 + exp(eta)) and g = f - eta, or else has f = exp(eta) and g = -eta; then above and below.
+    # For kernels, under a canonical link: whether it is logistic rather than Poisson, and each row's last two
+    # arguments of `logistic_derivatives` or `poisson_derivatives` in `elementary`.
     canonical: tuple[bool, Array, Array] | None = None
     classes: Array | None = None  # the labels, if y is categorical
     runaway: str | None = None  # for a loss that may have no minimum: the cause, as users are told it
     frequencies: Array | None = None  # None if each row stands for itself alone
 
+    @explains_keywords
     def __init__(self, y: Any, *, weights: Any = None, frequencies: Any = None, offset: Any = None) -> None:
         given = {"y": y, "weights": weights, "frequencies": frequencies, "offset": offset}
         self.row_indexes = {name: checks.row_index(value) for name, value in given.items()}
-        self.y = _levelled(self.read_response(y))
+        self.y = _without_rounding_noise(self.read_response(y))
         n = len(self.y)
         if n == 0:
             raise ValueError("y has no rows")
@@ -174,14 +191,15 @@ class Loss:
         """The supremum over eta of <dual, eta> - value(eta), for the duality gap; None if unknown."""
         return None
 
-    # For a loss with a `runaway`. It never rises along a change z in eta that meets some rules r'z >= 0.
+    # For a loss that may have no minimum. It never rises along a recession direction: a change z in eta
+    # that meets some constraints r'z >= 0.
 
     def escapes(self) -> Array:
-        """A sum of all those rules: +1 or -1 for a row whose loss falls for ever that way, else 0."""
+        """A sum of all those r: +1 or -1 for a row whose loss falls for ever that way, else 0."""
         raise NotImplementedError(f"{type(self).__name__} must define escapes")
 
     def tightest_rules(self, change: Array) -> Sparse:
-        """The rules r, over the flattened eta, that `change` comes nearest to breaking or breaks most."""
+        """The r, over the flattened eta, that `change` comes nearest to breaking or breaks most."""
         signs = self.escapes()
         return sp.diags_array(np.where(signs == 0, -np.sign(change), signs), format="csr")
 
@@ -218,7 +236,8 @@ class Loss:
 
     def replaced(self, **attributes: Any) -> Self:
         """A copy with those attributes changed and nothing cached."""
-        other, kind = copy.copy(self), type(self)
+        other = copy.copy(self)
+        kind = type(self)
         for name in [name for name in vars(other) if isinstance(getattr(kind, name, None), cached_property)]:
             del vars(other)[name]
         vars(other).update(attributes)
@@ -258,7 +277,7 @@ class Loss:
         return self.take(test).score(measure, eta(test))
 
 
-def _levelled(y: Array) -> Array:
+def _without_rounding_noise(y: Array) -> Array:
     """A response that is constant up to rounding, made constant: its rounding errors are no signal."""
     if getattr(y, "dtype", None) != np.float64 or not y.size:
         return y
@@ -270,7 +289,8 @@ def _levelled(y: Array) -> Array:
 
 def _read_weights(weights: Any, n: int) -> Array:
     values = checks.nonnegative(checks.vector(weights, "weights", n), "weights")
-    if not (largest := values.max()):
+    largest = values.max()
+    if not largest:
         raise ValueError("weights are all zero")
     return values if 1e-100 < largest < 1e100 else frozen(values / largest)  # sums and squares must be finite
 

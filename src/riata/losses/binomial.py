@@ -9,6 +9,7 @@ from scipy.special import entr, xlog1py
 
 from riata._common import checks
 from riata._common.arrays import Array, Expression, frozen
+from riata._common.keywords import explains_keywords
 from riata.losses.base import Loss, clipped, whole_numbers
 from riata.losses.curvature import Curvature, Diagonal
 from riata.losses.elementary import logistic_density, softplus, softplus_slope
@@ -18,14 +19,32 @@ from riata.losses.ranking import area_under_curve
 
 
 class Binomial(Loss):
-    """-mean [y log F(eta) + (1 - y) log(1 - F(eta))]: logistic regression and its kin.
+    """Logistic regression, and the other links for two classes.
+
+        -mean_i [y_i log F(eta_i) + (1 - y_i) log(1 - F(eta_i))]
+
+    Here eta_i = b0 + x_i'b + offset_i is the linear predictor of row i, and the mean is weighted. y_i is 1
+    for a success and 0 for a failure, or the row's share of successes. F is the inverse link: for the logit,
+    F(eta) = 1 / (1 + exp(-eta)).
 
     Args:
         y: Any two labels, of which the later is the success: in the order of a categorical y, or else in
             sorted order. Or, with `trials`, the number of successes in each row. Or, with `weights` in
             proportion to the trials, their share.
         trials: The number of trials, for each row or for all. A row counts once for each of its trials.
-        link: "logit", "probit", "cloglog" or "cauchit". The cauchit loss is not convex.
+        link: "logit"; "probit", where F is the normal distribution function; "cloglog", 1 - exp(-exp(eta));
+            or "cauchit", 1/2 + arctan(eta) / pi, whose loss is not convex.
+        weights: Non-negative row weights. Only their ratios matter; a zero weight deletes the row.
+        frequencies: Whole numbers: each row stands for that many identical rows.
+        offset: A fixed part of the linear predictor: one number, or one for each row.
+
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((60, 5))
+        >>> y = np.where(3 * X[:, 0] > rng.logistic(size=60), "yes", "no")
+        >>> fit = ri.lasso(X, ri.Binomial(y)).fit(0.1)
+        >>> fit.predict([[2, 0, 0, 0, 0], [-2, 0, 0, 0, 0]], kind="class").tolist()
+        ['yes', 'no']
     """
 
     measures = ("deviance", "class", "misclassification", "auc", "mse", "mae")
@@ -34,6 +53,7 @@ class Binomial(Loss):
     classes: Array
     trials: Array | None = None
 
+    @explains_keywords
     def __init__(
         self,
         y: Any,
@@ -45,15 +65,18 @@ class Binomial(Loss):
         offset: Any = None,
     ) -> None:
         self.link = checks.choice(link, "link", LINKS)
-        self.counted, self.proportions = trials is not None, weights is not None and _are_proportions(y)
+        self.counted = trials is not None
+        self.proportions = weights is not None and _are_proportions(y)
         super().__init__(y, weights=weights, frequencies=frequencies, offset=offset)
         if self.counted:
             self.row_indexes["trials"] = checks.row_index(trials)
             self.trials = trials = _read_trials(trials, self.y)
-            self.y, self.weights = frozen(self.y / np.maximum(trials, 1)), frozen(self.weights * trials)
+            self.y = frozen(self.y / np.maximum(trials, 1))
+            self.weights = frozen(self.weights * trials)
             if not self.weights.any():
                 raise ValueError("trials is zero in every row of positive weight")
-        self.convex, self.takes_float32 = link != "cauchit", link == "logit"
+        self.convex = link != "cauchit"
+        self.takes_float32 = link == "logit"
         if link == "logit":
             self.formula = "mean [log(1 + exp(eta)) - y eta]"
             self.latex = r"\operatorname{mean}_i\, [\log(1 + e^{\eta_i}) - y_i \eta_i]"

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 
 from riata._common import checks
 from riata._common.arrays import Array, Expression, Sparse, frozen
+from riata._common.keywords import explains_keywords
 from riata._common.times import Times, merge_ties, read_times
 from riata.losses.base import Loss
 from riata.losses.cox_excess import excess_and_gradient
@@ -22,19 +23,37 @@ NEAR_SATURATION = 1e-6  # an excess or a gradient below this would lose its digi
 
 
 class Cox(Loss):
-    """The negative log partial likelihood, per unit of weight. There is no intercept.
+    """Proportional hazards: the negative log partial likelihood, per unit of weight.
 
-    It is (1/N) sum_events [log sum_(at risk) exp(eta) - eta], as in `lasso(X, Cox(days, died))`. Predictions
-    are relative to the average training row.
+        (1 / N) sum_(events i) [log sum_(j in R_i) exp(eta_j) - eta_i]
+
+    That is its form with no ties and equal weights. Here eta_i = x_i'b + offset_i, N is the number of rows,
+    and R_i holds those of i's stratum that are at risk at its time. There is no intercept: predictions are
+    relative to the average training row.
 
     Args:
-        time: When each row's event happened, or when it was censored: numbers, durations or dates. Only
-            their order matters, and times that are equal up to rounding are tied.
+        time: When each row's event happened, or when it was censored: numbers, durations or dates. Only their
+            order matters, and times that are equal up to rounding are tied.
         event: 1 or True for an event, 0 or False for censoring. A row censored at an event time is at risk.
         start: When each row entered; it is at risk in (start, time].
         strata: A label for each row. Each stratum has its own baseline hazard.
         ties: "efron" or "breslow". Under Efron's rule a row is one event whatever its weight, as in R's
             `coxph`; with `frequencies` it is that many tied events.
+        weights: Non-negative row weights. Only their ratios matter; a zero weight deletes the row.
+        frequencies: Whole numbers: each row stands for that many identical rows.
+        offset: A fixed part of the linear predictor: one number, or one for each row.
+
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((60, 5))
+        >>> days = rng.exponential(np.exp(-X[:, 0]))
+        >>> died = rng.random(60) < 0.8
+        >>> fit = ri.lasso(X, ri.Cox(days, died)).fit(0.1)
+        >>> int(np.argmax(fit.coef)), fit.certificate.ok
+        (0, True)
+
+    References:
+        Cox (1972), Regression models and life-tables.
     """
 
     per_row = ("y", "event", "start", "strata")
@@ -46,6 +65,7 @@ class Cox(Loss):
     time_scale: Times  # how the caller holds times; it has no values
     offset_centre = 0.0  # the mean offset of the training rows, which is taken off every offset
 
+    @explains_keywords
     def __init__(
         self,
         time: Any,
@@ -59,7 +79,7 @@ class Cox(Loss):
         offset: Any = None,
     ) -> None:
         self.ties = checks.choice(ties, "ties", ("efron", "breslow"))
-        self.time_scale, stops, self.start = _read_spells(time, start)
+        self.time_scale, stops, self.start = _read_intervals(time, start)
         super().__init__(stops, weights=weights, frequencies=frequencies, offset=offset)
         if self.offset is not None:
             self.offset_centre = float(self.row_weights @ self.offset)
@@ -68,9 +88,10 @@ class Cox(Loss):
         self.row_indexes |= {name: checks.row_index(value) for name, value in given.items()}
         n = len(self)
         self.event = _read_events(event, n)
-        self.stratum_labels, self.strata = (
-            (None, None) if strata is None else read_labels(strata, "strata", n)
-        )
+        self.stratum_labels = None
+        self.strata = None
+        if strata is not None:
+            self.stratum_labels, self.strata = read_labels(strata, "strata", n)
         self.formula = f"(1/N) sum_events [log sum_(at risk) exp(eta) - eta] ({ties.capitalize()} ties)"
         self.latex = (
             r"\tfrac1N \sum_{i\,\mathrm{event}} [\log \sum_{j \in R_i} e^{\eta_j} - \eta_i]"
@@ -106,13 +127,13 @@ class Cox(Loss):
         if eta.ndim > 1:
             return np.array([self.value(each) for each in eta])
         value = self.risk_sets.sums.value(eta) - eta @ self._death_weights
-        if value - self._least < NEAR_SATURATION and self.risk_sets.event.any():
-            return self._least + np.float64(excess_and_gradient(self.risk_sets, eta)[0])
+        if value - self._minimum < NEAR_SATURATION and self.risk_sets.event.any():
+            return self._minimum + np.float64(excess_and_gradient(self.risk_sets, eta)[0])
         return value
 
     def gradient(self, eta: Array) -> Array:
         gradient = self.risk_sets.sums.gradient(eta) - self._death_weights
-        row, small = self._telltale
+        row, small = self._sentinel_death
         if abs(gradient[..., row]).min() < small:
             for index in np.ndindex(eta.shape[:-1]):
                 if abs(gradient[index]).sum() < NEAR_SATURATION:
@@ -120,7 +141,7 @@ class Cox(Loss):
         return gradient
 
     @cached_property
-    def _telltale(self) -> tuple[int, float]:
+    def _sentinel_death(self) -> tuple[int, float]:
         """A death, and a size that its gradient is below near saturation. It spares a pass over the rest."""
         row = int(np.argmax(self._death_weights))
         return row, NEAR_SATURATION * (self._death_weights[row] > 0)
@@ -133,10 +154,10 @@ class Cox(Loss):
         return logs - self._death_weights @ eta, constraints
 
     def saturated(self) -> float:
-        return self._least
+        return self._minimum
 
     @cached_property
-    def _least(self) -> float:
+    def _minimum(self) -> float:
         # At best the deaths of each time, with equal eta, outweigh all the others at risk.
         terms = self.risk_sets.terms
         return float(terms.counts @ np.log(terms.shares * self.risk_sets.deaths[terms.times]))
@@ -147,7 +168,8 @@ class Cox(Loss):
 
     def tightest_rules(self, change: Array) -> Sparse:
         # An event must keep up with the highest row of its risk set.
-        sets, dead = self.risk_sets, np.flatnonzero(self.event)
+        sets = self.risk_sets
+        dead = np.flatnonzero(self.event)
         rivals = np.empty(len(sets.times), np.intp)
         rivals[sets.terms.times] = sets.sums.highest_rows(change, sets.terms.nodes)
         entries = sp.eye_array(len(self), format="csr")
@@ -172,16 +194,19 @@ class Cox(Loss):
             return super().held_out(measure, eta, train, test)
         # A small fold has poor risk sets of its own, so score what it adds to the training rows' deviance.
         rows = np.concatenate([train, test])
-        etas, both, trained = eta(rows), self.take(rows), self.take(train)
+        etas = eta(rows)
+        both = self.take(rows)
+        trained = self.take(train)
         added = both.deviance(etas) * both.weights.sum()
         added -= trained.deviance(etas[..., : len(train)]) * trained.weights.sum()
         return added / self.weights[test].sum()
 
 
-def _read_spells(time: Any, start: Any) -> tuple[Times, Array, Array | None]:
+def _read_intervals(time: Any, start: Any) -> tuple[Times, Array, Array | None]:
     """The scale of the times, then the stops and the starts on it. Those equal up to rounding are tied."""
     stops = read_times(time, "time")
-    if not (n := len(stops.values)):
+    n = len(stops.values)
+    if not n:
         raise ValueError("time has no rows")
     scale = replace(stops, values=np.empty(0))
     if start is None:

@@ -12,8 +12,10 @@ from riata.losses.risk_sets import RiskSets
 
 
 def excess_and_gradient(sets: RiskSets, eta: Array) -> tuple[float, Array]:
-    terms, (survivors, nodes) = sets.terms, sets.survivors
-    dead, shares = np.flatnonzero(sets.event), sets.weights / sets.weights.sum()
+    terms = sets.terms
+    survivors, nodes = sets.survivors
+    dead = np.flatnonzero(sets.event)
+    shares = sets.weights / sets.weights.sum()
     when = sets.last[dead]
 
     highest = np.full(len(sets.times), -np.inf)

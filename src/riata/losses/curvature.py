@@ -31,7 +31,8 @@ class Curvature(ABC):
         """The Hessian in the coefficients of N x m `columns`: mK x mK, with entry (j, k) at j K + k."""
         if self.diagonal.ndim == 1:
             return self.apply(columns.T) @ columns
-        m, outputs = columns.shape[1], self.diagonal.shape[1]
+        m = columns.shape[1]
+        outputs = self.diagonal.shape[1]
         hessian = np.empty((m, outputs, m, outputs))
         for k, unit in enumerate(np.eye(outputs)):
             hessian[:, k] = columns.T @ self.apply(columns.T[:, :, None] * unit)
@@ -52,7 +53,8 @@ class Softmax(Curvature):
     """Row i has the K x K block w_i (diag(p_i) - p_i p_i')."""
 
     def __init__(self, probabilities: Array, weights: Array) -> None:
-        self.probabilities, self.weights = probabilities, weights
+        self.probabilities = probabilities
+        self.weights = weights
         self.diagonal = weights[:, None] * probabilities
 
     @cached_property
@@ -63,10 +65,12 @@ class Softmax(Curvature):
         return self.diagonal * (directions - (self.probabilities * directions).sum(axis=-1, keepdims=True))
 
     def gram(self, columns: Array) -> Array:
-        (n, m), outputs = columns.shape, self.diagonal.shape[1]
+        n, m = columns.shape
+        outputs = self.diagonal.shape[1]
         hessian = np.zeros((m * outputs, m * outputs))
         for rows in np.array_split(np.arange(n), 1 + n * m * outputs // 2_000_000):
-            part, root = columns[rows], np.sqrt(self.weights[rows, None]) * self.probabilities[rows]
+            part = columns[rows]
+            root = np.sqrt(self.weights[rows, None]) * self.probabilities[rows]
             spread = (part[:, :, None] * root[:, None, :]).reshape(len(rows), m * outputs)
             hessian -= spread.T @ spread
             for k in range(outputs):

@@ -8,6 +8,7 @@ import numpy as np
 
 from riata._common import checks
 from riata._common.arrays import Array, Expression
+from riata._common.keywords import explains_keywords
 from riata._common.snapshot import check_unchanged, is_users_own, snapshot
 from riata._numerics.cones.expressions import (
     Written,
@@ -28,19 +29,35 @@ from riata.losses.ladder import best_intercept
 class CustomLoss(Loss):
     """Any convex loss that cvxpy can write. It is solved by the reference; subclass `Loss` for a fast path.
 
+        mean_i fn(eta, y)_i
+
+    Here eta_i = b0 + x_i'b + offset_i is the linear predictor of row i, and the mean is weighted.
+
+    An auxiliary variable whose shape does not depend on the number of rows, such as a scale, is a parameter
+    of the loss: held-out rows are scored at its value on the training rows.
+
     Args:
         fn: `fn(eta, y)` gives a cvxpy expression with one loss a row, or `(expression, constraints)` over
             auxiliary variables. A fold passes it fewer rows, so it must take all its data from `y`.
         y: The response. With K > 1 columns eta has K too, and `fn` may give a loss for each entry.
-        weights: As for `Loss`, like `frequencies` and `offset`.
+        weights: Non-negative row weights. Only their ratios matter; a zero weight deletes the row.
+        frequencies: Whole numbers: each row stands for that many identical rows.
+        offset: A fixed part of the linear predictor: one number, or an array of the shape of eta.
 
-    An auxiliary variable whose shape does not depend on the number of rows, such as a scale, is a parameter
-    of the loss: held-out rows are scored at its value on the training rows.
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((60, 5))
+        >>> y = 2 * X[:, 0] - 2 * X[:, 1] + 0.1 * rng.standard_normal(60)
+        >>> insensitive = ri.CustomLoss(lambda eta, y: cp.pos(cp.abs(y - eta) - 0.1), y)
+        >>> fit = ri.lasso(X, insensitive).fit(0.1)
+        >>> int(np.argmax(fit.coef)), fit.certificate.ok
+        (0, True)
     """
 
     smooth = False
     shared: dict[int, Array] | None = None  # the value of each variable that rows share, once it is fixed
 
+    @explains_keywords
     def __init__(
         self,
         fn: Callable[[Any, Array], Any],
@@ -59,7 +76,8 @@ class CustomLoss(Loss):
     def validate(self) -> None:
         import cvxpy as cp
 
-        label, shape = describe("CustomLoss", self.fn), self.y.shape
+        label = describe("CustomLoss", self.fn)
+        shape = self.y.shape
         with blamed(label, f"eta and y of shape {shape} (it must work on any subset of the rows)"):
             result = self.fn(cp.Variable(shape, name="eta"), self.y)
         written = as_written(result, label)
@@ -78,8 +96,8 @@ class CustomLoss(Loss):
 
     def expr(self, eta: Expression) -> Written:
         self._check_unchanged()
-        rows, needs = self._rows(eta)
-        return self.row_weights @ rows, needs
+        rows, constraints = self._rows(eta)
+        return self.row_weights @ rows, constraints
 
     def baseline(self, intercept: bool) -> Array:
         eta = super().baseline(False)
@@ -92,15 +110,20 @@ class CustomLoss(Loss):
     def escapes(self) -> Array:
         """The rows whose loss tails off as the logistic does, and which way: found by trying."""
         signs = np.zeros(len(self))
-        for sign in () if self.outputs else (1, -1):
+        if self.outputs:
+            return signs
+        for sign in (1, -1):
             near, far, further = (self.row_loss(np.full(len(self), sign * eta)) for eta in (15.0, 20.0, 30.0))
             with np.errstate(invalid="ignore"):
-                first, second = near - far, far - further  # the two falls
-            signs[(second > 0) & (second < 0.1 * first) & (first < 1e-4)] = sign
+                first_fall = near - far
+                second_fall = far - further
+            decays = (second_fall > 0) & (second_fall < 0.1 * first_fall)
+            signs[decays & (first_fall < 1e-4)] = sign  # the logistic falls by 3e-7, then by 2e-9
         return signs
 
     def held_out(self, measure: str, eta: Callable[[Array], Array], train: Array, test: Array) -> Array:
-        trained, tested = self.take(train), self.take(test)
+        trained = self.take(train)
+        tested = self.take(test)
         if measure != "deviance" or not (places := trained._shared_places()):
             return super().held_out(measure, eta, train, test)
         values = []
@@ -144,11 +167,11 @@ class CustomLoss(Loss):
         import cvxpy as cp
 
         eta = cp.Variable(self.y.size, name="eta")
-        value, needs = self.expr(cp.reshape(eta, self.y.shape, order="C"))
+        value, constraints = self.expr(cp.reshape(eta, self.y.shape, order="C"))
         start = self.baseline(True)
         cost = abs(float(self.value(start)))
         cost = cost if 0 < cost < np.inf else 1.0
-        program = Program([value], needs, {eta: float(np.std(self.y)) or 1.0}, cost / len(self))
+        program = Program([value], constraints, {eta: float(np.std(self.y)) or 1.0}, cost / len(self))
         answer = solve(program.form([1.0]))
         if answer.verdict:
             return -np.inf
@@ -158,17 +181,17 @@ class CustomLoss(Loss):
     def _rows(self, eta: Expression) -> Written:
         import cvxpy as cp
 
-        rows, needs = as_written(self.fn(eta, self.y), "CustomLoss")
+        rows, constraints = as_written(self.fn(eta, self.y), "CustomLoss")
         if self.shared:
             given = {each.id for each in eta.variables()}
-            variables = [each for each in auxiliaries((rows, needs)) if each.id not in given]
+            variables = [each for each in auxiliaries((rows, constraints)) if each.id not in given]
             if any(variables[place].shape != value.shape for place, value in self.shared.items()):
                 raise ValueError(
                     f"{describe('CustomLoss', self.fn)} gives a variable that all rows share another shape "
                     "on the held-out rows. Its shape must not depend on y"
                 )
-            needs = [*needs, *(variables[place] == value for place, value in self.shared.items())]
-        return (cp.sum(rows, axis=1) if rows.ndim > 1 else rows), needs
+            constraints = [*constraints, *(variables[place] == value for place, value in self.shared.items())]
+        return (cp.sum(rows, axis=1) if rows.ndim > 1 else rows), constraints
 
 
 def frozen_loss(loss: Loss) -> Loss:

@@ -7,36 +7,59 @@ import numpy as np
 from riata._common.arrays import Array
 from riata._numerics.jit import vector_kernel
 
-MIN_THETA, GREATEST_THETA = 1e-10, 1e10  # the greatest means no over-dispersion
-ATANH_SERIES = 2 / np.arange(1, 22, 2)
-SERIES_FROM = 16.0  # from here on the asymptotic series of digamma is exact to rounding
+MIN_THETA = 1e-10
+MAX_THETA = 1e10  # stands for no over-dispersion
+MAX_STEPS = 100  # a safeguard: either search takes a handful
+NEWTON_TOL = 1e-6  # in log theta: the error left by a Newton step is about its square
+BISECTION_TOL = 1e-12
+PI_TOL = 1e-10  # relative
+MIN_CHANCE = 1e-150  # so that the square of its reciprocal is finite
+ATANH_SERIES = 2 / np.arange(1, 22, 2)  # of 2 atanh(z) / z in z^2: 11 terms reach rounding for |z| < 0.18
+MIN_ASYMPTOTIC = 16.0  # from here on the asymptotic series of digamma is exact to rounding
 
 
 @vector_kernel
 def best_thetas(means: Array, y: Array, weights: Array, counts: Array, masses: Array, cap: float) -> Array:
-    """Newton's method in log theta, from the lesser of the moment estimate and `cap`.
+    """The root of the score in log theta, from the lesser of the moment estimate and `cap`.
 
-    `masses` weigh the distinct `counts`.
+    Newton's method is kept within a radius that doubles whenever it binds, and within a bracket of the
+    root, which is bisected if a step would leave it. `masses` weigh the distinct `counts`.
     """
-    thetas, least, greatest = np.empty(len(means)), math.log(MIN_THETA), math.log(GREATEST_THETA)
+    thetas = np.empty(len(means))
+    log_min = math.log(MIN_THETA)
+    log_max = math.log(MAX_THETA)
     for row in range(len(means)):
-        mean, square, excess = means[row], 0.0, 0.0
+        mean = means[row]
+        square = 0.0
+        excess = 0.0  # of the variance over Poisson's: mean^2 / theta
         for i in range(len(y)):
             square += weights[i] * mean[i] ** 2
             excess += weights[i] * ((y[i] - mean[i]) ** 2 - y[i])
-        at = max(math.log(min(square / excess, cap) if excess > 0 else cap), least)
-        below, above, reach = least - 1, greatest + 1, 1.0  # the score changes sign between the first two
-        for _ in range(100):
-            score, slope = _theta_score(math.exp(at), mean, y, weights, counts, masses)
-            below, above = (at, above) if score > 0 else (below, at)
-            newton = abs(score) < -slope * reach
-            step, reach = (-score / slope, reach) if newton else (reach if score > 0 else -reach, 2 * reach)
-            if not below <= at + step <= above and least <= below and above <= greatest:
-                step, newton = (below + above) / 2 - at, False
-            last, at = at, min(max(at + step, least), greatest)
-            if abs(at - last) < (1e-6 if newton else 1e-12):  # Newton's error is the square of the step
+        log_theta = max(math.log(min(square / excess, cap) if excess > 0 else cap), log_min)
+        low = log_min - 1  # the bracket; an end outside the range of theta is not yet known
+        high = log_max + 1
+        radius = 1.0
+        for _ in range(MAX_STEPS):
+            score, slope = _theta_score(math.exp(log_theta), mean, y, weights, counts, masses)
+            if score > 0:
+                low = log_theta
+            else:
+                high = log_theta
+            newton = abs(score) < -slope * radius
+            if newton:
+                step = -score / slope
+            else:
+                step = radius if score > 0 else -radius
+                radius *= 2
+            bracketed = log_min <= low and high <= log_max
+            if bracketed and not low <= log_theta + step <= high:
+                step = (low + high) / 2 - log_theta
+                newton = False
+            previous = log_theta
+            log_theta = min(max(log_theta + step, log_min), log_max)
+            if abs(log_theta - previous) < (NEWTON_TOL if newton else BISECTION_TOL):
                 break
-        thetas[row] = GREATEST_THETA if at == greatest else math.exp(at)
+        thetas[row] = MAX_THETA if log_theta == log_max else math.exp(log_theta)
     return thetas
 
 
@@ -45,19 +68,22 @@ def _theta_score(
     theta: float, mean: Array, y: Array, weights: Array, counts: Array, masses: Array
 ) -> tuple[float, float]:
     """The first and second derivatives of the mean log likelihood in log theta."""
-    first = second = 0.0  # in theta
+    first = 0.0  # the derivatives in theta itself
+    second = 0.0
     for i in range(len(y)):
-        inverse, ratio = 1 / (theta + mean[i]), mean[i] / theta
+        inverse = 1 / (theta + mean[i])
+        ratio = mean[i] / theta
         residual = (mean[i] - y[i]) * inverse
         first += weights[i] * (residual - _log1p(ratio))
         second += weights[i] * (ratio - residual) * inverse
     # digamma(y + theta) - digamma(theta) and its derivative: by recurrence up to x, then by the series.
     x = theta
-    while x < SERIES_FROM:
+    while x < MIN_ASYMPTOTIC:
         for k in range(len(counts)):
             inverse = 1 / (x + counts[k])
             rise = masses[k] * counts[k] * inverse / x
-            first, second = first + rise, second - rise * (inverse + 1 / x)
+            first += rise
+            second -= rise * (inverse + 1 / x)
         x += 1
     near, near_slope = _digamma_tail(x)
     for k in range(len(counts)):
@@ -82,7 +108,8 @@ def _log1p(x: float) -> float:
     k = (np.float64((1 + x) * math.sqrt(2)).view(np.int64) >> 52) - 1023
     m = np.int64(np.float64(1 + x).view(np.int64) - (k << 52)).view(np.float64)
     rest = x if k == 0 else m - 1
-    z, series = rest / (2 + rest), 0.0
+    z = rest / (2 + rest)
+    series = 0.0
     for power in range(11):
         series = series * (z * z) + ATANH_SERIES[10 - power]
     return np.int32(k) * math.log(2) + z * series
@@ -97,19 +124,24 @@ def best_zero_probabilities(chances: Array, rests: Array, weights: Array) -> Arr
     """
     pis = np.empty(len(chances))
     for row in range(len(chances)):
-        chance, rest, pi = chances[row], rests[row], 0.0
+        chance = chances[row]
+        rest = rests[row]
+        pi = 0.0  # raised to where no single row's w / P(zero) exceeds 1
         for i in range(len(weights)):
             if weights[i] - chance[i] > pi * rest[i]:
                 pi = (weights[i] - chance[i]) / rest[i]
-        for _ in range(100):
-            total = slope = 0.0
+        for _ in range(MAX_STEPS):
+            total = 0.0
+            slope = 0.0
             for i in range(len(weights)):
-                inverse = 1 / max(chance[i] + pi * rest[i], 1e-150)
-                total, slope = total + weights[i] * inverse, slope + weights[i] * rest[i] * inverse**2
+                inverse = 1 / max(chance[i] + pi * rest[i], MIN_CHANCE)
+                total += weights[i] * inverse
+                slope += weights[i] * rest[i] * inverse**2
             if total <= 1 + 1e-15:
                 break
-            last, pi = pi, pi + total * (total - 1) / slope
-            if pi - last <= 1e-10 * pi:
+            step = total * (total - 1) / slope
+            pi += step
+            if step <= PI_TOL * pi:
                 break
         pis[row] = pi
     return pis

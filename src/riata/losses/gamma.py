@@ -12,7 +12,27 @@ from riata.losses.elementary import exp
 
 
 class Gamma(Loss):
-    """mean [y exp(-eta) + eta], for y > 0: the gamma model with a log link. Its shape does not enter."""
+    """The gamma model with a log link: a positive response with the mean exp(eta).
+
+        mean_i [y_i exp(-eta_i) + eta_i]
+
+    Here eta_i = b0 + x_i'b + offset_i is the linear predictor of row i, and the mean is weighted. The shape
+    of the distribution does not enter.
+
+    Args:
+        y: The response, all positive.
+        weights: Non-negative row weights. Only their ratios matter; a zero weight deletes the row.
+        frequencies: Whole numbers: each row stands for that many identical rows.
+        offset: A fixed part of the linear predictor: one number, or one for each row.
+
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((60, 5))
+        >>> cost = np.exp(X[:, 0]) * rng.gamma(4, 1 / 4, 60)
+        >>> fit = ri.lasso(X, ri.Gamma(cost)).fit(0.1)
+        >>> int(np.argmax(fit.coef)), fit.certificate.ok
+        (0, True)
+    """
 
     formula = "mean [y exp(-eta) + eta]"
     latex = r"\operatorname{mean}_i\, [y_i e^{-\eta_i} + \eta_i]"

@@ -10,7 +10,26 @@ from riata.losses.base import Loss
 
 
 class Gaussian(Loss):
-    """mean (y - eta)^2 / 2. A response with two or more columns is multitask: its columns' losses add."""
+    """Least squares. A plain array in the place of a loss means this one.
+
+        mean_i (y_i - eta_i)^2 / 2
+
+    Here eta_i = b0 + x_i'b + offset_i is the linear predictor of row i, and the mean is weighted.
+
+    Args:
+        y: The response. With K > 1 columns the model is multitask: eta has K too, and their losses add.
+        weights: Non-negative row weights. Only their ratios matter; a zero weight deletes the row.
+        frequencies: Whole numbers: each row stands for that many identical rows.
+        offset: A fixed part of the linear predictor: one number, or an array of the shape of eta.
+
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((60, 5))
+        >>> y = 2 * X[:, 0] - 2 * X[:, 1] + 0.1 * rng.standard_normal(60)
+        >>> loss = ri.Gaussian(y, weights=rng.uniform(1, 2, 60))
+        >>> ri.lasso(X, loss).fit(0.1).coef.nonzero()[0]
+        array([0, 1])
+    """
 
     formula = "mean (y - eta)^2 / 2"
     latex = r"\tfrac12 \operatorname{mean}_i\, (y_i - \eta_i)^2"

@@ -11,11 +11,29 @@ from riata.losses.ranking import area_under_curve
 
 
 class Hinge(PiecewiseLinear):
-    """mean max(0, 1 - s eta), with s = +1 for the later of two labels and -1 for the other.
+    """The loss of the support vector machine.
 
-    The labels are in the order of a categorical y, or else sorted.
+        mean_i max(0, 1 - s_i eta_i)
+
+    Here eta_i = b0 + x_i'b + offset_i is the linear predictor of row i, and the mean is weighted. s_i is +1
+    for the later of the two labels and -1 for the other.
+
     It estimates no probabilities: `predict` gives the score eta, or with kind="class" the label.
     Cross-validation's "deviance" is twice the mean loss, and "hinge" is the mean loss.
+
+    Args:
+        y: Any two labels: in the order of a categorical y, or else sorted.
+        weights: Non-negative row weights. Only their ratios matter; a zero weight deletes the row.
+        frequencies: Whole numbers: each row stands for that many identical rows.
+        offset: A fixed part of the linear predictor: one number, or one for each row.
+
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((60, 5))
+        >>> y = X[:, 0] > 0.3 * rng.standard_normal(60)
+        >>> fit = ri.lasso(X, ri.Hinge(y)).fit(0.05)
+        >>> int(np.argmax(fit.coef)), fit.certificate.ok
+        (0, True)
     """
 
     formula = "mean max(0, 1 - s eta)"

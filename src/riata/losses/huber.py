@@ -6,18 +6,38 @@ import numpy as np
 
 from riata._common import checks
 from riata._common.arrays import Array, Expression
+from riata._common.keywords import explains_keywords
 from riata.losses.base import Loss, clipped
 from riata.losses.curvature import Curvature, Diagonal
 
 
 class Huber(Loss):
-    """mean H(y - eta), where H(r) is r^2 / 2 up to |r| = delta, and delta (|r| - delta / 2) beyond.
+    """Least squares that resists outliers.
+
+        mean_i H(y_i - eta_i),   H(r) = r^2 / 2 if |r| <= delta, else delta (|r| - delta / 2)
+
+    Here eta_i = b0 + x_i'b + offset_i is the linear predictor of row i, and the mean is weighted.
 
     Args:
         y: The response.
         delta: Where the loss turns linear, in the units of y; often 1.345 times the noise's deviation.
+        weights: Non-negative row weights. Only their ratios matter; a zero weight deletes the row.
+        frequencies: Whole numbers: each row stands for that many identical rows.
+        offset: A fixed part of the linear predictor: one number, or one for each row.
+
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((60, 5))
+        >>> y = 2 * X[:, 0] - 2 * X[:, 1] + 0.1 * rng.standard_normal(60)
+        >>> y[0] = 1000.0
+        >>> ri.lasso(X, ri.Huber(y, delta=0.5)).fit(0.05).coef[:2].round()
+        array([ 2., -2.])
+
+    References:
+        Huber (1964), Robust estimation of a location parameter.
     """
 
+    @explains_keywords
     def __init__(
         self, y: Any, delta: float, *, weights: Any = None, frequencies: Any = None, offset: Any = None
     ) -> None:
@@ -42,7 +62,8 @@ class Huber(Loss):
 
         A row that a step carried right across its quadratic part then has curvature, which draws it back.
         """
-        excess, slope = eta - self.y, np.clip(expected / (self.delta * self.row_weights), -1, 1)
+        excess = eta - self.y
+        slope = np.clip(expected / (self.delta * self.row_weights), -1, 1)
         outside = self.delta * (1 - slope * np.sign(excess)) / np.maximum(abs(excess), self.delta)
         return Diagonal(self.row_weights * np.where(abs(excess) <= self.delta, 1.0, outside))
 

@@ -28,7 +28,8 @@ def read_labels(value: Any, name: str, length: int | None = None) -> tuple[Array
     if (declared := _declared_order(value)) is not None:
         places = {label: place for place, label in enumerate(np.asarray(declared).tolist())}
         order = np.argsort([places[label] for label in distinct.tolist()])
-        distinct, codes = distinct[order], np.argsort(order)[codes]
+        distinct = distinct[order]
+        codes = np.argsort(order)[codes]
     return frozen(distinct), frozen(codes)
 
 

@@ -12,7 +12,7 @@ from scipy import special
 from riata._common.arrays import Array
 from riata.losses.elementary import exp, logistic_density
 
-LARGEST_EXPONENT = 700.0  # exp of this is finite
+MAX_EXPONENT = 700.0  # exp of this is finite
 
 
 class Link(ABC):
@@ -88,7 +88,8 @@ class Probit(Link):
 
     def success_curvature(self, eta: Array) -> Array:
         # R (R + eta) for R = F' / F. The sum cancels in the far left, where the series takes over.
-        ratio, small = -self.success_slope(eta), np.minimum(eta, -300.0) ** -2
+        ratio = -self.success_slope(eta)
+        small = np.minimum(eta, -300.0) ** -2
         return np.where(eta < -300, 1 - small + 6 * small**2, ratio * (ratio + np.maximum(eta, -300.0)))
 
 
@@ -114,7 +115,8 @@ class Cloglog(Link):
 
     def success_curvature(self, eta: Array) -> Array:
         # a (a + u - 1) for a = u / (exp(u) - 1), by its series where the sum cancels.
-        u, a = capped_exp(eta), -self.success_slope(eta)
+        u = capped_exp(eta)
+        a = -self.success_slope(eta)
         small = np.minimum(u, 1e-3)
         return a * np.where(u < 1e-3, small / 2 + small**2 / 12, a + u - 1)
 
@@ -144,12 +146,13 @@ class Cauchit(Link):
 
     def success_curvature(self, eta: Array) -> Array:
         # The observed curvature, or 0 in the tail where the loss is concave.
-        slope, radius = self.success_slope(eta), np.hypot(1.0, eta)
+        slope = self.success_slope(eta)
+        radius = np.hypot(1.0, eta)
         return np.maximum(slope * (slope - 2 * eta / radius / radius), 0.0)
 
 
 def capped_exp(eta: Array) -> Array:
-    return exp(np.minimum(eta, LARGEST_EXPONENT))
+    return exp(np.minimum(eta, MAX_EXPONENT))
 
 
 LINKS: dict[str, Link] = {"logit": Logit(), "probit": Probit(), "cloglog": Cloglog(), "cauchit": Cauchit()}

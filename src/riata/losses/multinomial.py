@@ -19,23 +19,41 @@ MAX_ENTRIES = 500_000_000  # rows times classes: 4 GB for each array shaped like
 
 
 class Multinomial(Loss):
-    """mean [logsumexp_k eta_k - eta_y]. All K columns of coefficients are penalised; the intercepts sum to 0.
+    """Logistic regression for K classes, in the symmetric form.
+
+        mean_i [log sum_k exp(eta_ik) - eta_(i, y_i)]
+
+    Here eta_ik = b0_k + x_i'b_k + offset_ik, y_i is the class of row i, and the mean is weighted. All K
+    columns b_k are penalised, and the intercepts sum to 0.
 
     Args:
         y: A label for each row. Column k of the coefficients belongs to the k-th label: in the order of a
             categorical y, or else sorted. Or a matrix or frame with a column for each class, and a single 1
             in each row.
+        weights: Non-negative row weights. Only their ratios matter; a zero weight deletes the row.
+        frequencies: Whole numbers: each row stands for that many identical rows.
+        offset: A fixed part of the linear predictor: one number, or an array of the shape of eta.
+
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((60, 5))
+        >>> y = (X[:, :3] + rng.gumbel(size=(60, 3))).argmax(axis=1)
+        >>> fit = ri.lasso(X, ri.Multinomial(y)).fit(0.05)
+        >>> fit.coef.shape, fit.predict(X).shape
+        ((5, 3), (60, 3))
     """
 
     formula = "mean [logsumexp_k eta_k - eta_y]"
     latex = r"\operatorname{mean}_i\, [\log \sum_k e^{\eta_{ik}} - \eta_{i y_i}]"
     measures = ("deviance", "class", "misclassification", "mse", "mae")
-    symmetric = takes_float32 = True
+    symmetric = True
+    takes_float32 = True
     runaway = "there is separation of the classes (perfect or quasi-complete)"
     classes: Array
 
     def read_response(self, y: Any) -> Array:
-        wide = len(shape := np.shape(y)) == 2 and shape[1] > 1
+        shape = np.shape(y)
+        wide = len(shape) == 2 and shape[1] > 1
         self.classes, codes = _read_indicators(y) if wide else read_labels(y, "y")
         if len(self.classes) == 1:
             raise single_class(self.classes.tolist()[0], len(codes))
@@ -49,7 +67,8 @@ class Multinomial(Loss):
         return frozen((codes[:, None] == np.arange(len(self.classes))).astype(float))
 
     def validate(self) -> None:
-        counts, labels = self.y.sum(axis=0), self.classes.tolist()
+        counts = self.y.sum(axis=0)
+        labels = self.classes.tolist()
         if counts.max() == len(self):
             raise single_class(labels[np.argmax(counts)], len(self))
         if not counts.all():
@@ -124,7 +143,8 @@ class Multinomial(Loss):
 
 def _read_indicators(y: Any) -> tuple[Array, Array]:
     values = checks.floats(y, "y")
-    codes, places = values.argmax(axis=1), np.arange(values.shape[1])
+    codes = values.argmax(axis=1)
+    places = np.arange(values.shape[1])
     if (odd := (values != (codes[:, None] == places)).any(axis=1)).any():
         raise ValueError(
             f"y, as a matrix, needs a single 1 among zeros in each row, but row {np.argmax(odd)} differs; "

@@ -8,24 +8,43 @@ from scipy.special import gammaln, xlog1py, xlogy
 
 from riata._common import checks
 from riata._common.arrays import Array, Expression, frozen
+from riata._common.keywords import explains_keywords
 from riata.losses.base import clipped
 from riata.losses.elementary import exp, logistic_density, softplus
-from riata.losses.estimates import GREATEST_THETA, best_thetas
+from riata.losses.estimates import MAX_THETA, best_thetas
 from riata.losses.profiled import Profiled
 
-STIRLING_FROM = 100.0  # beyond this theta, differences of log-gammas cancel and Stirling's series is exact
-DOUBTFUL_FROM = 4.0  # a greater estimate of theta may be a local optimum
+MIN_STIRLING_THETA = (
+    100.0  # beyond this theta, differences of log-gammas cancel and Stirling's series is exact
+)
+MAX_TRUSTED_THETA = 4.0  # a greater estimate of theta may be a local optimum
 
 
 class NegativeBinomial(Profiled):
-    """mean [(y + theta) log(1 + exp(eta) / theta) - y eta]: counts of variance mu + mu^2 / theta.
+    """Over-dispersed counts, with the mean mu = exp(eta) and the variance mu + mu^2 / theta.
+
+        mean_i [(y_i + theta) log(1 + exp(eta_i) / theta) - y_i eta_i]
+
+    Here eta_i = b0 + x_i'b + offset_i is the linear predictor of row i, and the mean is weighted.
 
     Args:
         y: The counts.
         theta: The shape. If None, it is estimated by maximum likelihood along with the coefficients: the loss
             then has the further term -log[Gamma(y + theta) / (Gamma(theta) theta^y)], and is not convex.
+        weights: Non-negative row weights. Only their ratios matter; a zero weight deletes the row.
+        frequencies: Whole numbers: each row stands for that many identical rows.
+        offset: A fixed part of the linear predictor: one number, or one for each row.
+
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((60, 5))
+        >>> y = rng.poisson(np.exp(1 + X[:, 0]) * rng.gamma(2, 1 / 2, 60))
+        >>> fit = ri.lasso(X, ri.NegativeBinomial(y, theta=2)).fit(0.1)
+        >>> int(np.argmax(fit.coef)), fit.certificate.ok
+        (0, True)
     """
 
+    @explains_keywords
     def __init__(
         self,
         y: Any,
@@ -63,7 +82,8 @@ class NegativeBinomial(Profiled):
         return loss
 
     def row_gradient(self, eta: Array) -> Array:
-        theta, mean = self.parameter_at(eta), exp(np.minimum(eta, 600.0))
+        theta = self.parameter_at(eta)
+        mean = exp(np.minimum(eta, 600.0))
         return (mean - self.y) / (1 + mean / theta)
 
     def row_curvature(self, eta: Array) -> Array:
@@ -79,9 +99,10 @@ class NegativeBinomial(Profiled):
     def estimate(self, etas: Array) -> Array:
         """One large count that is fitted well can hide a better, smaller theta, so look from below too."""
         counts, _, masses = self._distinct
-        means, data = exp(np.clip(etas, -300.0, 300.0)), (frozen(self.y), self.row_weights, counts, masses)
-        thetas = best_thetas(means, *data, GREATEST_THETA)
-        for row in np.flatnonzero(thetas > DOUBTFUL_FROM):
+        means = exp(np.clip(etas, -300.0, 300.0))
+        data = (frozen(self.y), self.row_weights, counts, masses)
+        thetas = best_thetas(means, *data, MAX_THETA)
+        for row in np.flatnonzero(thetas > MAX_TRUSTED_THETA):
             found = best_thetas(means[row : row + 1], *data, 1.0)[0], thetas[row]
             if found[0] < found[1] / 2:
                 thetas[row] = min(found, key=lambda theta: self.replaced(parameter=theta).value(etas[row]))
@@ -123,4 +144,6 @@ def _log_rising(y: Array, theta: Any) -> Array:
         return (1 / 12 - (1 / 360 - 1 / 1260 / x**2) / x**2) / x
 
     series = (y + theta - 0.5) * np.log1p(y / theta) - y + remainder(y + theta) - remainder(theta)
-    return np.where(theta > STIRLING_FROM, series, gammaln(y + theta) - gammaln(theta) - y * np.log(theta))
+    return np.where(
+        theta > MIN_STIRLING_THETA, series, gammaln(y + theta) - gammaln(theta) - y * np.log(theta)
+    )

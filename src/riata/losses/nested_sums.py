@@ -16,15 +16,19 @@ from riata._numerics.jit import inlined, kernel, vector_kernel
 from riata._numerics.jit.vec8 import LANES, spread, table
 from riata.losses.curvature import Curvature
 
-WIDEST_PLAIN = 200.0  # the spread of eta within which all sums can be held relative to the largest term
+MAX_COMMON_SPREAD = 200.0  # the spread of eta within which all sums can be held relative to the largest term
+TRANSPOSE_TILE = 256  # rows of lanes that stay in the nearest cache
 
 
 class NestedSums:
     """sum_v counts[v] log S_v, where S_v = sum_u graph[v, u] S_u, and S_i = exp(eta_i) for i < N."""
 
     def __init__(self, n: int, graph: Sparse, counts: Array) -> None:
-        self.n, self.counts = n, counts
-        self.starts, self.sources = graph.indptr.astype(np.uint64), graph.indices.astype(np.uint32)
+        self.n = n
+        self.counts = counts
+        # Node v has the edges starts[v]:starts[v + 1], each with its source node and its multiple.
+        self.starts = graph.indptr.astype(np.uint64)
+        self.sources = graph.indices.astype(np.uint32)
         self.multiples = graph.data
         self.counted = np.flatnonzero(counts)
 
@@ -36,7 +40,7 @@ class NestedSums:
     def shared_out(self, eta: Array, nodes: Array, amounts: Array) -> Array:
         """What each row gets if those nodes hand these amounts down, by the rows' shares of their sums."""
         counts = np.bincount(nodes, amounts, len(self.counts))
-        return _flow_back(self.starts, self.sources, self._sums(eta)[2], counts)[: self.n]
+        return _backward(self.starts, self.sources, self._sums(eta)[2], counts)[: self.n]
 
     def highest_rows(self, eta: Array, nodes: Array) -> Array:
         """The row with the largest eta in each of those sums."""
@@ -48,36 +52,39 @@ class NestedSums:
 
     def gradient(self, eta: Array) -> Array:
         etas = eta.reshape(-1, self.n)
-        if not (top := eta.max()) - eta.min() < WIDEST_PLAIN:
-            flows = [_flow_back(self.starts, self.sources, self._sums(each)[2], self.counts) for each in etas]
+        top = eta.max()
+        if not top - eta.min() < MAX_COMMON_SPREAD:
+            flows = [_backward(self.starts, self.sources, self._sums(each)[2], self.counts) for each in etas]
             return np.array(flows)[:, : self.n].reshape(eta.shape)
         risks = exp_in_place(np.subtract(etas, top, order="C"))
-        return (risks * self.there_and_back(risks, self.multiples, True)).reshape(eta.shape)
+        return (risks * self.forward_backward(risks, self.multiples, invert=True)).reshape(eta.shape)
 
-    def there_and_back(self, vectors: Array, weights: Array, invert: bool) -> Array:
+    def forward_backward(self, vectors: Array, weights: Array, invert: bool) -> Array:
         """For each row: form the sums with those weights on the edges, and hand counts times each back down.
 
         If `invert`, counts over each.
         """
-        out, work = np.empty(vectors.shape), np.empty((len(self.counts), LANES))
+        out = np.empty(vectors.shape)
+        work = np.empty((len(self.counts), LANES))
         vectors = np.require(vectors, float, ["C", "W"])
-        _there_and_back(self.starts, self.sources, weights, self.counts, invert, vectors, work, out)
+        _forward_backward(self.starts, self.sources, weights, self.counts, invert, vectors, work, out)
         return out
 
-    def curvature(self, eta: Array) -> "SumsCurvature":
-        return SumsCurvature(self, self._sums(eta)[2])
+    def curvature(self, eta: Array) -> "NestedSumsCurvature":
+        return NestedSumsCurvature(self, self._sums(eta)[2])
 
     def _sums(self, eta: Array) -> tuple[Array, Array, Array]:
         largest = np.empty(len(self.counts))
         largest[: self.n] = eta
-        return largest, *_add_up(self.starts, self.sources, self.multiples, self.n, largest)
+        return largest, *_forward(self.starts, self.sources, self.multiples, self.n, largest)
 
     def expr(self, eta: Expression) -> tuple[Expression, list[Any]]:
         """One variable u_v >= log S_v a sum, and one exponential cone an edge; u_v is tight at an optimum."""
         import cvxpy as cp
 
         filled = self._sums(np.zeros(self.n))[1] > 0  # an empty sum has no log, and gets no variable
-        number, live = np.cumsum(filled) - 1, filled[self.sources]
+        number = np.cumsum(filled) - 1
+        live = filled[self.sources]
         sources = number[self.sources[live]]
         targets = np.repeat(number, np.diff(self.starts.astype(np.intp)))[live]
         logs = cp.Variable(number[-1] + 1)
@@ -87,12 +94,13 @@ class NestedSums:
         return total, [logs[: self.n] == eta, by_sum @ shares <= 1]
 
 
-class SumsCurvature(Curvature):
+class NestedSumsCurvature(Curvature):
     """sum_v counts[v] (diag(p_v) - p_v p_v'), where p_v holds each row's share of the sum S_v."""
 
     def __init__(self, sums: NestedSums, shares: Array) -> None:
-        self.sums, self.shares = sums, shares
-        self.flow = _flow_back(sums.starts, sums.sources, shares, sums.counts)
+        self.sums = sums
+        self.shares = shares
+        self.flow = _backward(sums.starts, sums.sources, shares, sums.counts)
         self.diagonal = self.flow[: sums.n]
 
     def root(self, vectors: Array, dtype: Any) -> Array | None:
@@ -101,22 +109,25 @@ class SumsCurvature(Curvature):
         squares = len(sums.sources) - int(np.count_nonzero(np.diff(sums.starts)))
         if not 0 < squares <= 3 * sums.n:
             return None
-        out, work = np.empty((len(vectors), squares), dtype), np.empty((len(self.flow) + squares, LANES))
+        out = np.empty((len(vectors), squares), dtype)
+        work = np.empty((len(self.flow) + squares, LANES))
         _deviations(sums.starts, sums.sources, self.shares, self.flow, vectors, work, out)
         return out
 
     def apply(self, directions: Array) -> Array:
         flat = directions.reshape(-1, self.sums.n)
-        projected = self.sums.there_and_back(flat, self.shares, False)  # sum_v counts[v] p_v p_v'd
+        projected = self.sums.forward_backward(flat, self.shares, invert=False)  # sum_v counts[v] p_v p_v'd
         return (self.diagonal * flat - projected).reshape(directions.shape)
 
 
 @kernel
-def _add_up(starts: Array, sources: Array, multiples: Array, n: int, largest: Array) -> tuple[Array, Array]:
+def _forward(starts: Array, sources: Array, multiples: Array, n: int, largest: Array) -> tuple[Array, Array]:
     """Fill in each sum's largest eta. Return S / exp(largest), and each edge's share of its sum."""
-    relative, shares = np.ones(len(largest)), np.empty(len(sources))
+    relative = np.ones(len(largest))
+    shares = np.empty(len(sources))
     for node in range(n, len(largest)):
-        top, total = -np.inf, 0.0
+        top = -np.inf
+        total = 0.0
         for edge in range(starts[node], starts[node + 1]):
             top = max(top, largest[sources[edge]])
         for edge in range(starts[node], starts[node + 1]):
@@ -125,7 +136,8 @@ def _add_up(starts: Array, sources: Array, multiples: Array, n: int, largest: Ar
             if largest[source] != top:
                 shares[edge] *= np.exp(largest[source] - top)
             total += shares[edge]
-        largest[node], relative[node] = top, total
+        largest[node] = top
+        relative[node] = total
         if total != 0:
             for edge in range(starts[node], starts[node + 1]):
                 shares[edge] /= total
@@ -133,7 +145,7 @@ def _add_up(starts: Array, sources: Array, multiples: Array, n: int, largest: Ar
 
 
 @kernel
-def _flow_back(starts: Array, sources: Array, shares: Array, counts: Array) -> Array:
+def _backward(starts: Array, sources: Array, shares: Array, counts: Array) -> Array:
     """sum_v counts[v] p_v: each sum hands its count down to its parts, by their shares."""
     flow = counts.copy()
     for node in range(len(flow) - 1, -1, -1):
@@ -151,14 +163,14 @@ def _into_lanes(vectors: Array, first: int, work: Array) -> None:
 
 @inlined
 def _out_of_lanes(work: Array, first: int, out: Array) -> None:
-    for top in range(0, out.shape[1], 256):
+    for top in range(0, out.shape[1], TRANSPOSE_TILE):
         for lane in range(min(LANES, len(out) - first)):
-            for i in range(unsigned(top), unsigned(min(top + 256, out.shape[1]))):
+            for i in range(unsigned(top), unsigned(min(top + TRANSPOSE_TILE, out.shape[1]))):
                 out[first + lane, i] = work[i, lane]
 
 
 @vector_kernel
-def _there_and_back(
+def _forward_backward(
     starts: Array,
     sources: Array,
     weights: Array,
@@ -169,7 +181,9 @@ def _there_and_back(
     out: Array,
 ) -> None:
     """Eight vectors at a time, each in its own lane of `work`."""
-    sums, nodes, n = table(work), len(counts), vectors.shape[1]
+    sums = table(work)
+    nodes = len(counts)
+    n = vectors.shape[1]
     for first in range(0, len(vectors), LANES):
         _into_lanes(vectors, first, work)
         for node in range(n, nodes):
@@ -192,13 +206,17 @@ def _deviations(
     starts: Array, sources: Array, shares: Array, flow: Array, vectors: Array, work: Array, out: Array
 ) -> None:
     """For each term of a sum but its first: its mean less that of the terms before it, times a weight."""
-    means, nodes, n = table(work), len(flow), vectors.shape[1]
-    steps, weights = np.zeros(len(shares)), np.zeros(len(shares))
+    means = table(work)
+    nodes = len(flow)
+    n = vectors.shape[1]
+    steps = np.zeros(len(shares))
+    weights = np.zeros(len(shares))
     for node in range(n, nodes):
         before = 0.0
         for edge in range(starts[node], starts[node + 1]):
             steps[edge] = shares[edge] / (before + shares[edge]) if shares[edge] else 0.0
-            weights[edge], before = np.sqrt(flow[node] * before * steps[edge]), before + shares[edge]
+            weights[edge] = np.sqrt(flow[node] * before * steps[edge])
+            before += shares[edge]
     for first in range(0, len(vectors), LANES):
         _into_lanes(vectors, first, work)
         square = nodes
@@ -208,6 +226,7 @@ def _deviations(
                 deviation = means[sources[edge]] - mean
                 mean += steps[edge] * deviation
                 if edge > starts[node]:
-                    means[square], square = weights[edge] * deviation, square + 1
+                    means[square] = weights[edge] * deviation
+                    square += 1
             means[node] = mean
         _out_of_lanes(work[nodes:], first, out)

@@ -39,7 +39,28 @@ class Counts(Loss):
 
 
 class Poisson(Counts):
-    """mean [exp(eta) - y eta], for y >= 0. An exposure T enters as `offset=np.log(T)`."""
+    """Counts with the mean exp(eta).
+
+        mean_i [exp(eta_i) - y_i eta_i]
+
+    Here eta_i = b0 + x_i'b + offset_i is the linear predictor of row i, and the mean is weighted. An exposure
+    T enters as `offset=np.log(T)`.
+
+    Args:
+        y: The counts, or any values >= 0.
+        weights: Non-negative row weights. Only their ratios matter; a zero weight deletes the row.
+        frequencies: Whole numbers: each row stands for that many identical rows.
+        offset: A fixed part of the linear predictor: one number, or one for each row.
+
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((60, 5))
+        >>> years = rng.uniform(1, 3, 60)
+        >>> claims = rng.poisson(years * np.exp(X[:, 0]))
+        >>> fit = ri.lasso(X, ri.Poisson(claims, offset=np.log(years))).fit(0.1)
+        >>> int(np.argmax(fit.coef)), fit.certificate.ok
+        (0, True)
+    """
 
     takes_float32 = True
     formula = "mean [exp(eta) - y eta]"

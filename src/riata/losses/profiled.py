@@ -49,5 +49,6 @@ class Profiled(Counts, ABC):
     def held_out(self, measure: str, eta: Callable[[Array], Array], train: Array, test: Array) -> Array:
         if self.parameter is not None:
             return super().held_out(measure, eta, train, test)
-        parameters, tested = self.take(train).parameter_at(eta(train)), self.take(test)
+        parameters = self.take(train).parameter_at(eta(train))
+        tested = self.take(test)
         return tested.replaced(parameter=parameters).score(measure, eta(test))

@@ -5,21 +5,40 @@ from typing import Any
 
 from riata._common import checks
 from riata._common.arrays import EPS, Array
+from riata._common.keywords import explains_keywords
 from riata.losses.piecewise import PiecewiseLinear, weighted_quantile
 
 
 class Quantile(PiecewiseLinear):
-    """mean max(q r, (q - 1) r) with r = y - eta: the pinball loss, whose eta is the q-th quantile of y.
+    """The pinball loss, under which eta estimates the q-th quantile of y.
 
+        mean_i max(q (y_i - eta_i), (1 - q) (eta_i - y_i))
+
+    Here eta_i = b0 + x_i'b + offset_i is the linear predictor of row i, and the mean is weighted.
     Cross-validation's "deviance" is twice the mean loss, and "pinball" is the mean loss.
 
     Args:
         y: The response.
         q: Strictly between 0 and 1. At 0.5 the loss is half the mean absolute error.
+        weights: Non-negative row weights. Only their ratios matter; a zero weight deletes the row.
+        frequencies: Whole numbers: each row stands for that many identical rows.
+        offset: A fixed part of the linear predictor: one number, or one for each row.
+
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((60, 5))
+        >>> y = 2 * X[:, 0] - 2 * X[:, 1] + 0.1 * rng.standard_normal(60)
+        >>> fit = ri.lasso(X, ri.Quantile(y, q=0.9)).fit(0.01)
+        >>> bool(np.mean(y <= fit.predict(X) + 1e-9) >= 0.9)
+        True
+
+    References:
+        Koenker and Bassett (1978), Regression quantiles.
     """
 
     measures = ("deviance", "pinball", "mse", "mae")
 
+    @explains_keywords
     def __init__(
         self, y: Any, q: float = 0.5, *, weights: Any = None, frequencies: Any = None, offset: Any = None
     ) -> None:

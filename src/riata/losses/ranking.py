@@ -53,7 +53,9 @@ def _ranks(score: Array) -> Array:
 @kernel
 def _concordant_share(ranks: Array, action: Array, weights: Array) -> float:
     tree = np.zeros(ranks.max() + 2)  # a Fenwick tree of the survivors' weight at each rank
-    survivors = concordant = comparable = 0.0
+    survivors = 0.0  # their total weight
+    concordant = 0.0
+    comparable = 0.0
     for i in range(len(ranks)):
         if action[i]:
             survivors += action[i] * weights[i]

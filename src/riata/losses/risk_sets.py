@@ -49,7 +49,9 @@ class RiskSets:
         strata: Array | None = None,
         copies: Array | None = None,
     ) -> None:
-        self.weights, self.copies, self.n = weights, copies, len(time)
+        self.weights = weights
+        self.copies = copies
+        self.n = len(time)
         self.event = event & (weights > 0)
         # A moment is the rank of a time, from 1; each stratum has its own range of moments.
         clock, moment = np.unique(time, return_inverse=True)
@@ -59,7 +61,8 @@ class RiskSets:
         self.strata, place = np.divmod(happens, len(clock) + 1)
         self.times = clock[place - 1]
         self.last = np.searchsorted(happens, moment, "right") - 1
-        self.first = opening = np.searchsorted(happens, origin)
+        opening = np.searchsorted(happens, origin)  # the first event time of each row's stratum
+        self.first = opening
         if start is not None:
             self.first = np.searchsorted(happens, origin + np.searchsorted(clock, start, "right"), "right")
         self.nested = bool(((self.first == opening) | (self.first > self.last)).all())
@@ -71,7 +74,8 @@ class RiskSets:
 
     def at_risk(self, values: Array) -> Array:
         """The sum of `values` over the rows at risk at each event time."""
-        rows, size = (values != 0) & (self.first <= self.last), len(self.times) + 1
+        rows = (values != 0) & (self.first <= self.last)
+        size = len(self.times) + 1
         values = values[rows]
         change = np.bincount(self.last[rows] + 1, values, size) - np.bincount(self.first[rows], values, size)
         return np.cumsum(change[:0:-1])[::-1]
@@ -87,10 +91,12 @@ class RiskSets:
 
     @cached_property
     def _graph(self) -> tuple[NestedSums, Terms]:
-        n, weights = self.n, self.weights
+        n = self.n
+        weights = self.weights
         deaths = np.ones(len(self.times)) if self.copies is None else self.over_deaths(self.copies)
         is_tied = deaths > 1
-        tied, alone = np.flatnonzero(is_tied), np.flatnonzero(~is_tied)
+        tied = np.flatnonzero(is_tied)
+        alone = np.flatnonzero(~is_tied)
         apart = np.flatnonzero(self.event)[is_tied[self.last[self.event]]]
 
         # C sums the rows at risk, less the deaths that Efron's rule sets apart; E sums those.
@@ -102,7 +108,8 @@ class RiskSets:
         mixed = first_tie + len(tied) + np.arange(len(tie))
         edges += [(mixed, rest[tied[tie]], np.ones(len(tie))), (mixed, first_tie + tie, share)]
 
-        times, ones = np.concatenate([alone, tied[tie]]), np.ones(len(alone))
+        times = np.concatenate([alone, tied[tie]])
+        ones = np.ones(len(alone))
         term_counts = self.deaths[times] * np.concatenate([ones, fraction]) / weights.sum()
         terms = Terms(times, np.concatenate([ones, share]), term_counts, np.concatenate([rest[alone], mixed]))
         size = first_tie + len(tied) + len(tie)
@@ -138,13 +145,19 @@ class RiskSets:
 
         A row joins the O(log K) nodes that tile its time at risk, so that each leaf sums its own risk set.
         """
-        n, count = self.n, len(self.times)
+        n = self.n
+        count = len(self.times)
         below = np.arange(2, 2 * count)
         edges = [(n + below, n + below // 2, np.ones(len(below)))]
-        low, high = self.first[rows] + count, last[rows] + 1 + count
+        low = self.first[rows] + count
+        high = last[rows] + 1 + count
         while len(rows):
             for odd, node in ((low % 2 == 1, low), (high % 2 == 1, high - 1)):
                 edges.append((n + node[odd], rows[odd], self.weights[rows[odd]]))
-            low, high = (low + 1) // 2, high // 2
-            rows, low, high = rows[low < high], low[low < high], high[low < high]
+            low = (low + 1) // 2
+            high = high // 2
+            uncovered = low < high
+            rows = rows[uncovered]
+            low = low[uncovered]
+            high = high[uncovered]
         return n + count + np.arange(count), edges

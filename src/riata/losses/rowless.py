@@ -23,9 +23,11 @@ def without_rows(loss: Loss) -> Loss:
     bare = object.__new__(parent if inherited else type(loss))
     kept = {name: value for name, value in vars(empty).items() if name in LABELS or _is_plain(value)}
     vars(bare).update(kept, row_indexes={})
-    while (name := _missed_by_predictions(bare)) in vars(empty).keys() - vars(bare).keys():
+    while True:
+        name = _missed_by_predictions(bare)
+        if name not in vars(empty) or name in vars(bare):
+            return bare
         setattr(bare, name, vars(empty)[name])
-    return bare
 
 
 def _is_local(kind: type) -> bool:

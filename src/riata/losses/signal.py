@@ -17,8 +17,12 @@ class SquaredSum(Gaussian):
     latex = r"\tfrac12 \textstyle\sum_i w_i (y_i - \beta_i)^2"
 
     def __init__(self, y: Array, weights: Array, scatter: float = 0.0) -> None:
-        self.y, self.weights, self.scatter = y, weights, scatter
-        self.offset, self.row_indexes, self.tasks = None, {}, []
+        self.y = y
+        self.weights = weights
+        self.scatter = scatter
+        self.offset = None
+        self.row_indexes = {}
+        self.tasks = []
 
     @cached_property
     def row_weights(self) -> Array:
@@ -57,7 +61,8 @@ class RelativeEntropy(SquaredSum):
     formula = "sum q log(q / u)"
     latex = r"\textstyle\sum_k q_k \log(q_k / u_k)"
     per_row = ("y", "reference")
-    smooth = quadratic = False
+    smooth = False
+    quadratic = False
 
     def __init__(self, y: Array, weights: Array, reference: Array) -> None:
         super().__init__(y, weights)

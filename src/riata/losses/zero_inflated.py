@@ -11,14 +11,34 @@ from riata.losses.elementary import exp
 from riata.losses.estimates import best_zero_probabilities
 from riata.losses.profiled import Profiled
 
-WRITTEN_OFF = 1e-6  # the chance of being a Poisson zero, below which a row's loss has levelled off
+MIN_POISSON_SHARE = 1e-6  # the chance of being a Poisson zero, below which a row's loss has levelled off
 
 
 class ZeroInflatedPoisson(Profiled):
-    """A count is zero with probability pi, and otherwise Poisson with mean mu = exp(eta).
+    """A count that is zero with probability pi, and otherwise Poisson with the mean mu = exp(eta).
 
-    The loss is -mean log[pi 1{y = 0} + (1 - pi) exp(-mu) mu^y / y!], with one pi for all rows, estimated by
-    maximum likelihood along with the coefficients. It is not convex.
+        -mean_i log[pi 1(y_i = 0) + (1 - pi) exp(-mu_i) mu_i^y_i / y_i!]
+
+    Here eta_i = b0 + x_i'b + offset_i is the linear predictor of row i, and the mean is weighted. One pi
+    serves all the rows, and is estimated by maximum likelihood along with the coefficients. The loss is not
+    convex.
+
+    Args:
+        y: The counts.
+        weights: Non-negative row weights. Only their ratios matter; a zero weight deletes the row.
+        frequencies: Whole numbers: each row stands for that many identical rows.
+        offset: A fixed part of the linear predictor: one number, or one for each row.
+
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((60, 5))
+        >>> y = rng.poisson(np.exp(1 + X[:, 0])) * (rng.random(60) > 0.3)
+        >>> fit = ri.lasso(X, ri.ZeroInflatedPoisson(y)).fit(0.1)
+        >>> int(np.argmax(fit.coef)), fit.certificate.ok
+        (0, True)
+
+    References:
+        Lambert (1992), Zero-inflated Poisson regression.
     """
 
     formula = "min_pi -mean log[pi 1(y = 0) + (1 - pi) exp(y eta - exp(eta)) / y!]"
@@ -27,8 +47,8 @@ class ZeroInflatedPoisson(Profiled):
         r" + (1 - \pi)\, e^{y_i \eta_i - e^{\eta_i}} / y_i!]"
     )
     convex = False
-    per_row = ("y", "written_off")
-    written_off: Array | None = None  # set by `at`: the zeros whose mean is so large that they must be extra
+    per_row = ("y", "structural")
+    structural: Array | None = None  # set by `at`: the zeros whose mean is so large that they must be extra
 
     @property
     def zero_probability(self) -> float | None:
@@ -58,13 +78,15 @@ class ZeroInflatedPoisson(Profiled):
         return loss
 
     def row_gradient(self, eta: Array) -> Array:
-        gradient, (mean, share) = exp(eta) - self.y, self._sampled(eta)
+        gradient = exp(eta) - self.y
+        mean, share = self._sampled(eta)
         gradient[..., self._zeros] = share * mean
         return gradient
 
     def row_curvature(self, eta: Array) -> Array:
         # The observed curvature at this pi, or 0 where that is negative.
-        curvature, (mean, share) = exp(np.minimum(eta, 700.0)), self._sampled(eta)
+        curvature = exp(np.minimum(eta, 700.0))
+        mean, share = self._sampled(eta)
         curvature[..., self._zeros] = share * mean * np.maximum(1 - mean * (1 - share), 0)
         return curvature
 
@@ -73,14 +95,14 @@ class ZeroInflatedPoisson(Profiled):
         return best_zero_probabilities(exp(exponents), -np.expm1(exponents), self.row_weights[self._zeros])
 
     def at(self, eta: Array) -> Self:
-        written_off = np.zeros(len(self), dtype=bool)
-        written_off[self._zeros] = self._sampled(eta)[1] < WRITTEN_OFF
-        return super().at(eta).replaced(written_off=written_off)
+        structural = np.zeros(len(self), dtype=bool)
+        structural[self._zeros] = self._sampled(eta)[1] < MIN_POISSON_SHARE
+        return super().at(eta).replaced(structural=structural)
 
     def escapes(self) -> Array:
-        # A zero that is written off costs -log(pi) however far its eta rises.
+        # A structural zero costs -log(pi) however far its eta rises.
         signs = super().escapes()
-        return signs if self.written_off is None else np.where(self.written_off, 1.0, signs)
+        return signs if self.structural is None else np.where(self.structural, 1.0, signs)
 
     def initial_intercept(self) -> Array:
         # The mean of the positive counts is nearer than that of all, which may be mostly extra zeros.

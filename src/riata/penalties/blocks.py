@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from riata._common.arrays import Array, frozen
+from riata._numerics.jit import kernel
+from riata._numerics.penalty_table import folded_slope
 
 
 class Level(NamedTuple):
@@ -48,10 +50,13 @@ class Blocks:
 
     @classmethod
     def empty(cls, size: int) -> "Blocks":
-        zeros, none = frozen(np.zeros(size)), frozen(np.zeros(0))
+        zeros = frozen(np.zeros(size))
+        none = frozen(np.zeros(0))
         off = Level(zeros, zeros)
-        lower, upper = frozen(np.full(size, -np.inf)), frozen(np.full(size, np.inf))
-        members, starts = frozen(np.zeros(0, np.intp)), frozen(np.zeros(1, np.intp))
+        lower = frozen(np.full(size, -np.inf))
+        upper = frozen(np.full(size, np.inf))
+        members = frozen(np.zeros(0, np.intp))
+        starts = frozen(np.zeros(1, np.intp))
         return cls(off, off, off, lower, upper, members, starts, Level(none, none))
 
     @property
@@ -103,43 +108,65 @@ class Blocks:
         """The slope in |b_j| of the l1 and folded parts."""
         if not self.has_folded:
             return self.l1.at(lam)
-        return self.l1.at(lam) + folded_slope(coef, self.folded.at(lam), self.gamma, self.flat)
+        return self.l1.at(lam) + folded_slopes(coef, self.folded.at(lam), self.gamma, self.flat)
 
     def lam_max(self, coef: Array, gradient: Array) -> float | None:
         """The least lam at which the null model `coef`, with that loss gradient, is optimal; None if none."""
-        pull = -(gradient + self.l2.fixed * coef) * self.shrunk
-        blocked = np.where(pull > 0, coef >= self.upper, coef <= self.lower)
+        descent = -(gradient + self.l2.fixed * coef) * self.shrunk
+        blocked = np.where(descent > 0, coef >= self.upper, coef <= self.lower)
         slope = self.l1.plus(self.folded)
         # A bound may hold a null coefficient away from zero, where the ridge term has a slope too.
         slope = Level(slope.fixed, slope.rate + self.l2.rate * abs(coef))
-        least = self.least_lam(np.where(blocked, 0.0, abs(pull)), slope, self.group)
+        least = self.least_lam(np.where(blocked, 0.0, abs(descent)), slope, self.group)
         return least if np.isfinite(least) else None
 
-    def least_lam(self, pull: Array, l1: Level, group: Level) -> float:
-        """The least lam with ||S(pull_g, l1(lam))|| <= group(lam) in each group; alone, group = 0."""
+    def least_lam(self, descent: Array, l1: Level, group: Level) -> float:
+        """The least lam with ||S(descent_g, l1(lam))|| <= group(lam) in each group; alone, group = 0.
+
+        S is the soft threshold, and `descent` holds the size of each entry of the gradient.
+        """
         if not self.has_groups:
-            return ratio(pull - l1.fixed, l1.rate)
-        alone = ratio((pull - l1.fixed)[~self.grouped], l1.rate[~self.grouped])
+            return ratio(descent - l1.fixed, l1.rate)
+        alone = ratio((descent - l1.fixed)[~self.grouped], l1.rate[~self.grouped])
 
         def excess(lam: float) -> Array:
-            return self.group_norms(np.maximum(pull - l1.at(lam), 0)) - group.at(lam)
+            return self.group_norms(np.maximum(descent - l1.at(lam), 0)) - group.at(lam)
 
         if not l1.rate[self.members].any():
             return max(alone, ratio(excess(0.0), group.rate))
         # Non-negative floats are ordered as their bits are, so 63 halvings find the exact one.
-        low, high = -1, int(np.float64(1e300).view(np.int64))
+        low = -1
+        high = int(np.float64(1e300).view(np.int64))
         if (excess(1e300) > 0).any():
             return np.inf
         while high - low > 1:
             middle = (low + high) // 2
             fails = (excess(float(np.int64(middle).view(np.float64))) > 0).any()
-            low, high = (middle, high) if fails else (low, middle)
+            if fails:
+                low = middle
+            else:
+                high = middle
         return max(alone, float(np.int64(high).view(np.float64)))
 
 
-def folded_slope(coef: Array, level: Array, gamma: float, flat: float) -> Array:
-    """The slope in |b| of SCAD (flat = 1) or MCP (flat = 0)."""
-    return np.clip((gamma * level - abs(coef)) / (gamma - flat), 0, level)
+def folded_value(coef: Array, level: Array, gamma: float, flat: float) -> float:
+    """sum_j F(|b_j|; level_j), for SCAD (flat = 1) or MCP (flat = 0)."""
+    size = np.minimum(abs(coef), gamma * level)
+    beyond_flat = np.maximum(size - flat * level, 0)
+    return float(level @ size - beyond_flat @ beyond_flat / (2 * (gamma - flat)))
+
+
+def folded_slopes(coef: Array, level: Array, gamma: float, flat: float) -> Array:
+    """The slope of each F(|b_j|; level_j) in |b_j|."""
+    slopes = np.abs(coef, dtype=float)
+    _to_folded_slopes(slopes, frozen(level), gamma, flat)
+    return slopes
+
+
+@kernel
+def _to_folded_slopes(sizes: Array, level: Array, gamma: float, flat: float) -> None:
+    for j in range(len(sizes)):
+        sizes[j] = folded_slope(sizes[j], level[j], gamma, flat)
 
 
 def ratio(excess: Array, rate: Array) -> float:

@@ -71,14 +71,16 @@ class Box(Term):
         return 0.0
 
     def expr(self, coef: Expression) -> tuple[Expression, list[Any]]:
-        below, above = np.flatnonzero(np.isfinite(self.lower)), np.flatnonzero(np.isfinite(self.upper))
+        below = np.flatnonzero(np.isfinite(self.lower))
+        above = np.flatnonzero(np.isfinite(self.upper))
         constraints = [coef[below] >= self.lower[below]] if len(below) else []
         return 0.0, constraints + ([coef[above] <= self.upper[above]] if len(above) else [])
 
     def merged(self, blocks: Blocks) -> Blocks | None:
         if (self.reach(len(self.lower)) & blocks.grouped).any():
             return None
-        lower, upper = np.maximum(blocks.lower, self.lower), np.minimum(blocks.upper, self.upper)
+        lower = np.maximum(blocks.lower, self.lower)
+        upper = np.minimum(blocks.upper, self.upper)
         return replace(blocks, lower=frozen(lower), upper=frozen(upper))
 
     def reach(self, size: int) -> Array:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from riata._common.arrays import Array, Expression, Sparse, frozen
-from riata._numerics.jit import vector_kernel
+from riata._common.arrays import Array, Expression, Sparse
+from riata._numerics.group_prox import group_prox
 from riata.data.base import Design
 from riata.penalties.base import Penalty
 from riata.penalties.blocks import Blocks
@@ -75,7 +75,8 @@ class TwoNorms(Term):
     def expr(self, coef: Expression) -> tuple[Expression, list[Any]]:
         import cvxpy as cp
 
-        held, ones = coef[self.members], np.ones(len(self.names))
+        held = coef[self.members]
+        ones = np.ones(len(self.names))
         parts = (held, cp.multiply(self.roughness, held))
         return sum(sum_of_norms(part, np.arange(len(self.members)), self.starts, ones) for part in parts), []
 
@@ -99,7 +100,9 @@ class TwoNorms(Term):
 
     def face(self, coef: Array, lam: float) -> tuple[Array, Sparse]:
         """Which coefficients are held at zero, and the Hessian of lam h in the others."""
-        held, counts, size = np.zeros(len(coef), dtype=bool), np.diff(self.starts), len(coef)
+        held = np.zeros(len(coef), dtype=bool)
+        counts = np.diff(self.starts)
+        size = len(coef)
         hessian = sp.csr_array((size, size))
         for scales in (np.ones(len(self.members)), self.roughness):
             # For t = ||q b||, with s = q^2 b / t, the Hessian is (diag(q^2) - s s') / t.
@@ -115,14 +118,16 @@ class TwoNorms(Term):
 
     def dual_norms(self, gradient: Array) -> Array:
         """For each group, the least lam at which that gradient leaves it at zero, by bisection."""
-        pull, counts = gradient[self.members], np.diff(self.starts)
-        high = norms_of_runs(pull, self.starts)
+        entries = gradient[self.members]
+        counts = np.diff(self.starts)
+        high = norms_of_runs(entries, self.starts)
         low = high / (1 + self.roughness.max())
         for _ in range(60):
             middle = np.sqrt(low) * np.sqrt(high)
-            scaled = pull / np.repeat(np.where(middle > 0, middle, 1.0), counts)
+            scaled = entries / np.repeat(np.where(middle > 0, middle, 1.0), counts)
             moves = norms_of_runs(shrink(scaled, self.roughness, self.starts, 1.0, 1.0), self.starts) > 0
-            low, high = np.where(moves, middle, low), np.where(moves, high, middle)
+            low = np.where(moves, middle, low)
+            high = np.where(moves, high, middle)
         return high
 
 
@@ -130,37 +135,8 @@ def shrink(values: Array, roughness: Array, starts: Array, step: float, data: fl
     """The prox of step ||roughness * b|| + data ||b|| on each run: that of the first, then of the second."""
     if not step:
         return values
-    return _shrink(frozen(values), frozen(roughness), frozen(starts), float(step), float(data))
-
-
-@vector_kernel
-def _shrink(values: Array, roughness: Array, starts: Array, step: float, data: float) -> Array:
-    result = np.zeros(len(values))
-    for g in range(len(starts) - 1):
-        z, q, out = (
-            values[starts[g] : starts[g + 1]],
-            roughness[starts[g] : starts[g + 1]],
-            result[starts[g] :],
-        )
-        # The first prox is z t / (t + q^2), where t >= 0 makes ||q z / (t + q^2)|| = step, or is 0.
-        # The reciprocal of that norm is concave in t, so Newton's method rises to the root.
-        t = 0.0
-        for _ in range(100):
-            squares, slope = 0.0, 0.0
-            for k in range(len(z)):
-                inverse = 1 / (t + q[k] * q[k])
-                square = (q[k] * z[k] * inverse) ** 2
-                squares += square
-                slope += square * inverse
-            rise = (np.sqrt(squares) / step - 1) * squares / slope
-            if not rise > 1e-15 * t:
-                break
-            t += rise
-        squares = 0.0
-        for k in range(len(z)):
-            out[k] = z[k] * t / (t + q[k] * q[k])
-            squares += out[k] * out[k]
-        kept = 1 - data / np.sqrt(squares) if squares > data * data else 0.0
-        for k in range(len(z)):
-            out[k] *= kept
-    return result
+    groups = len(starts) - 1
+    # In c = roughness * b the first is a plain norm, and the metric is 1 / roughness^2.
+    inverse = 1 / roughness
+    smoothed = inverse * group_prox(inverse * values, inverse * inverse, starts, np.full(groups, float(step)))
+    return group_prox(smoothed, np.ones(len(values)), starts, np.full(groups, float(data)))

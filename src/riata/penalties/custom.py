@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from riata._common.arrays import Array, Expression
+from riata._common.keywords import explains_keywords
 from riata._common.snapshot import check_unchanged
 from riata._numerics.cones.expressions import (
     Written,
@@ -23,20 +24,35 @@ from riata.penalties.term import ALWAYS, Layout, Term
 class CustomPenalty(Penalty):
     """Any convex penalty that cvxpy can write.
 
+        lam fn(b)
+
+    b holds the coefficients, and lam is given to `fit`.
+
     Args:
         fn: From the coefficients b, of shape (p,) or (p, K), to a scalar cvxpy expression, or to
             `(expression, constraints)` over auxiliary variables. Like any penalty it sees standardised
             coefficients under `standardize`. Those of `unpenalized` columns reach it as zeros.
         prox: `prox(v, step)`, in NumPy: the b that minimises ||b - v||^2 / 2 + step * fn(b). It gives the
             model a fast path. The certificate still comes from `fn`, so a wrong prox cannot pass.
+
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((60, 5))
+        >>> y = 2 * X[:, 0] - 2 * X[:, 1] + 0.1 * rng.standard_normal(60)
+        >>> largest = ri.CustomPenalty(lambda b: cp.max(cp.abs(b)))
+        >>> coef = ri.Model(X, y, largest).fit(1.0).coef
+        >>> bool(np.isclose(coef[0], -coef[1], atol=1e-5))
+        True
     """
 
+    @explains_keywords
     def __init__(self, fn: Callable[[Any], Any], prox: Callable[[Array, float], Any] | None = None) -> None:
         self.fn = function(fn, "fn of CustomPenalty")
         self.prox_fn = None if prox is None else function(prox, "prox of CustomPenalty")
         name = getattr(fn, "__name__", "")
         if name.isidentifier() and name.isascii():
-            self.formula, self.latex = f"{name}(b)", rf"\operatorname{{{name}}}(\beta)".replace("_", r"\_")
+            self.formula = f"{name}(b)"
+            self.latex = rf"\operatorname{{{name}}}(\beta)".replace("_", r"\_")
 
     def terms(self, layout: Layout) -> list[Term]:
         return [self._term(layout, repr(self), None, self.fn, self.prox_fn)]

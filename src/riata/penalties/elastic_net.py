@@ -8,19 +8,34 @@ import numpy as np
 
 from riata._common import checks
 from riata._common.arrays import Array, Expression
-from riata.penalties.base import Combination, Penalty
+from riata.penalties.base import Combination, Penalty, explains_fields
 from riata.penalties.blocks import Blocks
 from riata.penalties.bounds import leaving_out
 from riata.penalties.term import Layout, Strength, Term
 
 
+@explains_fields
 @dataclass(frozen=True, eq=False)
 class L1(Penalty):
-    """sum_j f_j |b_j|.
+    """The lasso penalty, which sets coefficients to exactly zero.
+
+        lam sum_j f_j |b_j|
+
+    b_j is the coefficient of column j, and lam is given to `fit`.
 
     Args:
-        factors: The f_j >= 0: one per column, or a mapping from some columns. They are not rescaled.
-            An infinite one leaves its column out, at every lam.
+        factors: The f_j >= 0, by default 1: one per column, or a mapping from some columns. They are not
+            rescaled. An infinite one leaves its column out, at every lam.
+
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((60, 5))
+        >>> y = 2 * X[:, 0] - 2 * X[:, 1] + 0.1 * rng.standard_normal(60)
+        >>> ri.Model(X, y, ri.L1(factors={1: 100})).fit(0.5).coef.nonzero()[0]
+        array([0])
+
+    References:
+        Tibshirani (1996), Regression shrinkage and selection via the lasso.
     """
 
     factors: Any = None
@@ -31,9 +46,29 @@ class L1(Penalty):
         return weighted_terms(WeightedL1, layout.factors(self.factors))
 
 
+@explains_fields
 @dataclass(frozen=True, eq=False)
 class Ridge(Penalty):
-    """sum_j f_j b_j^2 / 2, with `factors` as for `L1`."""
+    """The ridge penalty, which shrinks every coefficient and sets none to zero.
+
+        lam sum_j f_j b_j^2 / 2
+
+    b_j is the coefficient of column j, and lam is given to `fit`.
+
+    Args:
+        factors: The f_j >= 0, by default 1: one per column, or a mapping from some columns. They are not
+            rescaled. An infinite one leaves its column out, at every lam.
+
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((60, 5))
+        >>> y = 2 * X[:, 0] - 2 * X[:, 1] + 0.1 * rng.standard_normal(60)
+        >>> ri.Model(X, y, ri.Ridge()).fit(0.5).coef.nonzero()[0]
+        array([0, 1, 2, 3, 4])
+
+    References:
+        Hoerl and Kennard (1970), Ridge regression: biased estimation for nonorthogonal problems.
+    """
 
     factors: Any = None
     formula = "sum b_j^2 / 2"
@@ -43,9 +78,30 @@ class Ridge(Penalty):
         return weighted_terms(SquaredL2, layout.factors(self.factors))
 
 
+@explains_fields
 @dataclass(frozen=True, eq=False)
 class ElasticNet(Combination):
-    """sum_j f_j [a |b_j| + (1 - a) b_j^2 / 2], with a = `l1_ratio` and `factors` as for `L1`."""
+    """A mixture of the lasso and ridge penalties, which keeps correlated columns together.
+
+        lam sum_j f_j [a |b_j| + (1 - a) b_j^2 / 2]
+
+    b_j is the coefficient of column j, and lam is given to `fit`.
+
+    Args:
+        l1_ratio: a, from 0 (ridge) to 1 (the lasso).
+        factors: The f_j >= 0, by default 1: one per column, or a mapping from some columns. They are not
+            rescaled. An infinite one leaves its column out, at every lam.
+
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((60, 5))
+        >>> y = 2 * X[:, 0] - 2 * X[:, 1] + 0.1 * rng.standard_normal(60)
+        >>> ri.Model(X, y, ri.ElasticNet(0.9)).fit(0.5).coef.nonzero()[0]
+        array([0, 1])
+
+    References:
+        Zou and Hastie (2005), Regularization and variable selection via the elastic net.
+    """
 
     l1_ratio: float = 0.5
     factors: Any = None

@@ -4,22 +4,39 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from riata._common import checks
 from riata._common.arrays import Array, Expression
-from riata.penalties.base import Penalty
-from riata.penalties.blocks import Blocks, folded_slope
+from riata.penalties.base import Penalty, explains_fields
+from riata.penalties.blocks import Blocks, folded_slopes, folded_value
 from riata.penalties.elastic_net import weighted_terms
 from riata.penalties.term import Layout, Term
 
 
+@explains_fields
 @dataclass(frozen=True, eq=False)
 class SCAD(Penalty):
-    """The penalty on t = |b_j| with slope min(lam, max(gamma lam - t, 0) / (gamma - 1)), for gamma > 2.
+    """The smoothly clipped absolute deviation penalty.
+
+        sum_j P(|b_j|; f_j lam),   P(0; a) = 0,   P'(t; a) = min(a, max(gamma a - t, 0) / (gamma - 1))
+
+    b_j is the coefficient of column j, and lam is given to `fit`. It starts like the lasso and is flat beyond
+    gamma a, so it does not shrink large coefficients. It is not convex: a fit is the stationary point that
+    the path from `lam_max` reaches.
 
     Args:
-        factors: As for `L1`: column j is penalised at f_j lam in place of lam.
+        gamma: Above 2. The larger it is, the more like the lasso.
+        factors: The f_j >= 0, by default 1: one per column, or a mapping from some columns. They are not
+            rescaled. An infinite one leaves its column out, at every lam.
+
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((60, 5))
+        >>> y = 2 * X[:, 0] - 2 * X[:, 1] + 0.1 * rng.standard_normal(60)
+        >>> ri.Model(X, y, ri.SCAD()).fit(0.3).coef.round(1)
+        array([ 2., -2.,  0.,  0.,  0.])
+
+    References:
+        Fan and Li (2001), Variable selection via nonconcave penalized likelihood and its oracle properties.
     """
 
     gamma: float = 3.7
@@ -36,12 +53,31 @@ class SCAD(Penalty):
         )
 
 
+@explains_fields
 @dataclass(frozen=True, eq=False)
 class MCP(Penalty):
-    """The penalty on t = |b_j| with slope max(lam - t / gamma, 0), for gamma > 1.
+    """The minimax concave penalty.
+
+        sum_j P(|b_j|; f_j lam),   P(0; a) = 0,   P'(t; a) = max(a - t / gamma, 0)
+
+    b_j is the coefficient of column j, and lam is given to `fit`. It starts like the lasso and is flat beyond
+    gamma a, so it does not shrink large coefficients. It is not convex: a fit is the stationary point that
+    the path from `lam_max` reaches.
 
     Args:
-        factors: As for `L1`: column j is penalised at f_j lam in place of lam.
+        gamma: Above 1. The larger it is, the more like the lasso.
+        factors: The f_j >= 0, by default 1: one per column, or a mapping from some columns. They are not
+            rescaled. An infinite one leaves its column out, at every lam.
+
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((60, 5))
+        >>> y = 2 * X[:, 0] - 2 * X[:, 1] + 0.1 * rng.standard_normal(60)
+        >>> ri.Model(X, y, ri.MCP()).fit(0.3).coef.round(1)
+        array([ 2., -2.,  0.,  0.,  0.])
+
+    References:
+        Zhang (2010), Nearly unbiased variable selection under minimax concave penalty.
     """
 
     gamma: float = 3.0
@@ -68,13 +104,10 @@ class Folded(Term):
     convex = False
 
     def value(self, coef: Array, lam: float) -> float:
-        level = self.strength.at(lam) * self.weights
-        t = np.minimum(abs(coef), self.gamma * level)
-        bent = np.maximum(t - self.flat * level, 0) ** 2 / (2 * (self.gamma - self.flat))
-        return float(np.sum(level * t - bent))
+        return folded_value(coef, self.strength.at(lam) * self.weights, self.gamma, self.flat)
 
     def majorant(self, coef: Array, lam: float) -> Array:
-        return folded_slope(coef, self.strength.at(lam) * self.weights, self.gamma, self.flat)
+        return folded_slopes(coef, self.strength.at(lam) * self.weights, self.gamma, self.flat)
 
     def size(self, coef: Array) -> float:
         raise ValueError("SCAD and MCP are not lam times a convex function, so they have no bound form")

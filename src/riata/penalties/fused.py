@@ -14,23 +14,39 @@ from riata._common.arrays import Array, Expression, Sparse
 from riata._numerics.differences.chain import fuse_chain, packed
 from riata._numerics.differences.graph import Graph, fuse_graph
 from riata.data.columns import Columns
-from riata.penalties.base import Penalty
+from riata.penalties.base import Penalty, explains_fields
 from riata.penalties.term import Layout, Term
 
 EXACT_TIES = "exact ties"  # the witness of a point whose duals follow from its own steps and zeros
 
 
+@explains_fields
 @dataclass(frozen=True, eq=False)
 class Fused(Penalty):
-    """sum_e c_e |b_i - b_j| over the edges e = (i, j). With several outputs, each is fused on its own.
+    """The fused penalty, which makes neighbouring coefficients exactly equal.
+
+        lam sum_e c_e |b_i - b_j|,   over the edges e = (i, j)
+
+    b_j is the coefficient of column j, and lam is given to `fit`. With several outputs, each is fused on its
+    own.
 
     Args:
-        edges: Pairs of columns, by position or name; triples that end with c_e; or a sparse adjacency
-            matrix of the c_e. By default the chain (0, 1), (1, 2), ..., cut on each side of a factor or a
-            frame's boolean column: a factor's dummies are joined only to each other, in the order of its
-            levels. Unpenalised columns are left out: the chain skips them, and other edges that touch them
-            are dropped.
+        edges: Pairs of columns, by position or name; triples that end with c_e; or a sparse adjacency matrix
+            of the c_e. By default the chain (0, 1), (1, 2), ..., cut on each side of a factor or a frame's
+            boolean column: a factor's dummies are joined only to each other, in the order of its levels.
+            Unpenalised columns are left out: the chain skips them, and other edges that touch them are
+            dropped.
         weights: The c_e >= 0, one per edge (default 1). They are not rescaled.
+
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((60, 5))
+        >>> y = X @ [1, 1, 1, -1, -1] + 0.1 * rng.standard_normal(60)
+        >>> np.diff(ri.Model(X, y, ri.Fused()).fit(0.1).coef).round().nonzero()[0]
+        array([2])
+
+    References:
+        Tibshirani, Saunders, Rosset, Zhu and Knight (2005), Sparsity and smoothness via the fused lasso.
     """
 
     edges: Any = None
@@ -47,13 +63,15 @@ class Fused(Penalty):
     def terms(self, layout: Layout) -> list[Term]:
         if self.edges is None:
             chain = np.flatnonzero(layout.penalized)
-            tails, heads = chain[:-1], chain[1:]
+            tails = chain[:-1]
+            heads = chain[1:]
             costs = read_costs(self.weights, len(tails), "weights")
             costs = costs * _are_comparable(layout.columns, tails, heads)
         else:
             tails, heads, costs = read_edges(self.edges, self.weights, layout.columns, "weights")
             costs = costs * layout.penalized[tails] * layout.penalized[heads]
-        width, outputs = layout.width, np.arange(layout.width)
+        width = layout.width
+        outputs = np.arange(width)
         tails, heads = ((ends[:, None] * width + outputs).ravel() for ends in (tails, heads))
         return [TotalVariation.of(layout.columns.count * width, tails, heads, np.repeat(costs, width))]
 
@@ -105,7 +123,8 @@ def read_edges(edges: Any, weights: Any, nodes: Columns, name: str) -> tuple[Arr
     if table.shape[1] == 3:
         if weights is not None:
             raise ValueError(f"edges already holds weights, so {name} must not be given")
-        weights, name = table[:, 2], "the weights in edges"
+        weights = table[:, 2]
+        name = "the weights in edges"
     first, second = ends.T.astype(np.intp)
     return np.minimum(first, second), np.maximum(first, second), read_costs(weights, len(ends), name)
 
@@ -137,7 +156,9 @@ class TotalVariation(Term):
     def of(cls, n: int, tails: Array, heads: Array, costs: Array) -> "TotalVariation":
         """The term of any edges with tail <= head: a chain, if that is what they are."""
         real = (costs > 0) & (tails != heads)
-        tails, heads, costs = tails[real], heads[real], costs[real]
+        tails = tails[real]
+        heads = heads[real]
+        costs = costs[real]
         if (heads - tails == 1).all():
             return cls(n, np.bincount(tails, costs, n - 1).astype(float))
         return cls(n, costs, Graph(n, tails, heads))
@@ -153,7 +174,8 @@ class TotalVariation(Term):
     @cached_property
     def operator(self) -> Sparse:
         """The matrix that gives c_e d_e."""
-        rows, ends = np.tile(np.arange(len(self.costs)), 2), np.append(self.graph.heads, self.graph.tails)
+        rows = np.tile(np.arange(len(self.costs)), 2)
+        ends = np.append(self.graph.heads, self.graph.tails)
         return sp.csr_array((np.append(self.costs, -self.costs), (rows, ends)), (len(self.costs), self.n))
 
     def steps(self, coef: Array) -> Array:
@@ -177,9 +199,7 @@ class TotalVariation(Term):
         return (0.0, [wrong_way <= 0]) if self.is_constraint else (cp.sum(cp.pos(wrong_way)), [])
 
     def reach(self, size: int) -> Array:
-        reached = np.zeros(size, dtype=bool)
-        reached[self.graph.tails[self.costs > 0]] = reached[self.graph.heads[self.costs > 0]] = True
-        return reached
+        return np.bincount(self.ties().ravel(), minlength=size) > 0
 
     def ties(self) -> Array:
         return np.column_stack([self.graph.tails, self.graph.heads])[self.costs > 0]
@@ -189,7 +209,8 @@ class TotalVariation(Term):
 
     def limits(self, strength: float) -> tuple[Array, Array]:
         """The least and the most that the dual of each edge may be."""
-        costs, on = strength * self.costs, strength * self.costs > 0
+        costs = strength * self.costs
+        on = costs > 0
         return -costs * np.where(on, self.fall, 0.0), costs * np.where(on, self.rise, 0.0)
 
     def pieces(self, coef: Array, within: float = 0.0) -> Array:
@@ -226,7 +247,8 @@ class TotalVariation(Term):
             return fitted, fitted, flow
         weights, thresholds = np.broadcast_arrays(packed(w), packed(l1))
         shifts = np.divide(thresholds, weights, out=np.zeros(len(weights)), where=weights > 0)
-        if (shifts[weights > 0] == (shift := shifts.max())).all():
+        shift = shifts.max()
+        if (shifts[weights > 0] == shift).all():
             fitted, flow = self.fuse(y, w, strength, flow)
             return fitted - shift, fitted + shift, flow
         return self.fuse(y - shifts, w, strength, flow)[0], self.fuse(y + shifts, w, strength, flow)[0], None

@@ -9,16 +9,34 @@ import scipy.sparse as sp
 
 from riata._common import checks
 from riata._common.arrays import Array, Expression, Sparse
-from riata.penalties.base import Penalty
+from riata.penalties.base import Penalty, explains_fields
 from riata.penalties.term import Layout, Term
 
 
+@explains_fields
 @dataclass(frozen=True, eq=False)
 class Generalized(Penalty):
-    """|D b|_1, solved through cvxpy. With several outputs, D applies to each.
+    """The generalised lasso: the l1 norm of any linear map of the coefficients.
+
+        lam sum_e |(D b)_e|
+
+    b holds the coefficients, and lam is given to `fit`. With several outputs, D applies to each. It is solved
+    through cvxpy.
 
     Args:
         D: A dense or sparse matrix with a column per coefficient. Those of unpenalised columns count as zero.
+
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((60, 5))
+        >>> y = 2 * X[:, 0] - 2 * X[:, 1] + 0.1 * rng.standard_normal(60)
+        >>> D = np.diff(np.eye(5), 2, axis=0)  # second differences
+        >>> fit = ri.Model(X, y, ri.Generalized(D)).fit(10.0)
+        >>> bool(np.allclose(D @ fit.coef, 0, atol=1e-6))
+        True
+
+    References:
+        Tibshirani and Taylor (2011), The solution path of the generalized lasso.
     """
 
     D: Any

@@ -8,26 +8,40 @@ import numpy as np
 from riata._common import checks
 from riata._common.arrays import Array, Expression, frozen
 from riata.data.columns import Columns
-from riata.penalties.base import Combination, Penalty
+from riata.penalties.base import Combination, Penalty, explains_fields
 from riata.penalties.blocks import Blocks, Level
 from riata.penalties.elastic_net import L1, WeightedL1, weighted_terms
 from riata.penalties.grouping import Grouping, flat_index, read_groups
 from riata.penalties.term import Layout, Strength, Term
 
 
+@explains_fields
 @dataclass(frozen=True, eq=False)
 class Group(Penalty):
-    """The group lasso, sum_g w_g ||b_g||: the coefficients of a group are zero together.
+    """The group lasso: the coefficients of a group are zero together.
 
-    With several classes or tasks a group takes whole rows of `coef`. Groups that overlap give a sum of
-    norms, whose *zeros* are a union of groups; `LatentOverlap` makes the *support* one.
+        lam sum_g w_g ||b_g||
+
+    b_g holds the coefficients of group g, ||.|| is the Euclidean norm, and lam is given to `fit`. With
+    several classes or tasks a group takes whole rows of `coef`. Groups that overlap give a sum of norms,
+    whose *zeros* are a union of groups; `LatentOverlap` makes the *support* one.
 
     Args:
-        groups: A label per column; a list or dict of column lists; or a boolean groups-by-columns matrix.
-            A column in no group is a group of its own, and so are the dummies of a factor.
-        weights: The w_g, by default the square root of each group's number of columns. Give a dict by
-            group name, one number for all, or one number a group: labels count in sorted order. An
-            infinite one leaves its group out, at every lam.
+        groups: A label per column; a list or dict of column lists; or a boolean groups-by-columns matrix. A
+            column in no group is a group of its own, and so are the dummies of a factor.
+        weights: The w_g, by default the square root of each group's number of columns. Give a dict by group
+            name, one number for all, or one number a group: labels count in sorted order. An infinite one
+            leaves its group out, at every lam.
+
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((60, 5))
+        >>> y = 2 * X[:, 0] - 2 * X[:, 1] + 0.1 * rng.standard_normal(60)
+        >>> ri.Model(X, y, ri.Group(["a", "a", "a", "b", "b"])).fit(0.3).coef.nonzero()[0]
+        array([0, 1, 2])
+
+    References:
+        Yuan and Lin (2006), Model selection and estimation in regression with grouped variables.
     """
 
     groups: Any = None
@@ -45,11 +59,32 @@ class Group(Penalty):
         return [*group_terms(grouping, layout.width), *left_out_terms(left_out, layout)]
 
 
+@explains_fields
 @dataclass(frozen=True, eq=False)
 class SparseGroup(Combination):
-    """(1 - a) sum_g w_g ||b_g|| + a sum_j |b_j|, with a = `l1_ratio`: zeros inside active groups too.
+    """The sparse group lasso, which has zeros inside the active groups too.
 
-    `groups` and `weights` are as for `Group`.
+        lam [(1 - a) sum_g w_g ||b_g|| + a sum_j |b_j|]
+
+    b_g holds the coefficients of group g, ||.|| is the Euclidean norm, and lam is given to `fit`.
+
+    Args:
+        groups: A label per column; a list or dict of column lists; or a boolean groups-by-columns matrix. A
+            column in no group is a group of its own, and so are the dummies of a factor.
+        l1_ratio: a, from 0 (the group lasso) to 1 (the lasso).
+        weights: The w_g, by default the square root of each group's number of columns. Give a dict by group
+            name, one number for all, or one number a group: labels count in sorted order. An infinite one
+            leaves its group out, at every lam.
+
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((60, 5))
+        >>> y = 2 * X[:, 0] - 2 * X[:, 1] + 0.1 * rng.standard_normal(60)
+        >>> ri.Model(X, y, ri.SparseGroup(["a", "a", "a", "b", "b"])).fit(0.3).coef.nonzero()[0]
+        array([0, 1])
+
+    References:
+        Simon, Friedman, Hastie and Tibshirani (2013), A sparse-group lasso.
     """
 
     groups: Any = None
@@ -78,7 +113,8 @@ def left_out_terms(left_out: Array, layout: Layout) -> list[Term]:
 
 def group_terms(grouping: Grouping, width: int) -> list[Term]:
     """The sum of norms over those groups of columns, if there are any."""
-    members, starts = flat_index(grouping.members, width), grouping.starts * width
+    members = flat_index(grouping.members, width)
+    starts = grouping.starts * width
     return [GroupNorms(members, starts, grouping.weights, names=grouping.names)] if len(members) else []
 
 
@@ -91,7 +127,8 @@ def sum_of_norms(vector: Expression, members: Array, starts: Array, weights: Arr
     """sum_g w_g ||vector[members[starts[g]:starts[g + 1]]]|| in cvxpy, with one atom for each size."""
     import cvxpy as cp
 
-    sizes, parts = np.diff(starts), []
+    sizes = np.diff(starts)
+    parts = []
     for size in np.unique(sizes).tolist():
         alike = np.flatnonzero(sizes == size)
         entries = vector[members[(starts[alike, None] + np.arange(size)).ravel()]]

@@ -71,7 +71,8 @@ def read_groups(groups: Any, weights: Any, columns: Columns) -> Grouping:
     left_out = np.flatnonzero(np.bincount(variables, minlength=columns.n_variables) == 0)
     group_of = np.concatenate([group_of, len(names) + np.arange(len(left_out))])
     variables = np.concatenate([variables, left_out])
-    declared, taken = len(names), set(names)
+    declared = len(names)
+    taken = set(names)
     for variable in left_out.tolist():
         name = variable if groups is None and columns.labels is None else _variable_label(columns, variable)
         names.append(f"{name} (ungrouped)" if name in taken else name)
@@ -83,7 +84,8 @@ def read_groups(groups: Any, weights: Any, columns: Columns) -> Grouping:
         raise ValueError(f"group {names[table.tocoo().row[table.data.argmax()]]!r} lists a column twice")
     if columns.levels:
         table = table[:, columns.source].sorted_indices()
-    members, starts = table.indices.astype(np.intp), table.indptr.astype(np.intp)
+    members = table.indices.astype(np.intp)
+    starts = table.indptr.astype(np.intp)
     weights = _read_weights(weights, names, declared, np.sqrt(np.diff(starts)))
     return Grouping(np.fromiter(names, object, len(names)), members, starts, weights)
 
@@ -199,7 +201,8 @@ def _read_weights(given: Any, names: list[Any], declared: int, weights: Array) -
     """`weights`, overwritten by a number, a mapping from some names, or one number a group."""
     index = checks.row_index(given)
     if isinstance(given, Mapping) or (index is not None and index.isin(names).all()):
-        position, by_name = {name: g for g, name in enumerate(names)}, dict(given.items())
+        position = {name: g for g, name in enumerate(names)}
+        by_name = dict(given.items())
         if unknown := [name for name in by_name if name not in position]:
             raise ValueError(f"the group weights name an unknown group, {unknown[0]!r}")
         weights[[position[name] for name in by_name]] = checks.floats(list(by_name.values()), "group weights")

@@ -12,7 +12,7 @@ from riata.penalties.group import Group, sum_of_norms
 from riata.penalties.grouping import Grouping
 from riata.penalties.reducible import Reducible
 
-RANK = 1e-10  # a singular value below this, among columns of unit length, is rounding
+MIN_SINGULAR_VALUE = 1e-10  # a singular value below this, among columns of unit length, is rounding
 CHUNK = 500_000  # entries of X factored at a time
 
 
@@ -40,7 +40,9 @@ class OrthonormalNorms(Reducible):
         cls, grouping: Grouping, width: int, design: Design, weights: Array, norms: Array
     ) -> "OrthonormalNorms":
         """The term for disjoint groups of a design's columns, with those row weights and column norms."""
-        (n, p), sizes, entries = design.shape, np.diff(grouping.starts), []
+        n, p = design.shape
+        sizes = np.diff(grouping.starts)
+        entries = []
         for size in np.unique(sizes).tolist():
             places = grouping.starts[:-1][sizes == size, None] + np.arange(size)
             for place in np.array_split(places, min(len(places), 1 + places.size * n // CHUNK)):
@@ -64,7 +66,8 @@ class OrthonormalNorms(Reducible):
         return np.ones(self.R.shape[0])
 
     def expr(self, coef: Expression) -> tuple[Expression, list[Any]]:
-        starts, outputs = self.grouping.starts * self.width, sp.eye_array(self.width)
+        starts = self.grouping.starts * self.width
+        outputs = sp.eye_array(self.width)
         fitted = sp.kron(self.R, outputs, format="csr") @ coef
         pinned = self.null is not None and self.null.nnz
         constraints = [sp.kron(self.null, outputs, format="csr") @ coef == 0] if pinned else []
@@ -77,7 +80,7 @@ def _whiten(blocks: Array, norms: Array) -> tuple[Array, Array, Array]:
     triangle = np.zeros((count, size, size))
     triangle[:, :n] = np.linalg.qr(np.swapaxes(blocks, 1, 2), mode="r") / norms[:, None, :]
     _, singular, right = np.linalg.svd(triangle)
-    kept = (singular > RANK)[:, :, None]
+    kept = (singular > MIN_SINGULAR_VALUE)[:, :, None]
     forward = kept * singular[:, :, None] * right * norms[:, None, :]
     back = right / norms[:, None, :] / np.where(kept, singular[:, :, None], np.inf)
     null = np.zeros_like(forward)

@@ -6,11 +6,12 @@ from functools import partial
 import numpy as np
 
 from riata._common.arrays import EPS, Array
+from riata._numerics.group_prox import group_prox
 from riata.penalties.blocks import Blocks
 from riata.penalties.term import Term
 from riata.penalties.user import UserTerm
 
-MAX_SWEEPS = 500
+MAX_SWEEPS = 500  # of Dykstra's method; what is then left shows in `Prox.error`
 
 
 def why_no_prox(terms: Sequence[Term], size: int) -> str | None:
@@ -31,7 +32,8 @@ class Prox:
     """
 
     def __init__(self, blocks: Blocks, coupled: Sequence[Term], lam: float) -> None:
-        self.ridge, self.error = blocks.l2.at(lam), 0.0
+        self.ridge = blocks.l2.at(lam)
+        self.error = 0.0
         self.sweeps = 0  # so far, beyond the two that show whether one prox after another will do
         self.parts: list[Callable[[Array, float], Array]] = _of_blocks(blocks, lam)
         for term in coupled:
@@ -52,7 +54,8 @@ class Prox:
             if self.error <= rounding:
                 self.duals = duals
                 return coef
-            self.parts, self.duals = self.parts[::-1], self.duals[::-1]
+            self.parts = self.parts[::-1]
+            self.duals = self.duals[::-1]
         return self._sweeps(values, step, self.duals, MAX_SWEEPS, rounding)
 
     def _sweeps(self, values: Array, step: float, duals: Array, count: int, rounding: float) -> Array:
@@ -62,7 +65,8 @@ class Prox:
             self.error = 0.0  # how far the parts disagree
             for part, dual in zip(self.parts, duals, strict=True):
                 target = coef + step * dual
-                coef, before = part(target, step), coef
+                before = coef
+                coef = part(target, step)
                 dual[:] = (target - coef) / step
                 self.error = np.maximum(self.error, abs(coef - before).max())
             if not self.error > rounding:
@@ -75,14 +79,14 @@ def _of_term(prox: Callable[[Array, float], Array], strength: float, values: Arr
 
 
 def _of_blocks(blocks: Blocks, lam: float) -> list[Callable[[Array, float], Array]]:
-    l1, group = blocks.l1.at(lam), blocks.group.at(lam)
+    l1 = blocks.l1.at(lam)
+    group = blocks.group.at(lam)
+    metric = np.ones(len(blocks.members))
 
     def prox(values: Array, step: float) -> Array:
         coef = np.clip(values - np.clip(values, -step * l1, step * l1), blocks.lower, blocks.upper)
         if blocks.has_groups:
-            lengths = blocks.group_norms(coef)
-            kept = np.maximum(lengths - step * group, 0) / np.where(lengths > 0, lengths, 1.0)
-            coef[blocks.members] *= kept[blocks.group_of]
+            coef[blocks.members] = group_prox(coef[blocks.members], metric, blocks.starts, step * group)
         return coef
 
     return [prox] if l1.any() or group.any() or blocks.bounded.any() else []

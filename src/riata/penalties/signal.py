@@ -41,7 +41,8 @@ class TrendNorm(Term):
     @cached_property
     def stages(self) -> list[Sparse]:
         """Matrices that take each stage of differences to the next, and the last to its jumps."""
-        place, matrices = self.places, []
+        place = self.places
+        matrices = []
         for m in range(1, self.degree + 2):
             rows = np.flatnonzero(place >= m)
             scale = m / (self.x[rows] - self.x[rows - m]) if m <= self.degree else np.ones(len(rows))
@@ -79,12 +80,15 @@ class TrendNorm(Term):
         spacing = float(np.diff(self.x[longest]).mean())
         if self.degree == 1:
             return cp.norm1(spacing * self.operator @ coef) / spacing, []
-        span, rules, unit = max((longest.stop - longest.start) / 10, 1.0), [], 1.0
+        span = max((longest.stop - longest.start) / 10, 1.0)
+        rules = []
+        unit = 1.0
         for m, stage in enumerate(self.stages):
             scale = span * (spacing if m < self.degree else 1.0)
             scaled = cp.Variable(stage.shape[0])
             rules.append(scaled == scale * stage @ coef)
-            coef, unit = scaled, unit * scale
+            coef = scaled
+            unit *= scale
         return cp.norm1(coef) / unit, rules
 
 

@@ -36,8 +36,10 @@ class UserTerm(Term):
         self.check_unchanged()
         if not self.penalized.all():
             coef = cp.multiply(self.penalized.astype(float), coef)
-        size, needs = self._written(cp.reshape(coef, self.shape, order="C") if len(self.shape) > 1 else coef)
-        return cp.sum(size), needs
+        size, constraints = self._written(
+            cp.reshape(coef, self.shape, order="C") if len(self.shape) > 1 else coef
+        )
+        return cp.sum(size), constraints
 
     def prox(self, values: Array, step: float) -> Array:
         return np.where(self.penalized, np.ravel(self._prox_of_seen(values, step)), values)

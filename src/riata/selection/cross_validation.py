@@ -15,17 +15,17 @@ from riata.results.cross_validation import HIGHER_IS_BETTER, CrossValidation, as
 from riata.results.path import Path
 from riata.results.tuning import best_curve
 from riata.selection.folds import Split, live_splits
-from riata.selection.refitting import Attempts, finite_path, resampled, solve_path
+from riata.selection.refitting import FitLog, finite_path, resampled, solve_path
 from riata.selection.relaxation import relaxed
 from riata.selection.scoring import FoldScores, held_out, summarise, why_not_finite
 from riata.selection.shared_gram import SharedGram
 from riata.selection.workers import Workers
 from riata.solvers import dispatch
 from riata.solvers.base import Settings
-from riata.solvers.continuation import further_lams, joined, leading
+from riata.solvers.continuation import further_lams, leading
 
 MIN_GAIN = 1e-4  # of the score, over the last halving of lam
-LARGE_GAIN = 0.1
+LARGE_GAIN = 0.1  # likewise: such a fit is still far from the best, however well it fits its own rows
 SATURATED = 0.999  # of the null deviance
 
 
@@ -45,7 +45,7 @@ def score_splits(
     *,
     open_ended: bool = False,
     relaxations: Array | None = None,
-) -> tuple[list[CrossValidation], Attempts]:
+) -> tuple[list[CrossValidation], FitLog]:
     """One curve of scores, or one for each of a lasso's `relaxations`.
 
     `settings.may_stop` says that `lams` is a geometric grid; `open_ended`, that it may be carried on.
@@ -54,27 +54,31 @@ def score_splits(
     chosen = dispatch.choose(declaration.problem, solver)
     shared = SharedGram.of(declaration, splits) if chosen.name == "fast" else None
     negated, place = np.unique(-lams, return_inverse=True)
-    task = _Task(declaration, shared, -negated, measure, solver, relaxations)
+    task = _FoldTask(declaration, shared, -negated, measure, solver, relaxations)
     solutions, *folds = workers.run(task, [(None, None), *((split, None) for split in splits)], settings)
     order = np.arange(len(solutions)) if settings.may_stop else place
-    solutions, folds = solutions.take(order), [fold.take(order) for fold in folds]
+    solutions = solutions.take(order)
+    folds = [fold.take(order) for fold in folds]
 
-    going = open_ended
+    extending = open_ended
     while True:
         path = Path(declaration, solutions, chosen, settings.tol)
         curves = summarise(path, measure, splits, folds, trim=settings.may_stop)
-        decades = _decades_to_add(curves) if going else 0.0
-        if not (decades and len(more := further_lams(lams, solutions.lams[-1], decades))):
+        decades = _decades_to_add(curves) if extending else 0.0
+        if not decades:
             break
-        longer = _carried_on(replace(task, lams=more), solutions, splits, folds, settings, workers)
-        going = len(longer[0]) == len(solutions) + len(more)
+        more = further_lams(lams, solutions.lams[-1], decades)
+        if not len(more):
+            break
+        longer = _extended(replace(task, lams=more), solutions, splits, folds, settings, workers)
+        extending = len(longer[0]) == len(solutions) + len(more)
         solutions, folds = longer
 
     curves = [replace(curve, open_ended=open_ended) for curve in curves]
     kkt = np.vstack([solutions.kkt, *(fold.kkt for fold in folds)])
     solved = np.vstack([np.ones(len(solutions), dtype=bool), ~np.isnan(kkt[1:])])
-    losses = tuple(curves[int(np.argmax([len(curve.lost_lams) for curve in curves]))].notes())
-    return curves, Attempts(np.broadcast_to(solutions.lams, kkt.shape)[solved], kkt[solved], losses)
+    notes = tuple(curves[int(np.argmax([len(curve.lost_lams) for curve in curves]))].notes())
+    return curves, FitLog(np.broadcast_to(solutions.lams, kkt.shape)[solved], kkt[solved], notes)
 
 
 def _decades_to_add(curves: list[CrossValidation]) -> float:
@@ -82,16 +86,19 @@ def _decades_to_add(curves: list[CrossValidation]) -> float:
     path = curves[0].path
     if path.stopped or not path.solutions.kkt[-1] <= path.tol:
         return 0.0
-    if not (curves := [curve for curve in curves if np.isfinite(curve.mean[-1])]):
+    curves = [curve for curve in curves if np.isfinite(curve.mean[-1])]
+    if not curves:
         return 0.0
     if path.declaration.underfits(path.solutions.point(len(path) - 1)):
         return 1.0
     cv = curves[best_curve(curves)]
-    lams, error = cv.lams, as_error(cv.mean, cv.measure)
+    lams = cv.lams
+    error = as_error(cv.mean, cv.measure)
     if len(lams) < 2 or cv.lam_min > lams[-1]:
         return 0.0
     before = error[max(int(np.count_nonzero(lams >= 2 * lams[-1])) - 1, 0)]
-    if not (gain := before - error[-1]) > MIN_GAIN * abs(error[-1]) + EPS * abs(error[0]):
+    gain = before - error[-1]
+    if not gain > MIN_GAIN * abs(error[-1]) + EPS * abs(error[0]):
         return 0.0
     problem = path.declaration.problem
     # A wide fit may explain nearly all of its own rows and yet be far from the best: then the gain is large.
@@ -100,8 +107,8 @@ def _decades_to_add(curves: list[CrossValidation]) -> float:
     return 0.0 if may_saturate and path[-1:].deviance_explained[0] > SATURATED else 0.5
 
 
-def _carried_on(
-    task: "_Task",
+def _extended(
+    task: "_FoldTask",
     solutions: Solutions,
     splits: list[Split],
     folds: list[FoldScores],
@@ -109,20 +116,20 @@ def _carried_on(
     workers: Workers,
 ) -> tuple[Solutions, list[FoldScores]]:
     """The path and the folds' scores with the task's lams added, as far as all the fits are certified."""
-    going = [number for number, fold in enumerate(folds) if fold.last is not None]
-    jobs = [(None, solutions.point(len(solutions) - 1)), *((splits[n], folds[n].last) for n in going)]
+    unfinished = [number for number, fold in enumerate(folds) if fold.last is not None]
+    jobs = [(None, solutions.point(len(solutions) - 1)), *((splits[n], folds[n].last) for n in unfinished)]
     more, *outcomes = workers.run(task, jobs, settings)
     if more is None:
         return solutions, folds
     missed = np.vstack([outcome.kkt[:, : len(more)] for outcome in outcomes]) > settings.tol
     index = np.arange(leading((more.kkt <= settings.tol) & ~missed.any(axis=0)))
-    added = dict(zip(going, outcomes, strict=True))
+    added = dict(zip(unfinished, outcomes, strict=True))
     folds = [fold.followed_by(added.get(n, task.unscored()).take(index)) for n, fold in enumerate(folds)]
-    return joined(solutions, more.take(index)), folds
+    return solutions.followed_by(more.take(index)), folds
 
 
 @dataclass(frozen=True, eq=False)
-class _Task:
+class _FoldTask:
     """Given a split and a warm start, its `FoldScores`; given no split, the solutions on all the data."""
 
     declaration: Declaration
@@ -149,14 +156,16 @@ class _Task:
         return FoldScores(np.full(shape, np.nan), np.full(shape, np.nan))
 
     def _problem(self, trained: Declaration) -> Any:
-        return self.shared.informed(trained) if self.shared else trained.problem
+        return self.shared.with_gram(trained) if self.shared else trained.problem
 
     def _score(self, split: Split, settings: Settings) -> FoldScores:
-        whole, fold = self.declaration, self.unscored()
+        whole = self.declaration
+        fold = self.unscored()
         trained = resampled(whole, split.multiples(len(whole.loss)))
         path = finite_path(self._problem(trained), self.lams, self.solver, settings)
         # The fits to score, and where their scores go.
-        fits, place = path, (np.zeros(len(path), np.intp), np.arange(len(path)))
+        fits = path
+        place = (np.zeros(len(path), np.intp), np.arange(len(path)))
         saturated = settings.may_stop and "saturated" in (path.stopped or "")
         cause = None if saturated else path.stopped
         if self.relaxations is not None:

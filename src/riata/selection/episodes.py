@@ -41,7 +41,8 @@ class Chains:
 
 def find_chains(declaration: Declaration) -> Chains | None:
     """The evidence that rows chain, or None if each may be a subject of its own."""
-    start, stop = getattr(declaration.loss, "start", None), declaration.loss.y
+    start = getattr(declaration.loss, "start", None)
+    stop = declaration.loss.y
     if start is None:
         return None
     quantum = RESOLUTION * max(abs(start).max(), abs(stop).max())
@@ -51,14 +52,17 @@ def find_chains(declaration: Declaration) -> Chains | None:
         pairs = times * (len(start) + 1) + np.concatenate(marks)
         return Chains(*np.split(np.unique(pairs, return_inverse=True)[1], 2))
 
-    gaps = np.diff(entries := np.unique(start))
+    entries = np.unique(start)
+    gaps = np.diff(entries)
     if not (gaps > 10 * quantum).any():
         return None
-    unit, late = gaps[gaps > 10 * quantum].min(), np.count_nonzero(start > entries[0])
+    unit = gaps[gaps > 10 * quantum].min()
+    late = np.count_nonzero(start > entries[0])
     # Follow-up cut at common times: no row spans another's entry, as rows under delayed entry would.
     spanned = np.searchsorted(entries, stop - quantum) - np.searchsorted(entries, start + quantum)
     for number, marks in enumerate(_marks(declaration)):
-        links = (found := chains(0.0, marks)).links()
+        found = chains(0.0, marks)
+        links = found.links()
         if links < max(MIN_SHARE * late, 2):
             continue
         if links == late and (number == 0 or not spanned.any()):

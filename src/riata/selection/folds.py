@@ -12,7 +12,7 @@ from riata.data.alignment import check_aligned
 from riata.losses.labels import read_labels
 from riata.problem.declaration import Declaration
 from riata.selection.episodes import find_chains
-from riata.selection.sampling import CHAINED, Units, read_groups
+from riata.selection.sampling import GROUPS_NEEDED, SamplingUnits, read_groups
 
 MAX_ENTRIES = 500_000_000  # folds times rows
 
@@ -33,25 +33,26 @@ class Split(NamedTuple):
         return float(per_row[self.test].sum() if self.held is None else per_row @ self.held)
 
 
-class AtMost(int):
+class FoldLimit(int):
     """A count of folds that gives way if there are fewer rows or groups."""
 
 
-DEFAULT_FOLDS = AtMost(10)
+DEFAULT_FOLDS = FoldLimit(10)
 
 
 def make_splits(
     declaration: Declaration, folds: Any, seed: int | None, groups: Any = None, whole_rows: bool = False
 ) -> list[Split]:
     """From a count, a label per row, a scikit-learn splitter or its splits; checked before any fitting."""
-    loss, codes = declaration.loss, read_groups(declaration, groups)
+    loss = declaration.loss
+    codes = read_groups(declaration, groups)
     check_aligned(loss.row_indexes | {"folds": checks.row_index(folds)})
     if isinstance(folds, numbers.Real):
-        return _dealt(declaration, folds, checked_seed(seed), codes, whole_rows)
+        return _random_splits(declaration, folds, checked_seed(seed), codes, whole_rows)
     chains = find_chains(declaration) if codes is None else None
     if hasattr(folds, "split") and not isinstance(folds, str):
         if chains:
-            raise ValueError(CHAINED)
+            raise ValueError(GROUPS_NEEDED)
         folds = _from_splitter(declaration, folds, codes)
     elif isinstance(folds, str) or not isinstance(folds, Iterable):
         raise TypeError(f"folds must be a count, a label per row or a scikit-learn splitter, not {folds!r}")
@@ -62,7 +63,7 @@ def make_splits(
     else:
         splits = _by_label(read_labels(folds, "folds (a label per row)", len(loss))[1])
     if chains and any(chains.are_cut_by(split.test) for split in splits):
-        raise ValueError(CHAINED)
+        raise ValueError(GROUPS_NEEDED)
     if codes is not None:
         _check_groups_whole(live_splits(declaration, splits), codes, groups)
     return splits
@@ -77,7 +78,8 @@ def live_splits(declaration: Declaration, splits: list[Split]) -> list[Split]:
     live = declaration.loss.weights > 0
     if not live.all():
         splits = [Split(train[live[train]], test[live[test]], held) for train, test, held in splits]
-    if not (splits := [split for split in splits if len(split.test)]):
+    splits = [split for split in splits if len(split.test)]
+    if not splits:
         raise ValueError("folds holds out no row of positive weight")
     return splits
 
@@ -90,13 +92,15 @@ def repeats(splits: list[Split], n: int) -> float:
     return float(times.sum() / np.count_nonzero(times))
 
 
-def _dealt(
+def _random_splits(
     declaration: Declaration, folds: Any, seed: int | None, groups: Array | None, whole_rows: bool
 ) -> list[Split]:
-    count, units = checks.count(folds, "folds", 2), Units.of(declaration, groups, "folds")
+    count = checks.count(folds, "folds", 2)
+    units = SamplingUnits.of(declaration, groups, "folds")
     parted = units.counts is not None and not whole_rows
-    if count > (available := len(units) if parted else len(units.strata)):
-        if not isinstance(folds, AtMost) or available < 2:
+    available = len(units) if parted else len(units.strata)
+    if count > available:
+        if not isinstance(folds, FoldLimit) or available < 2:
             kind = "rows" if groups is None else "groups"
             raise ValueError(f"folds is {folds}, but there are only {available} {kind} of positive weight")
         count = available
@@ -129,7 +133,8 @@ def _from_splitter(declaration: Declaration, splitter: Any, groups: Array | None
 
 def _checked_split(train: Any, test: Any, n: int) -> Split:
     try:
-        train, test = np.arange(n)[train], np.arange(n)[test]
+        train = np.arange(n)[train]
+        test = np.arange(n)[test]
     except IndexError as error:
         raise ValueError(f"folds must hold pairs of row positions: {error}") from None
     if np.isin(test, train, kind="table").any():

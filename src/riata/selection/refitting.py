@@ -17,29 +17,30 @@ from riata.solvers.grid import default_lams
 
 
 @dataclass(frozen=True, eq=False)
-class Attempts:
-    """The lam and KKT residual of every fit behind a result, and what was lost. The caller warns once."""
+class FitLog:
+    """The lam and KKT residual of every fit behind a result. The caller warns once."""
 
     lams: Array
     kkt: Array
-    losses: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()  # on the folds, lams or resamples that were left out
 
     @classmethod
-    def of(cls, parts: Any, *losses: str) -> "Attempts":
+    def of(cls, parts: Any, *notes: str) -> "FitLog":
         lams = np.concatenate([np.zeros(0), *(part.lams for part in parts)])
         kkt = np.concatenate([np.zeros(0), *(part.kkt for part in parts)])
-        return cls(lams, kkt, losses)
+        return cls(lams, kkt, notes)
 
     def warn(self, tol: float, procedure: str) -> None:
         dispatch.warn_unless_ok(self.lams, self.kkt, tol, f"fits in {procedure}")
-        if self.losses:
-            warn(f"in {procedure}: {' '.join(self.losses)}")
+        if self.notes:
+            warn(f"in {procedure}: {' '.join(self.notes)}")
 
 
 def resampled(declaration: Declaration, multiples: Array) -> Declaration:
     """The model of a fold or a resample. UnboundedError says that its response cannot be fitted."""
     loss = declaration.loss
-    if not len(rows := np.flatnonzero(loss.weights * multiples)):
+    rows = np.flatnonzero(loss.weights * multiples)
+    if not len(rows):
         raise UnboundedError("no rows of positive weight are left")
     try:
         loss.take(rows).validate()

@@ -17,7 +17,6 @@ from riata.problem import Problem
 from riata.problem.solutions import Solutions
 from riata.selection.refitting import finite_path
 from riata.solvers.base import Settings
-from riata.solvers.continuation import joined
 
 
 def relaxed(
@@ -29,7 +28,9 @@ def relaxed(
     def support(i: int) -> list[int]:
         return np.union1d(coefs[[i]].nonzero()[1] // problem.width, problem.free).tolist()
 
-    parts, found, cause = [], [], None
+    parts = []
+    found = []
+    cause = None
     for columns, run in groupby(range(len(lasso)), support):
         fits = lasso.take(np.array(list(run)))
         negated, place = np.unique(-np.outer(fits.lams, relaxations).ravel(), return_inverse=True)
@@ -37,13 +38,15 @@ def relaxed(
             refits = _refit(problem, np.array(columns, np.intp), fits, -negated, settings)
             cause = cause or refits.stopped
         except UnboundedError as error:
-            refits, cause = fits.take(place[:0]), str(error)
+            refits = fits.take(place[:0])
+            cause = str(error)
         found.append(place < len(refits))
         parts.append(refits.take(place[found[-1]]))
-    if not (solved := np.concatenate(found)).any():
+    solved = np.concatenate(found)
+    if not solved.any():
         raise UnboundedError(cause)
     lam, relaxation = np.divmod(np.flatnonzero(solved), len(relaxations))
-    return reduce(joined, parts), (relaxation, lam), cause
+    return reduce(Solutions.followed_by, parts), (relaxation, lam), cause
 
 
 def _refit(problem: Problem, columns: Array, lasso: Solutions, lams: Array, settings: Settings) -> Solutions:

@@ -13,10 +13,10 @@ from riata.problem.declaration import Declaration
 from riata.selection.episodes import find_chains
 from riata.selection.strata import outcome_strata, rare_cells
 
-MAX_CELLS = 1_000  # the most urgent are kept apart
+MAX_CELLS = 1_000  # only the first so many, the smallest, are spread over the folds
 MAX_COUNT = 10**9 - 1  # the most that NumPy draws from without replacement
 
-CHAINED = (
+GROUPS_NEEDED = (
     "groups is needed: these start-stop rows chain, one starting where another stops, and a subject whose "
     "rows were parted would be scored on its own past. Pass groups=, a subject label for each row "
     "(or groups=range(N), if each row is a subject of its own)"
@@ -36,7 +36,7 @@ def read_groups(declaration: Declaration, groups: Any) -> Array | None:
 
 
 @dataclass(frozen=True, eq=False)
-class Units:
+class SamplingUnits:
     """What is dealt or drawn whole: the rows of positive weight, or their groups.
 
     Attributes:
@@ -52,12 +52,13 @@ class Units:
     counts: Array | None
 
     @classmethod
-    def of(cls, declaration: Declaration, groups: Array | None, purpose: str) -> "Units":
+    def of(cls, declaration: Declaration, groups: Array | None, purpose: str) -> "SamplingUnits":
         """`purpose` is "folds", "halves" or "bootstrap"; `groups` is from `read_groups`."""
         if groups is None and find_chains(declaration):
-            raise ValueError(CHAINED)
+            raise ValueError(GROUPS_NEEDED)
         loss = declaration.loss
-        live, strata = loss.weights > 0, outcome_strata(loss)
+        live = loss.weights > 0
+        strata = outcome_strata(loss)
         if purpose == "bootstrap" and loss.fold_strata is None:  # the number of zero counts must vary
             strata = 0 * strata
         # Halves that shared a penalised column's cells evenly would agree on its noise.
@@ -113,13 +114,15 @@ class Units:
             return self.on_rows(self.folds(count, rng) == np.arange(count)[:, None])
         if len(self) > MAX_COUNT:
             raise ValueError(f"frequencies sum to {len(self):,}, and at most {MAX_COUNT:,} can be split")
-        held, dealt = np.zeros((count, len(self.counts)), np.int64), 0
+        held = np.zeros((count, len(self.counts)), np.int64)
+        dealt = 0
         for units in self._by_stratum():
             left = self.counts[units]
             total = int(left.sum())
             for turn in range(count):
                 size = total // count + (turn < total % count)
-                held[(dealt + turn) % count, units] = drawn = rng.multivariate_hypergeometric(left, size)
+                drawn = rng.multivariate_hypergeometric(left, size)
+                held[(dealt + turn) % count, units] = drawn
                 left = left - drawn
             dealt += total
         return self.on_rows(held / self.counts)

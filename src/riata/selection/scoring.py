@@ -26,7 +26,8 @@ class FoldScores:
     saturated: bool = False  # its path ended as a default one may, with nothing amiss
 
     def followed_by(self, other: "FoldScores") -> "FoldScores":
-        scores, kkt = np.hstack([self.scores, other.scores]), np.hstack([self.kkt, other.kkt])
+        scores = np.hstack([self.scores, other.scores])
+        kkt = np.hstack([self.kkt, other.kkt])
         saturated = self.saturated or other.saturated
         return FoldScores(scores, kkt, other.last, self.cause or other.cause, saturated)
 
@@ -37,7 +38,8 @@ class FoldScores:
 def held_out(
     whole: Declaration, trained: Declaration, solutions: Solutions, split: Split, measure: str
 ) -> Array:
-    loss, eta = whole.loss, partial(trained.link_at_rows, solutions)
+    loss = whole.loss
+    eta = partial(trained.link_at_rows, solutions)
     train, test, held = split
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
         if held is None:
@@ -90,7 +92,8 @@ def summarise(
     cause = f"in fold {failing[0]}, {causes[failing[0]]}" if failing else None
 
     lams = path.lams
-    if trim and 0 < (reached := np.flatnonzero(whole.any(axis=0)).max(initial=-1) + 1) < len(path):
+    reached = np.flatnonzero(whole.any(axis=0)).max(initial=-1) + 1
+    if trim and 0 < reached < len(path):
         stopped = f"below this lam, {cause}" if cause else "the fit of a fold saturated"
         path = replace(path, solutions=replace(path.solutions.take(np.arange(reached)), stopped=stopped))
     return [
@@ -119,14 +122,16 @@ def kept_folds(errors: Array, weights: Array) -> Array:
     finite = np.isfinite(errors)
     if finite.all():
         return finite[:, 0]
-    kept, overflows = finite.any(axis=1), np.isinf(errors).any(axis=1)
+    kept = finite.any(axis=1)
+    overflows = np.isinf(errors).any(axis=1)
     if 2 * np.count_nonzero(kept & overflows) < kept.sum():
         kept &= ~overflows
     shared = 2 * finite[kept].sum(axis=0) > kept.sum()
     complete = kept & finite[:, shared].all(axis=1)
     if not (shared.any() and complete.any()):
         return kept & finite[:, np.argmax(finite[kept].sum(axis=0))]
-    errors, finite = errors[complete][:, shared], finite[:, shared]
+    errors = errors[complete][:, shared]
+    finite = finite[:, shared]
     mean = np.average(errors, axis=0, weights=weights[complete])
     best = np.argmin(mean)
     with np.errstate(over="ignore"):

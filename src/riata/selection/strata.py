@@ -30,13 +30,14 @@ def outcome_strata(loss: Loss) -> Array:
 
 
 def rare_cells(declaration: Declaration, strata: Array, penalized: bool = True) -> list[Array]:
-    """The small sets of rows that share a level or a flag, alone or with a stratum; the most urgent first.
+    """The small sets of rows that share a level or a flag, alone or with a stratum; unpenalised first.
 
     A fold that held a whole set would leave a level unseen, or a column that separates the classes.
     """
     if (inputs := predictors_of(declaration)) is None:
         return []
-    live, kinds = np.flatnonzero(declaration.loss.weights), int(strata.max()) + 1
+    live = np.flatnonzero(declaration.loss.weights)
+    kinds = int(strata.max()) + 1
     searched = [np.flatnonzero(~inputs.penalized)]
     if penalized and inputs.columns.count <= MAX_SEARCHED:
         searched.append(np.flatnonzero(inputs.penalized))
@@ -60,7 +61,8 @@ def _levels(inputs: Any, index: Array, live: Array) -> list[Array]:
     sample = np.sort(inputs.X.take(rows).columns(index), axis=0)
     usual = sample[len(rows) // 2]
     discrete = 2 * (sample == usual).sum(axis=0) >= len(rows)
-    index, usual = index[discrete], usual[discrete]
+    index = index[discrete]
+    usual = usual[discrete]
     source = inputs.columns.source[index]
     if not 0 < len(np.unique(source)) <= MAX_VARIABLES or len(index) * inputs.X.shape[0] > MAX_ENTRIES:
         return []

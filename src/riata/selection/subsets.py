@@ -11,7 +11,7 @@ from scipy.linalg import lapack
 from riata._common.arrays import Array
 from riata.problem import Problem
 
-MAX_BOUNDED = 40  # columns, for any k, if there are rows enough for the bounds to bite
+MAX_BOUNDED = 40  # columns, for any k, if there are rows enough for the bounds to prune
 MAX_COLUMNS = 5_000
 MAX_SUBSETS = 200_000_000
 MAX_NODES = 200_000
@@ -20,18 +20,20 @@ DEPENDENT = 1e-20  # the squared length left of a unit column that the chosen on
 
 def best_columns(problem: Problem, k: int) -> Array:
     """At most k columns beyond the free ones. There are fewer if more would lower nothing."""
-    candidates, n = np.setdiff1d(np.arange(problem.size), problem.free), problem.design.shape[0]
+    candidates = np.setdiff1d(np.arange(problem.size), problem.free)
+    n = problem.design.shape[0]
     if k == 0:
         return candidates[:0]
     _check_size(len(candidates), n - len(problem.free) - problem.intercept, k)
-    loss, order = problem.loss, np.concatenate([problem.free, candidates])
+    loss = problem.loss
+    order = np.concatenate([problem.free, candidates])
     node = np.column_stack([problem.design.columns(order) / problem.norms[order], loss.y - problem.null.eta])
     node *= np.sqrt(loss.row_weights)[:, None]
     if n > node.shape[1] and k > 2:
         node = _triangle(node)
     for _ in problem.free:
         node = _project_out(node[:, 0], node[:, 1:])
-    search = _Search(float(node[:, -1] @ node[:, -1]))
+    search = _BranchAndBound(float(node[:, -1] @ node[:, -1]))
     search.visit(node, candidates, (), k)
     return np.sort(np.array(search.best, dtype=np.intp))
 
@@ -47,10 +49,11 @@ def _check_size(p: int, rows: int, k: int) -> None:
         )
 
 
-class _Search:
+class _BranchAndBound:
     def __init__(self, total: float) -> None:
         self.best: tuple[int, ...] = ()
-        self.rss, self.rounding = total, 1e-14 * total
+        self.rss = total
+        self.rounding = 1e-14 * total
 
     def visit(self, node: Array, names: Array, chosen: tuple[int, ...], left: int) -> None:
         """Try every way of adding up to `left` of the candidates to `chosen`."""
@@ -58,15 +61,18 @@ class _Search:
         self._offer(chosen, lengths[-1])
         if not (useful := lengths[:-1] > DEPENDENT).all():
             kept = np.append(useful, True)
-            node, lengths, names = node[:, kept], lengths[kept], names[useful]
+            node = node[:, kept]
+            lengths = lengths[kept]
+            names = names[useful]
         if not len(names):
             return
         if left <= 2:
-            return self._finish(node, lengths, names, chosen, left)
+            return self._last_columns(node, lengths, names, chosen, left)
         # With the weakest column first, child j takes column j and may add those before it. Its RSS is at
         # least that of columns 0..j together, which the triangle shows for every j at once.
         order = np.argsort(_importance(node, lengths))
-        node, names = _triangle(node[:, np.append(order, -1)]), names[order]
+        node = _triangle(node[:, np.append(order, -1)])
+        names = names[order]
         tails = np.append(np.cumsum(node[::-1, -1] ** 2)[::-1], 0.0)
         for j in range(len(names) - 1, min(left, len(names)) - 2, -1):
             if tails[min(j + 1, len(node))] >= self.rss - self.rounding:
@@ -74,24 +80,27 @@ class _Search:
             rest = np.concatenate([node[:, :j], node[:, -1:]], axis=1)
             self.visit(_project_out(node[:, j], rest), names[:j], (*chosen, names[j]), left - 1)
 
-    def _finish(self, node: Array, lengths: Array, names: Array, chosen: tuple[int, ...], left: int) -> None:
+    def _last_columns(
+        self, node: Array, lengths: Array, names: Array, chosen: tuple[int, ...], left: int
+    ) -> None:
         """The last column or two, for all candidates at once."""
         units = node[:, :-1] / np.sqrt(lengths[:-1])
-        pulls = node[:, -1] @ units
-        first = int(np.argmax(abs(pulls)))
-        self._offer((*chosen, names[first]), lengths[-1] - pulls[first] ** 2)
+        products = node[:, -1] @ units
+        first = int(np.argmax(abs(products)))
+        self._offer((*chosen, names[first]), lengths[-1] - products[first] ** 2)
         if left == 2:
-            # Adding j after i lowers the RSS by a further (pull_j - r pull_i)^2 / (1 - r^2).
+            # Adding j after i lowers the RSS by a further (product_j - r product_i)^2 / (1 - r^2).
             cosines = units.T @ units
             sines = 1 - cosines**2
             sines[sines < 1e-13] = np.inf
-            gains = (pulls - cosines * pulls[:, None]) ** 2 / sines + pulls[:, None] ** 2
+            gains = (products - cosines * products[:, None]) ** 2 / sines + products[:, None] ** 2
             i, j = divmod(int(np.argmax(gains)), len(names))
             self._offer((*chosen, names[i], names[j]), lengths[-1] - gains[i, j])
 
     def _offer(self, subset: tuple[int, ...], rss: float) -> None:
         if rss < self.rss - self.rounding:
-            self.best, self.rss = subset, rss
+            self.best = subset
+            self.rss = rss
 
 
 def _importance(node: Array, lengths: Array) -> Array:

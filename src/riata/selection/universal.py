@@ -5,23 +5,37 @@ from typing import Any
 import numpy as np
 
 from riata._common import checks
+from riata._common.keywords import explains_keywords
 from riata.data.read import checked_moments, read_design
 
 
+@explains_keywords
 def universal_lam(
     X: Any, sigma: float, *, level: float | None = None, standardize: bool = False, intercept: bool = True
 ) -> float:
-    """sigma sqrt(2 log(p) / N), the size of the largest gradient that Gaussian noise gives the lasso.
+    """The universal threshold: a lam for the lasso at which pure Gaussian noise selects next to nothing.
 
-    That is for columns of unit variance; otherwise it is multiplied by the largest column's standard
-    deviation. Pure noise may still select a column there, with probability up to 1 / sqrt(pi log p).
+        lam = sigma s sqrt(2 log(p) / N)
+
+    X has N rows and p columns, and s is the largest standard deviation of a column as the penalty sees it.
+    Pure noise may still select a column there, with probability up to 1 / sqrt(pi log p).
 
     Args:
-        X: The predictors, in any form that `Model` takes.
+        X: The predictors: an array, sparse matrix, memory map, data frame or Dask array.
         sigma: The standard deviation of the noise.
-        level: If given, sigma sqrt(2 log(2 p / level) / N) instead, at which pure noise selects a column
-            with probability at most `level`.
-        standardize: As in the model that the lam is for, like `intercept`.
+        level: If given, log(2 p / level) replaces log(p), and pure noise selects a column with probability at
+            most `level`.
+        standardize: Whether the model that the lam is for standardises its columns.
+        intercept: Whether that model has an intercept. Without one, s is a root mean square.
+
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((60, 5))
+        >>> round(ri.universal_lam(X, sigma=1.0, standardize=True), 3)
+        0.232
+
+    References:
+        Donoho and Johnstone (1994), Ideal spatial adaptation by wavelet shrinkage.
     """
     sigma = checks.number(sigma, "sigma")
     design, columns = read_design(X)

@@ -36,8 +36,10 @@ class Workers:
 
         if n_jobs is not None and checks.count(n_jobs, "n_jobs", -1_000) == 0:
             raise ValueError("n_jobs must not be 0: give a count, or -1 for one a core")
-        backend, problem = get_active_backend(prefer="threads")[0], declaration.problem
-        streamed, entries = problem.design.streamed, problem.design.shape[0] * problem.size
+        backend = get_active_backend(prefer="threads")[0]
+        problem = declaration.problem
+        streamed = problem.design.streamed
+        entries = problem.design.shape[0] * problem.size
         threaded = streamed or isinstance(backend, ThreadingBackend | SequentialBackend)
         suitable = MIN_THREADED <= entries <= (MAX_THREADED if streamed else entries)
         # cvxpy holds the GIL; and inside another parallel loop the cores are taken.
@@ -46,7 +48,8 @@ class Workers:
 
     def run(self, task: Callable[..., Any], jobs: Sequence[Any], settings: Settings) -> list[Any]:
         """`task(job, settings)` for each job, in order. On Ctrl-C or an error, running solvers stop too."""
-        results, stop = [], _Stop(settings.advance)
+        results = []
+        stop = _Stop(settings.advance)
         settings = replace(settings, advance=stop)
         bar = progress_bar(len(jobs), self.label or "", self.label is not None)
         with one_blas_thread(), bar as advance, closing(self._start(task, jobs, settings)) as outcomes:

@@ -23,7 +23,7 @@ LENGTHS = 10.0 ** np.arange(-4, -10, -1.5)  # of a step in the linear predictor:
 MAX_VIOLATION = 1e-5  # of a constraint, beside the size of the coefficients
 
 
-class Candidate(NamedTuple):
+class TrialPoint(NamedTuple):
     origin: str
     coef: Array
     intercept: Array
@@ -38,7 +38,8 @@ def hostile_choices(*names: Any, **limits: Any) -> dict[str, Sequence[Any]]:
 
 def wrongly_certified(model: Example, seed: int = 0) -> str | None:
     """What is wrong with a point that the certificate of this convex model passes, if one is found."""
-    problem, lam = model.declaration.problem, model.lam
+    problem = model.declaration.problem
+    lam = model.lam
     fitted, certified = _solved(model, lam, "auto")
     solved = [fitted]
     for other_lam, solver in (
@@ -68,7 +69,7 @@ def wrongly_certified(model: Example, seed: int = 0) -> str | None:
     return None
 
 
-def _solved(model: Example, lam: float, solver: str) -> tuple[Candidate, bool]:
+def _solved(model: Example, lam: float, solver: str) -> tuple[TrialPoint, bool]:
     """A fit and whether it is certified, with no warning if it is not."""
     problem = model.declaration.problem
     settings = Settings()
@@ -76,21 +77,22 @@ def _solved(model: Example, lam: float, solver: str) -> tuple[Candidate, bool]:
     coefs, intercepts = model.declaration.to_caller(solution)
     coef = sp.csr_array(coefs).toarray().reshape(model.declaration.shape)
     origin = f"the fit by {solver} at lam={lam:.6g}"
-    return Candidate(origin, coef, np.asarray(intercepts[0])), bool(solution.kkt[0] <= settings.tol)
+    return TrialPoint(origin, coef, np.asarray(intercepts[0])), bool(solution.kkt[0] <= settings.tol)
 
 
-def _perturbed(model: Example, fit: Candidate, rng: np.random.Generator) -> Iterator[Candidate]:
+def _perturbed(model: Example, fit: TrialPoint, rng: np.random.Generator) -> Iterator[TrialPoint]:
     """Moves that hardly change the linear predictor, and so hardly change the gradient."""
-    coef, intercept = fit.coef, fit.intercept
-    yield Candidate("zero", 0 * coef, intercept)
-    yield Candidate("the fit, halved", coef / 2, intercept)
-    yield Candidate("the fit, doubled", 2 * coef, intercept)
-    yield Candidate("the fit, negated", -coef, intercept)
+    coef = fit.coef
+    intercept = fit.intercept
+    yield TrialPoint("zero", 0 * coef, intercept)
+    yield TrialPoint("the fit, halved", coef / 2, intercept)
+    yield TrialPoint("the fit, doubled", 2 * coef, intercept)
+    yield TrialPoint("the fit, negated", -coef, intercept)
     X = model.X.toarray() if sp.issparse(model.X) else model.X
     if model.recipe.penalty not in (*cases.PENALTIES, "orthonormal-group"):  # coefficients are not X's
         for length in LENGTHS:
             noise = length * abs(coef).max() * rng.standard_normal(coef.shape) * (coef != 0)
-            yield Candidate(f"the fit, with noise of {length:.0e}", coef + noise, intercept)
+            yield TrialPoint(f"the fit, with noise of {length:.0e}", coef + noise, intercept)
         return
     centre = X.mean(axis=0) * model.declaration.problem.intercept
     norms = np.sqrt(np.mean((X - centre) ** 2, axis=0))
@@ -108,7 +110,7 @@ def _perturbed(model: Example, fit: Candidate, rng: np.random.Generator) -> Iter
         scaled = direction * norms / np.linalg.norm(direction * norms)
         steps["with no part"] = -np.multiply.outer(scaled / norms, (scaled * norms) @ coef)
         for how, step in steps.items():
-            yield Candidate(f"the fit, {how} along {name}", coef + step, intercept - centre @ step)
+            yield TrialPoint(f"the fit, {how} along {name}", coef + step, intercept - centre @ step)
 
 
 def _violation(model: Example, coef: Array) -> float:
@@ -134,7 +136,7 @@ def _violation_in_cvxpy(model: Example, coef: Array) -> float:
     return max(float(np.max(rule.violation())) for rule in problem.constraints) / (abs(coef).max() or 1.0)
 
 
-def _rounding(model: Example, fit: Candidate) -> float:
+def _rounding(model: Example, fit: TrialPoint) -> float:
     """How much the objective moves when the predictor is changed in its last few digits."""
     problem = model.declaration.problem
     point = model.declaration.from_caller(fit.coef, fit.intercept, model.lam)

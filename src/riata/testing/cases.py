@@ -47,7 +47,8 @@ def survival(signal: Array, rng: Generator) -> dict[str, Array]:
 
 
 def late_entry(signal: Array, rng: Generator) -> dict[str, Array]:
-    rows, later = survival(signal, rng), np.arange(len(signal)) > 2
+    rows = survival(signal, rng)
+    later = np.arange(len(signal)) > 2
     start = np.floor(rows["time"] * rng.random(len(signal))) * later
     return rows | {"start": start, "strata": rng.integers(0, 2, len(signal)) * later}
 

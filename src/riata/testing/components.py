@@ -19,10 +19,17 @@ MAX_COLUMNS = 200
 
 
 def check_loss(loss: Loss, *, seed: int = 0) -> None:
-    """Raise AssertionError unless the methods of a loss, such as `Poisson(y)`, agree with one another.
+    """Raise AssertionError unless the methods of a loss agree with one another.
 
     At several linear predictors it checks the NumPy value against the cvxpy form, the gradient and curvature
     against differences, convexity, the conjugate, batches of predictors, and `take` against zero weights.
+
+    Args:
+        loss: A built-in or custom loss, with its data.
+        seed: Chooses the predictors.
+
+    Examples:
+        >>> ri.testing.check_loss(ri.Poisson([0, 1, 4, 2, 7]))
     """
     if not isinstance(loss, Loss):
         raise TypeError(f"loss must be a Loss with its data, such as Poisson(y), not {loss!r}")
@@ -32,7 +39,8 @@ def check_loss(loss: Loss, *, seed: int = 0) -> None:
         etas = [eta for eta in _predictors(loss, rng) if np.isfinite(loss.value(eta))]
     _require(bool(etas), f"{loss!r}: its value is not finite at any predictor that was tried")
     for eta in etas:
-        value, direction = loss.value(eta), rng.standard_normal(eta.size).reshape(eta.shape)
+        value = loss.value(eta)
+        direction = rng.standard_normal(eta.size).reshape(eta.shape)
         if loss.not_dcp is None:
             _close(f"{loss!r}: its value", value, "its cvxpy form", _least(loss.expr, eta), 1e-6)
         _close(
@@ -57,7 +65,8 @@ def _predictors(loss: Loss, rng: Generator) -> Iterator[Array]:
 
 
 def _check_derivatives(loss: Loss, eta: Array, direction: Array) -> None:
-    name, gradient = repr(loss), loss.gradient(eta)
+    name = repr(loss)
+    gradient = loss.gradient(eta)
     _require(gradient.shape == eta.shape, f"{name}: its gradient has shape {gradient.shape}, not {eta.shape}")
     for way in (direction, np.sign(gradient)):
         slope, noise = _differences(loss.value, eta, way)
@@ -76,7 +85,8 @@ def _check_derivatives(loss: Loss, eta: Array, direction: Array) -> None:
         kinks = 2 * np.abs(forward - change)  # large only where the curvature jumps within the step
         _close(f"{name}: its curvature", product, "differences of the gradient", change, 1e-5, noise + kinks)
     if (conjugate := loss.conjugate(gradient)) is not None:
-        inner, value = np.vdot(gradient, eta), loss.value(eta)
+        inner = np.vdot(gradient, eta)
+        value = loss.value(eta)
         _close(
             f"{name}: its conjugate",
             conjugate,
@@ -88,7 +98,7 @@ def _check_derivatives(loss: Loss, eta: Array, direction: Array) -> None:
 
 
 def check_penalty(penalty: Penalty, p: int | None = None, *, seed: int = 0) -> None:
-    """Raise AssertionError unless the methods of a penalty, such as `L1()`, agree with one another.
+    """Raise AssertionError unless the methods of a penalty agree with one another.
 
     At several points it checks the NumPy value against the cvxpy form, convexity, and that any prox returns
     the minimiser. Then it cross-checks the fast path against the reference, under squared error.
@@ -97,6 +107,9 @@ def check_penalty(penalty: Penalty, p: int | None = None, *, seed: int = 0) -> N
         penalty: A built-in or custom penalty, or a sum.
         p: The number of columns. By default six, or the nearest number that the penalty accepts.
         seed: Chooses the points.
+
+    Examples:
+        >>> ri.testing.check_penalty(ri.ElasticNet(0.5), p=3)
     """
     if not isinstance(penalty, Penalty):
         raise TypeError(f"penalty must be a Penalty, such as L1(), not {penalty!r}")
@@ -162,7 +175,8 @@ def _check_concave_term(name: str, term: Term, point: Array, rng: Generator) -> 
 
 
 def _check_convex(name: str, f: Callable[[Array], Any], point: Array, step: Array) -> None:
-    middle, ends = f(point), (f(point + step) + f(point - step)) / 2
+    middle = f(point)
+    ends = (f(point + step) + f(point - step)) / 2
     _require(not middle > ends + 1e-7 * (1 + abs(ends)), f"{name}: it is not convex")
 
 
@@ -180,7 +194,8 @@ def _least(expr: Callable[[Any], tuple[Any, list[Any]]], point: Array) -> float:
 
 def _differences(f: Callable[[Array], Any], point: Array, direction: Array) -> tuple[Any, Any]:
     """The central difference, and the error that rounding alone may leave in it."""
-    ahead, behind = f(point + STEP * direction), f(point - STEP * direction)
+    ahead = f(point + STEP * direction)
+    behind = f(point - STEP * direction)
     difference = (ahead - behind) / (2 * STEP)
     return difference, 100 * EPS * (np.abs(ahead) + np.abs(point).max() * np.abs(difference)) / STEP
 

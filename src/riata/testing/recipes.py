@@ -14,12 +14,19 @@ from riata.testing import cases
 class Example(Model):
     """A `Model` that also holds the data that it was made from, and a lam worth fitting it at.
 
+    `Recipe.build` makes one, and the strategy `models` draws them.
+
     Attributes:
         X: The design. For a signal, its first column holds the positions.
         y: The response; for Cox, the times.
         weights: The row weights, or None.
         lam: `recipe.fraction` of the first lam of the default path.
         recipe: Rebuilds this model.
+
+    Examples:
+        >>> model = ri.testing.Recipe(n=10, p=3).build()
+        >>> model.X.shape, model.fit(model.lam).certificate.ok
+        ((10, 3), True)
     """
 
     X: Any
@@ -37,9 +44,26 @@ class Example(Model):
 
 @dataclass(frozen=True, repr=False)
 class Recipe:
-    """One model. The names are rows of the tables in `riata.testing.cases`.
+    """The few choices that make one model. The names are rows of the tables in `riata.testing.cases`.
 
-    `penalty` may also name a factory or a signal. Those ignore `option`, and a signal ignores `loss` too.
+    Args:
+        loss: A name in `LOSSES`.
+        penalty: A name in `PENALTIES`, `FACTORIES` or `SIGNALS`. The last two ignore `option`, and a signal
+            ignores `loss` too.
+        n: The number of rows, at least 3.
+        p: The number of columns.
+        design: The kind of X: a name in `DESIGNS`, `HARSH_DESIGNS` or `EXTREME_DESIGNS`.
+        weights: The kind of row weights: "equal", "integer" or "uneven".
+        option: A name in `OPTIONS`, which stands for keywords of `Model`.
+        offset: Whether the loss has an offset.
+        sparse: Whether X is a sparse array.
+        fraction: The model's `lam`, over the first lam of its default path.
+        seed: Chooses the data.
+
+    Examples:
+        >>> recipe = ri.testing.Recipe("poisson", "elastic-net", n=12, p=4)
+        >>> recipe.build()
+        Recipe(loss='poisson', penalty='elastic-net', n=12, p=4).build()
     """
 
     loss: str = "gaussian"
@@ -72,7 +96,12 @@ class Recipe:
         return sp.csc_array(X) if self.sparse and self.penalty not in cases.SIGNALS else X, rows
 
     def model(self, X: Any, rows: dict[str, Any]) -> Model:
-        """This recipe's model on any data, such as `data()` with its rows repeated."""
+        """This recipe's model on any data, such as `data()` with its rows repeated.
+
+        Args:
+            X: The design.
+            rows: The loss's arguments that have an entry per row, by name.
+        """
         rng = np.random.default_rng(self.seed)
         if self.penalty in cases.SIGNALS:
             return cases.SIGNALS[self.penalty](rows["y"], X[:, 0], rows["weights"], rng)

@@ -16,7 +16,22 @@ from riata.testing.recipes import Example
 
 
 class Counterexample(AssertionError):
-    """A solver gave a wrong answer. `model` is the smallest `Example` that was found to show it."""
+    """The AssertionError that `check_solver` raises when a solver gives a wrong answer.
+
+    Its message holds the data, as code. Both arguments are attributes too.
+
+    Args:
+        fault: What is wrong with the answer.
+        model: The smallest `Example` that was found to show it.
+
+    Examples:
+        >>> one_column = ri.testing.models("gaussian", "l1", weights="equal", rows=(3, 3), columns=(1, 1))
+        >>> try:
+        ...     ri.testing.check_solver(lambda X, y, lam: ([0.0], y.mean()), one_column)
+        ... except ri.testing.Counterexample as error:
+        ...     print(error.model.X.shape)
+        (3, 1)
+    """
 
     def __init__(self, fault: str, model: Example) -> None:
         data = {
@@ -27,7 +42,8 @@ class Counterexample(AssertionError):
         arrays = [f"{name} = np.array({value.tolist()})" for name, value in data.items() if value is not None]
         lines = [*arrays, f"lam = {model.lam!r}", f"model = riata.testing.{model!r}"]
         super().__init__("\n    ".join([f"{fault}\nThe smallest counterexample found:", *lines]))
-        self.fault, self.model = fault, model
+        self.fault = fault
+        self.model = model
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.fault, self.model)
@@ -53,6 +69,9 @@ def check_solver(
         tol: The excess allowed in the objective, as a fraction of the loss at the null model.
         max_examples: How many models to try.
         seed: Chooses them.
+
+    Examples:
+        >>> ri.testing.check_solver(lambda X, y, lam: ri.lasso(X, y).fit(lam), max_examples=3)
     """
     tol = checks.number(tol, "tol", strict=True)
     parameters = inspect.signature(solver).parameters
@@ -118,7 +137,8 @@ def _fault(model: Example, coef: Any, intercept: Any, tol: float) -> str | None:
         return f"The solver's answer violates the KKT conditions by {certificate.kkt:.2g}.\n{answer}"
     if not problem.convex:
         return None
-    reference, objective = model.fit(model.lam, "clarabel"), problem.objective(certificate.point)
+    reference = model.fit(model.lam, "clarabel")
+    objective = problem.objective(certificate.point)
     if objective - reference.objective <= tol * objective_scale(model):
         return None
     return (

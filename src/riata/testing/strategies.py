@@ -48,31 +48,102 @@ def _named(names: Names, argument: str, table: Collection[str]) -> list[str]:
     return [checks.choice(name, argument, table) for name in ([names] if isinstance(names, str) else names)]
 
 
-def recipes(*names: Names, **limits: Any) -> st.SearchStrategy[Recipe]:
-    """A strategy for the `Recipe`s of the models that `models` draws, given the same arguments."""
-    fields = choices(*names, **limits)
+def recipes(
+    losses: Names = ("gaussian", "logistic", "poisson"),
+    penalties: Names = ("l1", "elastic-net", "group"),
+    *,
+    options: Names = ("default", "standardize"),
+    weights: Names = "all",
+    offset: bool = False,
+    sparse: bool = False,
+    harsh: bool = False,
+    rows: tuple[int, int] = (3, 25),
+    columns: tuple[int, int] = (1, 12),
+) -> st.SearchStrategy[Recipe]:
+    """A Hypothesis strategy for `Recipe`s: small models, not yet built, that a test may alter.
+
+    Args:
+        losses: A name from `riata.testing.cases.LOSSES`, several, or "all".
+        penalties: Likewise from the tables `PENALTIES`, `FACTORIES` and `SIGNALS`.
+        options: Likewise from `OPTIONS`, which holds sets of keywords of `Model`.
+        weights: Likewise from `WEIGHTS`. "equal" gives only unweighted models.
+        offset: Whether some have an offset.
+        sparse: Whether some have a sparse X.
+        harsh: Whether to add nearly singular and badly scaled designs, and extreme values of lam.
+        rows: The least and the most rows.
+        columns: The least and the most columns.
+
+    Examples:
+        >>> from hypothesis import given, settings
+        >>> @settings(max_examples=3, deadline=None, database=None)
+        ... @given(ri.testing.recipes("poisson", "l1", rows=(5, 8)))
+        ... def test(recipe):
+        ...     X, rows = recipe.data()
+        ...     assert len(X) == len(rows["y"]) == recipe.n
+        >>> test()
+    """
+    fields = choices(
+        losses,
+        penalties,
+        options=options,
+        weights=weights,
+        offset=offset,
+        sparse=sparse,
+        harsh=harsh,
+        rows=rows,
+        columns=columns,
+    )
     return st.builds(Recipe, **{field: st.sampled_from(values) for field, values in fields.items()})
 
 
-def models(*names: Names, **limits: Any) -> st.SearchStrategy[Example]:
+def models(
+    losses: Names = ("gaussian", "logistic", "poisson"),
+    penalties: Names = ("l1", "elastic-net", "group"),
+    *,
+    options: Names = ("default", "standardize"),
+    weights: Names = "all",
+    offset: bool = False,
+    sparse: bool = False,
+    harsh: bool = False,
+    rows: tuple[int, int] = (3, 25),
+    columns: tuple[int, int] = (1, 12),
+) -> st.SearchStrategy[Example]:
     """A Hypothesis strategy for `Example`s: small `Model`s that also have `X`, `y`, `weights` and `lam`.
 
     They include ill-conditioned, tied, duplicated, dependent, wide and weighted ones, and shrink towards
     three rows and one column. Each has a finite solution, and a `lam_max` that is not 0.
 
     Args:
-        losses: A name from `cases.LOSSES`, several, or "all". By default gaussian, logistic and poisson.
-        penalties: Likewise from `cases.PENALTIES`, `FACTORIES` and `SIGNALS`. By default l1, elastic-net
-            and group.
-        options: Likewise from `cases.OPTIONS`. By default with and without `standardize`.
-        weights: Likewise from `cases.WEIGHTS`. "equal" gives only unweighted models.
+        losses: A name from `riata.testing.cases.LOSSES`, several, or "all".
+        penalties: Likewise from the tables `PENALTIES`, `FACTORIES` and `SIGNALS`.
+        options: Likewise from `OPTIONS`, which holds sets of keywords of `Model`.
+        weights: Likewise from `WEIGHTS`. "equal" gives only unweighted models.
         offset: Whether some have an offset.
         sparse: Whether some have a sparse X.
         harsh: Whether to add nearly singular and badly scaled designs, and extreme values of lam.
-        rows: The least and most rows, by default (3, 25).
-        columns: The least and most columns, by default (1, 12).
+        rows: The least and the most rows.
+        columns: The least and the most columns.
+
+    Examples:
+        >>> from hypothesis import HealthCheck, given, settings
+        >>> @settings(max_examples=3, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+        ... @given(ri.testing.models("gaussian", "l1"))
+        ... def test(model):
+        ...     assert model.fit(model.lam).certificate.ok
+        >>> test()
     """
-    return recipes(*names, **limits).map(_built)
+    drawn = recipes(
+        losses,
+        penalties,
+        options=options,
+        weights=weights,
+        offset=offset,
+        sparse=sparse,
+        harsh=harsh,
+        rows=rows,
+        columns=columns,
+    )
+    return drawn.map(_built)
 
 
 def _built(recipe: Recipe) -> Example:

@@ -25,8 +25,8 @@ from riata.solvers.base import Settings
 from riata.solvers.dispatch import choose, solve
 
 NAMED_PENALTIES = {"l1": L1(), "l2": Ridge()}
-MAX_POLISHED = 20_000  # entries of X
-ROUNDING = 1e-10
+MAX_TIGHT_ENTRIES = 20_000  # of X: a larger fit is not taken past `tol`
+TIGHT_TOL = 1e-10
 
 
 class SparseEstimator(BaseEstimator):
@@ -51,13 +51,25 @@ class SparseEstimator(BaseEstimator):
         n_jobs: int | None,
         tol: float,
     ) -> None:
-        self.penalty, self.lam, self.standardize = penalty, lam, standardize
-        self.unpenalized, self.categorical, self.reference = unpenalized, categorical, reference
-        self.cv, self.measure, self.rule = cv, measure, rule
-        self.seed, self.n_jobs, self.tol = seed, n_jobs, tol
+        self.penalty = penalty
+        self.lam = lam
+        self.standardize = standardize
+        self.unpenalized = unpenalized
+        self.categorical = categorical
+        self.reference = reference
+        self.cv = cv
+        self.measure = measure
+        self.rule = rule
+        self.seed = seed
+        self.n_jobs = n_jobs
+        self.tol = tol
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The parameters, with the penalty's own as `penalty__l1_ratio` and the like."""
+        """The parameters, by name.
+
+        Args:
+            deep: Whether to add the penalty's own, as `penalty__l1_ratio` and the like.
+        """
         params = super().get_params(deep)
         if deep and dataclasses.is_dataclass(self.penalty):
             names = (field.name for field in dataclasses.fields(self.penalty))
@@ -65,7 +77,12 @@ class SparseEstimator(BaseEstimator):
         return params
 
     def set_params(self, **params: Any) -> Self:
-        """A penalty never changes, so `penalty__name` replaces it with a copy."""
+        """Change parameters, and return the estimator.
+
+        Args:
+            **params: New values, by name. A penalty never changes, so `penalty__name` replaces it with a
+                copy.
+        """
         nested = {name: params.pop(name) for name in list(params) if name.startswith("penalty__")}
         super().set_params(**params)
         if unknown := nested.keys() - self.get_params().keys():
@@ -116,12 +133,13 @@ class SparseEstimator(BaseEstimator):
         options["categorical"] = _with_text_columns(X, self.categorical)
         model = Model(X, loss, penalty, intercept=intercept, **options)
         declaration: Any = model.declaration
-        self.columns_, self._scale = declaration.columns, declaration.scale
+        self.columns_ = declaration.columns
+        self._scale = declaration.scale
         self._needs_offset = loss.offset is not None
         if groups is not None and len(groups) != len(loss):
             raise ValueError(f"groups has length {len(groups)}, but X has {len(loss)} rows")
         if self.lam is not None:
-            return _to_rounding(model, self.lam, self.tol) or model.fit(self.lam, tol=self.tol)
+            return _tight_fit(model, self.lam, self.tol) or model.fit(self.lam, tol=self.tol)
         if np.count_nonzero(loss.weights) < 2:
             raise ValueError("lam=None cross-validates, which cannot be done with 1 sample")
         folds = DEFAULT_FOLDS if self.cv is None else self.cv
@@ -136,7 +154,7 @@ class SparseEstimator(BaseEstimator):
             progress=False,
         )
         fit = cv.fit(self.rule)
-        return _to_rounding(model, fit.lam, self.tol) or fit
+        return _tight_fit(model, fit.lam, self.tol) or fit
 
     def _products(self, X: Any, offset: Any) -> Array:
         """X b: (N,), or a column for each row of `coef_`."""
@@ -165,13 +183,15 @@ def _with_text_columns(X: Any, categorical: Any) -> Any:
     return sorted(listed.union(text))
 
 
-def _to_rounding(model: Model, lam: float, tol: float) -> Fit | None:
+def _tight_fit(model: Model, lam: float, tol: float) -> Fit | None:
     """A small fit taken well past `tol`: scikit-learn asks that weighted and repeated rows agree to 1e-7."""
-    problem, lams = model.declaration.problem, np.array([checks.number(lam, "lam")])
-    tol, solver = checks.number(tol, "tol", 0, 1, strict=True), choose(problem)
-    if len(problem.loss) * problem.size > MAX_POLISHED or solver.name != "fast" or not problem.convex:
+    problem = model.declaration.problem
+    lams = np.array([checks.number(lam, "lam")])
+    tol = checks.number(tol, "tol", 0, 1, strict=True)
+    solver = choose(problem)
+    if len(problem.loss) * problem.size > MAX_TIGHT_ENTRIES or solver.name != "fast" or not problem.convex:
         return None
-    solution = solve(problem, solver, lams, Settings(min(tol, ROUNDING)))
+    solution = solve(problem, solver, lams, Settings(min(tol, TIGHT_TOL)))
     return Fit.of(model.declaration, solution, solver.name, tol) if solution.kkt[0] <= tol else None
 
 

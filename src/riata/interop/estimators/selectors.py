@@ -23,7 +23,8 @@ class ReadBySelectors:
     """A plain attribute, but `answer(estimator)` to the function of sklearn.feature_selection so named."""
 
     def __init__(self, function: str, answer: Callable[[Any], Any]) -> None:
-        self.function, self.answer = function, answer
+        self.function = function
+        self.answer = answer
 
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name

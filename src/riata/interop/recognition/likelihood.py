@@ -10,13 +10,13 @@ from scipy.special import expit
 
 from riata._common.arrays import Array, Expression, Sparse
 from riata.interop.recognition.linear import Unrecognised, value_of
-from riata.interop.recognition.pieces import Rows
+from riata.interop.recognition.pieces import AffineRows
 from riata.losses.base import Loss
 from riata.losses.binomial import Binomial
 from riata.losses.poisson import Poisson
 
 
-def find_response(rows: Rows, linear: Array, constants: list[Expression]) -> Array:
+def find_response(rows: AffineRows, linear: Array, constants: list[Expression]) -> Array:
     """A y for which the linear term is -sum w_i y_i u_i: one of the problem's own vectors, if one fits."""
     if not linear.any():
         return np.zeros(len(rows.weights))
@@ -29,7 +29,7 @@ def find_response(rows: Rows, linear: Array, constants: list[Expression]) -> Arr
     raise Unrecognised("its linear term is not y @ eta for any y")
 
 
-def _candidates(rows: Rows, linear: Array, constants: list[Expression]) -> Iterator[Array]:
+def _candidates(rows: AffineRows, linear: Array, constants: list[Expression]) -> Iterator[Array]:
     for constant in constants:
         if constant.size == len(rows.weights):
             vector = value_of(constant).ravel()
@@ -41,19 +41,22 @@ def _candidates(rows: Rows, linear: Array, constants: list[Expression]) -> Itera
         yield np.linalg.lstsq(rows.matrix.T, -linear)[0]
 
 
-def likelihood(kind: str, rows: Rows, y: Array) -> tuple[Array | Sparse, Loss]:
+def likelihood(kind: str, rows: AffineRows, y: Array) -> tuple[Array | Sparse, Loss]:
     """The design and the loss."""
-    X, offset = rows.matrix, rows.constant
+    X = rows.matrix
+    offset = rows.constant
     if kind == "logistic" and not y.any():
         # The spelling logistic(-s eta), which is logistic(eta) - eta where s = 1. Turn those rows back.
         signs = _signs(X)
-        X, offset, y = sp.diags_array(signs) @ X, signs * offset, (1 - signs) / 2
+        X = sp.diags_array(signs) @ X
+        offset = signs * offset
+        y = (1 - signs) / 2
     options: dict[str, Any] = {"weights": rows.weights, "offset": offset if offset.any() else None}
     if kind == "logistic" and set(np.unique(y)) == {0, 1}:
         return X, Binomial(y, **options)
     if kind == "exp" and y.min() >= 0 < y.max():
         return X, Poisson(y, **options)
-    return X, Tilted(kind, y, **options)
+    return X, CanonicalLoss(kind, y, **options)
 
 
 def _signs(X: Array | Sparse) -> Array:
@@ -65,12 +68,13 @@ def _signs(X: Array | Sparse) -> Array:
     return (-1.0) ** np.arange(X.shape[0])
 
 
-class Tilted(Loss):
+class CanonicalLoss(Loss):
     """mean [B(eta) - y eta], with B `logistic` or `exp`, for a y that is not labels or counts."""
 
     def __init__(self, kind: str, y: Array, **options: Any) -> None:
         super().__init__(y, **options)
-        self.kind, self.formula = kind, f"mean [{kind}(eta) - y eta]"
+        self.kind = kind
+        self.formula = f"mean [{kind}(eta) - y eta]"
 
     def mean(self, eta: Array) -> Array:
         return np.exp(eta) if self.kind == "exp" else expit(eta)

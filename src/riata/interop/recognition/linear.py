@@ -6,18 +6,24 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
-from cvxpy.atoms.affine import add_expr, binary_operators, concatenate, hstack, index, promote, sum, vstack
-from cvxpy.atoms.affine.unary_operators import NegExpression
-from cvxpy.atoms.atom import Atom
 
 from riata._common.arrays import Array, Expression, Sparse
+from riata._numerics.cones import cvxpy_internals as nodes
 
 MAX_ENTRIES = 500_000_000  # in a dense matrix that broadcasting has made: 4 GB
 
 # Atoms that only rearrange or repeat entries: applied to the entries' positions, they say how.
 REARRANGING = (
-    *(index.index, index.special_index, promote.Promote, cp.broadcast_to, cp.reshape, cp.transpose, cp.conj),
-    *(hstack.Hstack, vstack.Vstack, concatenate.Concatenate),
+    nodes.Index,
+    nodes.SpecialIndex,
+    nodes.Promote,
+    nodes.Hstack,
+    nodes.Vstack,
+    nodes.Concatenate,
+    cp.broadcast_to,
+    cp.reshape,
+    cp.transpose,
+    cp.conj,
 )
 
 
@@ -26,27 +32,27 @@ class Unrecognised(Exception):
 
 
 @dataclass(frozen=True)
-class Linear:
+class LinearForm:
     """sum over leaves of matrix @ leaf, plus a constant. Every expression is flattened in C order."""
 
     matrices: dict[int, Array | Sparse]  # by the id of the leaf
     constant: Array
 
-    def __add__(self, other: "Linear") -> "Linear":
+    def __add__(self, other: "LinearForm") -> "LinearForm":
         shared = self.matrices.keys() & other.matrices.keys()
         sums = {leaf: self.matrices[leaf] + other.matrices[leaf] for leaf in shared}
-        return Linear(self.matrices | other.matrices | sums, self.constant + other.constant)
+        return LinearForm(self.matrices | other.matrices | sums, self.constant + other.constant)
 
-    def mapped(self, matrix: Array | Sparse) -> "Linear":
-        return Linear({leaf: matrix @ own for leaf, own in self.matrices.items()}, matrix @ self.constant)
+    def mapped(self, matrix: Array | Sparse) -> "LinearForm":
+        return LinearForm({leaf: matrix @ own for leaf, own in self.matrices.items()}, matrix @ self.constant)
 
-    def scaled(self, factors: Array) -> "Linear":
+    def scaled(self, factors: Array) -> "LinearForm":
         return self.mapped(sp.diags_array(factors, format="csr"))
 
-    def take(self, rows: Array) -> "Linear":
+    def take(self, rows: Array) -> "LinearForm":
         if any(len(rows) * own.size > MAX_ENTRIES * own.shape[0] for own in self.matrices.values()):
             raise Unrecognised(f"broadcasting makes an expression of {len(rows):,} entries")
-        return Linear({leaf: own[rows] for leaf, own in self.matrices.items()}, self.constant[rows])
+        return LinearForm({leaf: own[rows] for leaf, own in self.matrices.items()}, self.constant[rows])
 
 
 def value_of(expr: Expression, keep_sparse: bool = False) -> Any:
@@ -71,65 +77,71 @@ class Flattener:
 
     def __init__(self) -> None:
         self.leaves: dict[int, Expression] = {}
-        self._done: dict[int, Linear] = {}  # an expression that is used twice is flattened once
+        self._done: dict[int, LinearForm] = {}  # an expression that is used twice is flattened once
 
-    def __call__(self, expr: Expression) -> Linear:
+    def __call__(self, expr: Expression) -> LinearForm:
         if id(expr) not in self._done:
             self._done[id(expr)] = self._flatten(expr)
         return self._done[id(expr)]
 
-    def _flatten(self, expr: Expression) -> Linear:
-        kind, args = type(expr), expr.args
+    def _flatten(self, expr: Expression) -> LinearForm:
+        kind = type(expr)
+        args = expr.args
         if expr.is_constant():
-            return Linear({}, value_of(expr).ravel())
-        if kind is add_expr.AddExpression:
+            return LinearForm({}, value_of(expr).ravel())
+        if kind is nodes.AddExpression:
             return self._added([self._broadcast(arg, expr.shape) for arg in args])
-        if kind is NegExpression:
+        if kind is nodes.NegExpression:
             return self(args[0]).scaled(np.full(expr.size, -1.0))
-        if kind in (binary_operators.multiply, binary_operators.DivExpression):
+        if kind in (cp.multiply, nodes.DivExpression):
             varying, fixed = args if args[1].is_constant() else args[::-1]
             factors = np.broadcast_to(value_of(fixed), expr.shape).ravel()
-            dividing = kind is binary_operators.DivExpression
+            dividing = kind is nodes.DivExpression
             return self._broadcast(varying, expr.shape).scaled(1 / factors if dividing else factors)
-        if kind is binary_operators.MulExpression and max(arg.ndim for arg in args) <= 2:
+        if kind is nodes.MulExpression and max(arg.ndim for arg in args) <= 2:
             return self._product(*args)
-        if kind is sum.Sum:
+        if kind is nodes.Sum:
             rows = reduced_positions(args[0].shape, expr.axis)
             return self(args[0]).mapped(sp.csr_array((np.ones(len(rows)), (rows, np.arange(len(rows))))))
         if kind in REARRANGING:
             return self._rearranged(expr)
         if kind is cp.max and args[0].size == 1:  # how cvxpy writes the 1-norm of a one-column matrix
             return self(args[0])
-        if not isinstance(expr, cp.Variable | Atom):
+        if not isinstance(expr, cp.Variable | nodes.Atom):
             raise Unrecognised(f"it has the expression {kind.__name__}")
         self.leaves[expr.id] = expr
-        return Linear({expr.id: sp.eye_array(expr.size, format="csr")}, np.zeros(expr.size))
+        return LinearForm({expr.id: sp.eye_array(expr.size, format="csr")}, np.zeros(expr.size))
 
     @staticmethod
-    def _added(parts: list[Linear]) -> Linear:
+    def _added(parts: list[LinearForm]) -> LinearForm:
         while len(parts) > 1:  # in pairs, so that a sum of thousands of terms is not quadratic
-            parts = [a + b for a, b in zip(parts[::2], parts[1::2], strict=False)] + parts[len(parts) & ~1 :]
+            unpaired = parts[-1:] if len(parts) % 2 else []
+            parts = [a + b for a, b in zip(parts[::2], parts[1::2], strict=False)] + unpaired
         return parts[0]
 
-    def _broadcast(self, expr: Expression, shape: tuple[int, ...]) -> Linear:
+    def _broadcast(self, expr: Expression, shape: tuple[int, ...]) -> LinearForm:
         if expr.shape == shape:
             return self(expr)
         return self(expr).take(np.broadcast_to(np.arange(expr.size).reshape(expr.shape), shape).ravel())
 
-    def _product(self, left: Expression, right: Expression) -> Linear:
+    def _product(self, left: Expression, right: Expression) -> LinearForm:
         """vec(M V) = (M kron I) vec(V), and vec(V M) = (I kron M') vec(V)."""
         fixed, varying = (left, right) if left.is_constant() else (right, left)
         matrix = value_of(fixed, keep_sparse=True)
-        matrix = matrix.reshape(1, -1) if matrix.ndim < 2 else matrix if fixed is left else matrix.T
-        if (copies := varying.size // matrix.shape[1]) > 1:
+        if matrix.ndim < 2:
+            matrix = matrix.reshape(1, -1)
+        elif fixed is right:
+            matrix = matrix.T
+        copies = varying.size // matrix.shape[1]
+        if copies > 1:
             pair = (matrix, sp.eye_array(copies))
             matrix = sp.kron(*(pair if fixed is left else pair[::-1]), format="csr")
         if isinstance(varying, cp.Variable):  # the usual X @ b, with no product and no copy
             self(varying)
-            return Linear({varying.id: matrix}, np.zeros(matrix.shape[0]))
+            return LinearForm({varying.id: matrix}, np.zeros(matrix.shape[0]))
         return self(varying).mapped(matrix)
 
-    def _rearranged(self, expr: Expression) -> Linear:
+    def _rearranged(self, expr: Expression) -> LinearForm:
         starts = np.cumsum([0, *(arg.size for arg in expr.args)])
         positions = [
             start + np.arange(a.size).reshape(a.shape) for start, a in zip(starts, expr.args, strict=False)

@@ -12,7 +12,7 @@ import riata as ri
 from riata._common.arrays import Array, Expression, Sparse
 from riata.interop.recognition.likelihood import find_response, likelihood
 from riata.interop.recognition.linear import Unrecognised
-from riata.interop.recognition.pieces import Pieces, Rows
+from riata.interop.recognition.pieces import AffineRows, Pieces
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Match:
 
 
 @dataclass
-class Penalties:
+class PenaltyWeights:
     """sum_j [l1_j |z_j| + l2_j z_j^2 / 2] + sum_g w_g ||z_g|| + sum_e c_e |z_i - z_j| + trend |D z|_1."""
 
     l1: Array
@@ -49,14 +49,14 @@ class Penalties:
     trend: float = 0.0
     degree: int = 0
 
-    def add_squares(self, rows: Rows) -> bool:
+    def add_squares(self, rows: AffineRows) -> bool:
         """Take these squares as a ridge penalty, if they are one."""
         if rows.constant.any() or rows.counts().max() > 1:
             return False
         self.l2 += 2 * rows.weights @ sp.csr_array(rows.matrix).power(2)
         return True
 
-    def add_absolute(self, rows: Rows) -> None:
+    def add_absolute(self, rows: AffineRows) -> None:
         counts = rows.counts()
         if rows.constant[counts > 0].any():
             raise Unrecognised("it takes the absolute value of a residual, or of a shifted variable")
@@ -69,8 +69,8 @@ class Penalties:
         if counts.max() > 2:
             self._add_trend(rows.take(np.flatnonzero(counts > 2)), int(counts.max()))
 
-    def _add_trend(self, rows: Rows, span: int) -> None:
-        """Rows that are one multiple of all the differences of order `span` - 1."""
+    def _add_trend(self, rows: AffineRows, span: int) -> None:
+        """Those rows that are one multiple of all the differences of order `span` - 1."""
         if span <= 5 and len(rows.weights) == len(self.l1) - span + 1 and (rows.counts() == span).all():
             columns, values = rows.entries(span)
             multiples = (
@@ -78,11 +78,12 @@ class Penalties:
             )
             in_place = (columns == np.arange(len(columns))[:, None] + np.arange(span)).all()
             if in_place and np.ptp(multiples) <= 1e-14 * abs(multiples[0, 0]):
-                self.trend, self.degree = abs(multiples[0, 0]), span - 2
+                self.trend = abs(multiples[0, 0])
+                self.degree = span - 2
                 return
         raise Unrecognised("its penalty is on a linear map other than evenly weighted differences")
 
-    def add_norms(self, rows: Rows) -> None:
+    def add_norms(self, rows: AffineRows) -> None:
         if rows.constant.any() or rows.counts().max() > 1:
             raise Unrecognised("it takes the 2-norm of something other than a group of coefficients")
         rows = rows.take(np.flatnonzero(rows.counts()))
@@ -91,7 +92,8 @@ class Penalties:
         weights = rows.weights * np.abs(values)
         if (weights != weights[first][groups]).any() or len(np.unique(columns)) < len(columns):
             raise Unrecognised("its groups overlap, or weight their members unequally")
-        self.group_of[columns], self.group_weights = groups, weights[first]
+        self.group_of[columns] = groups
+        self.group_weights = weights[first]
 
     def free(self) -> Array:
         free = (self.l1 == 0) & (self.l2 == 0) & (self.group_of < 0)
@@ -118,18 +120,20 @@ class Penalties:
 
 def match(pieces: Pieces, constants: list[Expression], lower: Array, upper: Array) -> Match:
     """`lower` and `upper` bound z; `constants` are those of the problem, among which may be the response."""
-    size, rows = pieces.size, pieces.rows
-    penalties = Penalties(np.zeros(size), np.zeros(size), np.full(size, -1))
+    size = pieces.size
+    rows = pieces.rows
+    penalties = PenaltyWeights(np.zeros(size), np.zeros(size), np.full(size, -1))
     losses = {"square": [part for part in rows["square"] if not penalties.add_squares(part)]}
     losses = {kind: parts for kind, parts in (rows | losses).items() if parts and kind not in ("abs", "norm")}
     if len(losses) != 1:
         raise Unrecognised("it has more than one kind of loss" if losses else "it has no smooth loss")
     if rows["abs"]:
-        penalties.add_absolute(Rows.stacked(rows["abs"]))
+        penalties.add_absolute(AffineRows.stacked(rows["abs"]))
     if rows["norm"]:
-        penalties.add_norms(Rows.stacked(rows["norm"]))
+        penalties.add_norms(AffineRows.stacked(rows["norm"]))
     ((kind, parts),) = losses.items()
-    data, bounded = Rows.stacked(parts), np.isfinite(lower) | np.isfinite(upper)
+    data = AffineRows.stacked(parts)
+    bounded = np.isfinite(lower) | np.isfinite(upper)
     if kind != "square":
         X, loss = likelihood(kind, data, find_response(data, pieces.linear, constants))
     elif pieces.linear.any():
@@ -137,25 +141,30 @@ def match(pieces: Pieces, constants: list[Expression], lower: Array, upper: Arra
     elif not bounded.any() and (found := _signal(data, penalties)):
         return found
     else:
-        X, loss = data.matrix, ri.Gaussian(-data.constant, weights=data.weights)
+        X = data.matrix
+        loss = ri.Gaussian(-data.constant, weights=data.weights)
     if penalties.trend:
         raise Unrecognised("higher differences have a fast path only alone, on a signal")
     scale = float(data.weights.sum()) * (2 if kind == "square" else 1)
     return _regression(X, loss, scale, penalties, lower, upper)
 
 
-def _signal(data: Rows, penalties: Penalties) -> Match | None:
+def _signal(data: AffineRows, penalties: PenaltyWeights) -> Match | None:
     """A signal has one observation of each variable, and a penalty on differences."""
-    size, fused = len(penalties.l1), len(penalties.costs) > 0
+    size = len(penalties.l1)
+    fused = len(penalties.costs) > 0
     if len(data.weights) != size or fused == bool(penalties.trend) or (data.counts() != 1).any():
         return None
     columns, values = (entries[:, 0] for entries in data.entries(1))
     others = penalties.l2.any() or len(penalties.group_weights) or np.ptp(penalties.l1)
     if others or (penalties.trend and penalties.l1.any()) or len(np.unique(columns)) < size:
         return None
-    y, weights = np.empty(size), np.empty(size)
-    y[columns], weights[columns] = -data.constant / values, 2 * data.weights * values**2
-    scale, top = weights.mean(), penalties.trend or penalties.costs.max()
+    y = np.empty(size)
+    weights = np.empty(size)
+    y[columns] = -data.constant / values
+    weights[columns] = 2 * data.weights * values**2
+    scale = weights.mean()
+    top = penalties.trend or penalties.costs.max()
     if fused:
         edges = np.column_stack([penalties.edges, penalties.costs / top])
         model = ri.fused_signal(y, edges, penalties.l1[0] / top, weights=weights / scale)
@@ -165,16 +174,19 @@ def _signal(data: Rows, penalties: Penalties) -> Match | None:
 
 
 def _regression(
-    X: Array | Sparse, loss: ri.Loss, scale: float, penalties: Penalties, lower: Array, upper: Array
+    X: Array | Sparse, loss: ri.Loss, scale: float, penalties: PenaltyWeights, lower: Array, upper: Array
 ) -> Match:
     least, most = (
         extreme.toarray() if sp.issparse(X) else extreme for extreme in (X.min(axis=0), X.max(axis=0))
     )
-    bounded, largest = np.isfinite(lower) | np.isfinite(upper), np.maximum(most, -least)
+    bounded = np.isfinite(lower) | np.isfinite(upper)
+    largest = np.maximum(most, -least)
     constant = np.flatnonzero(penalties.free() & ~bounded & (least == most) & (most != 0))
-    kept, intercept = np.ones(len(most), dtype=bool), None
+    kept = np.ones(len(most), dtype=bool)
+    intercept = None
     if len(constant) and len(kept) > 1:
-        kept[intercept := int(constant[0])] = False
+        intercept = int(constant[0])
+        kept[intercept] = False
         X = X[:, np.flatnonzero(kept)] if sp.issparse(X) else np.delete(X, intercept, axis=1)
     penalty, lam = penalties.declared(kept, scale)
     bounds = (lower[kept], upper[kept]) if bounded.any() else None

@@ -7,18 +7,16 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
-from cvxpy.atoms.elementwise.power import Power
-from cvxpy.atoms.pnorm import Pnorm
-from cvxpy.atoms.quad_form import QuadForm
 
 from riata._common.arrays import Array, Expression, Sparse
-from riata.interop.recognition.linear import Flattener, Linear, Unrecognised, reduced_positions, value_of
+from riata._numerics.cones.cvxpy_internals import Pnorm, Power, QuadForm
+from riata.interop.recognition.linear import Flattener, LinearForm, Unrecognised, reduced_positions, value_of
 
 ENTRYWISE = {cp.abs: "abs", cp.norm1: "abs", cp.logistic: "logistic", cp.exp: "exp"}
 
 
 @dataclass(frozen=True)
-class Rows:
+class AffineRows:
     """sum_i w_i f(u_i), with u = matrix @ z + constant. For norms: sum_g w_g ||u_g||, w repeated within g."""
 
     matrix: Array | Sparse
@@ -27,11 +25,11 @@ class Rows:
     groups: Array
 
     @staticmethod
-    def stacked(parts: list["Rows"]) -> "Rows":
+    def stacked(parts: list["AffineRows"]) -> "AffineRows":
         if len(parts) == 1:
             return parts[0]
         firsts = np.cumsum([0, *(len(part.groups) for part in parts)])
-        return Rows(
+        return AffineRows(
             joined([part.matrix for part in parts], axis=0),
             np.concatenate([part.constant for part in parts]),
             np.concatenate([part.weights for part in parts]),
@@ -42,8 +40,8 @@ class Rows:
         """The number of non-zeros in each row."""
         return np.asarray((self.matrix != 0).sum(axis=1))
 
-    def take(self, rows: Array) -> "Rows":
-        return Rows(self.matrix[rows], self.constant[rows], self.weights[rows], self.groups[rows])
+    def take(self, rows: Array) -> "AffineRows":
+        return AffineRows(self.matrix[rows], self.constant[rows], self.weights[rows], self.groups[rows])
 
     def entries(self, per_row: int) -> tuple[Array, Array]:
         """The columns and values of the non-zeros, a row for each row, given that each has `per_row`."""
@@ -67,14 +65,15 @@ class Pieces:
     """The objective, to be minimised, less its constant.
 
     Attributes:
-        rows: The `Rows` of each kind: "square", "abs", "norm", "logistic" and "exp".
+        rows: The `AffineRows` of each kind: "square", "abs", "norm", "logistic" and "exp".
         linear: The coefficients of the linear term.
     """
 
     def __init__(self, objective: Expression, variables: list[Any]) -> None:
-        self.variables, self.flatten = variables, Flattener()
+        self.variables = variables
+        self.flatten = Flattener()
         self.size = sum(variable.size for variable in variables)
-        self.rows: dict[str, list[Rows]] = defaultdict(list)
+        self.rows: dict[str, list[AffineRows]] = defaultdict(list)
         self.linear = np.zeros(self.size)
         self._add_sum(objective, np.ones(1))
 
@@ -117,11 +116,11 @@ class Pieces:
             if not isinstance(atom := self.flatten.leaves[leaf], cp.Variable):
                 raise Unrecognised(f"it has the atom {type(atom).__name__} inside another")
         groups = np.arange(len(weights)) if groups is None else groups
-        rows = Rows(self._over_variables(linear), linear.constant, weights, groups)
+        rows = AffineRows(self._over_variables(linear), linear.constant, weights, groups)
         if weights.any():
             self.rows[kind].append(rows if weights.all() else rows.take(np.flatnonzero(weights)))
 
-    def _over_variables(self, linear: Linear) -> Array | Sparse:
+    def _over_variables(self, linear: LinearForm) -> Array | Sparse:
         count = len(linear.constant)
         blocks = [linear.matrices.get(variable.id) for variable in self.variables]
         pairs = zip(blocks, self.variables, strict=True)

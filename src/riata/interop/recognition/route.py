@@ -1,17 +1,14 @@
 """Solve a cvxpy problem on the fast path if it is one of riata's models, and otherwise by Clarabel."""
 
 import time
-from types import SimpleNamespace
 from typing import Any, Self
 
 import cvxpy as cp
 import numpy as np
-import scipy.sparse as sp
-from cvxpy.reductions.solution import Solution
 
 from riata._common.arrays import EPS, Array
-from riata._numerics.cones.form import Form
-from riata._numerics.cones.program import as_clarabel_result, in_other_units
+from riata._numerics.cones.cvxpy_internals import compile_problem, store_values
+from riata._numerics.cones.program import in_other_units
 from riata.interop.recognition.linear import Unrecognised
 from riata.interop.recognition.match import Match, match
 from riata.interop.recognition.pieces import Pieces
@@ -19,8 +16,8 @@ from riata.results.fit import Fit
 from riata.solvers import dispatch
 from riata.solvers.base import Settings
 
-PROBES = 3
-TOL = 1e-7
+PROBES = 3  # random points at which the recognised objective is compared with the problem's
+TOL = 1e-7  # of the KKT residual
 
 
 class Solved(float):
@@ -38,7 +35,9 @@ class Solved(float):
 
     def __new__(cls, value: float, route: str = "", reason: str = "", fit: Fit | None = None) -> Self:
         solved = super().__new__(cls, value)
-        solved.route, solved.reason, solved.fit = route, reason, fit
+        solved.route = route
+        solved.reason = reason
+        solved.fit = fit
         return solved
 
     def __repr__(self) -> str:
@@ -55,12 +54,23 @@ def solve(problem: Any, *, verbose: bool = False, **options: Any) -> Solved:
     variables' values and the problem's `value`, `status` and `solver_stats` are set.
 
     Args:
-        problem: Its parameters are read at their current values.
+        problem: A `cvxpy.Problem`. Its parameters are read at their current values.
         verbose: Whether to print the route and the reason, and Clarabel's log if it runs.
-        options: For Clarabel, if it runs.
+        **options: Keywords of `cvxpy.Problem.solve`, which are used only if the fast path is not.
 
     Returns:
-        The optimal value: a float with the attributes `route`, `reason` and `fit`.
+        The optimal value: a float with the attributes `route` ("fast" or "clarabel"), `reason` (the model
+            that was recognised, or why none was) and `fit` (on the fast route, the `Fit` with its
+            certificate).
+
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((60, 5))
+        >>> y = 2 * X[:, 0] - 2 * X[:, 1] + 0.1 * rng.standard_normal(60)
+        >>> b = cp.Variable(5)
+        >>> problem = cp.Problem(cp.Minimize(cp.sum_squares(y - X @ b) + 10 * cp.norm1(b)))
+        >>> ri.solve(problem).route, b.value.nonzero()[0]
+        ('fast', array([0, 1]))
     """
     if not isinstance(problem, cp.Problem):
         raise TypeError(f"problem must be a cvxpy.Problem, not {type(problem).__name__}")
@@ -82,27 +92,24 @@ def solve(problem: Any, *, verbose: bool = False, **options: Any) -> Solved:
 def _by_cvxpy(problem: Any, options: dict[str, Any]) -> float:
     """Clarabel takes a solution that is far from 0 for none at all, so it gets a try in other units."""
     other_rules = any(options.get(name) for name in ("gp", "qcp", "nlp", "max_iter", "time_limit"))
-    doubt = options["solver"] == cp.CLARABEL and not other_rules and not problem.is_mixed_integer()
+    may_retry = options["solver"] == cp.CLARABEL and not other_rules and not problem.is_mixed_integer()
     try:
         problem.solve(**options)
     except cp.SolverError:
-        if not (doubt and _solved_in_other_units(problem, None)):
+        if not (may_retry and _solved_in_other_units(problem, None)):
             raise
     else:
-        if doubt and problem.status in cp.settings.INF_OR_UNB and problem.variables():
+        if may_retry and problem.status in cp.settings.INF_OR_UNB and problem.variables():
             _solved_in_other_units(problem, "unbounded" if "unbounded" in problem.status else "infeasible")
     return problem.value
 
 
 def _solved_in_other_units(problem: Any, verdict: str | None) -> bool:
-    data, chain, inverse = problem.get_problem_data(cp.CLARABEL, ignore_dpp=True, solver_opts={})
-    quadratic = sp.csc_array(data.get("P", (len(data["c"]),) * 2))
-    form = Form(quadratic, data["c"], sp.csc_array(data["A"]), data["b"], data["dims"])
+    compiled = compile_problem(problem, ignore_dpp=True)
     with np.errstate(all="ignore"):
-        answer = in_other_units(form, verdict)
+        answer = in_other_units(compiled.form, verdict)
     if answer:
-        problem.unpack_results(as_clarabel_result(answer.x, answer.z), chain, inverse)
-        problem.solution.opt_val = problem.value
+        compiled.store(problem, answer)
     return answer is not None
 
 
@@ -113,12 +120,13 @@ def _fit(found: Match) -> Fit:
     solution = dispatch.solve(declaration.problem, solver, np.array([found.lam]), Settings(TOL))
     fit = Fit.of(declaration, solution, solver.name, TOL)
     if fit.certificate.status == "not converged":
-        raise Unrecognised(f"its fast fit did not reach tol={TOL:g}")
+        raise Unrecognised(f"its fast fit did not distance tol={TOL:g}")
     return fit
 
 
 def _fast(problem: Any) -> Solved:
-    start, variables = time.perf_counter(), problem.variables()
+    start = time.perf_counter()
+    variables = problem.variables()
     if problem.constraints:
         raise Unrecognised("it has constraints")
     if not variables or not problem.is_dcp():
@@ -138,17 +146,10 @@ def _fast(problem: Any) -> Solved:
             _check(found, z, objective, variables, lower, upper)
     except ValueError as error:
         raise Unrecognised(str(error)) from error
-    _record(problem, _values(z, variables), time.perf_counter() - start, fit)
+    stats = {cp.settings.SOLVE_TIME: time.perf_counter() - start, cp.settings.EXTRA_STATS: {"fit": fit}}
+    store_values(problem, _values(z, variables), stats, "RIATA")
     reason = f"recognised as {repr(found.model).splitlines()[0]}, at lam={found.lam:.6g}"
     return Solved(problem.value, "fast", reason, fit)
-
-
-def _record(problem: Any, values: dict[int, Array], seconds: float, fit: Fit) -> None:
-    """Give cvxpy the solution as any solver does, through a solving chain that has nothing to undo."""
-    stats = {cp.settings.SOLVE_TIME: seconds, cp.settings.EXTRA_STATS: {"fit": fit}}
-    chain = SimpleNamespace(invert=lambda solution, _: solution, solver=SimpleNamespace(name=lambda: "RIATA"))
-    problem.unpack_results(Solution(cp.OPTIMAL, None, values, {}, stats), chain, [])
-    problem.solution.opt_val = problem.value
 
 
 def _bounds(variable: Any) -> Array:
@@ -172,12 +173,15 @@ def _check(
     found: Match, solution: Array, objective: Any, variables: list[Any], lower: Array, upper: Array
 ) -> None:
     """The two objectives must differ by one constant: at the solution, and at random points near and far."""
-    rng, declaration = np.random.default_rng(0), found.model.declaration
-    reaches = [0.0, *np.geomspace(0.01, 1, PROBES)]
-    before, pairs = [variable.value for variable in variables], []
-    for reach in reaches:
-        shrinking, noise = rng.random(len(solution)), rng.standard_normal(len(solution))
-        z = np.clip(solution + reach * (noise * found.steps - shrinking * solution), lower, upper)
+    rng = np.random.default_rng(0)
+    declaration = found.model.declaration
+    distances = [0.0, *np.geomspace(0.01, 1, PROBES)]
+    before = [variable.value for variable in variables]
+    pairs = []
+    for distance in distances:
+        shrinking = rng.random(len(solution))
+        noise = rng.standard_normal(len(solution))
+        z = np.clip(solution + distance * (noise * found.steps - shrinking * solution), lower, upper)
         for variable, value in zip(variables, _values(z, variables).values(), strict=True):
             variable.save_value(value)
         coef, intercept = found.split(z)
@@ -188,7 +192,8 @@ def _check(
     theirs, ours = np.transpose(pairs)
     # Where large coefficients cancel, rounding in the predictor shows in both objectives.
     cancelled = 16 * EPS * float(abs(solution) @ (1 / found.steps))
-    differences, sizes = theirs - ours, np.abs(theirs) + np.abs(ours)
+    differences = theirs - ours
+    sizes = np.abs(theirs) + np.abs(ours)
     tolerance = 1e-9 + min(cancelled / (np.std(declaration.loss.y) or 1.0), 1e-5)
     if not np.all(np.abs(differences - differences[0]) <= tolerance * (sizes + sizes[0])):
         raise Unrecognised("the nearest model's objective differs from the problem's own")
