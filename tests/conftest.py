@@ -6,6 +6,10 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
+# Tests in which a fast solver must succeed on its own, unless they are marked `fallback` or `polish`
+UNAIDED = ("solvers", "models", "test_contracts.py", "test_model.py")
+
+os.environ.setdefault("RIATA_ALWAYS_COMPILE", "1")  # small inputs would otherwise be interpreted
 matplotlib.use("Agg")
 settings.register_profile(
     "seeded",
@@ -16,6 +20,22 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "fallback: the reference may retry a lam that a fast solver missed")
+    config.addinivalue_line("markers", "polish: a solver's own refinements may retry a lam that it missed")
+
+
+@pytest.fixture(autouse=True)
+def no_second_tries(request, monkeypatch):
+    """Otherwise a broken solver would be repaired by its polish or by Clarabel, and its tests would pass."""
+    if request.path.relative_to(Path(__file__).parent).parts[0] not in UNAIDED:
+        return
+    if not request.node.get_closest_marker("fallback"):
+        monkeypatch.setattr("riata.solvers.dispatch.fallback_budget", lambda problem: 0)
+    if not request.node.get_closest_marker("polish"):
+        monkeypatch.setattr("riata.solvers.dispatch.polish_tries", lambda *_: iter(()))
 
 
 @pytest.fixture(scope="session")

@@ -53,12 +53,34 @@ def verified_residual(problem: Problem, point: Point, tol: float) -> float:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Certificate(Result):
-    """How far a solution is from optimal.
+    """How far a solution is from optimal, computed from the solution and the data alone.
+
+    Each fit has one as `fit.certificate`, and `Model.certify` makes one for any coefficients. For the lasso,
+    with g the gradient of the loss and g0 that at the null model,
+
+        kkt = max_j dist(-g_j, lam * subdifferential of |b_j|) / norm_j  /  max_j (|g0_j| / norm_j)
+
+    where norm_j is the root mean square of column j. Other models have the like. If the model is convex, a
+    certificate that is `ok` also puts the objective within 0.1% of its least, measured from a perfect fit.
 
     Attributes:
-        kkt: The largest violation of the KKT conditions over all columns, relative to the gradient at the
-            null model and to each column's scale.
+        kkt: The largest violation of the KKT conditions, free of units.
         tol: The `kkt` that counts as solved.
+        ok: Whether `kkt <= tol`.
+        status: "optimal", "stationary" (for a non-convex model), "precision-limited" or "not converged".
+        gap: The duality gap in the objective's units, or None where no dual is known.
+        floor: The `kkt` that float64 rounding alone may cause at this solution.
+
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((40, 5))
+        >>> y = 3 * X[:, 0] + 0.5 * rng.standard_normal(40)
+        >>> model = ri.lasso(X, y)
+        >>> fit = model.fit(lam=0.5)
+        >>> fit.certificate.status, bool(fit.certificate.gap < 1e-5)
+        ('optimal', True)
+        >>> model.certify(1.1 * fit.coef, fit.intercept, lam=0.5).status
+        'not converged'
     """
 
     kkt: float

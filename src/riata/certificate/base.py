@@ -17,7 +17,7 @@ ROUNDING_MARGIN = 16  # roundings that may add up in one sum
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class KKTRows:
     """Stationarity, a row per coefficient, group or edge: gradient + threshold * subgradient = 0."""
 
     kind: str  # what a row stands for: "coefficient", "group", "edge", ...
@@ -62,13 +62,16 @@ class Certifier(ABC):
         return np.zeros(len(solutions), dtype=bool)
 
     @abstractmethod
-    def rows(self, problem: Problem, point: Point) -> Rows:
+    def rows(self, problem: Problem, point: Point) -> KKTRows:
         """The conditions one by one, for `explain`."""
 
     def limits(self, problem: Problem, point: Point) -> list[Limit]:
         """The slack and multiplier of each bound and constraint, for `explain`."""
         blocks = problem.blocks
-        if not blocks.bounded.any() or len((rows := self.rows(problem, point)).name) != problem.size:
+        if not blocks.bounded.any():
+            return []
+        rows = self.rows(problem, point)
+        if len(rows.name) != problem.size:  # the rows are groups or edges
             return []
         # A bound's multiplier is the part of the gradient that the penalty leaves over.
         left_over = rows.gradient + rows.threshold * rows.subgradient

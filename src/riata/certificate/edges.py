@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from riata.certificate.base import Rows
+from riata.certificate.base import KKTRows
 from riata.certificate.step_duals import StepConditions
 from riata.problem import Problem
 
@@ -25,27 +25,31 @@ class RowNames(Sequence[str]):
         return self.name(range(self.length)[row])
 
 
-def edge_rows(problem: Problem, conditions: StepConditions) -> Rows:
+def edge_rows(problem: Problem, conditions: StepConditions) -> KKTRows:
     """A row for each edge of positive cost. Its gradient is minus the dual that stationarity asks of it.
 
     On a chain that dual is the partial sum of the gradients, with those of the l1 term at their best. Such
     sums grow with the chain, so an edge's violation is the larger of its two ends' parts in `kkt`.
     """
-    term, graph, duals = conditions.term, conditions.term.graph, conditions.best()
-    steps, (least, most) = term.steps(conditions.coef), term.limits(conditions.strength)
+    term = conditions.term
+    graph = conditions.term.graph
+    duals = conditions.best()
+    steps = term.steps(conditions.coef)
+    (lower, upper) = term.limits(conditions.strength)
     left = -graph.differences(duals.residual) / 2 if term.network else np.cumsum(duals.residual)[:-1]
-    asked, errors = duals.edges + left, duals.violations / conditions.units
-    allowed = np.clip(asked, least, most)
+    required = duals.edges + left
+    errors = duals.violations / conditions.units
+    allowed = np.clip(required, lower, upper)
     violation = np.maximum(errors[graph.tails], errors[graph.heads])
     if term.is_constraint:
         threshold = np.abs(allowed)
     else:
-        threshold = np.where(steps > 0, most, np.where(steps < 0, -least, np.maximum(most, -least)))
+        threshold = np.where(steps > 0, upper, np.where(steps < 0, -lower, np.maximum(upper, -lower)))
     subgradient = np.divide(allowed, threshold, out=np.sign(steps), where=threshold > 0)
     subgradient = np.where(steps == 0, subgradient, np.sign(steps))
 
     shown = np.flatnonzero(term.costs)
     name = problem.flat_names.__getitem__ if problem.loss.outputs else problem.columns.name
     names = RowNames(len(shown), lambda i: f"{name(graph.heads[shown[i]])} - {name(graph.tails[shown[i]])}")
-    table = steps, -asked, threshold, subgradient, violation
-    return Rows("edge", names, *(column[shown] for column in table))
+    table = steps, -required, threshold, subgradient, violation
+    return KKTRows("edge", names, *(column[shown] for column in table))

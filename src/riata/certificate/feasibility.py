@@ -18,20 +18,25 @@ from riata.problem.units import units_of
 LEEWAY = 1e-8  # of the coefficients' size: an interior-point solver leaves about this much
 
 
-def leeway(problem: Problem, coef: Array) -> Array:
-    """The error that each coefficient may have. It is small beside the largest, in every unit in use."""
+def leeway(problem: Problem, coef: Array, share: float = LEEWAY) -> Array:
+    """The error that each coefficient may have: that share of the largest, in every unit in use."""
     units = [np.ones(problem.size), problem.flat_norms]
     units += [1 / term.scale for term in problem.terms if isinstance(term, Constraints)]
-    return LEEWAY * np.min([np.max(abs(coef) * unit) / unit for unit in units], axis=0)
+    return share * np.min([np.max(abs(coef) * unit) / unit for unit in units], axis=0)
 
 
-def within_bounds(problem: Problem, coef: Array) -> bool:
-    """A box tells its own width, so in a wide one a point that is all but 0 may have some leeway too."""
+def within_bounds(problem: Problem, coef: Array, of_size: float = LEEWAY, of_width: float = 1e-4) -> bool:
+    """Whether no coefficient leaves its box by more than those shares of their size and of the box's width.
+
+    Where all the coefficients are near 0, the size is that which would move the linear predictor.
+    """
     for box in (term for term in problem.terms if isinstance(term, Box)):
-        if (outside := np.maximum(box.lower - coef, coef - box.upper)).max() > 0:
-            room = np.maximum(leeway(problem, coef), LEEWAY * units_of(problem).reach / problem.norms.max())
+        outside = np.maximum(box.lower - coef, coef - box.upper)
+        if outside.max() > 0:
+            usual_size = units_of(problem).predictor_scale / problem.norms.max()
+            allowed = np.maximum(leeway(problem, coef, of_size), of_size * usual_size)
             width = np.where(box.upper > box.lower, box.upper - box.lower, np.inf)
-            if (outside > np.minimum(room, 1e-4 * width)).any():
+            if (outside > np.minimum(allowed, of_width * width)).any():
                 return False
     return True
 
@@ -41,16 +46,17 @@ def is_feasible(problem: Problem, coef: Array) -> bool:
         return False
     if not any(isinstance(term, Constraints) for term in problem.terms):
         return True
-    conic, room = compiled(problem, "none"), leeway(problem, coef)
+    conic = compiled(problem, "none")
+    allowed = leeway(problem, coef)
     of_terms = zip(problem.terms, conic.constraints, strict=True)
     rules = [rule for term, rules in of_terms if isinstance(term, Constraints) for rule in rules]
     if all(variable is conic.coef for rule in rules for variable in rule.variables()):
-        return not any(slacks(rule, {}, conic, coef, room)[1].any() for rule in rules)
+        return not any(slacks(rule, {}, conic, coef, allowed)[1].any() for rule in rules)
     # With auxiliary variables, only the nearest feasible point can tell.
     conic = compiled(problem, "none", min(caps(problem, abs(coef).max()), default=np.inf))
     answer = nearest_feasible(conic, coef)
     distance = abs(conic.program.value(answer, "coef") - coef)
-    return not answer.verdict and bool((distance <= room + 1e-13 * conic.scales).all())
+    return not answer.verdict and bool((distance <= allowed + 1e-13 * conic.scales).all())
 
 
 def nearest_feasible(conic: Conic, coef: Array) -> Answer:
@@ -65,9 +71,9 @@ def is_comparison(rule: Any) -> bool:
 
 
 def slacks(
-    rule: Any, values: dict[int, Array], conic: Conic, coef: Array, room: Array
+    rule: Any, values: dict[int, Array], conic: Conic, coef: Array, allowed: Array
 ) -> tuple[Array, Array]:
-    """The slack of each entry of a cvxpy constraint, and whether an error of `room` cannot explain it.
+    """The slack of each entry of a cvxpy constraint, and whether an error of `allowed` cannot explain it.
 
     An equality has slack -|lhs - rhs|. `values` holds the auxiliary variables.
     """
@@ -84,7 +90,7 @@ def slacks(
         here = slack(coef)
         if (here >= 0).all():
             return here, here < 0
-        nudges = room * np.random.default_rng(0).uniform(0.25, 1, (2, len(coef))) * [[1], [-1]]
-        nudges = np.vstack([nudges, nudges * np.sign(coef)])
-        rounding = np.fmax.reduce([abs(slack(coef + nudge) - here) for nudge in nudges])
+        errors = allowed * np.random.default_rng(0).uniform(0.25, 1, (2, len(coef))) * [[1], [-1]]
+        errors = np.vstack([errors, errors * np.sign(coef)])
+        rounding = np.fmax.reduce([abs(slack(coef + error) - here) for error in errors])
     return here, ~(here >= -np.nan_to_num(rounding, posinf=0.0))

@@ -11,19 +11,26 @@ import numpy as np
 import scipy.sparse as sp
 
 from riata._common.arrays import EPS, Array
+from riata._numerics.axes import MIN_SINGULAR_VALUE, principal_axes
 from riata._numerics.differences.duals import grounded
 from riata._numerics.differences.graph import least_scale
-from riata.certificate.base import MAX_SUBOPTIMALITY, ROUNDING_MARGIN, Certifier, Limit, Rows, relative_excess
+from riata.certificate.base import (
+    MAX_SUBOPTIMALITY,
+    ROUNDING_MARGIN,
+    Certifier,
+    KKTRows,
+    Limit,
+    relative_excess,
+)
 from riata.certificate.edges import edge_rows
 from riata.certificate.gap import DualPoint, gap_by_chord, gap_by_conjugate
-from riata.certificate.general import General
+from riata.certificate.general import GeneralCertifier
 from riata.certificate.separable import largest
 from riata.certificate.step_duals import StepConditions
 from riata.losses.newton import minimise_along
 from riata.penalties.fused import TotalVariation
 from riata.penalties.gauge import chain_lam
 from riata.problem import Point, Problem
-from riata.problem.newton_system import MIN_SINGULAR_VALUE
 from riata.problem.null import can_refit, refit
 from riata.problem.solutions import Solutions
 
@@ -34,7 +41,8 @@ def why_not_fused(problem: Problem) -> str | None:
     """Why the problem is not a smooth loss with one fused term, any l1 and ridge terms, and bounds."""
     if len(problem.coupled) != 1 or not isinstance(problem.coupled[0], TotalVariation):
         return "its penalty is not a single Fused term with L1 and Ridge"
-    blocks, (tails, heads) = problem.blocks, problem.coupled[0].ties().T
+    blocks = problem.blocks
+    (tails, heads) = problem.coupled[0].ties().T
     if blocks.has_groups or blocks.has_folded:
         return "Fused has no fast path beside groups, SCAD or MCP"
     if any((bounds[tails] != bounds[heads]).any() for bounds in (blocks.lower, blocks.upper)):
@@ -54,7 +62,7 @@ class FusedCertifier(Certifier):
 
     def suboptimality(self, problem: Problem, point: Point) -> float:
         if problem.blocks.bounded.any():
-            return General().suboptimality(problem, point)
+            return GeneralCertifier().suboptimality(problem, point)
         conditions = _conditions(problem, point, problem.gradient(point)[0])
         rounding = ROUNDING_MARGIN * (self.floor(problem, point) + EPS) * conditions.units
         duals = conditions.best(lambda each: conditions.beside_slope(each, rounding), MAX_SUBOPTIMALITY)
@@ -65,24 +73,24 @@ class FusedCertifier(Certifier):
                 break
         else:
             if excess == np.inf and _flat_directions(problem, point.lam) is None:
-                excess = General().suboptimality(problem, point)
+                excess = GeneralCertifier().suboptimality(problem, point)
         return max(excess, conditions.beside_slope(duals, rounding))
 
     def conclusive(self, problem: Problem, solutions: Solutions) -> Array:
         exact = [each is not None for each in solutions.witnesses or [None] * len(solutions)]
         return exact & (solutions.kkt <= sufficient_residuals(problem, solutions.lams))
 
-    def rows(self, problem: Problem, point: Point) -> Rows:
+    def rows(self, problem: Problem, point: Point) -> KKTRows:
         if problem.blocks.bounded.any():
-            return General().rows(problem, point)
+            return GeneralCertifier().rows(problem, point)
         return edge_rows(problem, _conditions(problem, point, problem.gradient(point)[0]))
 
     def limits(self, problem: Problem, point: Point) -> list[Limit]:
-        return General().limits(problem, point)
+        return GeneralCertifier().limits(problem, point)
 
     def gap(self, problem: Problem, point: Point) -> float | None:
         if problem.blocks.bounded.any():
-            return General().gap(problem, point)
+            return GeneralCertifier().gap(problem, point)
         if not problem.convex:
             return None
         with np.errstate(all="ignore"):
@@ -116,12 +124,16 @@ def sufficient_residuals(problem: Problem, lams: Array) -> Array:
     2 e times the objective. It can do so at each coefficient's own l1 weight, or along the edges. A residual
     along the directions that cost nothing moves the others' gradients, the more so if they are dependent.
     """
-    blocks, term = problem.blocks, _term(problem)
+    blocks = problem.blocks
+    term = _term(problem)
     if problem not in _SENSITIVITIES:
         _SENSITIVITIES[problem] = _sensitivity(problem)
     conditioning, norms = _SENSITIVITIES[problem]
-    costs, l1, joined = term.costs[term.costs > 0], blocks.l1.at(1.0) > 0, term.reach(problem.size)
-    fixed, rate = blocks.l1.fixed[l1], blocks.l1.rate[l1]
+    costs = term.costs[term.costs > 0]
+    l1 = blocks.l1.at(1.0) > 0
+    joined = term.reach(problem.size)
+    fixed = blocks.l1.fixed[l1]
+    rate = blocks.l1.rate[l1]
     # The weights are linear in lam, so these are lower bounds on the least of them.
     alone = (fixed / norms[l1]).min(initial=np.inf) + lams * (rate / norms[l1]).min(initial=1.0 / norms.max())
     slopes = alone if l1.any() else np.full(len(lams), np.inf)
@@ -135,7 +147,8 @@ def sufficient_residuals(problem: Problem, lams: Array) -> Array:
 
 def _sensitivity(problem: Problem) -> tuple[float, Array]:
     """How independent the flat directions are; and each norm, plus what refitting them passes on to it."""
-    if (flat := _flat_directions(problem, 1.0)) is None:
+    flat = _flat_directions(problem, 1.0)
+    if flat is None:
         return 0.0, problem.flat_norms
     basis, singular = flat
     overlaps = np.zeros((0, len(problem.norms)))
@@ -152,7 +165,9 @@ def _term(problem: Problem) -> TotalVariation:
 
 
 def _conditions(problem: Problem, point: Point, gradient: Array) -> StepConditions:
-    blocks, term, ridge = problem.blocks, _term(problem), problem.blocks.l2.at(point.lam)
+    blocks = problem.blocks
+    term = _term(problem)
+    ridge = problem.blocks.l2.at(point.lam)
     units = problem.flat_norms * problem.null.unit
     return StepConditions(
         term,
@@ -179,9 +194,9 @@ def _flat_directions(problem: Problem, lam: float | None) -> tuple[Array, Array]
     Also their singular values, at unit size. With no lam, all changes count. None if they are too many.
     """
     labels = np.arange(problem.size) if lam is None else _connected(problem, lam)
-    costless = (
-        np.bincount(labels, None if lam is None else problem.blocks.l1.at(lam)) * (lam is not None) == 0
-    )
+    costless = np.ones(problem.size, dtype=bool)  # by label
+    if lam is not None:
+        costless = np.bincount(labels, problem.blocks.l1.at(lam)) == 0
     labels = labels[:: problem.width]
     kept, place = np.unique(labels[costless[labels]], return_inverse=True)
     if not can_refit(problem.design, problem.loss, kept):
@@ -191,18 +206,19 @@ def _flat_directions(problem: Problem, lam: float | None) -> tuple[Array, Array]
     root = np.sqrt(problem.loss.row_weights)[:, None]
     columns = problem.design.matmul(sums).T / (sums @ problem.norms) if len(kept) else root[:, :0]
     columns = np.column_stack([columns, np.full(len(root), float(problem.intercept))])
-    basis, singular, _ = np.linalg.svd(root * columns, full_matrices=False)
-    real = singular > MIN_SINGULAR_VALUE
-    return basis[:, real] / root, singular[real]
+    axes = principal_axes(root * columns, atol=MIN_SINGULAR_VALUE)
+    return axes.left / root, axes.singular
 
 
 def _dual_points(problem: Problem, point: Point) -> Iterator[DualPoint]:
     """The loss's gradient once the flat directions are refitted; then, for a tiny lam, once all are."""
-    loss, start = problem.loss, problem.eta(point.coef, point.intercept)
+    loss = problem.loss
+    start = problem.eta(point.coef, point.intercept)
     if problem.blocks.l2.at(point.lam).any():
-        yield from _ridged(problem, point, start)
+        yield from _ridge_dual_point(problem, point, start)
     for lam in (point.lam, None):
-        if (flat := _flat_directions(problem, lam)) is not None:
+        flat = _flat_directions(problem, lam)
+        if flat is not None:
             eta = _minimised(problem, start, flat[0])
             gradient = loss.gradient(eta)
             if lam is None:
@@ -212,7 +228,7 @@ def _dual_points(problem: Problem, point: Point) -> Iterator[DualPoint]:
                 yield DualPoint(eta, gradient, product, _shrink(problem, lam, gradient), 0.0)
 
 
-def _ridged(problem: Problem, point: Point, eta: Array) -> Iterator[DualPoint]:
+def _ridge_dual_point(problem: Problem, point: Point, eta: Array) -> Iterator[DualPoint]:
     """A ridge term's conjugate is finite, so it takes what the duals leave. All else must be free."""
     ridge = problem.blocks.l2.at(point.lam)
     free = np.isin(np.arange(problem.size) // problem.width, problem.free)
@@ -237,12 +253,15 @@ def _minimised(problem: Problem, eta: Array, basis: Array) -> Array:
 
 def _shrink(problem: Problem, lam: float, gradient: Array) -> float:
     """The share of that gradient which the edges and the l1 term can carry."""
-    term, l1, labels = _term(problem), problem.blocks.l1.at(lam), _connected(problem, lam)
-    strength, pull = term.strength.at(lam), -problem.pull_back(gradient)[0]
+    term = _term(problem)
+    l1 = problem.blocks.l1.at(lam)
+    labels = _connected(problem, lam)
+    strength = term.strength.at(lam)
+    descent = -problem.pull_back(gradient)[0]
     flat = (np.bincount(labels, l1) == 0)[labels]
-    pull -= flat * (np.bincount(labels, pull) / np.bincount(labels))[labels]  # zero, but for rounding
+    descent -= flat * (np.bincount(labels, descent) / np.bincount(labels))[labels]  # zero, but for rounding
     if not (term.network or l1.any()):
-        return 1 / max(chain_lam(term, strength, pull), 1.0)
+        return 1 / max(chain_lam(term, strength, descent), 1.0)
     graph = grounded(term.graph, np.flatnonzero(l1))
     costs = np.append(strength * term.costs, l1[l1 > 0])
-    return 1 / max(least_scale(graph, np.append(pull, -pull[~flat].sum()), costs), 1.0)
+    return 1 / max(least_scale(graph, np.append(descent, -descent[~flat].sum()), costs), 1.0)

@@ -20,7 +20,7 @@ from riata.problem import Point, Problem
 from riata.problem.newton_system import NewtonSystem
 from riata.problem.null import can_refit
 
-MAX_REFITS = 10  # each frees the coefficients that the last one pulled off their bounds
+MAX_REFITS = 10  # each frees the coefficients that the last one moved off their bounds
 
 
 class DualPoint(NamedTuple):
@@ -37,7 +37,8 @@ def duality_gap(
     problem: Problem, point: Point, balanced: Callable[[Array], Array] | None = None
 ) -> float | None:
     """For a loss with no gradient, `balanced(index)` gives a u orthogonal to 1 and those columns."""
-    blocks, loss = problem.blocks, problem.loss
+    blocks = problem.blocks
+    loss = problem.loss
     with np.errstate(all="ignore"):
         eta = problem.eta(point.coef, point.intercept)
         outside = (point.coef < blocks.lower) | (point.coef > blocks.upper)
@@ -78,7 +79,9 @@ def above_dual(problem: Problem, point: Point, dual: Array, conjugates: float) -
 
 def dual_point(problem: Problem, point: Point) -> DualPoint | None:
     """For a smooth loss. None if the unpenalised coefficients could not be refitted accurately."""
-    blocks, loss, coef = problem.blocks, problem.loss, point.coef
+    blocks = problem.blocks
+    loss = problem.loss
+    coef = point.coef
     eta = problem.eta(coef, point.intercept)
     unpenalised = _unpenalised(blocks, point.lam)
     refitted = unpenalised.copy()
@@ -100,7 +103,8 @@ def dual_point(problem: Problem, point: Point) -> DualPoint | None:
 
 
 def _balanced_point(problem: Problem, point: Point, balanced: Callable[[Array], Array]) -> DualPoint | None:
-    blocks, coef = problem.blocks, point.coef
+    blocks = problem.blocks
+    coef = point.coef
     free = _unpenalised(blocks, point.lam) & (blocks.lower < coef) & (coef < blocks.upper)
     index = np.flatnonzero(free.reshape(-1, problem.width).all(axis=1))
     if not can_refit(problem.design, problem.loss, index):
@@ -122,7 +126,9 @@ def _is_unbounded(blocks: Blocks, direction: Array) -> Array:
 
 def _shrunk(problem: Problem, point: Point, descent: Array) -> tuple[float, float]:
     """A shrink <= 1 at which h*(shrink * descent) is finite, and that value."""
-    blocks, coef, lam = problem.blocks, point.coef, point.lam
+    blocks = problem.blocks
+    coef = point.coef
+    lam = point.lam
     l1 = blocks.l1.at(lam)
     l2 = blocks.l2.at(lam)
     group = blocks.group.at(lam)

@@ -12,10 +12,24 @@ from riata._common.arrays import EPS, Array
 from riata._numerics.cones.form import Answer
 from riata._numerics.cones.polish import ROUNDING
 from riata._numerics.cones.program import EXACT, solve
-from riata.certificate.base import MAX_SUBOPTIMALITY, ROUNDING_MARGIN, Certifier, Limit, Rows, rounding_in_eta
+from riata.certificate.base import (
+    MAX_SUBOPTIMALITY,
+    ROUNDING_MARGIN,
+    Certifier,
+    KKTRows,
+    Limit,
+    rounding_in_eta,
+)
 from riata.certificate.feasibility import is_comparison, is_feasible, leeway, slacks
 from riata.certificate.minorant import Minorant
-from riata.certificate.step import MAX_SPREAD, Step, fingerprint, longer_step, proximal_step, written_in_cvxpy
+from riata.certificate.step import (
+    MAX_SPREAD,
+    ProximalStep,
+    fingerprint,
+    longer_step,
+    proximal_step,
+    written_in_cvxpy,
+)
 from riata.penalties.bounds import Box
 from riata.penalties.custom import Constraints
 from riata.problem import Point, Problem
@@ -29,7 +43,7 @@ STEP_ROUNDING = 1e-13  # what a polished cone program, or a prox, leaves in the 
 _SUBOPTIMALITIES: WeakKeyDictionary[Problem, dict[bytes, float]] = WeakKeyDictionary()
 
 
-class General(Certifier):
+class GeneralCertifier(Certifier):
     """Covers sums of coupled terms, constraints, and custom terms and losses."""
 
     def applies(self, problem: Problem) -> bool:
@@ -40,27 +54,30 @@ class General(Certifier):
 
     def suboptimality(self, problem: Problem, point: Point) -> float:
         """From the proximal step. It is remembered, since a solver and its caller both ask."""
-        known, key = _SUBOPTIMALITIES.setdefault(problem, {}), fingerprint(point)
-        if (found := known.get(key)) is None:
+        known = _SUBOPTIMALITIES.setdefault(problem, {})
+        key = fingerprint(point)
+        found = known.get(key)
+        if found is None:
             if len(known) >= MAX_REMEMBERED:
                 known.clear()
-            found = known[key] = _suboptimality(problem, point)
+            found = _suboptimality(problem, point)
+            known[key] = found
         return found
 
-    def rows(self, problem: Problem, point: Point) -> Rows:
-        """A row per coefficient, in which threshold * subgradient is the push of the penalties together.
+    def rows(self, problem: Problem, point: Point) -> KKTRows:
+        """A row per coefficient, in which threshold * subgradient is a subgradient of the penalties together.
 
         The gradient includes each of the user's constraints, times its multiplier.
         """
         step = proximal_step(problem, point)
-        gradient = step.gradient + _push_of_constraints(problem, point)
-        push = step.curvature * (point.coef - step.end.coef) - gradient
-        push[abs(push) <= 1e-12 * units_of(problem).gradient * problem.flat_norms] = 0.0
+        gradient = step.gradient + _constraint_gradient(problem, point)
+        of_penalties = step.curvature * (point.coef - step.end.coef) - gradient
+        of_penalties[abs(of_penalties) <= 1e-12 * units_of(problem).gradient * problem.flat_norms] = 0.0
         at_zero = problem.blocks.threshold(point.coef, point.lam) * (point.coef == 0)
-        threshold = np.maximum(abs(push), at_zero)
-        subgradient = np.divide(push, threshold, out=np.zeros_like(push), where=threshold > 0)
+        threshold = np.maximum(abs(of_penalties), at_zero)
+        subgradient = np.divide(of_penalties, threshold, out=np.zeros_like(of_penalties), where=threshold > 0)
         names = problem.flat_names
-        return Rows("coefficient", names, point.coef, gradient, threshold, subgradient, step.violations)
+        return KKTRows("coefficient", names, point.coef, gradient, threshold, subgradient, step.violations)
 
     def limits(self, problem: Problem, point: Point) -> list[Limit]:
         if not any(term.is_constraint for term in problem.terms):
@@ -68,20 +85,22 @@ class General(Certifier):
         step = proximal_step(problem, point)
         if step.answer is None or step.conic is None:
             return super().limits(problem, point)
-        conic, limits = step.conic, []
+        conic = step.conic
+        limits = []
         solution = conic.program.unpacked(step.answer)
         values = solution.primal_vars | {conic.coef.id: point.coef}
-        room = leeway(problem, point.coef)
+        allowed = leeway(problem, point.coef)
         for term, rules in zip(problem.terms, conic.constraints, strict=True):
             if term.is_constraint:
                 named = _bound_names(problem, term) if isinstance(term, Box) else _constraint_names(rules)
                 for rule, names in zip(rules, named, strict=True):
-                    limits += _limits(rule, names, values, solution.dual_vars[rule.id], conic, room)
+                    limits += _limits(rule, names, values, solution.dual_vars[rule.id], conic, allowed)
         return limits
 
     def gap(self, problem: Problem, point: Point) -> float | None:
         """Against the dual of the cone program, at a dual point that is seen to be feasible to rounding."""
-        if (answer := _exact_answer(problem, point.lam)) is None:
+        answer = _exact_answer(problem, point.lam)
+        if answer is None:
             return None
         if not is_feasible(problem, point.coef):
             return np.inf
@@ -98,14 +117,16 @@ class General(Certifier):
         spread = (
             1.0 if written_in_cvxpy(problem) else min(problem.norms.max() / problem.norms.min(), MAX_SPREAD)
         )
-        rounding = rounding_in_eta(problem, point) / units_of(problem).reach
+        rounding = rounding_in_eta(problem, point) / units_of(problem).predictor_scale
         return float(max(ROUNDING_MARGIN * rounding, min(spread**2 * rounding, 1e-6)) + STEP_ROUNDING)
 
 
 def _suboptimality(problem: Problem, point: Point) -> float:
     if not is_feasible(problem, point.coef):
         return np.inf
-    violation, excess, minorant = np.inf, np.inf, None
+    violation = np.inf
+    excess = np.inf
+    minorant = None
     for minorant in _minorants(problem, point):
         violation = min(violation, minorant.violation())
         excess = min(excess, minorant.relative(minorant.gap))
@@ -122,30 +143,49 @@ def _suboptimality(problem: Problem, point: Point) -> float:
 
 def _minorants(problem: Problem, point: Point) -> Iterator[Minorant]:
     """From the usual step, and then from longer ones if its own error may be what shows."""
-    step, loss, units = proximal_step(problem, point), problem.loss, units_of(problem)
+    step = proximal_step(problem, point)
+    loss = problem.loss
+    units = units_of(problem)
     eta = problem.eta(point.coef, point.intercept)
-    value, penalty = float(loss.value(eta)), problem.penalty(point)
+    value = float(loss.value(eta))
+    penalty = problem.penalty(point)
     if not np.isfinite(step.kkt + value + penalty):
         return
 
-    def of(step: Step, length: float) -> Minorant:
+    def of(step: ProximalStep, length: float) -> Minorant:
         """D (b - b+) is a subgradient at b+ of all that the step kept; a smooth loss is above its tangent."""
-        move, shift = point.coef - step.end.coef, np.ravel(point.intercept - step.end.intercept)
+        move = point.coef - step.end.coef
+        shift = np.ravel(point.intercept - step.end.intercept)
         residual = step.curvature * move
         if loss.smooth:
-            tilt = loss.gradient(eta).sum(axis=0)
+            intercept_residual = loss.gradient(eta).sum(axis=0)
             slack = penalty - problem.penalty(step.end) - (residual - step.gradient) @ move
         else:
-            tilt = units.gradient / units.reach / length * shift
-            slack = value + penalty - problem.objective(step.end) - residual @ move - tilt @ shift
-        return Minorant(problem, point, value, penalty, slack, residual, tilt, units.reach, step.error)
+            intercept_residual = units.curvature / length * shift
+            slack = (
+                value + penalty - problem.objective(step.end) - residual @ move - intercept_residual @ shift
+            )
+        return Minorant(
+            problem,
+            point,
+            value,
+            penalty,
+            slack,
+            residual,
+            intercept_residual,
+            units.predictor_scale,
+            step.error,
+        )
 
     yield of(step, 1.0)
     # The gradient would move a coefficient by about its own size in the longest.
-    pull = abs(step.gradient) / step.curvature / (abs(point.coef) + units.reach / problem.flat_norms)
-    longest = float(np.clip(1 / (pull.max() or EPS), 1.0, 1e30 if step.answer is None else 1e10))
+    move = (
+        abs(step.gradient) / step.curvature / (abs(point.coef) + units.predictor_scale / problem.flat_norms)
+    )
+    longest = float(np.clip(1 / (move.max() or EPS), 1.0, 1e30 if step.answer is None else 1e10))
     for length in dict.fromkeys(longest**power for power in (1, 0.8, 0.5, 0.25, 0)):
-        if np.isfinite((longer := longer_step(problem, point, length, ROUNDING)).violations).all():
+        longer = longer_step(problem, point, length, ROUNDING)
+        if np.isfinite(longer.violations).all():
             yield of(longer, length)
 
 
@@ -158,15 +198,18 @@ def _exact_answer(problem: Problem, lam: float) -> Answer | None:
     return answer if answer.error <= EXACT else None
 
 
-def _push_of_constraints(problem: Problem, point: Point) -> Array:
-    """Put on a copy of the coefficients, the constraints push with the multiplier of coef == copy."""
+def _constraint_gradient(problem: Problem, point: Point) -> Array:
+    """What the constraints add to the gradient. Put on a copy, that is the multiplier of coef == copy."""
     terms = tuple(replace(t, on_copy=True) if isinstance(t, Constraints) else t for t in problem.terms)
-    copied, push = replace(problem, terms=terms), np.zeros(problem.size)
     places = [i for i, term in enumerate(terms) if isinstance(term, Constraints)]
-    if places and (step := proximal_step(copied, point)).answer and step.conic:
+    total = np.zeros(problem.size)
+    if not places:
+        return total
+    step = proximal_step(replace(problem, terms=terms), point)
+    if step.answer and step.conic:
         duals = step.conic.program.unpacked(step.answer).dual_vars
-        push += sum(duals[step.conic.constraints[i][0].id] for i in places)
-    return push
+        total += sum(duals[step.conic.constraints[i][0].id] for i in places)
+    return total
 
 
 def _bound_names(problem: Problem, box: Box) -> Iterator[list[str]]:
@@ -183,10 +226,10 @@ def _constraint_names(rules: list[Any]) -> Iterator[list[str]]:
 
 
 def _limits(
-    rule: Any, names: list[str], values: dict[int, Array], dual: Any, conic: Conic, room: Array
+    rule: Any, names: list[str], values: dict[int, Array], dual: Any, conic: Conic, allowed: Array
 ) -> list[Limit]:
     """Each entry of one cvxpy constraint. An equality has a signed multiplier."""
-    slack, violated = slacks(rule, values, conic, values[conic.coef.id], room)
+    slack, violated = slacks(rule, values, conic, values[conic.coef.id], allowed)
     multipliers = np.ravel(dual) if is_comparison(rule) else [np.linalg.norm(np.ravel(dual))]
     entries = zip(names, slack + 0.0, multipliers, violated, strict=True)
     return [Limit(name, float(s), float(m), bool(broken)) for name, s, m, broken in entries]

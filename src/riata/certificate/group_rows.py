@@ -2,19 +2,20 @@
 
 import numpy as np
 
-from riata.certificate.base import Rows
+from riata.certificate.base import KKTRows
 from riata.penalties.group import GroupNorms
 from riata.problem import Point, Problem
 
 
-def by_group(problem: Problem, point: Point, rows: Rows) -> Rows:
+def by_group(problem: Problem, point: Point, rows: KKTRows) -> KKTRows:
     """A row for each group, then the `rows` of the coefficients that are in none.
 
     A group's gradient is ||S(gradient_g, l1)||, what the l1 part leaves the norm to balance. It is at most
     the threshold where the group is zero, and equals it elsewhere.
     """
     blocks = problem.blocks
-    length, threshold = blocks.group_norms(point.coef), blocks.group.at(point.lam)
+    length = blocks.group_norms(point.coef)
+    threshold = blocks.group.at(point.lam)
     gradient = blocks.group_norms(rows.gradient + rows.threshold * rows.subgradient)
     needed = np.divide(gradient, threshold, out=np.zeros_like(gradient), where=threshold > 0)
     subgradient = np.where(length > 0, 1.0, np.minimum(needed, 1.0))
@@ -24,7 +25,7 @@ def by_group(problem: Problem, point: Point, rows: Rows) -> Rows:
     of_groups = (length, gradient, threshold, subgradient, violation)
     of_others = (rows.coef, rows.gradient, rows.threshold, rows.subgradient, rows.violation)
     table = (np.concatenate([each, other[alone]]) for each, other in zip(of_groups, of_others, strict=True))
-    return Rows("group", _names(problem) + [rows.name[j] for j in alone.tolist()], *table)
+    return KKTRows("group", _names(problem) + [rows.name[j] for j in alone.tolist()], *table)
 
 
 def _names(problem: Problem) -> list[str]:

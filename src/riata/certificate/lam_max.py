@@ -18,13 +18,13 @@ from riata.certificate.step import proximal_step
 from riata.penalties.elastic_net import WeightedL1
 from riata.penalties.folded import Folded
 from riata.problem import Point, Problem
-from riata.problem.units import Units, units_of
+from riata.problem.units import ProblemUnits, units_of
 
-Path = Callable[[Problem, Array], Iterable[Point]]
-AT_REST = 1e-10  # a change, in the problem's own units, that counts as none
+PathSolver = Callable[[Problem, Array], Iterable[Point]]
+NO_CHANGE = 1e-10  # a change, in the problem's own units, that counts as none
 
 
-def search_lam_max(problem: Problem, path: Path) -> float | None:
+def search_lam_max(problem: Problem, path: PathSolver) -> float | None:
     """`path(problem, lams)` yields the solution at each lam in turn."""
     if not any(term.strength.rate for term in problem.terms):
         return None
@@ -42,25 +42,34 @@ def search_lam_max(problem: Problem, path: Path) -> float | None:
     return None if null is None else _least_lam(problem, units, null, 1e-6 * guess)
 
 
-def _least_lam(problem: Problem, units: Units, null: Point, first: float) -> float | None:
+def _least_lam(problem: Problem, units: ProblemUnits, null: Point, first: float) -> float | None:
     """Close in from `first` and `null.lam`, keeping low <= lam_max <= high."""
-    least, value = problem.bounded_size(null.coef), problem.objective(replace(null, lam=0.0))
-    noise = max(AT_REST, 10 * proximal_step(problem, null).violations.max())  # the null model's own error
-    lam, low, high, before = first, first, null.lam, (0.0, 0.0)
+    least = problem.bounded_size(null.coef)
+    value = problem.objective(replace(null, lam=0.0))
+    noise = max(NO_CHANGE, 10 * proximal_step(problem, null).violations.max())  # the null model's own error
+    lam = first
+    low = first
+    high = null.lam
+    last_lam = 0.0
+    last_moved = 0.0
     for _ in range(100):
         step = proximal_step(problem, replace(null, lam=lam))
-        moved, rise = float(step.violations.max()), problem.bounded_size(step.end.coef) - least
+        moved = float(step.violations.max())
+        rise = problem.bounded_size(step.end.coef) - least
         if moved <= noise or not rise > 0:
-            high, lam = lam, low
+            high = lam
+            lam = low
         else:
             bound = lam + step.curvature @ (step.end.coef - null.coef) ** 2 / rise
             ahead = 0.0
             if not problem.loss.smooth:
                 fall = value - problem.objective(replace(step.end, lam=0.0))
-                bound = max(bound, (fall - AT_REST * (abs(value) + units.cost)) / rise)
-                if moved < before[1]:  # the bounds may only creep: try just short of the secant's root
-                    ahead = lam + 0.99 * (lam - before[0]) * moved / (before[1] - moved)
-            before, low = (lam, moved), min(float(bound), high)
+                bound = max(bound, (fall - NO_CHANGE * (abs(value) + units.cost)) / rise)
+                if moved < last_moved:  # the bounds may only creep: try just short of the secant's root
+                    ahead = lam + 0.99 * (lam - last_lam) * moved / (last_moved - moved)
+            last_lam = lam
+            last_moved = moved
+            low = min(float(bound), high)
             middle = (low + high) / 2
             lam = max(low, min(ahead, middle)) if low > lam else middle
         if high <= low * (1 + 1e-12):
@@ -71,26 +80,29 @@ def _least_lam(problem: Problem, units: Units, null: Point, first: float) -> flo
     return 0.0 if high == first else high * (1 + (1e-9 if problem.loss.smooth else 1e-7))
 
 
-def _null_model(problem: Problem, units: Units, solutions: Iterable[Point]) -> Point | None:
+def _null_model(problem: Problem, units: ProblemUnits, solutions: Iterable[Point]) -> Point | None:
     """Where the penalty stops dead, as lam grows. Under a ridge it only slows down."""
     for last, point in pairwise(solutions):
         before, size = (problem.bounded_size(each.coef) for each in (last, point))
         change = last.lam * abs(before - size) / (units.cost + last.lam * abs(size))
         if change <= 1e-6:
-            return last if change <= AT_REST else None
+            return last if change <= NO_CHANGE else None
     return None
 
 
-def _guess(problem: Problem, units: Units) -> float:
+def _guess(problem: Problem, units: ProblemUnits) -> float:
     """About the lam at which the penalty outweighs the loss, along the steepest of a few directions."""
-    norms, rng = problem.flat_norms, np.random.default_rng(0)
+    norms = problem.flat_norms
+    rng = np.random.default_rng(0)
     gradient = problem.null.gradient if problem.loss.smooth else units.gradient * norms
     gradient = np.maximum(abs(gradient), 1e-3 * units.gradient * norms)
-    signs, at_zero = rng.choice([-1.0, 1.0], problem.size), problem.bounded_size(0 * norms)
+    signs = rng.choice([-1.0, 1.0], problem.size)
+    at_zero = problem.bounded_size(0 * norms)
     balances = []
     for direction in (gradient, gradient / norms**2, 1.0 * (gradient == gradient.max())):
-        direction = direction * units.reach / np.linalg.norm(direction * norms)
+        direction = direction * units.predictor_scale / np.linalg.norm(direction * norms)
         for step in (direction, signs * direction):
-            if 0 < (cost := abs(problem.bounded_size(step) - at_zero)) < np.inf:
+            cost = abs(problem.bounded_size(step) - at_zero)
+            if 0 < cost < np.inf:
                 balances.append(float(gradient @ direction / cost))
     return max(balances, default=float(gradient.max()))

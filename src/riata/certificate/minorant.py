@@ -32,8 +32,8 @@ class Minorant:
     Args:
         value: The loss at the point; `penalty` is the rest of F.
         slack: How far the affine function lies below F at the point.
-        residual: r, over the flat coefficients; `tilt` is its entry for the intercept.
-        reach: A typical change in the linear predictor.
+        residual: r, over the flat coefficients; `intercept_residual` is its entry for the intercept.
+        predictor_scale: A typical change in the linear predictor.
         error: How far each entry of r may be out.
     """
 
@@ -45,12 +45,16 @@ class Minorant:
         penalty: float,
         slack: float,
         residual: Array,
-        tilt: Array,
-        reach: float,
+        intercept_residual: Array,
+        predictor_scale: float,
         error: Array | float = 0.0,
     ) -> None:
-        self.problem, self.point, self.reach = problem, point, reach
-        self.slack, self.residual, self.tilt = max(slack, 0.0), residual, np.ravel(tilt) * problem.intercept
+        self.problem = problem
+        self.point = point
+        self.predictor_scale = predictor_scale
+        self.slack = max(slack, 0.0)
+        self.residual = residual
+        self.intercept_residual = np.ravel(intercept_residual) * problem.intercept
         self.error = error + np.zeros(problem.size)
         self.objective = value + penalty
         self.height = abs(self.objective - problem.loss.saturated())  # a loss with no least may lie below
@@ -77,7 +81,8 @@ class Minorant:
     @cached_property
     def gap(self) -> float:
         """The bound on F(b) - F(c*): the first that is small enough, or else the best."""
-        problem, best = self.problem, np.inf
+        problem = self.problem
+        best = np.inf
         unpenalised = not any(t.strength.at(self.point.lam) for t in problem.terms if not t.is_constraint)
         if (
             unpenalised
@@ -85,8 +90,8 @@ class Minorant:
             and self.objective >= problem.loss.saturated()
         ):
             best = self.height
-        for loose in self._loose_columns():
-            best = min(best, self.slack + self._fall(loose))
+        for loose in self._unpenalised_columns():
+            best = min(best, self.slack + self._max_decrease(loose))
             if best <= MAX_SUBOPTIMALITY / 2 * self.height:
                 break
         return best
@@ -94,54 +99,55 @@ class Minorant:
     @cached_property
     def typical(self) -> float:
         """The size of the coefficients, to a factor of 2."""
-        size = abs(self.point.coef).max() or self.reach / self.problem.norms.max()
+        size = abs(self.point.coef).max() or self.predictor_scale / self.problem.norms.max()
         return float(4.0 ** np.round(np.log2(size) / 2))
 
     @cached_property
     def coupled_slope(self) -> Array:
         """For the terms that are known only by their values: the mean slope between -z and z, for signs z."""
-        problem, known = self.problem, _SLOPES.setdefault(self.problem, {})
+        problem = self.problem
+        known = _SLOPES.setdefault(self.problem, {})
         terms = [term for term in problem.coupled if not term.is_constraint]
         if terms and self.typical not in known:
             signs = np.random.default_rng(0).permutation(np.resize([1.0, -1.0], problem.size))
-            known[self.typical] = [
-                (
-                    term.size(self.typical * signs)
-                    + term.size(-self.typical * signs)
-                    - 2 * term.size(0 * signs)
-                )
-                / (2 * self.typical * max(term.reach(problem.size).sum(), 1))
-                for term in terms
-            ]
+            z = self.typical * signs
+            rises = [term.size(z) + term.size(-z) - 2 * term.size(0 * z) for term in terms]
+            runs = [2 * self.typical * max(term.reach(problem.size).sum(), 1) for term in terms]
+            known[self.typical] = [rise / run for rise, run in zip(rises, runs, strict=True)]
         slope = np.zeros(problem.size)
         for term, mean in zip(terms, known.get(self.typical, ()), strict=True):
             if 0 < mean < np.inf:
                 slope += term.strength.at(self.point.lam) * mean * term.reach(problem.size)
         return slope
 
-    def _loose_columns(self) -> Iterator[Array]:
+    def _unpenalised_columns(self) -> Iterator[Array]:
         """Choices of the columns that are left to the loss: those that no weight holds, and then all."""
-        problem, blocks = self.problem, self.problem.blocks
+        problem = self.problem
+        blocks = self.problem.blocks
         held = (self.threshold > 0) | (self.ridge > 0) | np.isfinite(blocks.upper - blocks.lower)
         loose = np.flatnonzero(~held.reshape(-1, problem.width).all(axis=1))
         if axes_of(problem, loose) is None:  # too many: the coupled terms' slope must stand for a weight
             loose = np.flatnonzero(~(held | (self.coupled_slope > 0)).reshape(-1, problem.width).all(axis=1))
         yield loose
-        if len(loose) < problem.shape[0] and axes_of(problem, every := np.arange(problem.shape[0])):
+        every = np.arange(problem.shape[0])
+        if len(loose) < len(every) and axes_of(problem, every):
             yield every
 
-    def _fall(self, loose: Array) -> float:
+    def _max_decrease(self, loose: Array) -> float:
         """A bound on r'(b - c*)."""
-        problem, width = self.problem, self.problem.width
+        problem = self.problem
+        width = self.problem.width
         by_column = self.residual.reshape(-1, width)
-        wanted = np.vstack([by_column[loose] / problem.norms[loose, None], self.tilt])
-        root, doubt = np.sqrt(problem.loss.row_weights)[:, None], 0.0
-        if (axes := axes_of(problem, loose)) is None:
+        wanted = np.vstack([by_column[loose] / problem.norms[loose, None], self.intercept_residual])
+        root = np.sqrt(problem.loss.row_weights)[:, None]
+        error_in_w = 0.0
+        axes = axes_of(problem, loose)
+        if axes is None:
             scaled = np.column_stack([self._least_norm(loose, each) for each in wanted.T])
         else:
             along = axes.right @ wanted
             errors = self.error.reshape(-1, width)[loose] / problem.norms[loose, None]
-            doubt = float(np.linalg.norm(abs(axes.right[:, :-1]) @ errors / axes.singular[:, None]))
+            error_in_w = float(np.linalg.norm(abs(axes.right[:, :-1]) @ errors / axes.singular[:, None]))
             scaled = axes.left @ (along / axes.singular[:, None])
         w = (root * scaled).reshape(-1, *problem.loss.outputs)
         rest = self.residual - problem.pull_back(w)[0] if w.any() else self.residual.copy()
@@ -151,14 +157,17 @@ class Minorant:
             rest.reshape(-1, width)[loose] = unexplained * problem.norms[loose, None]
         error = self.error.copy()
         error.reshape(-1, width)[loose] = 0.0
-        return self._fall_in_loss(float(np.linalg.norm(scaled)) + doubt) + self._fall_in_penalty(rest, error)
+        return self._decrease_in_loss(float(np.linalg.norm(scaled)) + error_in_w) + self._decrease_in_penalty(
+            rest, error
+        )
 
     def _least_norm(self, loose: Array, wanted: Array) -> Array:
-        problem, root = self.problem, np.sqrt(self.problem.loss.row_weights)
+        problem = self.problem
+        root = np.sqrt(self.problem.loss.row_weights)
 
         def forward(v: Array) -> Array:
-            pull = problem.design.rmatmul(root * v) / problem.norms
-            return np.append(pull[loose], problem.intercept * (root @ v))
+            gradient = problem.design.rmatmul(root * v) / problem.norms
+            return np.append(gradient[loose], problem.intercept * (root @ v))
 
         def backward(e: Array) -> Array:
             coef = np.bincount(loose, e[:-1], len(problem.norms)) / problem.norms
@@ -167,21 +176,30 @@ class Minorant:
         operator = LinearOperator((len(wanted), len(root)), forward, backward, dtype=float)
         return lsmr(operator, wanted, atol=EPS, btol=1e-6, conlim=0, maxiter=MAX_ITERATIONS)[0]
 
-    def _fall_in_loss(self, length: float) -> float:
+    def _decrease_in_loss(self, length: float) -> float:
         """A bound on w'(eta - eta*), less what the loss's curvature takes back, for w of that length."""
-        problem, loss, point = self.problem, self.problem.loss, self.point
-        # eta* is taken to lie within a few times the spread of this predictor, plus the loss's own reach.
+        problem = self.problem
+        loss = self.problem.loss
+        point = self.point
+        # eta* is taken to lie within a few times the spread of this predictor, plus the predictor scale.
         fitted = problem.eta(point.coef, 0 * point.intercept) - (0.0 if loss.offset is None else loss.offset)
-        fall = length * 4 * (self.reach + float(np.sqrt(np.sum(loss.entry_weights * fitted**2))))
-        if loss.smooth and fall > MAX_SUBOPTIMALITY / 10 * self.height:
+        decrease = (
+            length * 4 * (self.predictor_scale + float(np.sqrt(np.sum(loss.entry_weights * fitted**2))))
+        )
+        if loss.smooth and decrease > MAX_SUBOPTIMALITY / 10 * self.height:
             curvature = loss.curvature(problem.eta(point.coef, point.intercept))
-            if isinstance(curvature, Diagonal) and (least := np.min(curvature.diagonal / loss.entry_weights)):
-                fall = min(fall, length**2 / least)  # twice the fall of a quadratic
-        return fall
+            least = (
+                np.min(curvature.diagonal / loss.entry_weights) if isinstance(curvature, Diagonal) else 0.0
+            )
+            if least:
+                decrease = min(decrease, length**2 / least)  # twice the decrease of a quadratic
+        return decrease
 
-    def _fall_in_penalty(self, r: Array, error: Array) -> float:
+    def _decrease_in_penalty(self, r: Array, error: Array) -> float:
         """A bound on r'(b - c*), in which each coefficient is held by whatever holds it best."""
-        blocks, coef, size = self.problem.blocks, self.point.coef, abs(r) + error
+        blocks = self.problem.blocks
+        coef = self.point.coef
+        size = abs(r) + error
         with np.errstate(divide="ignore", invalid="ignore"):
             by_itself = np.fmin(
                 np.where(r > 0, r * (coef - blocks.lower), r * (coef - blocks.upper)),
@@ -190,9 +208,9 @@ class Minorant:
             # The penalty of c* is at most the height, so r'c* is at most the largest share times that.
             shares = size / (self.threshold + self.coupled_slope)
         weighted = (shares * self.height < by_itself) & (size > 0)
-        fall = size[weighted] @ abs(coef[weighted]) + shares[weighted].max(initial=0.0) * self.height
+        decrease = size[weighted] @ abs(coef[weighted]) + shares[weighted].max(initial=0.0) * self.height
         # What is left lies along exactly dependent columns, where c* need not differ in size from b.
         unheld = ~weighted & ~np.isfinite(by_itself)
-        steps = self.reach / self.problem.flat_norms
-        fall += 2 * size[unheld] @ (abs(coef) + steps)[unheld]
-        return float(fall + np.maximum(by_itself, 0.0)[~weighted & ~unheld].sum())
+        steps = self.predictor_scale / self.problem.flat_norms
+        decrease += 2 * size[unheld] @ (abs(coef) + steps)[unheld]
+        return float(decrease + np.maximum(by_itself, 0.0)[~weighted & ~unheld].sum())

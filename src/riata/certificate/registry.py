@@ -2,10 +2,10 @@
 
 from riata.certificate.base import Certifier
 from riata.certificate.fused import FusedCertifier
-from riata.certificate.general import General
-from riata.certificate.piecewise import Piecewise
-from riata.certificate.reduced import Reduced
-from riata.certificate.separable import Separable
+from riata.certificate.general import GeneralCertifier
+from riata.certificate.piecewise import PiecewiseCertifier
+from riata.certificate.reduced import ReducedCertifier
+from riata.certificate.separable import SeparableCertifier
 from riata.certificate.signals.distribution import DistributionCertifier
 from riata.certificate.signals.steps import StepCertifier
 from riata.certificate.signals.trend import TrendCertifier
@@ -16,9 +16,9 @@ CERTIFIERS: tuple[Certifier, ...] = (
     TrendCertifier(),
     DistributionCertifier(),
     FusedCertifier(),
-    Reduced(),
-    Separable(),
-    Piecewise(),
+    ReducedCertifier(),
+    SeparableCertifier(),
+    PiecewiseCertifier(),
     TwoNormCertifier(),
-    General(),
+    GeneralCertifier(),
 )

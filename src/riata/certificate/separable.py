@@ -7,13 +7,15 @@ column's norm and by the largest such gradient at the null model, which frees it
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from riata._common.arrays import Array, frozen, signed
+from riata._common.arrays import Array, frozen, signed, unsigned
 from riata._numerics.jit import inlined, kernel, strict_leaf_kernel
 from riata._numerics.penalty_table import FOLDED, L1, LOWER, NORM, RIDGE, UPPER, folded_slope
-from riata.certificate.base import Certifier, Rows, relative_excess
+from riata.certificate.base import Certifier, KKTRows, relative_excess
+from riata.certificate.feasibility import within_bounds
 from riata.certificate.gap import dual_point, duality_gap, gap_by_chord
 from riata.certificate.group_rows import by_group
 from riata.certificate.sufficiency import Sufficiency
@@ -22,15 +24,19 @@ from riata.problem import Point, Problem
 from riata.problem.null import Null
 from riata.problem.solutions import Solutions
 
-MAX_INFEASIBILITY = 1e-6  # of the size of the coefficients, so that an interior-point answer can pass
+MAX_INFEASIBILITY = (
+    1e-6  # of the coefficients' size and the box's width, so that an interior-point answer can pass
+)
 
 
 def penalty_table(problem: Problem, spare: int = 0) -> Array:
     """What kernels read of each coefficient, followed by `spare` columns for unpenalised ones."""
-    blocks, table = problem.blocks, np.empty((9, problem.size + spare))
+    blocks = problem.blocks
+    table = np.empty((9, problem.size + spare))
     rows = (*blocks.l1, *blocks.l2, *blocks.folded, blocks.lower, blocks.upper, problem.flat_norms)
     for row, values, free in zip(table, rows, (0, 0, 0, 0, 0, 0, -np.inf, np.inf, 1), strict=True):
-        row[: problem.size], row[problem.size :] = values, free
+        row[: problem.size] = values
+        row[problem.size :] = free
     return frozen(table)
 
 
@@ -41,7 +47,8 @@ def residuals(
 
     `coefs` and the loss's `gradients` are writeable, C-ordered and have a row for each lam.
     """
-    out, worst = np.empty(coefs.shape), np.zeros(len(lams))
+    out = np.empty(coefs.shape)
+    worst = np.zeros(len(lams))
     shared = (
         table,
         blocks.gamma,
@@ -56,7 +63,7 @@ def residuals(
     if len(blocks.members) < coefs.shape[1]:
         coordinate_residuals(*shared)
     if blocks.has_groups:
-        _group_residuals(*shared, blocks.members, blocks.starts, *blocks.group)
+        _group_residuals(*shared, GroupLayout(blocks.members, blocks.starts, *blocks.group))
     _largest_sizes(out, worst)
     return out, worst
 
@@ -71,26 +78,27 @@ def largest(problem: Problem, coef_violations: Array, intercept_gradients: Array
     """`kkt` for each of a batch. NaN, which can pass no test, becomes infinity."""
     worst = coef_violations.max(axis=-1)
     if problem.intercept:
-        slack = np.abs(intercept_gradients).reshape(len(worst), -1).max(axis=-1)
-        worst = np.maximum(worst, slack / problem.null.unit)
+        intercept_slope = np.abs(intercept_gradients).reshape(len(worst), -1).max(axis=-1)
+        worst = np.maximum(worst, intercept_slope / problem.null.unit)
     return np.where(np.isnan(worst), np.inf, worst)
 
 
-class Separable(Certifier):
+class SeparableCertifier(Certifier):
     def applies(self, problem: Problem) -> bool:
         return problem.loss.smooth and not problem.coupled
 
     def kkt(self, problem: Problem, point: Point) -> float:
         with np.errstate(all="ignore"):
-            gradient, slack = problem.gradient(point)
+            gradient, intercept_slope = problem.gradient(point)
         each = violations(problem, np.array([point.lam]), point.coef[None], gradient[None])
-        return float(largest(problem, each, slack[None])[0])
+        return float(largest(problem, each, intercept_slope[None])[0])
 
     def suboptimality(self, problem: Problem, point: Point) -> float:
-        if not is_within_bounds(problem, point.coef):
+        if not within_bounds(problem, point.coef, MAX_INFEASIBILITY, MAX_INFEASIBILITY):
             return np.inf
         point = replace(point, coef=np.clip(point.coef, problem.blocks.lower, problem.blocks.upper))
-        if (dual := dual_point(problem, point)) is None:
+        dual = dual_point(problem, point)
+        if dual is None:
             return np.inf
         gradient = problem.gradient(point)[0]
         each = violations(problem, np.array([point.lam]), point.coef[None], gradient[None])[0]
@@ -105,37 +113,35 @@ class Separable(Certifier):
     def gap(self, problem: Problem, point: Point) -> float | None:
         return duality_gap(problem, point) if problem.convex else None
 
-    def rows(self, problem: Problem, point: Point) -> Rows:
+    def rows(self, problem: Problem, point: Point) -> KKTRows:
         return separable_rows(problem, point, problem.gradient(point)[0])
 
 
-def is_within_bounds(problem: Problem, coef: Array) -> bool:
-    """Whether each coefficient is in its box, but for a hair beside both the box's width and the others."""
-    blocks = problem.blocks
-    inside = np.clip(coef, blocks.lower, blocks.upper)
-    null = problem.null
-    size = max(abs(inside).max(), null.unit / (null.stiffness * problem.norms.max()))
-    widths = np.where(blocks.upper > blocks.lower, blocks.upper - blocks.lower, np.inf)
-    return bool((abs(coef - inside) <= MAX_INFEASIBILITY * np.minimum(widths, size)).all())
-
-
-def separable_rows(problem: Problem, point: Point, gradient: Array) -> Rows:
+def separable_rows(problem: Problem, point: Point, gradient: Array) -> KKTRows:
     """A row per coefficient, given the gradient of everything but the separable penalty."""
-    blocks, coef = problem.blocks, point.coef
+    blocks = problem.blocks
+    coef = point.coef
     violation = violations(problem, np.array([point.lam]), coef[None], gradient[None])[0]
     gradient = gradient + blocks.l2.at(point.lam) * coef
     threshold = blocks.threshold(coef, point.lam)
     needed = np.divide(-gradient, threshold, out=np.zeros_like(coef), where=threshold > 0)
     subgradient = np.where(coef != 0, np.sign(coef), np.clip(needed, -1, 1))
     names = problem.flat_names
-    rows = Rows("coefficient", names, coef, gradient, threshold, subgradient, violation)
+    rows = KKTRows("coefficient", names, coef, gradient, threshold, subgradient, violation)
     return by_group(problem, point, rows) if blocks.has_groups else rows
 
 
 @inlined
 def _threshold(table: Array, j: int, lam: float, gamma: float, flat: float, coef: float) -> float:
-    l1, level = table[L1, j] + lam * table[L1 + 1, j], table[FOLDED, j] + lam * table[FOLDED + 1, j]
+    l1 = table[L1, j] + lam * table[L1 + 1, j]
+    level = table[FOLDED, j] + lam * table[FOLDED + 1, j]
     return l1 + folded_slope(abs(coef), level, gamma, flat) if gamma < np.inf else l1
+
+
+@inlined
+def _soft_residual(db: float, g: float, threshold: float) -> float:
+    """d b - S(d b - g, threshold), for the soft threshold S, written so that nothing cancels."""
+    return min(max(db, g - threshold), g + threshold)
 
 
 @kernel
@@ -143,22 +149,33 @@ def coordinate_residuals(
     table: Array,
     gamma: float,
     flat: float,
-    stiffness: float,
+    null_curvature: float,
     unit: float,
     lams: Array,
     coefs: Array,
     gradients: Array,
     out: Array,
 ) -> None:
+    """r_j / (norm_j unit), as if no coefficient were in a group. `gamma` and `flat` shape SCAD or MCP."""
     for i in range(len(lams)):
         lam = lams[i]
         for j in range(coefs.shape[1]):
-            b, ridge, norm = coefs[i, j], table[RIDGE, j] + lam * table[RIDGE + 1, j], table[NORM, j]
+            b = coefs[i, j]
+            ridge = table[RIDGE, j] + lam * table[RIDGE + 1, j]
+            norm = table[NORM, j]
             threshold = _threshold(table, j, lam, gamma, flat, b)
-            g, d = gradients[i, j] + ridge * b, stiffness * norm * norm + ridge
-            r = min(max(d * b, g - threshold), g + threshold)  # d (b - S(b - g / d, threshold / d))
-            r = min(max(r, d * (b - table[UPPER, j])), d * (b - table[LOWER, j]))
+            g = gradients[i, j] + ridge * b
+            d = null_curvature * norm * norm + ridge
+            r = _soft_residual(d * b, g, threshold)
+            r = min(max(r, d * (b - table[UPPER, j])), d * (b - table[LOWER, j]))  # the prox stays in its box
             out[i, j] = r / (norm * unit) + 0.0 * g  # 0 * g carries a NaN past min and max
+
+
+class GroupLayout(NamedTuple):
+    members: Array  # the coefficients of each group in turn
+    starts: Array  # where each group begins in `members`, and where the last ends
+    fixed: Array  # a group's weight is fixed + lam * rate
+    rate: Array
 
 
 @strict_leaf_kernel
@@ -166,40 +183,45 @@ def _group_residuals(
     table: Array,
     gamma: float,
     flat: float,
-    stiffness: float,
+    null_curvature: float,
     unit: float,
     lams: Array,
     coefs: Array,
     gradients: Array,
     out: Array,
-    members: Array,
-    starts: Array,
-    fixed: Array,
-    rate: Array,
+    groups: GroupLayout,
 ) -> None:
-    for group in range(len(fixed)):
-        own, d, plain = members[starts[group] : starts[group + 1]], 0.0, True
+    """With z = S(d b - g, threshold), the prox is (1 - s) z / d for s = min(1, weight / ||z||).
+
+    So r = (d b - z) + s z. One curvature d, the largest, serves the whole group.
+    """
+    for group in range(len(groups.fixed)):
+        own = groups.members[groups.starts[group] : groups.starts[group + 1]]
+        d = 0.0
+        norm_only = True  # no member has a penalty of its own
         for j in own:
-            d = max(d, stiffness * table[NORM, j] ** 2)
+            d = max(d, null_curvature * table[NORM, j] ** 2)
             for row in (L1, RIDGE, FOLDED):
-                plain &= table[row, j] == 0 and table[row + 1, j] == 0
+                norm_only &= table[row, j] == 0 and table[row + 1, j] == 0
         for i in range(len(lams)):
-            lam, length = lams[i], 0.0
+            lam = lams[i]
+            squares = 0.0  # ||z||^2
             for m in range(len(own)):
-                at = np.uintp(own[m])
-                b, r = coefs[i, at], gradients[i, at]
-                if not plain:
+                at = unsigned(own[m])
+                b = coefs[i, at]
+                r = gradients[i, at]
+                if not norm_only:
+                    ridge = table[RIDGE, at] + lam * table[RIDGE + 1, at]
                     threshold = _threshold(table, own[m], lam, gamma, flat, b)
-                    g = r + (table[RIDGE, at] + lam * table[RIDGE + 1, at]) * b
-                    r = min(max(d * b, g - threshold), g + threshold) + 0.0 * g
-                out[i, at], length = r, length + (d * b - r) ** 2  # d b - r = S(d b - g, threshold)
-            weight = fixed[group] + lam * rate[group]
-            shrink = 1.0 if length <= weight * weight else weight / np.sqrt(length)
+                    r = _soft_residual(d * b, r + ridge * b, threshold) + 0.0 * r
+                out[i, at] = r  # d b - z
+                squares += (d * b - r) ** 2
+            weight = groups.fixed[group] + lam * groups.rate[group]
+            s = 1.0 if squares <= weight * weight else weight / np.sqrt(squares)
             for m in range(len(own)):
-                at = np.uintp(own[m])
-                out[i, at] = (out[i, at] + shrink * (d * coefs[i, at] - out[i, at])) / (
-                    table[NORM, at] * unit
-                )
+                at = unsigned(own[m])
+                z = d * coefs[i, at] - out[i, at]
+                out[i, at] = (out[i, at] + s * z) / (table[NORM, at] * unit)
 
 
 @kernel

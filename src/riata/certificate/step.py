@@ -29,7 +29,7 @@ FAR = 1e3  # times the usual size of a coefficient, as where nearly dependent co
 MAX_SPREAD = 1e3  # of the columns' norms that a prox's step allows for; a shorter step is lost to rounding
 
 
-class Step(NamedTuple):
+class ProximalStep(NamedTuple):
     end: Point
     violations: Array  # |D (b - b+)| for each coefficient, in the units of `kkt`
     rest: float  # the same for the intercept, or the error in the step itself if that is larger
@@ -48,52 +48,65 @@ def written_in_cvxpy(problem: Problem) -> bool:
     return all(term.expr_fn for term in problem.terms if isinstance(term, UserTerm))
 
 
-_LAST: WeakKeyDictionary[Problem, tuple[bytes, Step]] = WeakKeyDictionary()
+_LAST: WeakKeyDictionary[Problem, tuple[bytes, ProximalStep]] = WeakKeyDictionary()
 
 
 def fingerprint(point: Point) -> bytes:
     return blake2b(np.concatenate([[point.lam], point.coef, np.ravel(point.intercept)]).tobytes()).digest()
 
 
-def proximal_step(problem: Problem, point: Point) -> Step:
+def proximal_step(problem: Problem, point: Point) -> ProximalStep:
     """The last step is kept, since each part of a certificate asks for it."""
-    key, last = fingerprint(point), _LAST.get(problem)
+    key = fingerprint(point)
+    last = _LAST.get(problem)
     if last is None or last[0] != key:
-        last = _LAST[problem] = key, longer_step(problem, point, 1.0, EXACT)
+        last = (key, longer_step(problem, point, 1.0, EXACT))
+        _LAST[problem] = last
     return last[1]
 
 
-def longer_step(problem: Problem, point: Point, length: float, exact: float) -> Step:
+def longer_step(problem: Problem, point: Point, length: float, exact: float) -> ProximalStep:
     """The step with D / `length`. A long one shows slopes that a short one loses to rounding."""
-    units, gradient, rest = units_of(problem), np.zeros(problem.size), 0.0
+    units = units_of(problem)
+    gradient = np.zeros(problem.size)
+    rest = 0.0
     if problem.loss.smooth:
         with np.errstate(all="ignore"):
             gradient, slope = problem.gradient(point)
         rest = float(abs(slope).max() / units.gradient) if problem.intercept else 0.0
-    curvature = problem.flat_norms**2 * units.gradient / units.reach / length
-    unfinished = Step(point, np.full(problem.size, np.inf), rest, gradient, curvature)
+    curvature = problem.flat_norms**2 * units.curvature / length
+    unfinished = ProximalStep(point, np.full(problem.size, np.inf), rest, gradient, curvature)
     if not (np.isfinite(gradient).all() and np.isfinite(point.coef).all()):
         return unfinished
     if written_in_cvxpy(problem) or not problem.loss.smooth or why_no_prox(problem.terms, problem.size):
         loss: LossForm = "none" if problem.loss.smooth else "exact"
         step = _by_cone_program(problem, compiled(problem, loss), unfinished, length, exact)
-        if (lower := caps(problem, abs(point.coef).max())) and not is_feasible(problem, step.end.coef):
+        lower = caps(problem, abs(point.coef).max())
+        if lower and not is_feasible(problem, step.end.coef):
             step = _by_cone_program(problem, compiled(problem, loss, lower[-1]), unfinished, length, exact)
         return step
     return _by_prox(problem, unfinished)
 
 
-def _by_cone_program(problem: Problem, conic: Conic, step: Step, length: float, exact: float) -> Step:
-    point, _, rest, gradient, curvature, *_ = step
+def _by_cone_program(
+    problem: Problem, conic: Conic, step: ProximalStep, length: float, exact: float
+) -> ProximalStep:
+    point = step.end
+    rest = step.rest
+    gradient = step.gradient
+    curvature = step.curvature
     units = conic.units
     costs = {"coef": (sp.diags_array(curvature), gradient - curvature * point.coef)}
     if conic.has_intercept:
-        stiffness, shift = units.gradient / units.reach / length, np.ravel(point.intercept - units.intercept)
-        costs["shift"] = (stiffness * sp.eye_array(problem.width), -stiffness * shift)
-    if concave := [term.majorant(point.coef, point.lam) for term in problem.terms if not term.convex]:
+        intercept_curvature = units.curvature / length
+        shift = np.ravel(point.intercept - units.intercept)
+        costs["shift"] = (intercept_curvature * sp.eye_array(problem.width), -intercept_curvature * shift)
+    concave = [term.majorant(point.coef, point.lam) for term in problem.terms if not term.convex]
+    if concave:
         costs["size"] = (sp.coo_array((problem.size, problem.size)), np.sum(concave, axis=0))
     form = magnified(conic.form(point.lam, **costs), length)
-    answer, distance = solve(form, exact=exact), float(np.max(abs(point.coef) / conic.steps))
+    answer = solve(form, exact=exact)
+    distance = float(np.max(abs(point.coef) / conic.steps))
     if distance > FAR:  # the error so far is relative to that distance
         answer = replace(answer, error=distance * max(answer.error, EPS))
         if not answer.error <= exact:
@@ -103,7 +116,7 @@ def _by_cone_program(problem: Problem, conic: Conic, step: Step, length: float, 
 
     end = conic.point(answer, point.lam)
     if conic.has_intercept:
-        rest = float(abs(end.intercept - point.intercept).max() / units.reach)
+        rest = float(abs(end.intercept - point.intercept).max() / units.predictor_scale)
     if not problem.loss.smooth:
         per_row = -conic.program.unpacked(answer).dual_vars[conic.link.id] / length
         gradient = problem.pull_back(per_row.reshape(conic.origin.shape))[0]
@@ -111,40 +124,43 @@ def _by_cone_program(problem: Problem, conic: Conic, step: Step, length: float, 
     sizes = curvature * (conic.steps + abs(point.coef) * (distance <= FAR)) + abs(gradient)
     sizes *= conic.steps / conic.scales
     error = answer.error * sizes + EPS * curvature * (conic.steps + abs(point.coef))
-    return Step(end, violations, max(rest, answer.error), gradient, curvature, answer, error, conic)
+    return ProximalStep(end, violations, max(rest, answer.error), gradient, curvature, answer, error, conic)
 
 
-def _by_prox(problem: Problem, step: Step) -> Step:
+def _by_prox(problem: Problem, step: ProximalStep) -> ProximalStep:
     """The same with the terms' own proxes, which take one curvature for all columns."""
-    point, unit = step.end, problem.flat_norms * problem.null.unit
+    point = step.end
+    unit = problem.flat_norms * problem.null.unit
     prox = Prox(problem.blocks, problem.coupled, point.lam)
     d = float(min((step.curvature + prox.ridge).max(), MAX_SPREAD**2 * (step.curvature + prox.ridge).min()))
     target = point.coef - (step.gradient + prox.ridge * point.coef) / d
     coef = prox(target, 1 / d)
-    doubts = [
-        d * _misfit(term, target, term.strength.at(point.lam) / d, unit)
+    prox_errors = [
+        d * _prox_error(term, target, term.strength.at(point.lam) / d, unit)
         for term in problem.terms
         if isinstance(term, UserTerm) and term.strength.at(point.lam)
     ]
-    rest = float(np.max([step.rest, d * prox.error / unit.min(), *doubts]))
+    rest = float(np.max([step.rest, d * prox.error / unit.min(), *prox_errors]))
     violations = d * abs(coef - point.coef) / unit
     error = d * (EPS * (abs(target) + abs(coef)) + prox.error)
     end = replace(point, coef=coef)
-    return Step(end, violations, rest, step.gradient, np.full(problem.size, d), None, error)
+    return ProximalStep(end, violations, rest, step.gradient, np.full(problem.size, d), None, error)
 
 
-def _misfit(term: UserTerm, target: Array, step: float, unit: Array) -> float:
+def _prox_error(term: UserTerm, target: Array, step: float, unit: Array) -> float:
     """How far a prox is seen to be from that of the term's `value`.
 
     If b = prox(v), then step * (h(c) - h(b)) >= (v - b)'(c - b) for every c. A few c are tried.
     """
     coef = term.prox(target, step)
-    here, push, misfit = step * term.size(coef), target - coef, 0.0
+    here = step * term.size(coef)
+    scaled_subgradient = target - coef
+    misfit = 0.0
     noise = np.random.default_rng(0).standard_normal(len(coef))
-    for direction in (coef, coef * noise, push):
+    for direction in (coef, coef * noise, scaled_subgradient):
         for move in (1e-4 * direction, -1e-4 * direction):
-            shortfall = push @ move - (step * term.size(coef + move) - here)
-            rounding = 64 * EPS * (abs(here) + abs(target) @ (abs(move) + abs(push)))
+            shortfall = scaled_subgradient @ move - (step * term.size(coef + move) - here)
+            rounding = 64 * EPS * (abs(here) + abs(target) @ (abs(move) + abs(scaled_subgradient)))
             if not shortfall <= rounding and move.any():
                 misfit = np.maximum(misfit, shortfall / (abs(move) @ unit))
     return float(misfit)

@@ -74,48 +74,58 @@ class StepConditions:
         score = score or self.kkt
         best = self.duals(self.coef)
         least = score(best)
-        for margin in self._margins() if least > enough else ():
-            if least <= enough or margin > 10 * least:
+        if not least > enough:
+            return best
+        for margin in self._margins():
+            if least <= enough or margin > 10 * least:  # closing such steps would itself cost more
                 break
             duals = self.duals(self._tied(margin))
-            if (value := score(duals)) < least:
-                best, least = duals, value
+            value = score(duals)
+            if value < least:
+                best = duals
+                least = value
         return best
 
     def duals(self, coef: Array) -> StepDuals:
         """Those that go with the steps and zeros of `coef`."""
-        term, steps = self.term, self.term.steps(coef)
-        least, most = term.limits(self.strength)
+        term = self.term
+        steps = self.term.steps(coef)
+        lower, upper = term.limits(self.strength)
         moved = self.curvature * np.abs(coef - self.coef)
         if term.is_constraint:  # a step the wrong way counts as a tie that is missed
             wrong = steps * (steps > 0 if term.rise else steps < 0) * (term.costs > 0)
             moved[1:] += np.minimum(self.curvature[1:], self.curvature[:-1]) * np.abs(wrong)
             steps = steps - wrong
-        least, most = np.where(steps > 0, most, least), np.where(steps < 0, least, most)
-        low, high = np.where(coef > 0, self.l1, -self.l1), np.where(coef < 0, -self.l1, self.l1)
+        # The dual of an edge that steps is at one of its limits; s is within [low, high].
+        lower, upper = np.where(steps > 0, upper, lower), np.where(steps < 0, lower, upper)
+        low = np.where(coef > 0, self.l1, -self.l1)
+        high = np.where(coef < 0, -self.l1, self.l1)
         if self.bounds:
             low[coef <= self.bounds[0]] = -np.inf
             high[coef >= self.bounds[1]] = np.inf
 
-        tied = least < most
-        fixed = np.where(tied, 0.0, least)
-        pieces, pulls = term.components(tied), term.divergence(fixed)
-        total = np.bincount(pieces, self.gradient + pulls)
+        tied = lower < upper
+        fixed = np.where(tied, 0.0, lower)
+        pieces = term.components(tied)
+        divergence = term.divergence(fixed)
+        total = np.bincount(pieces, self.gradient + divergence)
         total += np.clip(-total, np.bincount(pieces, low), np.bincount(pieces, high))
         mass = np.bincount(pieces, self.shares)
         balanced = self.gradient - self.shares * (total / np.where(mass > 0, mass, 1.0))[pieces]
         if term.network:
-            edges = fixed + graph_duals(term.network, balanced + pulls, most * tied, low, high)
+            edges = fixed + graph_duals(term.network, balanced + divergence, upper * tied, low, high)
         else:
-            edges = chain_duals(balanced, least, most, low, high)
-        pulls = term.divergence(edges)
-        nodes = np.clip(-(balanced + pulls), low, high)
-        return StepDuals(pieces, edges, nodes, self.gradient + pulls + nodes, moved)
+            edges = chain_duals(balanced, lower, upper, low, high)
+        divergence = term.divergence(edges)
+        nodes = np.clip(-(balanced + divergence), low, high)
+        return StepDuals(pieces, edges, nodes, self.gradient + divergence + nodes, moved)
 
     def beside_slope(self, duals: StepDuals, rounding: Any) -> float:
         """The largest violation beyond `rounding`, at a coefficient or over a piece, over the slope there."""
-        term, pieces = self.term, duals.pieces
-        l1, edge = np.broadcast_to(self.l1, term.n), np.zeros(term.n)
+        term = self.term
+        pieces = duals.pieces
+        l1 = np.broadcast_to(self.l1, term.n)
+        edge = np.zeros(term.n)
         if not term.is_constraint:
             for ends in (term.graph.tails, term.graph.heads):
                 np.maximum.at(edge, ends, self.strength * term.costs)
@@ -128,7 +138,7 @@ class StepConditions:
         return float(np.max(violations[slopes > 0] / slopes[slopes > 0], initial=0.0))
 
     @cached_property
-    def _reach(self) -> Array:
+    def _sensitivity(self) -> Array:
         """The `kkt` that moving each coefficient by 1 would cause."""
         return self.curvature / self.units
 
@@ -136,7 +146,7 @@ class StepConditions:
     def _step_sizes(self) -> Array:
         graph = self.term.graph
         sizes = np.abs(self.term.steps(self.coef)) * np.minimum(
-            self._reach[graph.tails], self._reach[graph.heads]
+            self._sensitivity[graph.tails], self._sensitivity[graph.heads]
         )
         return np.where(self.strength * self.term.costs > 0, sizes, np.inf)
 
@@ -147,7 +157,9 @@ class StepConditions:
 
     def _margins(self) -> Iterator[float]:
         """The powers of ten at which more steps close, or more coefficients reach a kink."""
-        sizes = np.concatenate([self._step_sizes, *(abs(self.coef - at) * self._reach for at in self._kinks)])
+        sizes = np.concatenate(
+            [self._step_sizes, *(abs(self.coef - at) * self._sensitivity for at in self._kinks)]
+        )
         sizes = sizes[(sizes > 0) & (sizes <= MAX_MARGIN)]
         yield from 10 ** np.unique(np.ceil(np.log10(sizes)))
 
@@ -159,7 +171,9 @@ class StepConditions:
         levels = anchors + shifts / np.bincount(pieces, self.curvature)
         for kink in self._kinks:
             kink = np.broadcast_to(kink, len(pieces))
-            far = np.bincount(pieces, np.isfinite(kink) & (abs(levels[pieces] - kink) * self._reach > margin))
+            far = np.bincount(
+                pieces, np.isfinite(kink) & (abs(levels[pieces] - kink) * self._sensitivity > margin)
+            )
             held = np.isfinite(kink) & (far == 0)[pieces]
             levels[pieces[held]] = kink[held]
         return np.clip(levels[pieces], *self.bounds) if self.bounds else levels[pieces]

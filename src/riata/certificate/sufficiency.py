@@ -41,7 +41,7 @@ class Sufficiency:
         self.steepening = steepening
         self.norms = problem.flat_norms
         self.unit = null.unit
-        self.stiffness = null.stiffness
+        self.null_curvature = null.stiffness
         self.amplification = _amplification(problem, blocks)
         self.null_excess = 0.0
         if problem.null.complete and not (blocks.bounded & ~blocks.shrunk).any():
@@ -67,12 +67,13 @@ class Sufficiency:
         penalty, hidden = self._penalty_and_hidden(solutions, errors)
         # With no penalty at all, the fit is no better than the null model.
         size = np.where(penalty > 0, penalty, self.null_excess)
-        hidden += (errors * self.amplification) ** 2 / self.stiffness
-        if len(smooth := np.flatnonzero(self.blocks.l2.present & ~self._slopes.present)):
+        hidden += (errors * self.amplification) ** 2 / self.null_curvature
+        smooth = np.flatnonzero(self.blocks.l2.present & ~self._slopes.present)
+        if len(smooth):
             squares = self.norms[smooth] ** 2
             l2 = self.blocks.l2
-            firmness = np.min(l2.fixed[smooth] / squares) + lams * np.min(l2.rate[smooth] / squares)
-            inverse = np.fmin(len(smooth) / firmness, np.sum(squares / l2.rate[smooth]) / lams)
+            least_ridge = np.min(l2.fixed[smooth] / squares) + lams * np.min(l2.rate[smooth] / squares)
+            inverse = np.fmin(len(smooth) / least_ridge, np.sum(squares / l2.rate[smooth]) / lams)
             hidden += (errors * (1 + self.amplification)) ** 2 * inverse / 2
         return (lams > 0) & (solutions.kkt <= self.residuals(lams)) & (hidden <= MAX_REMAINDER * size)
 
@@ -82,7 +83,8 @@ class Sufficiency:
         blocks = self.blocks
         if not blocks.has_groups:
             return blocks.l1
-        fixed, rate = blocks.l1.fixed.copy(), blocks.l1.rate.copy()
+        fixed = blocks.l1.fixed.copy()
+        rate = blocks.l1.rate.copy()
         shares = self.norms[blocks.members] / blocks.group_norms(self.norms)[blocks.group_of]
         fixed[blocks.members] += blocks.group.fixed[blocks.group_of] * shares
         rate[blocks.members] += blocks.group.rate[blocks.group_of] * shares
@@ -97,7 +99,8 @@ class Sufficiency:
 
     def _penalty_and_hidden(self, solutions: Solutions, errors: Array) -> tuple[Array, Array]:
         """For each solution: a lower bound on h(b), and what coefficients near a kink or a bound may cost."""
-        blocks, lams = self.blocks, solutions.lams
+        blocks = self.blocks
+        lams = solutions.lams
         if isinstance(solutions.coefs, np.ndarray) and not (self._slopes.present | blocks.bounded).any():
             squares = solutions.coefs**2
             return (squares @ blocks.l2.fixed + lams * (squares @ blocks.l2.rate)) / 2, np.zeros(len(lams))
@@ -134,12 +137,13 @@ class Sufficiency:
     @cached_property
     def _step_sizes(self) -> Array:
         """How far a coefficient moves for each unit of gradient along its column of norm 1."""
-        blocks, largest = self.blocks, self.norms
+        blocks = self.blocks
+        largest = self.norms
         if blocks.has_groups:  # a group's step suits its largest column
             largest = largest.copy()
             by_group = np.maximum.reduceat(largest[blocks.members], blocks.starts[:-1])
             largest[blocks.members] = by_group[blocks.group_of]
-        return self.norms / (self.stiffness * largest**2)
+        return self.norms / (self.null_curvature * largest**2)
 
 
 _KNOWN: WeakKeyDictionary[Problem, Sufficiency] = WeakKeyDictionary()

@@ -7,7 +7,7 @@ d (b - prox(b - g / d)), relative to the gradient at the null model.
 import numpy as np
 
 from riata._common.arrays import Array
-from riata.certificate.base import Certifier, Rows, relative_excess
+from riata.certificate.base import Certifier, KKTRows, relative_excess
 from riata.certificate.gap import DualPoint, gap_by_chord, gap_by_conjugate
 from riata.certificate.sufficiency import Sufficiency
 from riata.penalties.components import TwoNorms
@@ -29,12 +29,12 @@ def violations(problem: Problem, point: Point, gradient: Array) -> Array:
     return d * abs(point.coef - stepped) / problem.null.unit
 
 
-def largest(problem: Problem, point: Point, gradient: Array, slack: Array) -> float:
+def largest(problem: Problem, point: Point, gradient: Array, intercept_gradient: Array) -> float:
     """`kkt`, given the gradients in the coefficients and in the intercept."""
     if not np.isfinite(gradient).all():
         return np.inf
     worst = violations(problem, point, gradient).max()
-    return float(max(worst, problem.intercept * np.abs(slack).max() / problem.null.unit))
+    return float(max(worst, problem.intercept * np.abs(intercept_gradient).max() / problem.null.unit))
 
 
 class TwoNormCertifier(Certifier):
@@ -45,16 +45,21 @@ class TwoNormCertifier(Certifier):
         with np.errstate(all="ignore"):
             return largest(problem, point, *problem.gradient(point))
 
-    def rows(self, problem: Problem, point: Point) -> Rows:
+    def rows(self, problem: Problem, point: Point) -> KKTRows:
         """A row for each penalised variable. Its gradient is measured in the dual norm of the penalty."""
-        term, gradient = _term(problem), problem.gradient(point)[0]
-        sizes, pulls = norms_of_runs(point.coef[term.members], term.starts), term.dual_norms(gradient)
-        subgradient = np.where(sizes > 0, 1.0, np.minimum(pulls / (point.lam or np.inf), 1.0))
+        term = _term(problem)
+        gradient = problem.gradient(point)[0]
+        sizes = norms_of_runs(point.coef[term.members], term.starts)
+        dual_norms = term.dual_norms(gradient)
+        subgradient = np.where(sizes > 0, 1.0, np.minimum(dual_norms / (point.lam or np.inf), 1.0))
         violation = np.maximum.reduceat(violations(problem, point, gradient)[term.members], term.starts[:-1])
-        return Rows("group", term.names, sizes, pulls, np.full(len(sizes), point.lam), subgradient, violation)
+        return KKTRows(
+            "group", term.names, sizes, dual_norms, np.full(len(sizes), point.lam), subgradient, violation
+        )
 
     def suboptimality(self, problem: Problem, point: Point) -> float:
-        if (dual := _dual_point(problem, point)) is None:
+        dual = _dual_point(problem, point)
+        if dual is None:
             return np.inf
         excess = relative_excess(problem, point, gap_by_chord(problem, point, dual))
         if not point.lam:

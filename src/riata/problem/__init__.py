@@ -41,9 +41,8 @@ class Problem:
     intercept: bool
     norms: Array  # each column's weighted root mean square, or 1 if that is 0
     columns: Columns
-    guard: MutationGuard = field(
-        default=MutationGuard(), kw_only=True
-    )  # on the caller's X, if the design reads it in place
+    # Notices a change to the caller's X, if the design reads it in place
+    guard: MutationGuard = field(default=MutationGuard(), kw_only=True)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -73,7 +72,8 @@ class Problem:
 
     @property
     def flat_names(self) -> list[str]:
-        names, outputs = self.columns.names, self.loss.output_names
+        names = self.columns.names
+        outputs = self.loss.output_names
         return [f"{name}[{output}]" for name in names for output in outputs] if outputs else names
 
     @property
@@ -88,9 +88,11 @@ class Problem:
 
     @cached_property
     def _split(self) -> tuple[Blocks, tuple[Term, ...]]:
-        blocks, coupled = Blocks.empty(self.size), []
+        blocks = Blocks.empty(self.size)
+        coupled = []
         for term in self.terms:
-            if (merged := term.merged(blocks)) is None:
+            merged = term.merged(blocks)
+            if merged is None:
                 coupled.append(term)
             else:
                 blocks = merged
@@ -128,7 +130,8 @@ class Problem:
         """From the gradient in eta (or a batch) to those in the flat coefficients and the intercept."""
         if not self.loss.outputs:
             return self.design.rmatmul(per_row), per_row.sum(axis=-1)
-        batch, n = per_row.shape[:-2], per_row.shape[-2]
+        batch = per_row.shape[:-2]
+        n = per_row.shape[-2]
         by_output = self.design.rmatmul(np.swapaxes(per_row, -1, -2).reshape(-1, n))
         flat = np.swapaxes(by_output.reshape(*batch, self.width, -1), -1, -2).reshape(*batch, -1)
         return flat, per_row.sum(axis=-2)
@@ -153,7 +156,8 @@ def linear_predictor(
 ) -> Array:
     """b0 + X b + offset: (N,) or (N, K), behind the batch axis of `coefs` if it has one."""
     if outputs:
-        (width,), (n, p) = outputs, design.shape
+        (width,) = outputs
+        (n, p) = design.shape
         if sp.issparse(coefs):
             entries = sp.coo_array(coefs)
             place = (entries.row * width + entries.col % width, entries.col // width)

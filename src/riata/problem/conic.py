@@ -22,14 +22,15 @@ from riata.problem.units import units_of
 
 MAX_ENTRIES = 30_000_000  # stored in X, times the number of outputs
 MAX_VARIABLES = 3_000_000  # rows and columns, times the number of outputs
-CAP_RATIO = 1e3
+CAP_RATIO = 1e3  # between one cap on the coefficients' scales and the next
 
 LossForm = Literal["exact", "model", "none"]
 
 
 def too_large(design: Design, width: int) -> str | None:
     """Why cvxpy could not build this problem in a few gigabytes, or None if it could."""
-    raw, (n, p) = _stored(design), design.shape
+    raw = _stored(design)
+    (n, p) = design.shape
     entries = raw.values.nnz if isinstance(raw, Compressed) else n * p
     for count, most, what in (
         (entries, MAX_ENTRIES, "entries"),
@@ -57,7 +58,9 @@ def written_terms(problem: Problem, coef: Expression) -> tuple[Expression, Expre
     """The convex terms in cvxpy: their fixed part, the part that lam multiplies, each one's constraints."""
     import cvxpy as cp
 
-    fixed, varying, constraints = cp.Constant(0.0), cp.Constant(0.0), []
+    fixed = cp.Constant(0.0)
+    varying = cp.Constant(0.0)
+    constraints = []
     for term in problem.terms:
         size, needs = term.expr(coef) if term.convex else (0.0, [])
         constraints.append(needs)
@@ -85,7 +88,9 @@ class Conic:
         if loss != "none":
             check_size(problem.design, problem.width)
         self.units = units = units_of(problem)
-        self.steps = units.reach / problem.flat_norms  # the change in each coefficient that counts as 1
+        self.steps = (
+            units.predictor_scale / problem.flat_norms
+        )  # the change in each coefficient that counts as 1
         self.scales = np.minimum(self.steps, cap)
         self.origin = np.zeros((len(problem.loss), *problem.loss.outputs)) + units.intercept
         self.origin += 0.0 if problem.loss.offset is None else problem.loss.offset
@@ -101,11 +106,12 @@ class Conic:
             rules += [coef <= size, -size <= coef]
         if loss != "none":
             eta = cp.Variable(self.origin.size, name="eta")
-            scales[eta] = units.reach
-            shift, needs = None, []
+            scales[eta] = units.predictor_scale
+            shift = None
+            needs = []
             if problem.intercept:
                 shift = cp.Variable(problem.width, name="shift")
-                scales[shift] = units.reach
+                scales[shift] = units.predictor_scale
                 needs = [cp.sum(shift) == 0] if problem.loss.symmetric else []
             if axes is None:
                 product, ties = _product(problem, coef)
@@ -113,14 +119,15 @@ class Conic:
                     product = product + shift[np.tile(np.arange(problem.width), len(self.origin))]
             else:
                 along = cp.Variable(len(axes.singular) * problem.width, name="along")
-                scales[along] = units.reach
+                scales[along] = units.predictor_scale
                 product, ties, lengths = _product_along(problem, coef, shift, along, axes)
                 scales[coef] = self.steps * lengths
             self.link = eta == product
             rules += [self.link, *ties, *needs]
         if loss == "exact":
             value, needs = problem.loss.expr(cp.reshape(eta, self.origin.shape, order="C") + self.origin)
-            fixed, rules = fixed + value, rules + needs
+            fixed = fixed + value
+            rules = rules + needs
         self.program = Program([fixed, varying], rules, scales, units.cost)
 
     def form(self, lam: float, **costs: tuple[Sparse, Array]) -> Form:
@@ -148,7 +155,7 @@ def compiled(problem: Problem, loss: LossForm, cap: float = np.inf) -> Conic:
 
 def caps(problem: Problem, least: float = 0.0) -> list[float]:
     """The caps worth a try, largest first, down to about `least`. There are none for columns of one scale."""
-    steps = units_of(problem).reach / problem.norms
+    steps = units_of(problem).predictor_scale / problem.norms
     if not any(isinstance(term, Constraints) for term in problem.terms):
         return []
     count = int(np.log(steps.max() / max(steps.min(), least) * 10) / np.log(CAP_RATIO))
@@ -166,7 +173,8 @@ def _product_along(
 
     inverse = axes.right.T / axes.singular
     moved = for_each_output(inverse) @ along
-    if (idle := null_space(axes.right)).size:  # the directions that move nothing
+    idle = null_space(axes.right)  # the directions that move nothing
+    if idle.size:
         moved = moved + for_each_output(idle) @ cp.Variable(idle.shape[1] * problem.width)
     ties = [cp.multiply(problem.flat_norms, coef) == moved[: problem.size]]
     ties += [] if shift is None else [shift == moved[problem.size :]]
@@ -179,7 +187,8 @@ def _product(problem: Problem, coef: Expression) -> tuple[Expression, list[Any]]
     """X b, flat. A sparse X is centred through a variable for centre'b, so that it stays sparse."""
     import cvxpy as cp
 
-    design, width = problem.design, problem.width
+    design = problem.design
+    width = problem.width
 
     def times(matrix: Array | Sparse) -> Expression:
         return (sp.kron(matrix, sp.eye_array(width), format="csr") if width > 1 else matrix) @ coef

@@ -69,7 +69,8 @@ class Declaration(ABC):
 
     def profiles(self, solutions: Solutions) -> tuple[Callable[[int], str], Sparse, str]:
         """What a path plot draws: the name of curve j, the curves as columns, and what they measure."""
-        coefs, width = sp.csr_array(self.to_caller(solutions)[0]), self.problem.width
+        coefs = sp.csr_array(self.to_caller(solutions)[0])
+        width = self.problem.width
         if width == 1:
             return self.columns.name, coefs, "coefficient"
         by_column = sp.kron(sp.eye_array(self.columns.count), np.ones((width, 1)), format="csr")

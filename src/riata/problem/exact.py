@@ -13,12 +13,15 @@ from riata.problem import Point, Problem
 
 def on_face(problem: Problem, point: Point, tiny: Array) -> Point:
     """Close each gap below `tiny`, which has an entry per coefficient, between it and 0, a bound or a tie."""
-    coef, size = point.coef, problem.size
-    lower, upper = np.full(size, -np.inf), np.full(size, np.inf)
+    coef = point.coef
+    size = problem.size
+    lower = np.full(size, -np.inf)
+    upper = np.full(size, np.inf)
     pairs = np.zeros((0, 2), dtype=np.intp)
     for term in problem.terms:
         if isinstance(term, Box):
-            lower, upper = np.maximum(lower, term.lower), np.minimum(upper, term.upper)
+            lower = np.maximum(lower, term.lower)
+            upper = np.minimum(upper, term.upper)
         if term.strength.at(point.lam):
             pairs = np.vstack([pairs, term.ties()])
     i, j = pairs.T
@@ -28,8 +31,10 @@ def on_face(problem: Problem, point: Point, tiny: Array) -> Point:
     # Each piece takes one value: that of its best determined member, which is the one with the least `tiny`.
     order = np.lexsort((tiny, piece))
     leaders = order[np.searchsorted(piece[order], np.arange(count))]
-    value, near = coef[leaders], tiny[leaders]
-    least, most = np.full(count, -np.inf), np.full(count, np.inf)
+    value = coef[leaders]
+    near = tiny[leaders]
+    least = np.full(count, -np.inf)
+    most = np.full(count, np.inf)
     np.maximum.at(least, piece, lower)
     np.minimum.at(most, piece, upper)
     targets = np.array([np.clip(0.0, least, most), least, most])

@@ -51,7 +51,8 @@ def in_callers_units(
     """The problem over the variables "coef" and "intercept", on the caller's own X."""
     check_size(X, problem.width)
     coef = cp.Variable(problem.shape, name="coef")
-    eta, constraints = X.matrix() @ coef, []
+    eta = X.matrix() @ coef
+    constraints = []
     if problem.intercept:
         intercept = cp.Variable(problem.loss.outputs, name="intercept")
         eta = eta + (cp.outer(np.ones(X.shape[0]), intercept) if problem.loss.outputs else intercept)

@@ -19,7 +19,8 @@ def in_features(problem: Problem) -> Problem:
     """A kernel machine as ridge on the columns of L, where K = L L'. Its coefficients are L'c."""
     term = kernel_norm(problem)
     assert term is not None
-    features, rank = term.features, term.features.shape[1]
+    features = term.features
+    rank = term.features.shape[1]
     norms = np.sqrt(problem.loss.row_weights @ features**2)
     ridge = SquaredL2(np.ones(rank), strength=term.strength)
     return Problem(

@@ -35,9 +35,12 @@ def least_violating(
     problem: Problem, lower: Array, upper: Array, low: Array, high: Array, unit: float
 ) -> Array:
     """That u, between `lower` and `upper`. HiGHS's tolerances are absolute, so it sees u / `unit`."""
-    design, norms, rows = problem.design, problem.norms, np.flatnonzero(lower < upper)
+    design = problem.design
+    norms = problem.norms
+    rows = np.flatnonzero(lower < upper)
     u = np.where(lower < upper, 0.0, lower)
-    highs, settled = _program(lower[rows] / unit, upper[rows] / unit), design.rmatmul(u)
+    highs = _program(lower[rows] / unit, upper[rows] / unit)
+    settled = design.rmatmul(u)
     if problem.intercept:
         _add_limits(highs, np.outer([1.0, -1.0], np.ones(len(rows))), np.array([-1, 1]) * u.sum() / unit)
     joined = np.zeros((2, len(norms)), bool)  # the upper and the lower limit of each column
@@ -47,16 +50,17 @@ def least_violating(
             u[rows] = np.clip(values[:-1] * unit, lower[rows], upper[rows])
         if not optimal:
             return u
-        pull = design.rmatmul(u)
+        products = design.rmatmul(u)
         excess = np.where(
-            joined, 0.0, np.array([pull - high, low - pull]) / norms - values[-1] * unit
+            joined, 0.0, np.array([products - high, low - products]) / norms - values[-1] * unit
         ).ravel()
         violated = np.flatnonzero(excess > TOLERANCE * max(unit, 1e-3 * abs(u).sum()))
         if not len(violated):
             return u
-        most = min(max(25, int(joined.sum()) // 2), max(1, BATCH // len(u)))
-        sides, columns = np.divmod(violated[np.argsort(-excess[violated], kind="stable")[:most]], len(norms))
-        joined[sides, columns], signs = True, (1 - 2 * sides) / norms[columns]
+        count = min(max(25, int(joined.sum()) // 2), max(1, BATCH // len(u)))
+        sides, columns = np.divmod(violated[np.argsort(-excess[violated], kind="stable")[:count]], len(norms))
+        joined[sides, columns] = True
+        signs = (1 - 2 * sides) / norms[columns]
         limits = np.where(sides, low[columns], high[columns]) - settled[columns]
         _add_limits(highs, signs[:, None] * design.columns(columns)[rows].T, signs * limits / unit)
 
@@ -86,6 +90,7 @@ def _run(highs: Any) -> tuple[Array, bool]:
 
     for _ in range(MAX_PIVOTS // PIVOTS):
         highs.run()
-        if (status := highs.getModelStatus()) != HighsModelStatus.kIterationLimit:
+        status = highs.getModelStatus()
+        if status != HighsModelStatus.kIterationLimit:
             break
     return np.array(highs.getSolution().col_value), status == HighsModelStatus.kOptimal

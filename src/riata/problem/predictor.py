@@ -46,16 +46,22 @@ class Predictor(Declaration):
     Attributes:
         loss: The loss of no rows, which still has its link, its classes and whether it needs an offset.
         objective: The objective, as text.
+        views: The mixins of the model's fits, which were chosen while its penalty was at hand.
     """
+
+    views: tuple[type, ...] = ()
 
     def __init__(self, declaration: Declaration, objective: str) -> None:
         problem = declaration.problem
         self.problem = Outline(problem.width, problem.intercept, problem.convex)  # type: ignore[assignment]
         self.penalty = Withheld()  # type: ignore[assignment]
-        self.loss, self.objective = without_rows(declaration.loss), objective
-        self.columns, self.shape = declaration.columns, declaration.shape
+        self.loss = without_rows(declaration.loss)
+        self.objective = objective
+        self.columns = declaration.columns
+        self.shape = declaration.shape
         self.coefficient_per_row = declaration.coefficient_per_row
-        self.fit_type, self._notes = declaration.fit_type, declaration.notes()
+        self.fit_type = declaration.fit_type
+        self._notes = declaration.notes()
 
     def notes(self) -> list[str]:
         return self._notes

@@ -25,7 +25,9 @@ class Reduction:
     """The plain group lasso, `problem`, and the way to it and back."""
 
     def __init__(self, original: Problem, term: Reducible) -> None:
-        self.term, free, width = term, original.free, original.width
+        self.term = term
+        free = original.free
+        width = original.width
         self.free = flat_index(free, width)
         recipe = sp.hstack([term.basis, sp.eye_array(original.shape[0], format="csc")[:, free]], format="csc")
         self.recipe = recipe if width == 1 else sp.kron(recipe, sp.eye_array(width), format="csc")

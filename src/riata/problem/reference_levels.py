@@ -41,7 +41,8 @@ def without_reference_dummies(problem: Problem) -> tuple[Problem, list[Shift]]:
     found = [] if constrained else unbounded_shifts(problem)
     if not found:
         return problem, []
-    design, columns = problem.design, problem.columns
+    design = problem.design
+    columns = problem.columns
     assert isinstance(design, Scaled)
     dropped = np.isin(np.arange(columns.count), [shift.reference for shift in found])
     settled = set(columns.source[dropped].tolist())
@@ -83,7 +84,8 @@ def with_reference_levels(problem: Problem, solutions: Solutions) -> Solutions:
 
 def shifts(problem: Problem, lam: float) -> list[Shift]:
     """One for each factor that neither a penalty at `lam` nor a constraint holds."""
-    columns, width = problem.columns, problem.width
+    columns = problem.columns
+    width = problem.width
     terms = [term for term in problem.terms if term.strength.at(lam) and not isinstance(term, Box)]
     reached = np.zeros(problem.size, dtype=bool)
     for term in terms:
@@ -114,23 +116,26 @@ def shifts(problem: Problem, lam: float) -> list[Shift]:
             steps = -np.ones(len(carrier))
         found = [Shift(at, np.append(own, carrier), np.append(ones, steps)) for at, own, ones in found]
     constraints = [term for term in terms if term.is_constraint]
-    return [shift for shift in found if all(_is_blind(problem, term, shift) for term in constraints)]
+    return [shift for shift in found if all(_is_invariant(problem, term, shift) for term in constraints)]
 
 
 def _moves(problem: Problem, shift: Shift, block: Array) -> Array:
     """What to add to `block`, the coefficients (solution, column, output) of the shift's columns."""
-    steps, places = shift.steps[:, None], flat_index(shift.columns, problem.width)
+    steps = shift.steps[:, None]
+    places = flat_index(shift.columns, problem.width)
     length = -block[:, np.flatnonzero(shift.columns == shift.reference)]
-    lower, upper = np.full(len(places), -np.inf), np.full(len(places), np.inf)
+    lower = np.full(len(places), -np.inf)
+    upper = np.full(len(places), np.inf)
     for box in (term for term in problem.terms if isinstance(term, Box)):
-        lower, upper = np.maximum(lower, box.lower[places]), np.minimum(upper, box.upper[places])
+        lower = np.maximum(lower, box.lower[places])
+        upper = np.minimum(upper, box.upper[places])
     ends = [(side.reshape(block.shape[1:]) - block) / steps for side in (lower, upper)]
     shortest = np.minimum(*ends).max(axis=1, keepdims=True)
     longest = np.maximum(*ends).min(axis=1, keepdims=True)
     return steps * np.clip(length, np.minimum(shortest, 0), np.maximum(longest, 0))
 
 
-def _is_blind(problem: Problem, constraint: Term, shift: Shift) -> bool:
+def _is_invariant(problem: Problem, constraint: Term, shift: Shift) -> bool:
     """Whether the constraint reads the same far along the shift, either way, as it does at 0."""
     import cvxpy as cp
 

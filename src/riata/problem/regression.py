@@ -57,7 +57,8 @@ class Regression(Declaration):
         self.penalized = np.ones(self.columns.count, dtype=bool)
         if unpenalized is not None:
             self.penalized = ~self.columns.mask(unpenalized, "unpenalized")
-        self.bounds, self.constraints = copy.deepcopy(bounds), snapshot(constraints)
+        self.bounds = copy.deepcopy(bounds)
+        self.constraints = snapshot(constraints)
         if not self.loss.weights.all():
             checked_moments(self._X, self.columns, self.loss.row_weights)  # rows about to be dropped too
         self.guard = watch_over(X, self._X, self.columns)
@@ -71,21 +72,26 @@ class Regression(Declaration):
 
     def declare(self) -> Problem:
         """Build the problem on the rows of positive weight, and set the columns' moments and scaling."""
-        design, loss = self._X, self.loss
+        design = self._X
+        loss = self.loss
         if not loss.weights.all():
             rows = np.flatnonzero(loss.weights)
-            design, loss = design.take(rows), loss.take(rows)
+            design = design.take(rows)
+            loss = loss.take(rows)
         loss.validate()
         mean, deviation = checked_moments(design, self.columns, loss.row_weights)
-        self.mean, self.deviation = mean, deviation
+        self.mean = mean
+        self.deviation = deviation
         self.scale = np.ones_like(mean)
         if self.standardize:
             self.scale = np.where((deviation > 0) & ~self.columns.is_dummy, deviation, 1.0)
         if self.intercept or not loss.has_intercept:
-            self.centre, lengths = mean, deviation
+            self.centre = mean
+            lengths = deviation
             design = Scaled.centred(design, loss.row_weights, mean, deviation, self.scale)
         else:
-            self.centre, lengths = np.zeros_like(mean), np.hypot(mean, deviation)
+            self.centre = np.zeros_like(mean)
+            lengths = np.hypot(mean, deviation)
             design = Scaled(design, self.centre, 1 / self.scale)
         layout = Layout(self.columns, loss.outputs, self.penalized, self.scale)
         penalties = self.penalty.terms(layout)
@@ -109,11 +115,12 @@ class Regression(Declaration):
         reached = np.zeros(layout.shape, dtype=bool)
         for term in penalties:
             reached |= term.reach(reached.size).reshape(layout.shape)
-        return [
-            int(dummies[place])
-            for variable, place in self.columns.references.items()
-            if not reached[dummies := self.columns.of(variable)].any()
-        ]
+        held = []
+        for variable, place in self.columns.references.items():
+            dummies = self.columns.of(variable)
+            if not reached[dummies].any():
+                held.append(int(dummies[place]))
+        return held
 
     def reweighted(self, multiples: Array) -> Self:
         self.guard.check()
@@ -123,7 +130,8 @@ class Regression(Declaration):
         return other
 
     def to_caller(self, solutions: Solutions) -> tuple[Sparse, Array]:
-        coefs, width = sp.csr_array(solutions.coefs, copy=True), self.problem.width
+        coefs = sp.csr_array(solutions.coefs, copy=True)
+        width = self.problem.width
         coefs.eliminate_zeros()
         column, output = np.divmod(coefs.indices, width)
         coefs.data /= self.scale[column]

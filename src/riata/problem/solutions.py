@@ -65,3 +65,26 @@ class Solutions:
             witnesses=None if self.witnesses is None else [self.witnesses[i] for i in index],
             solvers=None if self.solvers is None else [self.solvers[i] for i in index],
         )
+
+    def followed_by(self, other: "Solutions") -> "Solutions":
+        """This path, and then another."""
+        if not len(other):
+            return self
+        parts = (self, other)
+
+        def listed(name: str, default: str | None) -> list | None:
+            if all(getattr(part, name) is None for part in parts):
+                return None
+            return [each for part in parts for each in getattr(part, name) or [default] * len(part)]
+
+        dense = all(isinstance(part.coefs, np.ndarray) for part in parts)
+        coefs = [part.coefs if dense else sp.csr_array(part.coefs) for part in parts]
+        return replace(
+            other,
+            lams=np.append(self.lams, other.lams),
+            coefs=np.concatenate(coefs) if dense else sp.vstack(coefs, format="csr"),
+            intercepts=np.concatenate([self.intercepts, other.intercepts]),
+            kkt=np.append(self.kkt, other.kkt),
+            witnesses=listed("witnesses", None),
+            solvers=listed("solvers", "fast"),
+        )

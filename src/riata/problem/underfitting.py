@@ -53,14 +53,15 @@ def _penalty_slopes(problem: Problem, point: Point) -> Array:
 
 def _residual(problem: Problem, point: Point) -> tuple[Array, float]:
     """The gradient of the loss in eta, and the root mean square of the rows' slopes."""
-    loss, few = problem.loss, 4 * np.count_nonzero(point.coef) < problem.size
+    loss = problem.loss
+    few = 4 * np.count_nonzero(point.coef) < problem.size
     coef = sp.csr_array(point.coef[None]) if few and problem.size > 100 else point.coef[None]
     eta = linear_predictor(problem.design, coef, point.intercept[None], loss.offset, loss.outputs)[0]
     with np.errstate(all="ignore"):
         if loss.smooth:
             per_row = loss.gradient(eta)
         else:  # by central differences
-            step = 1e-6 * units_of(problem).reach
+            step = 1e-6 * units_of(problem).predictor_scale
             shifts = step * np.eye(problem.width).reshape(-1, *loss.outputs)
             rises = [loss.row_loss(eta + shift) - loss.row_loss(eta - shift) for shift in shifts]
             per_row = loss.entry_weights * np.transpose(rises).reshape(eta.shape) / (2 * step)

@@ -28,7 +28,7 @@ from riata.solvers.dispatch import choose, lam_max, solve
 from riata.solvers.grid import default_lams
 
 SCALED = (Gaussian, Gamma, Huber, Quantile)  # the losses whose likelihood has an unknown scale
-CAUTION = 1.4  # on the degrees of freedom in GCV: too small a scale would let a criterion overfit
+GCV_INFLATION = 1.4  # on the degrees of freedom in GCV: too small a scale would let a criterion overfit
 MIN_SPARE_ROWS = 30  # beyond p, for the unpenalised fit to estimate that scale well
 
 
@@ -42,7 +42,8 @@ def information_criterion(
 ) -> Array:
     """`sigma` is the noise's standard deviation, if known; `gamma` weighs EBIC's price for the search."""
     checks.choice(name, "criterion", ("aic", "bic", "ebic"))
-    gamma, problem = checks.number(gamma, "gamma", 0, 1), declaration.problem
+    gamma = checks.number(gamma, "gamma", 0, 1)
+    problem = declaration.problem
     loss = problem.loss
     summed = loss.row_weights is loss.weights  # a signal's loss is already a sum
     n = len(loss) if summed else float(_observations(loss).sum())
@@ -74,7 +75,8 @@ def _dispersion(problem: Problem, n: float) -> float:
     That is the variance of the score over the information: mean (w g)^2 / mean (w h), for each row's slope g,
     curvature h and weight w. It holds whether the weights are precisions, exposures or sampling weights.
     """
-    loss, counts = problem.loss, _observations(problem.loss)
+    loss = problem.loss
+    counts = _observations(problem.loss)
     weights = n * loss.row_weights / counts  # of one observation; they average 1
     equal = np.ptp(weights) <= 1e-12
     rates = isinstance(loss, Counts) and (not equal or (loss.weighted and (loss.y % 1).any()))
@@ -103,7 +105,7 @@ def _squared_slopes(loss: Loss, eta: Array) -> Array:
 
 
 def _inflation(information: Array, shares: Array, left: float) -> Array:
-    """1 / (1 - leverage) for each row, which undoes the fit's pull on its residual.
+    """1 / (1 - leverage) for each row, which undoes the shrinkage of its residual by the fit.
 
     The odds of a leverage are taken to be in proportion to the row's information, which averages 1 under
     `shares`; the leverages average 1 - left.
@@ -124,7 +126,8 @@ def _pilot_fit(problem: Problem, n: float) -> tuple[Array, float]:
     weights[problem.free] = 0
     terms = (WeightedL1(np.repeat(weights, problem.width)),)
     lasso = Problem(problem.design, problem.loss, terms, problem.intercept, problem.norms, problem.columns)
-    p, solutions = len(weights), None
+    p = len(weights)
+    solutions = None
     if not weights.any() or (p <= degrees.MAX_RANKED and n - p - 1 >= min(p, MIN_SPARE_ROWS)):
         with suppress(UnboundedError):
             solutions = solve(lasso, choose(lasso), np.zeros(1), Settings())
@@ -137,7 +140,7 @@ def _pilot_fit(problem: Problem, n: float) -> tuple[Array, float]:
         raise ValueError("sigma is needed: the unpenalised columns leave no rows to estimate it from")
     deviance = 2 * (_losses(lasso, solutions) - problem.loss.saturated())
     usable = np.flatnonzero(left >= min(0.5, left[0]))
-    best = usable[np.argmin(deviance[usable] / np.maximum(1 - CAUTION * (1 - left[usable]), 0.1) ** 2)]
+    best = usable[np.argmin(deviance[usable] / np.maximum(1 - GCV_INFLATION * (1 - left[usable]), 0.1) ** 2)]
     point = solutions.point(int(best))
     return lasso.eta(point.coef, point.intercept), float(left[best])
 

@@ -11,7 +11,25 @@ from riata.results.fit import Fit
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CrossCheck(Result):
-    """Two fits of one problem by solvers that share no code, and the seconds that each took."""
+    """Two fits of one problem by solvers that share no code, as `Model.cross_check` returns them.
+
+    Attributes:
+        fast: The `Fit` of the fast solver.
+        reference: The `Fit` of the cvxpy reference.
+        ok: Whether both are certified and, if the model is convex, their objectives agree.
+        objective_difference: The fast objective less the reference's.
+        coef_difference: The largest absolute difference between their coefficients.
+        fast_time: The seconds that the fast fit took.
+        reference_time: The seconds that the reference took.
+
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((40, 5))
+        >>> y = 3 * X[:, 0] + 0.5 * rng.standard_normal(40)
+        >>> check = ri.lasso(X, y).cross_check(lam=0.5)
+        >>> check.ok, check.reference.solver, check.coef_difference < 1e-5
+        (True, 'clarabel', True)
+    """
 
     fast: Fit
     reference: Fit

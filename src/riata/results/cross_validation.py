@@ -47,9 +47,16 @@ def choose_lams(lams: Array, error: Array, se: Array) -> tuple[int, int]:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CrossValidation(Result):
-    """Held-out scores along a path.
+    """Held-out scores along a path, and the lams that they choose, as `Model.cv` returns them.
 
     Attributes:
+        lams: The values of lam that were scored.
+        mean: The mean held-out score at each lam.
+        se: Its standard error.
+        lam_min: The lam with the best mean score.
+        lam_1se: The largest lam within one standard error of that score.
+        fit_min: The `Fit` at `lam_min`, on all the data.
+        fit_1se: The `Fit` at `lam_1se`.
         path: The fits on all the data.
         measure: What was scored.
         scores: The score of each fold that was kept (rows) at each lam; NaN where the fold has no certified
@@ -58,6 +65,16 @@ class CrossValidation(Result):
         repeats: How often a held-out row is held out, on average.
         lost_folds: For each fold that was left out, its number and the reason.
         lost_lams: The lams at which a fold that was kept has no finite fit or score. None is ever chosen.
+
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((40, 5))
+        >>> y = 3 * X[:, 0] + 0.5 * rng.standard_normal(40)
+        >>> cv = ri.lasso(X, y).cv(folds=5)
+        >>> cv.scores.shape == (5, len(cv.lams)), cv.lam_1se >= cv.lam_min
+        (True, True)
+        >>> 0 in cv.fit_1se.support
+        True
     """
 
     path: Path
@@ -114,11 +131,19 @@ class CrossValidation(Result):
         return self.path[self._chosen[1]]
 
     def fit(self, rule: str = "min") -> Fit:
-        """`fit_min` or `fit_1se`, by the rule's name: "min" or "1se"."""
+        """`fit_min` or `fit_1se`.
+
+        Args:
+            rule: "min" or "1se".
+        """
         return self.fit_min if checks.choice(rule, "rule", ("min", "1se")) == "min" else self.fit_1se
 
     def plot(self, ax: Any = None) -> Any:
-        """Draw the mean score and its standard error against lam, and return the Matplotlib axes."""
+        """Draw the mean score and its standard error against lam, and return the Matplotlib axes.
+
+        Args:
+            ax: The axes to draw on; by default those of a new figure.
+        """
         from riata.results.plot.cross_validation import plot_cross_validation
 
         return plot_cross_validation(self, ax)
@@ -128,13 +153,18 @@ class CrossValidation(Result):
         return self._report().text()
 
     def to_frame(self, backend: str | None = None) -> Any:
-        """A row a lam, as a data frame."""
+        """A row a lam, as a data frame.
+
+        Args:
+            backend: "pandas", "polars" or "pyarrow"; by default the kind that X was, or else one installed.
+        """
         return display.cv_frame(self, backend)
 
     def notes(self) -> list[str]:
         """What was lost, in words."""
         notes = lost_note(self.lost_folds, self.n_folds + len(self.lost_folds), "fold")
-        if self.cause and len(lams := self.lost_lams):
+        lams = self.lost_lams
+        if self.cause and len(lams):
             span = f"from {lams.max():.4g} to {lams.min():.4g}" if len(lams) > 1 else f"{lams[0]:.4g}"
             notes.append(f"{len(lams)} lam(s) were left out ({span}): {self.cause}.")
         elif "no finite fit" in (self.path.stopped or "") and self.lam_min == self.lams[-1]:
@@ -142,9 +172,14 @@ class CrossValidation(Result):
         return notes
 
     def without_folds(self, lost: dict[int, str]) -> "CrossValidation":
-        """The same result with these folds, given by number and reason, left out as well."""
+        """The same result with more folds left out.
+
+        Args:
+            lost: For each such fold, its number and the reason.
+        """
         numbers = np.setdiff1d(np.arange(self.n_folds + len(self.lost_folds)), list(self.lost_folds))
-        if not (kept := ~np.isin(numbers, list(lost))).any():
+        kept = ~np.isin(numbers, list(lost))
+        if not kept.any():
             raise ValueError(f"no fold has a finite fit and score under every model: {lost[min(lost)]}")
         return replace(
             self,

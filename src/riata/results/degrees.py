@@ -15,6 +15,7 @@ from riata._common.arrays import Array, Sparse
 from riata.losses.curvature import Curvature, Diagonal
 from riata.losses.piecewise import PiecewiseLinear
 from riata.problem import Point, Problem
+from riata.problem.gram import bordered_gram
 from riata.problem.reduction import reduction_of
 from riata.problem.solutions import Solutions
 from riata.results.faces import Face, face_at, has_faces
@@ -24,27 +25,30 @@ from riata.solvers.dispatch import choose, solve
 MAX_FACTORED = 5_000  # the order of the matrix that is factorised at each lam
 MAX_RANKED = 2_000  # more selected columns than this are taken to be independent
 MAX_PROBES = 200  # paths solved to differentiate a fit numerically
-SLIGHT = 1e-9  # a direction with less curvature than this, relatively, adds nothing to the fit
+MIN_CURVATURE = 1e-9  # a direction with less curvature than this, relatively, adds nothing to the fit
 
 
 def degrees_of_freedom(problem: Problem, solutions: Solutions) -> Array:
     """For each solution, the intercept included."""
     problem.guard.check()
     points = [solutions.point(i) for i in range(len(solutions))]
-    if (reduction := reduction_of(problem)) is not None:
-        problem, points = reduction.problem, [reduction.up(point) for point in points]
+    reduction = reduction_of(problem)
+    if reduction is not None:
+        problem = reduction.problem
+        points = [reduction.up(point) for point in points]
     if _is_plain_ridge(problem) and solutions.lams.all():
         return _of_ridge(problem, solutions.lams)
     faces = [face_at(problem, point) for point in points] if has_faces(problem) else []
-    bent = [bool(abs(face.bending).sum()) for face in faces]
-    if not faces or (any(bent) and not problem.loss.smooth):
-        if isinstance(loss := problem.loss, PiecewiseLinear):  # a fit follows just the rows on their kinks
+    curved = [bool(abs(face.hessian).sum()) for face in faces]
+    if not faces or (any(curved) and not problem.loss.smooth):
+        loss = problem.loss
+        if isinstance(loss, PiecewiseLinear):  # a fit follows just the rows on their kinks
             return np.array([_rows_on_kinks(problem, loss, point) for point in points], dtype=float)
         return by_refitting(problem, solutions.lams)
-    level = _Hessian(problem, _level_curvature(problem), faces)
+    uniform = _FaceHessian(problem, _uniform_curvature(problem), faces)
     degrees = np.empty(len(points))
     for i, (point, face) in enumerate(zip(points, faces, strict=True)):
-        degrees[i] = _trace(_hessian_at(level, point), face) if bent[i] else _rank(level, face)
+        degrees[i] = _trace(_hessian_at(uniform, point), face) if curved[i] else _rank(uniform, face)
     return degrees
 
 
@@ -54,11 +58,13 @@ def _rows_on_kinks(problem: Problem, loss: PiecewiseLinear, point: Point) -> int
     return int(np.clip(count, problem.intercept, problem.intercept + np.count_nonzero(point.coef)))
 
 
-class _Hessian:
+class _FaceHessian:
     """The loss's Hessian on a face, for one curvature. The intercepts come last."""
 
     def __init__(self, problem: Problem, curvature: Curvature, faces: list[Face]) -> None:
-        self.problem, self.curvature, self.ones = problem, curvature, problem.width * problem.intercept
+        self.problem = problem
+        self.curvature = curvature
+        self.ones = problem.width * problem.intercept
         # If the faces use few enough columns between them, one pass over X serves them all.
         columns = np.unique(np.concatenate([[], *(face.moving for face in faces)]) // problem.width)
         self.shared = columns.astype(np.intp) if len(columns) * problem.width <= MAX_RANKED else None
@@ -67,9 +73,12 @@ class _Hessian:
     def on(self, face: Face) -> Array:
         columns = self.shared
         if columns is None or not len(columns):
-            whole = self._of(columns := np.unique(face.moving // self.problem.width))
+            columns = np.unique(face.moving // self.problem.width)
+            whole = self._of(columns)
         else:
-            whole = self.whole = self._of(columns) if self.whole is None else self.whole
+            if self.whole is None:
+                self.whole = self._of(columns)
+            whole = self.whole
         basis = self.spread(face, columns)
         return basis.T @ (basis.T @ whole).T
 
@@ -84,16 +93,14 @@ class _Hessian:
         return np.column_stack([self.problem.design.columns(columns), np.ones(len(self.problem.loss))])
 
     def _of(self, columns: Array) -> Array:
-        design, weights = self.problem.design, self.curvature.diagonal
+        design = self.problem.design
+        weights = self.curvature.diagonal
         if not isinstance(self.curvature, Diagonal) or weights.ndim > 1 or not len(columns):
             return self.curvature.gram(self.with_ones(columns))
-        sums = design.rmatmul(weights)[columns, None]
-        return np.block(
-            [[design.gram(weights, columns, np.zeros(len(columns))), sums], [sums.T, weights.sum()]]
-        )
+        return bordered_gram(design, weights, columns)
 
 
-def _level_curvature(problem: Problem) -> Curvature:
+def _uniform_curvature(problem: Problem) -> Curvature:
     """One that treats the rows alike, and keeps only the loss's invariances."""
     loss = problem.loss
     zero = np.zeros((len(loss), *loss.outputs))
@@ -101,41 +108,48 @@ def _level_curvature(problem: Problem) -> Curvature:
     return loss.curvature(zero) if invariant else Diagonal(zero + loss.entry_weights)
 
 
-def _hessian_at(level: _Hessian, point: Point) -> _Hessian:
-    problem = level.problem
+def _hessian_at(uniform: _FaceHessian, point: Point) -> _FaceHessian:
+    problem = uniform.problem
     if problem.loss.quadratic:
-        return level
-    return _Hessian(problem, problem.loss.curvature(problem.eta(point.coef, point.intercept)), [])
+        return uniform
+    return _FaceHessian(problem, problem.loss.curvature(problem.eta(point.coef, point.intercept)), [])
 
 
-def _rank(hessian: _Hessian, face: Face) -> int:
-    problem, count = hessian.problem, face.basis.shape[1] + hessian.ones
+def _rank(hessian: _FaceHessian, face: Face) -> int:
+    problem = hessian.problem
+    count = face.basis.shape[1] + hessian.ones
     if count == 0 or count > MAX_RANKED:
         return min(count, int(problem.loss.row_counts.sum()) * problem.width)
     sizes = np.sqrt(_sizes(hessian, face))
-    return int(lapack.dpstrf(hessian.on(face) / np.outer(sizes, sizes), tol=1e-3 * SLIGHT)[2])
+    return int(lapack.dpstrf(hessian.on(face) / np.outer(sizes, sizes), tol=1e-3 * MIN_CURVATURE)[2])
 
 
-def _trace(hessian: _Hessian, face: Face) -> float:
-    problem, curvature = hessian.problem, hessian.curvature
-    padded = sp.block_diag([face.bending, sp.csr_array((hessian.ones, hessian.ones))])
-    bending = sp.csc_array(padded + sp.diags_array(SLIGHT * problem.null.stiffness * _sizes(hessian, face)))
-    entries, count = curvature.diagonal.size, bending.shape[0]
+def _trace(hessian: _FaceHessian, face: Face) -> float:
+    problem = hessian.problem
+    curvature = hessian.curvature
+    padded = sp.block_diag([face.hessian, sp.csr_array((hessian.ones, hessian.ones))])
+    penalty = sp.csc_array(
+        padded + sp.diags_array(MIN_CURVATURE * problem.null.stiffness * _sizes(hessian, face))
+    )
+    entries = curvature.diagonal.size
+    count = penalty.shape[0]
     _check_order(min(entries, count))
     if count <= entries:
-        factor = np.linalg.cholesky(hessian.on(face) + bending)
+        factor = np.linalg.cholesky(hessian.on(face) + penalty)
         inverse = lapack.dtrtri(factor, lower=1)[0]
-        return count - float(np.sum((inverse @ bending) * inverse))
+        return count - float(np.sum((inverse @ penalty) * inverse))
     # With more directions than rows, use trace (H + P)^-1 H = N - trace (I + W Z P^-1 Z')^-1.
     columns = np.unique(face.moving // problem.width)
-    basis, dense, width = hessian.spread(face, columns).tocsr(), hessian.with_ones(columns), problem.width
+    basis = hessian.spread(face, columns).tocsr()
+    dense = hessian.with_ones(columns)
+    width = problem.width
     moves = np.stack([dense @ basis[k::width] for k in range(width)], axis=1).reshape(entries, count)
-    kernel = moves @ splu(bending).solve(moves.T)
+    kernel = moves @ splu(penalty).solve(moves.T)
     weighted = curvature.apply(kernel.reshape(entries, *curvature.diagonal.shape)).reshape(entries, entries)
     return entries - float(np.trace(np.linalg.inv(np.eye(entries) + weighted)))
 
 
-def _sizes(hessian: _Hessian, face: Face) -> Array:
+def _sizes(hessian: _FaceHessian, face: Face) -> Array:
     """About the mean square of each direction's move in the linear predictor."""
     squares = hessian.problem.flat_norms[face.moving] ** 2 @ face.basis.power(2)
     return np.append(squares, np.ones(hessian.ones))
@@ -152,9 +166,11 @@ def _is_plain_ridge(problem: Problem) -> bool:
 
 def _of_ridge(problem: Problem, lams: Array) -> Array:
     """One spectrum serves the whole path."""
-    (n, p), design, root = problem.design.shape, problem.design, np.sqrt(problem.blocks.l2.rate)
+    (n, p) = problem.design.shape
+    design = problem.design
+    root = np.sqrt(problem.blocks.l2.rate)
     _check_order(min(n, p))
-    weights = _level_curvature(problem).diagonal
+    weights = _uniform_curvature(problem).diagonal
     if p <= n:
         gram = design.gram(weights, np.arange(p), np.zeros(p)) / np.outer(root, root)
     else:
@@ -165,8 +181,9 @@ def _of_ridge(problem: Problem, lams: Array) -> Array:
 
 
 def by_refitting(problem: Problem, lams: Array) -> Array:
-    """For any model: nudge the offset along each direction that X spans, and see how much the fit undoes."""
-    (n, p), loss = problem.design.shape, problem.loss
+    """For any model: perturb the offset along each direction that X spans, and see what the fit undoes."""
+    (n, p) = problem.design.shape
+    loss = problem.loss
     if min(n, p) * problem.width > MAX_PROBES:
         raise ValueError(
             f"this model's degrees of freedom take a refit for each of min(N, p) = {min(n, p):,} directions, "
@@ -176,13 +193,14 @@ def by_refitting(problem: Problem, lams: Array) -> Array:
     lams = lams * (1 + 1e-3)  # a path begins at lam_max, where the fit has a kink and no derivative
 
     def fitted(offset: Array) -> Array:
-        nudged = replace(problem, loss=loss.replaced(offset=offset))
-        solutions = solve(nudged, choose(nudged), lams, Settings(1e-11))
-        return nudged.eta(solutions.coefs, solutions.intercepts).reshape(len(lams), -1) - offset.ravel()
+        perturbed = replace(problem, loss=loss.replaced(offset=offset))
+        solutions = solve(perturbed, choose(perturbed), lams, Settings(1e-11))
+        return perturbed.eta(solutions.coefs, solutions.intercepts).reshape(len(lams), -1) - offset.ravel()
 
     offset = np.zeros((n, *loss.outputs)) if loss.offset is None else loss.offset
     span = orth(np.column_stack([problem.design.columns(np.arange(p)) / problem.norms, np.ones(n)]))
-    before, total = fitted(offset), np.zeros(len(lams))
+    before = fitted(offset)
+    total = np.zeros(len(lams))
     step = 1e-5 * np.sqrt(n) * (before.std() or 1.0)
     for probe in np.kron(span, np.eye(problem.width)).T:
         total += (before - fitted(offset + step * probe.reshape(offset.shape))) @ probe / step

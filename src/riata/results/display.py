@@ -38,7 +38,8 @@ def fit_frame(fit: Any, backend: str | None) -> Any:
 
 def fit_report(fit: Any) -> Report:
     """A family with other things to list than coefficients gives its Fit a method `summary_table`."""
-    declaration, place = fit.declaration, f"lam = {fit.lam:.6g}"
+    declaration = fit.declaration
+    place = f"lam = {fit.lam:.6g}"
     if fit.bound is not None:
         place += f", the multiplier of the bound {fit.bound:g}"
     above = [*_heading(declaration), f"{place}; objective {fit.objective:.6g}; solver {fit.solver}"]
@@ -48,16 +49,19 @@ def fit_report(fit: Any) -> Report:
         hidden = max(map(len, whole.values())) - MAX_ROWS
         return Report(above, table, [*left_out(hidden), repr(fit.certificate)])
 
-    support, problem = fit.support, declaration.problem
+    support = fit.support
+    problem = declaration.problem
     above.append(f"{len(support):,} of {len(fit.coef):,} columns selected")
     sizes = np.linalg.norm(fit.coef.reshape(len(fit.coef), -1)[support], axis=1)
     if isinstance(declaration, Regression):
         sizes *= _spreads(declaration)[support]
         above[-1] += ", in order of |coef| times the column's standard deviation" * (len(support) > 1)
     shown = support[np.argsort(-sizes, kind="stable")[:MAX_ROWS]]
-    names, values = [declaration.columns.name(j) for j in shown], fit.coef[shown]
+    names = [declaration.columns.name(j) for j in shown]
+    values = fit.coef[shown]
     if problem.intercept:
-        names, values = ["(intercept)", *names], np.concatenate([[fit.intercept], values])
+        names = ["(intercept)", *names]
+        values = np.concatenate([[fit.intercept], values])
     table = dict(list(_coefficients(fit, names, values).items())[: 1 + MAX_OUTPUTS])
     below = left_out(len(support) - MAX_ROWS, "smaller")
     if problem.width > MAX_OUTPUTS:
@@ -87,9 +91,11 @@ def _heading(declaration: Declaration) -> list[str]:
 
 def path_frame(path: Any, backend: str | None) -> Any:
     """A row a lam. A regression's coefficients follow, each under its own name."""
-    table, declaration = _path_table(path), path.declaration
+    table = _path_table(path)
+    declaration = path.declaration
     if isinstance(declaration, Regression | LinearPredictor):
-        coefs, outputs = path.sparse_coefs, _suffixes(declaration)
+        coefs = path.sparse_coefs
+        outputs = _suffixes(declaration)
         intercepts = path.intercepts.reshape(len(path), -1).T
         table |= {f"intercept{output}": each for output, each in zip(outputs, intercepts, strict=True)}
         kept = np.arange(coefs.shape[1]) if coefs.shape[1] <= MAX_ZERO_COLUMNS else np.unique(coefs.indices)

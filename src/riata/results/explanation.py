@@ -11,8 +11,8 @@ import numpy as np
 from riata._common.arrays import Array
 from riata._common.pickling import Withheld
 from riata.certificate import Certificate, certifier_for
-from riata.certificate.base import Limit, Rows
-from riata.certificate.general import General
+from riata.certificate.base import KKTRows, Limit
+from riata.certificate.general import GeneralCertifier
 from riata.data.mutation_guard import checked_once
 from riata.penalties.custom import Constraints
 from riata.penalties.elastic_net import WeightedL1
@@ -40,21 +40,35 @@ class Condition(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Explanation(ModelResult):
-    """A table with a row per coefficient, group or edge, indexed by column: `table["gradient"]`.
+    """The KKT conditions of a solution, in words and as a table, as `Fit.explain` returns them.
 
+    The table has a row per coefficient, group or edge, and is indexed by column: `table["gradient"]`.
     The columns are `name`, `coef`, `gradient`, `threshold`, `subgradient` and `violation`. At a solution,
     gradient + threshold * subgradient = 0 in every row that no bound holds; a group's row has the norms of
     those vectors, so there gradient = threshold * subgradient. Values are on the scale that the penalty saw.
 
     Attributes:
         certificate: The verdict that the table explains.
+        kind: What a row stands for: "coefficient", "group" or "edge".
+        conditions: The four KKT conditions, each with `name`, `statement`, `evidence` and `holds`.
+        lam: The strength of the penalty.
         limits: The slack and multiplier of the bound form, of each bound and of each constraint.
         bound: The bound on the penalty, if the fit is of the bound form.
+
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((40, 5))
+        >>> y = 3 * X[:, 0] + 0.5 * rng.standard_normal(40)
+        >>> table = ri.lasso(X, y).fit(lam=0.5).explain()
+        >>> all(condition.holds for condition in table.conditions)
+        True
+        >>> round(float(table["gradient"][0]), 4), float(table["threshold"][0])
+        (-0.5, 0.5)
     """
 
     declaration: Declaration
     certificate: Certificate
-    rows: Rows
+    rows: KKTRows
     limits: list[Limit]
     lam: float
     bound: float | None = None
@@ -83,9 +97,12 @@ class Explanation(ModelResult):
     @cached_property
     def conditions(self) -> list[Condition]:
         """Stationarity, primal feasibility, dual feasibility and complementary slackness, with numbers."""
-        rows, limits, tol = self.rows, self.limits, self.certificate.tol
+        rows = self.rows
+        limits = self.limits
+        tol = self.certificate.tol
         b, g = SYMBOLS.get(rows.kind, ("b", "g"))
-        wrong, active = self._wrong, rows.coef != 0
+        wrong = self._wrong
+        active = rows.coef != 0
         # A violated row has its gradient beyond its threshold, or is non-zero with it short or reversed.
         beyond = wrong & (abs(rows.gradient) > rows.threshold)
         loose = wrong & active & ~beyond
@@ -135,8 +152,9 @@ class Explanation(ModelResult):
         return ~(self.rows.violation <= self.certificate.tol) & (not self.certificate.ok)
 
     def _legend(self, b: str) -> str:
-        problem, gradient = self.certificate.problem, "gradient g"
-        if isinstance(certifier_for(problem), General):
+        problem = self.certificate.problem
+        gradient = "gradient g"
+        if isinstance(certifier_for(problem), GeneralCertifier):
             if any(isinstance(term, Constraints) for term in problem.terms):
                 gradient += " (of the loss, plus each constraint times its multiplier)"
             if not all(isinstance(term, Constraints | WeightedL1) for term in problem.terms):
@@ -144,13 +162,21 @@ class Explanation(ModelResult):
         return f"{gradient}, threshold t and s a subgradient of |{b}|"
 
     def plot(self, ax: Any = None) -> Any:
-        """Draw each gradient against its threshold, and return the Matplotlib axes."""
+        """Draw each gradient against its threshold, and return the Matplotlib axes.
+
+        Args:
+            ax: The axes to draw on; by default those of a new figure.
+        """
         from riata.results.plot.kkt import plot_kkt
 
         return plot_kkt(self, ax)
 
     def to_frame(self, backend: str | None = None) -> Any:
-        """The table as a data frame."""
+        """The table as a data frame.
+
+        Args:
+            backend: "pandas", "polars" or "pyarrow"; by default the kind that X was, or else one installed.
+        """
         return display.as_frame({column: self[column] for column in COLUMNS}, self.declaration, backend)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -158,7 +184,7 @@ class Explanation(ModelResult):
         rows: Any = self.rows
         if self.declaration.coefficient_per_row:
             rows = Withheld()
-        elif isinstance(rows, Rows):
+        elif isinstance(rows, KKTRows):
             rows = replace(rows, name=list(rows.name))
         hard = self.lam == 0 and getattr(self.declaration.loss, "hard_margin", False)
         return super().__getstate__() | {"rows": rows, "limits": Withheld() if hard else self.limits}
@@ -198,7 +224,8 @@ class Explanation(ModelResult):
 
 @checked_once()
 def explain(declaration: Declaration, certificate: Certificate, bound: float | None) -> Explanation:
-    problem, point = certificate.problem, certificate.point
+    problem = certificate.problem
+    point = certificate.point
     problem.guard.check()
     certifier = certifier_for(problem)
     limits = certifier.limits(problem, point)

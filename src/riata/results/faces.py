@@ -18,7 +18,7 @@ from riata.problem import Point, Problem
 class Face(NamedTuple):
     moving: Array  # the flat coefficients that no kink or bound holds
     basis: Sparse  # their directions of movement, as columns
-    bending: Sparse  # the penalty's Hessian in those directions
+    hessian: Sparse  # the penalty's Hessian in those directions
 
 
 def has_faces(problem: Problem) -> bool:
@@ -27,19 +27,23 @@ def has_faces(problem: Problem) -> bool:
 
 def face_at(problem: Problem, point: Point) -> Face:
     """SCAD and MCP count as flat: their selected coefficients are as free as the lasso's."""
-    blocks, coef, lam = problem.blocks, point.coef, point.lam
+    blocks = problem.blocks
+    coef = point.coef
+    lam = point.lam
     held = ((coef == 0) & (blocks.threshold(coef, lam) > 0)) | (coef <= blocks.lower) | (coef >= blocks.upper)
     held[blocks.members] |= ((blocks.group_norms(coef) == 0) & (blocks.group.at(lam) > 0))[blocks.group_of]
-    bending, flat = _bending(blocks, coef, lam), []
+    hessian = _block_hessian(blocks, coef, lam)
+    flat = []
     for term in problem.coupled:
         if isinstance(term, TwoNorms):
-            zero, hessian = term.face(coef, term.strength.at(lam))
-            held, bending = held | zero, bending + hessian
+            zero, own = term.face(coef, term.strength.at(lam))
+            held = held | zero
+            hessian = hessian + own
         elif term.strength.at(lam):
             flat.append(term)
     basis = _directions(flat, coef, held)
     moving = np.unique(basis.indices)
-    return Face(moving, basis[moving], basis.T @ bending @ basis)
+    return Face(moving, basis[moving], basis.T @ hessian @ basis)
 
 
 def _directions(terms: list[Any], coef: Array, held: Array) -> Sparse:
@@ -47,7 +51,8 @@ def _directions(terms: list[Any], coef: Array, held: Array) -> Sparse:
     size = len(coef)
     basis = sp.eye_array(size, format="csc")
     pairs = np.concatenate([np.zeros((0, 2), np.intp), *(term.ties() for term in terms)])
-    if len(pairs := pairs[coef[pairs[:, 0]] == coef[pairs[:, 1]]]):
+    pairs = pairs[coef[pairs[:, 0]] == coef[pairs[:, 1]]]
+    if len(pairs):
         graph = sp.coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(size, size))
         piece = connected_components(graph, directed=False)[1]
         basis = sp.csc_array((np.ones(size), (np.arange(size), piece)))
@@ -59,11 +64,12 @@ def _directions(terms: list[Any], coef: Array, held: Array) -> Sparse:
     return basis
 
 
-def _bending(blocks: Blocks, coef: Array, lam: float) -> Sparse:
+def _block_hessian(blocks: Blocks, coef: Array, lam: float) -> Sparse:
     """diag(l2), plus (w / |b_g|) (I - u u') for each non-zero group, with u = b_g / |b_g|."""
     lengths = blocks.group_norms(coef)
     lengths[lengths == 0] = np.inf
-    rates, diagonal = (blocks.group.at(lam) / lengths)[blocks.group_of], blocks.l2.at(lam)
+    rates = (blocks.group.at(lam) / lengths)[blocks.group_of]
+    diagonal = blocks.l2.at(lam)
     diagonal[blocks.members] += rates
     radial = np.sqrt(rates) * coef[blocks.members] / lengths[blocks.group_of]
     radial = sp.csr_array((radial, blocks.members, blocks.starts), (len(lengths), len(coef)), copy=True)

@@ -20,23 +20,39 @@ from riata.problem.declaration import Declaration
 from riata.problem.predictor import SavedSolutions
 from riata.problem.solutions import Solutions
 from riata.results import display
-from riata.results.group_views import GroupViews
-from riata.results.loss_views import LossViews
-from riata.results.margin_views import MarginViews
 from riata.results.report import Report
 from riata.results.saving import saved_predictor
-from riata.results.signal_views import EdgeViews
+from riata.results.views import blank_fit, models_with, views_of, with_views
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Result, GroupViews, LossViews, MarginViews, EdgeViews):
-    """A model's solution at one lam.
+class Fit(Result):
+    """A model's solution at one lam, as `Model.fit` returns it.
 
-    A pickle of it holds no training rows. It still predicts and summarises; what needs the rows says so.
+    Some losses and penalties add attributes of their own: `dir(fit)` lists those that apply. A pickle holds
+    no training rows. It still predicts and summarises; what needs the rows says so.
 
     Attributes:
-        solver: "fast", "clarabel" or "scs".
+        coef: The coefficients in the caller's units: shape (p,), or (p, K) for K classes or tasks.
+        intercept: A float, or an array of K. It is 0 if the model has none.
+        support: The indices of the columns with a non-zero coefficient.
+        names: The name of each row of `coef`.
+        lam: The strength of the penalty.
+        objective: Loss plus penalty at the solution.
+        certificate: How near to optimal the solution is: see `Certificate`.
+        solver: Which solver found it: "fast", "clarabel" or "scs".
+        tol: The KKT residual that was asked for.
         bound: The bound on the penalty, if the fit is of the bound form; `lam` is then its multiplier.
+
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((40, 5))
+        >>> y = 3 * X[:, 0] + 0.5 * rng.standard_normal(40)
+        >>> fit = ri.lasso(X, y).fit(lam=0.5)
+        >>> fit.support.tolist(), fit.certificate.status
+        ([0], 'optimal')
+        >>> fit.predict(X[:3]).shape
+        (3,)
     """
 
     declaration: Declaration
@@ -44,22 +60,13 @@ class Fit(Result, GroupViews, LossViews, MarginViews, EdgeViews):
     solver: str
     tol: float
     bound: float | None = None
-    saved: ClassVar[tuple[str, ...]] = (
-        "certificate",
-        "objective",
-        "loss",
-        "margin",
-        "support_vectors",
-        "segment_labels",
-        "_hazards",
-        "_latent_shares",
-        "_report",
-    )
+    saved: ClassVar[tuple[str, ...]] = ("certificate", "objective", "loss", "_report")
 
     @staticmethod
     def of(declaration: Declaration, solution: Solutions, solver: str, tol: float, **more: Any) -> "Fit":
         solver = solution.solvers[0] if solution.solvers else solver
-        fit = (declaration.fit_type or Fit)(declaration, solution, solver, tol, **more)
+        fit_type = with_views(declaration.fit_type or Fit, views_of(declaration))
+        fit = fit_type(declaration, solution, solver, tol, **more)
         if isinstance(solution, SavedSolutions):
             vars(fit).update(solution.views[0])
         return fit
@@ -121,6 +128,7 @@ class Fit(Result, GroupViews, LossViews, MarginViews, EdgeViews):
         """Predict the rows of X.
 
         Args:
+            X: New rows, with the columns that the model was fitted on.
             offset: That of the new rows, if the model was fitted with one.
             kind: The "mean" response, the linear predictor ("link") or the "class".
             unseen: A factor's level that training did not have is an "error", or has "zero" effect.
@@ -138,7 +146,11 @@ class Fit(Result, GroupViews, LossViews, MarginViews, EdgeViews):
         return self._report.text()
 
     def to_frame(self, backend: str | None = None) -> Any:
-        """The coefficients by name, as a data frame: "pandas" or "polars", by default the kind that X was."""
+        """The coefficients by name, as a data frame.
+
+        Args:
+            backend: "pandas", "polars" or "pyarrow"; by default the kind that X was, or else one installed.
+        """
         return display.fit_frame(self, backend)
 
     @property
@@ -152,6 +164,16 @@ class Fit(Result, GroupViews, LossViews, MarginViews, EdgeViews):
 
     def _repr_html_(self) -> str:
         return self._report.html()
+
+    def __getattr__(self, name: str) -> Any:
+        models = None if hasattr(type(self), name) else models_with(name)
+        if models is None:
+            return object.__getattribute__(self, name)  # the usual error, or that of a property
+        raise AttributeError(f"this fit has no {name}: that needs a model with {models}")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        declaration = self.declaration
+        return blank_fit, (declaration.fit_type or Fit, views_of(declaration)), self.__getstate__()
 
     @checked_once()
     def __getstate__(self) -> dict[str, Any]:
@@ -184,7 +206,8 @@ def predictions(
     """A row for each solution. Its fit is consulted only if the loss has a parameter of its own."""
     checks.choice(kind, "kind", ("mean", "link", "class"))
     checks.choice(unseen, "unseen", ("error", "zero"))
-    etas, loss = declaration.link(solutions, X, offset, unseen), declaration.loss
+    etas = declaration.link(solutions, X, offset, unseen)
+    loss = declaration.loss
     if kind == "link":
         return etas
     losses = [fit.loss for fit in fits] if _has_parameter(loss) else [loss] * len(etas)

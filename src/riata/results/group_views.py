@@ -2,6 +2,7 @@
 
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -14,13 +15,16 @@ from riata.problem.declaration import Declaration
 from riata.problem.predictor import grouping_of
 from riata.problem.reduction import is_reducible
 
+_DISJOINT: WeakKeyDictionary[Declaration, bool] = WeakKeyDictionary()  # as each fit of a path asks
+
 
 class Latent(dict[Any, Array]):
     """The active groups' parts of the coefficients. The name of any other group gives zeros."""
 
     def __init__(self, parts: dict[Any, Array], names: set[Any], shape: tuple[int, ...]) -> None:
         super().__init__(parts)
-        self.names, self.shape = names, shape
+        self.names = names
+        self.shape = shape
 
     def __missing__(self, name: Any) -> Array:
         if name not in self.names:
@@ -34,6 +38,8 @@ class GroupViews:
         coef: Any
         point: Any
 
+    saved = ("_latent_shares",)
+
     @property
     def active_groups(self) -> list[Any]:
         """The names of the groups that are not zero; under `LatentOverlap`, whose latent part is not."""
@@ -41,14 +47,30 @@ class GroupViews:
         return grouping.names[np.unique(grouping.group_of[values.any(axis=1)])].tolist()
 
     @cached_property
+    def _by_membership(self) -> tuple[Grouping, Array]:
+        """The groups, and the row of coefficients that each membership holds."""
+        grouping = grouping_of(self.declaration)
+        assert grouping is not None
+        values = self.coef.reshape(len(self.coef), -1)[grouping.members]
+        return grouping, values if self._latent_shares is None else values * self._latent_shares
+
+    @cached_property
+    def _latent_shares(self) -> Array | None:
+        """None unless the group penalty is `LatentOverlap`."""
+        penalty = _group_penalty(self.declaration)
+        if not isinstance(penalty, LatentOverlap):
+            return None
+        return _shares(penalty.grouping(self.declaration.columns), self.declaration, self.point)
+
+
+class LatentViews(GroupViews):
+    @cached_property
     def latent(self) -> dict[Any, Array]:
         """Each active group's part v_g of `coef`, by name: shaped like `coef`, and zero outside the group.
 
         The parts add up to `coef`.
         """
         grouping, values = self._by_membership
-        if grouping.overlaps and self._latent_shares is None:
-            raise AttributeError("overlapping groups have latent parts under LatentOverlap, not under Group")
         parts = {}
         for g in np.unique(grouping.group_of[values.any(axis=1)]):
             inside = slice(*grouping.starts[g : g + 2])
@@ -56,21 +78,25 @@ class GroupViews:
             part.reshape(len(part), -1)[grouping.members[inside]] = values[inside]
         return Latent(parts, set(grouping.names), self.coef.shape)
 
-    @cached_property
-    def _by_membership(self) -> tuple[Grouping, Array]:
-        """The groups, and the row of coefficients that each membership holds."""
-        if (grouping := grouping_of(self.declaration)) is None:
-            raise AttributeError("this model has no group penalty")
-        values = self.coef.reshape(len(self.coef), -1)[grouping.members]
-        return grouping, values if self._latent_shares is None else values * self._latent_shares
 
-    @cached_property
-    def _latent_shares(self) -> Array | None:
-        """None unless the group penalty is `LatentOverlap`."""
-        groups = (part for _, part in self.declaration.penalty.parts() if isinstance(part, Group))
-        if not isinstance(penalty := next(groups, None), LatentOverlap):
-            return None
-        return _shares(penalty.grouping(self.declaration.columns), self.declaration, self.point)
+def has_groups(declaration: Declaration) -> bool:
+    return _group_penalty(declaration) is not None
+
+
+def has_latent_parts(declaration: Declaration) -> bool:
+    """Groups that overlap have them under `LatentOverlap`, but not under `Group`."""
+    penalty = _group_penalty(declaration)
+    if penalty is None:
+        return False
+    if isinstance(penalty, LatentOverlap):
+        return True
+    if declaration not in _DISJOINT:
+        _DISJOINT[declaration] = not penalty.grouping(declaration.columns).overlaps
+    return _DISJOINT[declaration]
+
+
+def _group_penalty(declaration: Declaration) -> Group | None:
+    return next((part for _, part in declaration.penalty.parts() if isinstance(part, Group)), None)
 
 
 def _shares(grouping: Grouping, declaration: Declaration, point: Point) -> Array:
@@ -78,7 +104,8 @@ def _shares(grouping: Grouping, declaration: Declaration, point: Point) -> Array
 
     An unpenalised column goes to its lightest group.
     """
-    problem, members = declaration.problem, grouping.members
+    problem = declaration.problem
+    members = grouping.members
     weights = grouping.weights[grouping.group_of]
     shares = np.zeros((len(members), problem.width))
     lightest_first = np.argsort(weights, kind="stable")

@@ -46,13 +46,15 @@ class Hazards:
 
     def survival(self, eta: Array, times: Any, strata: Any) -> Array:
         """exp(-H0(t) exp(eta)): rows by times."""
-        if len(shape := np.shape(times)) > 1 and shape[1:] != (1,):
+        shape = np.shape(times)
+        if len(shape) > 1 and shape[1:] != (1,):
             raise ValueError(f"times must be one-dimensional, but has shape {shape}")
         if strata is None and None not in self.steps:
             raise ValueError("strata is needed: the model was fitted with strata")
         if strata is not None and None in self.steps:
             raise ValueError("strata was given, but the model has no strata")
-        given, codes = np.array([strata]), np.zeros(len(eta), np.intp)
+        given = np.array([strata])
+        codes = np.zeros(len(eta), np.intp)
         if np.ndim(strata):
             given, codes = read_labels(strata, "strata", len(eta))
         curves = []

@@ -10,12 +10,8 @@ from riata.losses.cox import Cox
 from riata.results.hazards import BaselineHazard, Hazards
 
 
-class LossViews:
-    if TYPE_CHECKING:  # what `Fit` provides
-        declaration: Any
-        solution: Any
-        loss: Any
-        predict: Any
+class ClassViews:
+    loss: Any
 
     @property
     def classes(self) -> Array:
@@ -23,26 +19,42 @@ class LossViews:
 
         With two, the model predicts the second's chance.
         """
-        return self._of_loss("classes", "a classification loss")
+        return self.loss.classes
+
+
+class ThetaViews:
+    loss: Any
 
     @property
     def theta(self) -> float:
         """The shape of a negative binomial fit, given or estimated: the variance is mu + mu^2 / theta."""
-        return self._of_loss("theta", "the loss NegativeBinomial")
+        return self.loss.theta
+
+
+class ZeroInflationViews:
+    loss: Any
 
     @property
     def zero_probability(self) -> float:
         """The estimated chance of an extra zero in a zero-inflated fit."""
-        return self._of_loss("zero_probability", "the loss ZeroInflatedPoisson")
+        return self.loss.zero_probability
+
+
+class CoxViews:
+    if TYPE_CHECKING:  # what `Fit` provides
+        declaration: Any
+        solution: Any
+        predict: Any
+
+    saved = ("_hazards",)
 
     @property
     def ties(self) -> str:
-        """The rule for tied events in a Cox fit: "efron" or "breslow"."""
-        return self._cox("ties").ties
+        """The rule for tied events: "efron" or "breslow"."""
+        return self.declaration.loss.ties
 
     def baseline_hazard(self) -> BaselineHazard | dict[Any, BaselineHazard]:
-        """Breslow's cumulative hazard H0 of a Cox fit, for the average training row; by stratum, if any."""
-        self._cox("baseline_hazard")
+        """Breslow's cumulative hazard H0, for the average training row; by stratum, if there are strata."""
         return self._hazards.baseline()
 
     def survival(
@@ -51,11 +63,12 @@ class LossViews:
         """The chance exp(-H0(t) exp(eta)) that each row of X outlives each time: rows by times.
 
         Args:
+            X: New rows.
             times: Numbers, durations or dates, like those that the model was fitted on.
             strata: The stratum of each row, or one for all, if the model has strata.
-            offset, unseen: As for `predict`.
+            offset: As for `predict`.
+            unseen: As for `predict`.
         """
-        self._cox("survival")
         return self._hazards.survival(self.predict(X, offset, "link", unseen=unseen), times, strata)
 
     def concordance(
@@ -64,10 +77,13 @@ class LossViews:
         """Harrell's C of a Cox fit: on the rows of X with their `time` and `event`, or on the training rows.
 
         Args:
+            X: New rows.
+            time: When each had its event or was censored.
+            event: Whether it had its event.
             unseen: As for `predict`.
-            more: `start`, `strata`, `weights`, `frequencies` and `offset`, as `Cox` takes them.
+            **more: `start`, `strata`, `weights`, `frequencies` and `offset`, as `Cox` takes them.
         """
-        loss = self._cox("concordance")
+        loss = self.declaration.loss
         if X is None and time is None and event is None and not more:
             return float(loss.score("concordance", self._training_link))
         if X is None or time is None or event is None:
@@ -80,20 +96,10 @@ class LossViews:
             raise ValueError(f"X has {len(eta)} rows, but time has {len(loss)}")
         return float(loss.score("concordance", eta))
 
-    def _of_loss(self, name: str, needs: str) -> Any:
-        if (value := getattr(self.loss, name, None)) is None:
-            raise AttributeError(f"{name} needs {needs}, not {type(self.loss).__name__}")
-        return value
-
-    def _cox(self, name: str) -> Cox:
-        if not isinstance(loss := self.declaration.loss, Cox):
-            raise AttributeError(f"{name} needs the loss Cox, not {type(loss).__name__}")
-        return loss
-
     @cached_property
     def _training_link(self) -> Array:
         return self.declaration.link_at_rows(self.solution, np.arange(len(self.declaration.loss)))[0]
 
     @cached_property
     def _hazards(self) -> Hazards:
-        return Hazards.of(self._cox("survival"), self._training_link)
+        return Hazards.of(self.declaration.loss, self._training_link)

@@ -24,9 +24,34 @@ from riata.solvers.dispatch import solve, warn_unless_ok
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Path(Result):
-    """A sequence of fits, stored sparsely. `path[i]` is the `Fit` at `path.lams[i]`.
+    """The fits along a sequence of lams, as `Model.path` returns them.
 
-    A pickle of it holds no training rows. It still predicts and summarises; what needs the rows says so.
+    `path[i]` is the `Fit` at `path.lams[i]`, a slice is a shorter path, and iteration yields each fit. A
+    pickle holds no training rows. It still predicts and summarises; what needs the rows says so.
+
+    Attributes:
+        lams: The L values of lam.
+        coefs: The coefficients, (L, p) or (L, p, K); `sparse_coefs` has them without the zeros.
+        intercepts: The intercepts, (L,) or (L, K).
+        names: The name of each column.
+        kkt: Each fit's KKT residual.
+        ok: Whether every fit is certified.
+        deviance: Each fit's deviance on the training rows, per unit of weight.
+        deviance_explained: The share of the null deviance that each fit removes.
+        df: Each fit's degrees of freedom, the intercept included.
+        stopped: Why a default path ended early, or None.
+
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((40, 5))
+        >>> y = 3 * X[:, 0] + 0.5 * rng.standard_normal(40)
+        >>> path = ri.lasso(X, y).path(lams=[5.0, 0.5, 0.001])
+        >>> path.coefs.shape, path.ok
+        ((3, 5), True)
+        >>> [len(fit.support) for fit in path]
+        [0, 1, 5]
+        >>> path.at(0.7).support.tolist()
+        [0]
     """
 
     declaration: Declaration
@@ -105,7 +130,11 @@ class Path(Result):
 
     @checked_once()
     def at(self, lam: float) -> Fit:
-        """The fit at any lam: solved there, from the nearest fit of the path, and never interpolated."""
+        """The fit at any lam: solved there, from the nearest fit of the path, and never interpolated.
+
+        Args:
+            lam: The strength of the penalty.
+        """
         lam = checks.number(lam, "lam")
         nearest = int(np.argmin(abs(self.solutions.lams - lam)))
         if self.solutions.lams[nearest] == lam:
@@ -116,7 +145,14 @@ class Path(Result):
         return Fit.of(self.declaration, solution, self.solver.name, self.tol)
 
     def predict(self, X: Any, offset: Any = None, kind: str = "mean", *, unseen: str = "error") -> Array:
-        """`Fit.predict` for every lam at once, along the first axis."""
+        """`Fit.predict` for every lam at once, along the first axis.
+
+        Args:
+            X: New rows, with the columns that the model was fitted on.
+            offset: That of the new rows, if the model was fitted with one.
+            kind: The "mean" response, the linear predictor ("link") or the "class".
+            unseen: A factor's level that training did not have is an "error", or has "zero" effect.
+        """
         return predictions(self.declaration, self.solutions, self, X, offset, kind, unseen)
 
     @cached_property
@@ -127,24 +163,36 @@ class Path(Result):
 
     @checked_once()
     def criterion(self, name: str = "bic", sigma: float | None = None, gamma: float = 0.5) -> Array:
-        """Each fit's "aic", "bic" or "ebic".
+        """Each fit's information criterion: -2 log-likelihood plus a price for each degree of freedom.
 
-        `sigma` is the noise's standard deviation, if known; `gamma` weighs EBIC's price for the search.
+        Args:
+            name: "aic", "bic" or "ebic".
+            sigma: The noise's standard deviation, if known; otherwise it is estimated.
+            gamma: The weight of EBIC's price for the search, from 0 to 1.
         """
         return criteria.information_criterion(self.declaration, self.solutions, name, sigma, gamma)
 
     def select(self, criterion: str = "bic", sigma: float | None = None, gamma: float = 0.5) -> Fit:
-        """The certified fit with the least `criterion`."""
-        if not (certified := self.solutions.kkt <= self.tol).any():
+        """The certified fit with the least information criterion.
+
+        Args:
+            criterion: "aic", "bic" or "ebic".
+            sigma: The noise's standard deviation, if known; otherwise it is estimated.
+            gamma: The weight of EBIC's price for the search, from 0 to 1.
+        """
+        certified = self.solutions.kkt <= self.tol
+        if not certified.any():
             raise RuntimeError("no lam can be chosen: no fit of the path is certified")
         scores = np.where(certified, self.criterion(criterion, sigma, gamma), np.inf)
         return self[int(np.argmin(scores))]
 
     def plot(self, ax: Any = None, against: str = "lam", labels: int = 10) -> Any:
-        """Draw the coefficients against "lam", their l1 "norm" or the "deviance" explained.
+        """Draw the coefficients, standardised if the model is, and return the Matplotlib axes.
 
-        The `labels` most prominent curves are named. A standardised model is drawn on that scale.
-        Returns the Matplotlib axes.
+        Args:
+            ax: The axes to draw on; by default those of a new figure.
+            against: The horizontal axis: "lam", the l1 "norm" or the "deviance" explained.
+            labels: How many of the most prominent curves are named.
         """
         from riata.results.plot.path import plot_path
 
@@ -156,7 +204,11 @@ class Path(Result):
         return display.path_report(self).text()
 
     def to_frame(self, backend: str | None = None) -> Any:
-        """A row a lam, as a data frame."""
+        """A row a lam, as a data frame.
+
+        Args:
+            backend: "pandas", "polars" or "pyarrow"; by default the kind that X was, or else one installed.
+        """
         return display.path_frame(self, backend)
 
     def __repr__(self) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 Table: TypeAlias = Mapping[str, Any]  # columns of equal length, by heading
 
-WIDEST = 40  # characters in a cell of text
+MAX_CELL = 40  # characters in a cell of text
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,8 @@ class Report:
         columns = []
         for heading, values in self.table.items():
             cells = [_shortened(_cell(value)) for value in (heading, *values)]
-            align, width = str.ljust if _is_text(values) else str.rjust, max(map(len, cells))
+            align = str.ljust if _is_text(values) else str.rjust
+            width = max(map(len, cells))
             columns.append([align(cell, width) for cell in cells])
         rows = ["  ".join(row).rstrip() for row in zip(*columns, strict=True)]
         return "\n\n".join("\n".join(part) for part in (self.above, rows, self.below) if part)
@@ -56,7 +57,7 @@ def _cell(value: Any) -> str:
 
 
 def _shortened(text: str) -> str:
-    return text if len(text) <= WIDEST else text[: WIDEST - 3] + "..."
+    return text if len(text) <= MAX_CELL else text[: MAX_CELL - 3] + "..."
 
 
 def _escaped(text: str) -> str:

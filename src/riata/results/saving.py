@@ -8,6 +8,7 @@ from riata.problem.declaration import Declaration
 from riata.problem.predictor import LinearPredictor, Predictor, SavedSolutions
 from riata.problem.solutions import Solutions
 from riata.results.objective import as_text
+from riata.results.views import views_of
 
 
 class ModelResult(Result):
@@ -39,7 +40,7 @@ def saved_predictor(
         views=list(views),
     )
     objective = as_text(declaration)
-    return declaration.predictor(objective, solutions, saved) or (
-        LinearPredictor(declaration, objective),
-        saved,
-    )
+    own = declaration.predictor(objective, solutions, saved)
+    predictor, saved = own or (LinearPredictor(declaration, objective), saved)
+    predictor.views = views_of(declaration)
+    return predictor, saved

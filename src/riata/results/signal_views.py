@@ -17,18 +17,17 @@ class Segment(NamedTuple):
     value: float
 
 
-class EdgeViews:
+class SegmentViews:
     declaration: Any
     point: Any
     coef: Any
+    saved = ("segment_labels",)
 
     @cached_property
     def segment_labels(self) -> Array:
         """For each coefficient, its place in `segments`."""
-        fused = [term for term in self.declaration.problem.terms if isinstance(term, TotalVariation)]
-        if not fused:
-            raise AttributeError("only a signal, or a model with a Fused penalty, has segments")
-        return fused[0].pieces(self.point.coef).reshape(self.coef.shape)
+        fused = next(term for term in self.declaration.problem.terms if isinstance(term, TotalVariation))
+        return fused.pieces(self.point.coef).reshape(self.coef.shape)
 
     @property
     def segments(self) -> list[Segment]:
@@ -40,5 +39,6 @@ class EdgeViews:
         labels = self.segment_labels.ravel()
         entries = np.flatnonzero(labels >= 0)
         starts, lasts = np.empty((2, labels.max() + 1), dtype=np.intp)
-        starts[labels[entries[::-1]]], lasts[labels[entries]] = entries[::-1], entries
+        starts[labels[entries[::-1]]] = entries[::-1]
+        lasts[labels[entries]] = entries
         return list(map(Segment, starts.tolist(), (lasts + 1).tolist(), self.coef.ravel()[starts].tolist()))

@@ -31,11 +31,28 @@ def best_curve(curves: Sequence[CrossValidation]) -> int:
 class Tuning:
     """A curve of held-out scores for each value of a second parameter, all on the same folds.
 
+    `Model.tune` returns it.
+
     Attributes:
         parameter: Its name.
         values: The values tried.
+        best_value: The value whose curve reaches the best score.
+        lam_min: The lam at which it does.
+        lam_1se: The largest lam on that curve within one standard error of the best score.
+        lams: The lams of each value's curve.
+        mean: The mean held-out scores, laid out like `lams`.
+        se: Their standard errors.
+        measure: What was scored.
         fit_min: The fit at the best value and `lam_min`, on all the data.
         fit_1se: The fit at the best value and `lam_1se`.
+
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((40, 5))
+        >>> y = 3 * X[:, 0] + 0.5 * rng.standard_normal(40)
+        >>> tuning = ri.elastic_net(X, y).tune(alpha=[0.5, 1.0], folds=5)
+        >>> tuning.parameter, len(tuning.mean), tuning.best_value in (0.5, 1.0)
+        ('alpha', 2, True)
     """
 
     parameter: str
@@ -99,7 +116,11 @@ class Tuning:
         return self._curves[self.best_index].lam_1se
 
     def plot(self, ax: Any = None) -> Any:
-        """Draw each value's curve against lam, and return the Matplotlib axes."""
+        """Draw each value's curve against lam, and return the Matplotlib axes.
+
+        Args:
+            ax: The axes to draw on; by default those of a new figure.
+        """
         from riata.results.plot.selection import plot_tuning
 
         return plot_tuning(self, ax)
@@ -109,7 +130,11 @@ class Tuning:
         return self._report().text()
 
     def to_frame(self, backend: str | None = None) -> Any:
-        """A row for each value and lam, as a data frame."""
+        """A row for each value and lam, as a data frame.
+
+        Args:
+            backend: "pandas", "polars" or "pyarrow"; by default the kind that X was, or else one installed.
+        """
         values = [value for value, lams in zip(self.values, self.lams, strict=True) for _ in lams]
         curves = {"lam": self.lams, "mean": self.mean, "se": self.se}
         table = {self.parameter: values} | {name: np.concatenate(parts) for name, parts in curves.items()}

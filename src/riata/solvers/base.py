@@ -27,6 +27,11 @@ class Settings:
     backed: bool = False  # a lam that is missed will be tried again, so a solver may give it up early
     advance: Callable[[int], Any] = _ignore  # called with the number of lams newly solved
 
+    @property
+    def retry_above(self) -> float:
+        """The residual that earns a second try. A miss of a `tol` finer than the default is not worth one."""
+        return max(self.tol, Settings.tol)
+
 
 class Solver(ABC):
     """A way of solving some problems. It holds no state, so threads may share it."""

@@ -26,7 +26,7 @@ from riata.solvers.dispatch import solve
 from riata.solvers.grid import default_lams
 
 DECADES = 14  # searched on either side of the start of the default path
-MIN_LAM = 1e-250
+MIN_LAM = 1e-250  # gradients of about this size are still clear of underflow
 
 
 def solve_bound(
@@ -36,12 +36,12 @@ def solve_bound(
         raise ValueError("bound= needs a convex penalty; SCAD and MCP take lam")
     if not any(term.strength.rate and not isinstance(term, Radius) for term in problem.terms):
         raise ValueError("bound= limits the penalty that lam multiplies, and this model has none")
-    search = Search(problem, solver, bound, replace(settings, tol=settings.tol / 100))
+    search = MultiplierSearch(problem, solver, bound, replace(settings, tol=settings.tol / 100))
     point = search.run(lam_max)
     solvers = search.solutions[search.nearest(point.lam)].solvers
     if bound == 0 and lam_max is None:
         problem, point = _without_ridge(problem, point)
-    kkt = verified_residual(problem, point, max(settings.tol, Settings.tol))
+    kkt = verified_residual(problem, point, settings.retry_above)
     return replace(Solutions.of([point], [kkt]), solvers=solvers)
 
 
@@ -55,14 +55,17 @@ def _without_ridge(problem: Problem, point: Point) -> tuple[Problem, Point]:
     return pinned, replace(point, coef=np.where(held, 0.0, point.coef))
 
 
-class Search:
+class MultiplierSearch:
     """The solutions tried so far, by lam, each with its penalty's excess over the bound."""
 
     def __init__(self, problem: Problem, solver: Solver, bound: float, settings: Settings) -> None:
-        self.problem, self.solver, self.bound, self.settings = problem, solver, bound, settings
+        self.problem = problem
+        self.solver = solver
+        self.bound = bound
+        self.settings = settings
         self.solutions: dict[float, Solutions] = {}
         self.excesses: dict[float, float] = {}
-        self.runs_away = False  # whether lam = 0 has been found to have no finite fit
+        self.unbounded_at_zero = False  # whether lam = 0 has been found to have no finite fit
 
     def nearest(self, lam: float) -> float:
         return min(self.solutions, key=lambda other: abs(other - lam))
@@ -79,7 +82,9 @@ class Search:
         return self.excesses[lam]
 
     def run(self, lam_max: float | None) -> Point:
-        lam = top = float(default_lams(self.problem, lam_max, 1, None, 1.0)[0])
+        """Bracket the multiplier, first from above and then from below, and find it by Brent's method."""
+        top = float(default_lams(self.problem, lam_max, 1, None, 1.0)[0])
+        lam = top
         while self.excess(lam) > 0:
             if lam_max is not None or lam > top * 10.0**DECADES:
                 return self._at_least_penalty(lam)
@@ -88,7 +93,7 @@ class Search:
             return self.point(lam)
         while self.excess(lam) <= 0:
             deep = lam < top * 10.0**-DECADES
-            if self._solves(replace(self.point(lam), lam=0.0, witness=None)) and not self.runs_away:
+            if self._solves(replace(self.point(lam), lam=0.0, witness=None)) and not self.unbounded_at_zero:
                 return self._at_least_loss(lam)
             if (deep or self._looks_slack(lam)) and self._unpenalised_is_within():
                 return self.point(0.0)
@@ -106,7 +111,8 @@ class Search:
         """Between the two closest solutions on either side of the bound."""
         low = self.point(max(lam for lam, excess in self.excesses.items() if excess > 0))
         high = self.point(self._within_above(low.lam))
-        over, under = self.excess(low.lam), -self.excess(high.lam)
+        over = self.excess(low.lam)
+        under = -self.excess(high.lam)
         # An end that all but meets the bound keeps its exact zeros and ties, and its witness.
         if under <= min(over, 1e-8 * self.bound):
             return high
@@ -130,17 +136,20 @@ class Search:
         return third - second <= min((second - first) / 2, -third / 10)
 
     def _unpenalised_is_within(self) -> bool:
-        if self.runs_away or isinstance(self.problem.loss, PiecewiseLinear):  # lam = 0 may be a hard margin
+        if self.unbounded_at_zero or isinstance(
+            self.problem.loss, PiecewiseLinear
+        ):  # lam = 0 may be a hard margin
             return False
         try:
             return self.excess(0.0) <= 0
         except UnboundedError:
-            self.runs_away = True
+            self.unbounded_at_zero = True
             return False
 
     def _at_least_penalty(self, lam: float) -> Point:
         """The null model, if it misses the bound only by rounding."""
-        point, excess = self.point(lam), self.excess(lam)
+        point = self.point(lam)
+        excess = self.excess(lam)
         if excess > 1e-9 * max(self.bound, float(np.abs(point.coef).sum()), 1e-3):
             raise InfeasibleError(
                 f"bound={self.bound:g} is infeasible: the penalty cannot go below {self.bound + excess:g}"
@@ -151,9 +160,8 @@ class Search:
         """The solution at `lam` is within the bound, and as good as unpenalised."""
         if self._unpenalised_is_within():
             return self.point(0.0)
-        if self.runs_away and (far := self._stretched(self.point(lam))):
-            return far
-        return replace(self.point(lam), lam=0.0, witness=None)
+        far = self._stretched(self.point(lam)) if self.unbounded_at_zero else None
+        return far or replace(self.point(lam), lam=0.0, witness=None)
 
     def _stretched(self, point: Point) -> Point | None:
         """On separable data the loss falls for ever, so every bound is tight, with a tiny multiplier."""

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-import scipy.sparse as sp
 
 from riata._common.arrays import Array
 from riata._common.errors import UnboundedError
@@ -35,14 +34,15 @@ def continued(
     grid = solutions.lams
     while not solutions.stopped and solutions.kkt[-1] <= settings.tol:
         last = solutions.point(len(solutions) - 1)
-        if not (is_unfinished(last) and len(lams := further_lams(grid, last.lam))):
+        lams = further_lams(grid, last.lam)
+        if not (len(lams) and is_unfinished(last)):
             break
         try:
             more = dispatch.solve(problem, solver, lams, replace(settings, start=last))
         except UnboundedError:
             break
         certified = leading(more.kkt <= settings.tol)
-        solutions = joined(solutions, more.take(np.arange(certified)))
+        solutions = solutions.followed_by(more.take(np.arange(certified)))
         if certified < len(more):
             break
     return solutions
@@ -54,24 +54,4 @@ def leading(flags: Array) -> int:
 
 
 def joined(first: Solutions, second: Solutions) -> Solutions:
-    """One path after another."""
-    if not len(second):
-        return first
-    parts = (first, second)
-
-    def listed(name: str, default: str | None) -> list | None:
-        if all(getattr(part, name) is None for part in parts):
-            return None
-        return [each for part in parts for each in getattr(part, name) or [default] * len(part)]
-
-    dense = all(isinstance(part.coefs, np.ndarray) for part in parts)
-    coefs = [part.coefs if dense else sp.csr_array(part.coefs) for part in parts]
-    return replace(
-        second,
-        lams=np.append(first.lams, second.lams),
-        coefs=np.concatenate(coefs) if dense else sp.vstack(coefs, format="csr"),
-        intercepts=np.concatenate([first.intercepts, second.intercepts]),
-        kkt=np.append(first.kkt, second.kkt),
-        witnesses=listed("witnesses", None),
-        solvers=listed("solvers", Solver.name),
-    )
+    return first.followed_by(second)

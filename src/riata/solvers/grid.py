@@ -22,31 +22,33 @@ def default_lams(
 
 def _halving_lams(problem: Problem) -> Array:
     """Ridge halves a coefficient when lam rate_j is its curvature."""
-    _, reach, gradient = units_of(problem)
     rate = problem.blocks.l2.rate
-    return gradient / reach * problem.flat_norms[rate > 0] ** 2 / rate[rate > 0]
+    return units_of(problem).curvature * problem.flat_norms[rate > 0] ** 2 / rate[rate > 0]
 
 
 def _span(problem: Problem) -> tuple[float, float]:
     """From a lam at which the penalty swamps the loss to one at which it hardly counts."""
-    _, reach, gradient = units_of(problem)
-    if kernel := kernel_norm(problem):  # the variance of the rows in the kernel's space sets the scale
+    units = units_of(problem)
+    predictor_scale = units.predictor_scale
+    kernel = kernel_norm(problem)
+    if kernel:  # the variance of the rows in the kernel's space sets the scale
         weights = problem.loss.row_weights
         variance = max(float(weights @ kernel.gram.diagonal()) - 2 * kernel.size(weights), 0.0) or 1.0
-        return 1e1 * variance / reach, 1e-6 * variance / reach
-    stiffness = gradient / reach
+        return 1e1 * variance / predictor_scale, 1e-6 * variance / predictor_scale
     if problem.blocks.l2.rate.any():
         halving = _halving_lams(problem)
         n, p = problem.design.shape  # columns may pool their curvature
         return 1e3 * halving.max() * max(1.0, p / n), 1e-4 * halving.min()
-    # Otherwise weigh the two on a change in the coefficients that moves the linear predictor by `reach`.
-    direction = np.random.default_rng(0).standard_normal(problem.size) * reach / np.sqrt(problem.size)
+    # Otherwise weigh the two on a change in the coefficients that moves the linear predictor by its scale.
+    direction = (
+        np.random.default_rng(0).standard_normal(problem.size) * predictor_scale / np.sqrt(problem.size)
+    )
 
     def balance(step: Array) -> float:
         cost = sum(
             term.value(step, 1.0) - term.value(0 * step, 1.0) for term in problem.terms if term.strength.rate
         )
-        return stiffness * reach**2 / cost if 0 < cost < np.inf else 1.0
+        return units.cost / cost if 0 < cost < np.inf else 1.0
 
     # The largest column is the last to be held down, and the smallest the last to be let go.
     norms = problem.flat_norms

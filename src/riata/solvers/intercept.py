@@ -16,17 +16,17 @@ def with_middle_intercepts(problem: Problem, solutions: Solutions) -> Solutions:
     loss = problem.loss
     if not (isinstance(loss, PiecewiseLinear) and problem.intercept):
         return solutions
-    (below, above), intercepts, kkt = loss.slopes, solutions.intercepts.copy(), solutions.kkt.copy()
+    (below, above) = loss.slopes
+    intercepts = solutions.intercepts.copy()
+    kkt = solutions.kkt.copy()
     widths = above - below
     for i, point in enumerate(map(solutions.point, range(len(solutions)))):
         u = point.witness
         if isinstance(u, np.ndarray) and (np.minimum(u - below, above - u) > 1e-6 * widths).any():
             continue  # such a row is on its kink at every solution
         kinks = loss.kinks - problem.design.matmul(point.coef)
-        low, high = (
-            weighted_quantile(kinks, widths, -below.sum()),
-            -weighted_quantile(-kinks, widths, above.sum()),
-        )
+        low = weighted_quantile(kinks, widths, -below.sum())
+        high = -weighted_quantile(-kinks, widths, above.sum())
         if high - low > 1e-7 * loss.reach:
             intercepts[i] = (low + high) / 2
             moved = replace(point, intercept=np.asarray(intercepts[i]))

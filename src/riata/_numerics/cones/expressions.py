@@ -17,7 +17,8 @@ Written = tuple[Expression, list[Any]]  # an expression, with the constraints on
 
 def describe(role: str, fn: Any) -> str:
     """Such as 'CustomPenalty(exclusive, at model.py:12)'."""
-    code, name = getattr(fn, "__code__", None), getattr(fn, "__name__", type(fn).__name__)
+    code = getattr(fn, "__code__", None)
+    name = getattr(fn, "__name__", type(fn).__name__)
     return f"{role}({name}" + (f", at {Path(code.co_filename).name}:{code.co_firstlineno})" if code else ")")
 
 
@@ -109,9 +110,9 @@ def _short(item: Any) -> str:
 
 def substituted(item: Any, values: dict[int, Array]) -> Any:
     """An expression or constraint with each variable replaced by its value, given by id."""
-    import cvxpy as cp
+    from riata._numerics.cones.cvxpy_internals import with_values
 
-    return item.tree_copy({id(variable): cp.Constant(values[variable.id]) for variable in item.variables()})
+    return with_values(item, values)
 
 
 def auxiliaries(written: Written) -> list[Any]:
@@ -135,9 +136,8 @@ def best_auxiliaries(
     cost = max(abs(form.q).max(), abs(form.P).max()) or 1.0
     answer = solve(replace(form, P=form.P / cost, q=form.q / cost))
     if answer.verdict:
-        return cp.Constant(
-            np.full(expression.shape, np.inf if answer.verdict == "infeasible" else -np.inf)
-        ), []
+        value = np.inf if answer.verdict == "infeasible" else -np.inf
+        return cp.Constant(np.full(expression.shape, value)), []
     values = program.unpacked(answer).primal_vars
     own = [np.reshape(values[each.id], each.shape) for each in auxiliaries(written) if each is not flat]
     return substituted(expression, values), own
@@ -149,7 +149,8 @@ def evaluate(write: Callable[[Expression], Written], at: Array, weights: Array |
 
     expression, constraints = written = write(cp.Constant(at))
     if auxiliaries(written):
-        expression, constraints = best_auxiliaries(write, at, weights)[0], []
+        expression = best_auxiliaries(write, at, weights)[0]
+        constraints = []
     with np.errstate(all="ignore"):
         value = np.array(expression.value, dtype=float)
         # Some atoms give a number outside their domain, as inv_pos(-1) does.

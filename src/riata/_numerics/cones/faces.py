@@ -41,12 +41,16 @@ def face(cones: Any, v: Array) -> Face:
 def _second_order(v: Array, sizes: Array) -> Face:
     """Cones ||u|| <= t. Rotations in a binary tree gather u into one entry, which keeps R sparse."""
     heads = np.cumsum(sizes) - sizes
-    place, length = np.arange(len(v)) - np.repeat(heads + 1, sizes), np.repeat(sizes - 1, sizes)
-    rotation, gap = sp.eye_array(len(v), format="csr"), 1
+    place = np.arange(len(v)) - np.repeat(heads + 1, sizes)
+    length = np.repeat(sizes - 1, sizes)
+    rotation = sp.eye_array(len(v), format="csr")
+    gap = 1
     while gap < sizes.max() - 1:
         first = np.flatnonzero((place >= 0) & (place % (2 * gap) == 0) & (place + gap < length))
         turn = _givens(len(v), first, first + gap, np.arctan2(v[first + gap], v[first]))
-        rotation, v, gap = turn @ rotation, turn @ v, 2 * gap
+        rotation = turn @ rotation
+        v = turn @ v
+        gap = 2 * gap
     wide = heads[sizes > 1]
     turn = _givens(len(v), wide, wide + 1, np.full(len(wide), np.pi / 4))
     # The two edges of the cone in the plane of t and u have the coordinates (t + ||u||, t - ||u||) / sqrt(2).
@@ -57,9 +61,11 @@ def _second_order(v: Array, sizes: Array) -> Face:
 
 
 def _givens(size: int, first: Array, second: Array, angle: Array) -> Sparse:
-    diagonal, sine = np.ones(size), np.sin(angle)
+    diagonal = np.ones(size)
+    sine = np.sin(angle)
     diagonal[first] = diagonal[second] = np.cos(angle)
-    rows, columns = np.r_[np.arange(size), first, second], np.r_[np.arange(size), second, first]
+    rows = np.r_[np.arange(size), first, second]
+    columns = np.r_[np.arange(size), second, first]
     return sp.csr_array((np.r_[diagonal, sine, -sine], (rows, columns)), shape=(size, size))
 
 
@@ -72,7 +78,8 @@ def _mean_slope(a: Array, b: Array) -> Array:
 def _semidefinite(v: Array, order: int) -> Face:
     """One matrix, as its upper triangle by columns, with the entries off the diagonal times sqrt(2)."""
     i, j = np.tril_indices(order)
-    weight, matrix = np.where(i == j, 1.0, np.sqrt(2)), np.zeros((order, order))
+    weight = np.where(i == j, 1.0, np.sqrt(2))
+    matrix = np.zeros((order, order))
     matrix[i, j] = v / weight
     values, U = np.linalg.eigh(matrix)
     products = U[np.ix_(i, i)] * U[np.ix_(j, j)] + U[np.ix_(j, i)] * U[np.ix_(i, j)]
@@ -86,12 +93,15 @@ def _exponential(v: Array) -> Face:
         slack = (y > 0) & (y * np.exp(x / y) <= w)
         binding = (x > 0) & (x * np.exp(y / x - 1) <= -w)
     slopes = np.column_stack([np.zeros(len(v)), np.ones(len(v)), w < 0])  # right where x, y <= 0
-    slopes[slack], slopes[binding] = 0.0, 1.0
+    slopes[slack] = 0.0
+    slopes[binding] = 1.0
     rotations = np.tile(np.eye(3), (len(v), 1, 1))
 
     curved = ~slack & ~binding & ((x > 0) | (y > 0))
     r = _ray(x[curved], y[curved], w[curved])
-    low, high = np.exp(-np.maximum(r, 0)), np.exp(np.minimum(r, 0))  # exp(r) = high / low, without overflow
+    # exp(r) = high / low, without overflow
+    low = np.exp(-np.maximum(r, 0))
+    high = np.exp(np.minimum(r, 0))
     along_s, turn_s = _unit([r * low, low, high], [low, 0 * r, high])
     along_z, turn_z = _unit([-high, (r - 1) * high, low], [0 * r, high, -low])
     across = np.cross(along_s, along_z)
@@ -115,7 +125,9 @@ def _ray(x: Array, y: Array, w: Array) -> Array:
     for _ in range(60):
         middle = (low + high) / 2
         r = np.sinh(middle)
-        down, up = np.exp(-np.maximum(r, 0)), np.exp(np.minimum(r, 0))
+        down = np.exp(-np.maximum(r, 0))
+        up = np.exp(np.minimum(r, 0))
         past = ((r - 1) * x + y) * up**2 - (x - r * y) * down**2 > (r * (r - 1) + 1) * w * up * down
-        low, high = np.where(past, low, middle), np.where(past, middle, high)
+        low = np.where(past, low, middle)
+        high = np.where(past, middle, high)
     return np.sinh(high)

@@ -6,6 +6,7 @@ An interior-point answer, good to about 1e-5 with curved cones, reaches rounding
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse.linalg import splu
@@ -13,54 +14,97 @@ from scipy.sparse.linalg import splu
 from riata._common.arrays import Array
 from riata._numerics.cones.faces import Face, face, has_faces
 from riata._numerics.cones.form import Answer, Form, assembled
+from riata._numerics.line_search import Line
+from riata._numerics.newton import damped_newton
 
 ROUNDING = 1e-14
 DAMPING = 1e-11  # makes the Newton system quasi-definite, and so solvable where the solution is not unique
-FIRM = 1e-8  # a damping that keeps steps short along nearly dependent columns
-PATIENCE = 4  # steps without a new best
+HEAVY_DAMPING = 1e-8  # keeps steps short along nearly dependent columns
+PATIENCE = 4  # steps that do not halve the error; the face may change meanwhile
+DIVERGED = 1e100  # the squares of larger entries would soon overflow
+
+
+class ConeIterate(NamedTuple):
+    answer: Answer
+    v: Array  # z - s
+    face: Face
+    dual: Array  # the residual P x + q + A'z
+    primal: Array  # the residual A x + s - b
 
 
 def polish(form: Form, answer: Answer, steps: int = 25, damping: float = DAMPING) -> Answer:
-    """The best answer met on the way, with its error."""
+    """The best answer met on the way, with its error. Steps are full: there is no objective to search on."""
     magnitudes = replace(form, P=abs(form.P), q=abs(form.q), A=abs(form.A), b=abs(form.b))
-    transposed, transposed_magnitudes = form.A.T, magnitudes.A.T
+    transposed = form.A.T
+    transposed_magnitudes = magnitudes.A.T
+    best = replace(answer, error=np.inf)
 
-    def judged(x: Array, s: Array, z: Array) -> tuple[Answer, Array, Array]:
-        dual, primal = form.P @ x + form.q + transposed @ z, form.A @ x + s - form.b
+    def with_residuals(x: Array, s: Array, z: Array) -> tuple[Answer, Array, Array]:
+        dual = form.P @ x + form.q + transposed @ z
+        primal = form.A @ x + s - form.b
         dual_size = 1 + magnitudes.P @ abs(x) + magnitudes.q + transposed_magnitudes @ abs(z)
         primal_size = 1 + magnitudes.A @ abs(x) + magnitudes.b
         error = np.max(np.r_[abs(dual) / dual_size, abs(primal) / primal_size])
         return Answer(x, s, z, float(error)), dual, primal
 
-    if not has_faces(form.cones):
-        error = max(judged(answer.x, answer.s, answer.z)[0].error, abs(float(answer.s @ answer.z)))
-        return replace(answer, error=error)
-    x, v, best, since = answer.x, answer.z - answer.s, replace(answer, error=np.inf), 0
-    for left in range(steps, -1, -1):
-        if not abs(np.r_[x, v]).max() < 1e100:
-            break
-        rotation, slopes = at = face(form.cones, v)
-        turned, back = rotation @ v, rotation.T
-        now, dual, primal = judged(x, back @ ((slopes - 1) * turned), back @ (slopes * turned))
-        since = 0 if now.error < best.error / 2 else since + 1
-        best = now if now.error < best.error else best
-        if best.error <= ROUNDING or since >= (1 if best.error < 100 * ROUNDING else PATIENCE) or not left:
-            break
+    def iterate(x: Array, v: Array) -> ConeIterate:
+        rotation, slopes = face(form.cones, v)
+        rotated = rotation @ v
+        back = rotation.T
+        found, dual, primal = with_residuals(x, back @ ((slopes - 1) * rotated), back @ (slopes * rotated))
+        return ConeIterate(found, v, (rotation, slopes), dual, primal)
+
+    def step(now: ConeIterate, error: float) -> Line[ConeIterate] | None:
+        nonlocal best
+        at_rounding = best.error / 2 <= error and min(error, best.error) < 100 * ROUNDING
+        best = _better(best, now.answer)
+        if at_rounding:
+            return None
         try:
-            dx, dv = _newton_step(form, at, dual, primal, damping)
+            dx, dv = _newton_step(form, now.face, now.dual, now.primal, damping)
         except RuntimeError:  # a pivot of exactly zero
-            break
-        x, v = x + dx, v + dv
-    return best
+            return None
+        x = now.answer.x + dx
+        v = now.v + dv
+        return None if _has_diverged(x, v) else Line(lambda _: (0.0, iterate(x, v)), 0.0)
+
+    if not has_faces(form.cones):
+        error = with_residuals(answer.x, answer.s, answer.z)[0].error
+        return replace(answer, error=max(error, abs(float(answer.s @ answer.z))))
+    if _has_diverged(answer.x, answer.z - answer.s):
+        return best
+    start = iterate(answer.x, answer.z - answer.s)
+    end = damped_newton(
+        start,
+        lambda now: now.answer.error,
+        step,
+        tol=ROUNDING,
+        max_steps=steps,
+        patience=PATIENCE,
+        progress=0.5,
+    )
+    return _better(best, end.state.answer)
+
+
+def _better(best: Answer, other: Answer) -> Answer:
+    return other if other.error < best.error else best
+
+
+def _has_diverged(x: Array, v: Array) -> bool:
+    return not abs(np.r_[x, v]).max() < DIVERGED
 
 
 def _newton_step(form: Form, at: Face, dual: Array, primal: Array, weight: float) -> tuple[Array, Array]:
     """Solve P dx + A' t dv = -dual and A dx + (t - 1) dv = -primal, in the face's own axes."""
     rotation, slopes = at
-    n, held = len(dual), np.flatnonzero(slopes > 1e-16)
-    P, rows, t = form.P.tocoo(), (rotation[held] @ form.A).tocoo(), slopes[held]
+    n = len(dual)
+    held = np.flatnonzero(slopes > 1e-16)
+    P = form.P.tocoo()
+    rows = (rotation[held] @ form.A).tocoo()
+    t = slopes[held]
     # [[P, rows'], [rows, diag(1 - 1 / t)]], with the damping on its diagonal
-    damping, diagonal = np.repeat([weight, -weight], [n, len(held)]), np.arange(n + len(held))
+    damping = np.repeat([weight, -weight], [n, len(held)])
+    diagonal = np.arange(n + len(held))
     pieces = [
         (P.data, P.row, P.col),
         (rows.data, rows.row + n, rows.col),

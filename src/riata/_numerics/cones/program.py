@@ -6,11 +6,10 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from riata._common.arrays import EPS, Array, Expression, Sparse
 from riata._numerics.cones.form import Answer, Form, assembled
-from riata._numerics.cones.polish import DAMPING, FIRM, polish
+from riata._numerics.cones.polish import DAMPING, HEAVY_DAMPING, polish
 from riata._numerics.cones.scaling import equilibrated, natural_sizes, rebalanced, scaled
 from riata._numerics.cones.solvers import ATTEMPTS
 
@@ -33,6 +32,8 @@ class Program:
     ) -> None:
         import cvxpy as cp
 
+        from riata._numerics.cones.cvxpy_internals import compile_problem
+
         weights = [cp.Parameter(nonneg=True) for _ in objectives]
         total = sum(weight * part for weight, part in zip(weights, objectives, strict=True))
         # Each scaled variable must be in the problem, even if nothing depends on it.
@@ -44,32 +45,34 @@ class Program:
         for chosen in weights:
             for weight in weights:
                 weight.value = float(weight is chosen)
-            data, self._chain, self._inverse = problem.get_problem_data(
-                cp.CLARABEL, ignore_dpp=given, solver_opts={}
-            )
-            parts.append((data.get("P", sp.csc_array((len(data["c"]),) * 2)), data["c"]))
+            self._compilation = compile_problem(problem, ignore_dpp=given)
+            parts.append(self._compilation.form)
 
-        first = data["param_prob"].var_id_to_col
+        form = self._compilation.form
+        first = self._compilation.first_column
         self._places = {v.name(): slice(first[v.id], first[v.id] + v.size) for v in scales}
-        known = np.zeros(len(data["c"]))
+        known = np.zeros(len(form.q))
         for variable, scale in scales.items():
             known[self._places[variable.name()]] = scale
-        A = sp.csc_array(data["A"], copy=True)
-        A.eliminate_zeros()
-        self._scale, self._row_size = scale, rows = natural_sizes(A, data["b"], data["dims"], known)
-        self._cost, A = cost, scaled(A, 1 / rows, scale)
+        form.A.eliminate_zeros()
+        scale, self._row_size = natural_sizes(form.A, form.b, form.cones, known)
+        self._scale = scale
+        self._cost = cost
         # Each objective's quadratic part as entries, so that a weighted sum of them is assembled at once.
-        self._quadratic = [scaled(sp.csc_array(P), scale, scale / cost).tocoo() for P, _ in parts]
-        self._linear = np.array([scale * q / cost for _, q in parts])
-        self._form = Form(None, known, A, data["b"] / self._row_size, data["dims"])
+        self._quadratic = [scaled(part.P, scale, scale / cost).tocoo() for part in parts]
+        self._linear = np.array([scale * part.q / cost for part in parts])
+        self._form = replace(form, A=scaled(form.A, 1 / self._row_size, scale), b=form.b / self._row_size)
+        self._compilation = self._compilation._replace(form=self._form)  # so that one copy of A is kept
 
     def form(self, weights: Sequence[float], **costs: tuple[Sparse, Array]) -> Form:
         """The problem at those weights, plus v'Hv / 2 + g'v for each `costs[v] = (H, g)`."""
         pieces = [(weight * P.data, P.row, P.col) for weight, P in zip(weights, self._quadratic, strict=True)]
         q = np.asarray(weights) @ self._linear
         for name, (hessian, slope) in costs.items():
-            place, entries = self._places[name], hessian.tocoo()
-            rows, columns = entries.row + place.start, entries.col + place.start
+            place = self._places[name]
+            entries = hessian.tocoo()
+            rows = entries.row + place.start
+            columns = entries.col + place.start
             pieces.append(
                 (entries.data * self._scale[rows] * self._scale[columns] / self._cost, rows, columns)
             )
@@ -82,8 +85,9 @@ class Program:
 
     def unpacked(self, answer: Answer) -> Any:
         """cvxpy's own solution: `primal_vars` and `dual_vars`, by the id of each variable and constraint."""
-        x, z = answer.x * self._scale, answer.z * self._cost / self._row_size
-        return self._chain.invert(as_clarabel_result(x, z), self._inverse)
+        x = answer.x * self._scale
+        z = answer.z * self._cost / self._row_size
+        return self._compilation.solution(x, z)
 
 
 def as_clarabel_result(x: Array, z: Array) -> Any:
@@ -104,21 +108,24 @@ def answers(form: Form, solver: str = "clarabel", max_iter: int | None = None) -
         answer = attempt(form, max_iter)
         if not answer.verdict:
             yield scaling.undo(polish(form, answer, min(max_iter or 25, 25)))
-        elif not (doubted or max_iter) and (found := in_other_units(form, answer.verdict)):
-            yield scaling.undo(found)
+            continue
+        refutation = None if doubted or max_iter else in_other_units(form, answer.verdict)
+        if refutation:
+            yield scaling.undo(refutation)
             return
-        else:
-            yield answer
-        doubted |= bool(answer.verdict)
+        yield answer
+        doubted = True
 
 
 def in_other_units(form: Form, verdict: str | None) -> Answer | None:
     """A solution that refutes a solver's verdict. One that lies far from 0 looks to it like none at all."""
     for resized, scaling, cost in equilibrated(form):
         for attempt in ATTEMPTS["clarabel"][:2]:
-            if (answer := attempt(resized, None)).verdict:
+            answer = attempt(resized, None)
+            if answer.verdict:
                 break
-            if _refutes(resized, answer := polish(resized, answer), verdict):
+            answer = polish(resized, answer)
+            if _refutes(resized, answer, verdict):
                 answer = scaling.undo(answer)
                 return replace(answer, z=cost * answer.z)
     return None
@@ -126,7 +133,10 @@ def in_other_units(form: Form, verdict: str | None) -> Answer | None:
 
 def _refutes(form: Form, answer: Answer, verdict: str | None) -> bool:
     """Each condition in doubt is judged by the size of its own terms, so that no unit hides a conflict."""
-    x, s, z, A = answer.x, answer.s, answer.z, form.A
+    x = answer.x
+    s = answer.s
+    z = answer.z
+    A = form.A
     primal = abs(A @ x + s - form.b) - 1e-7 * (abs(A) @ abs(x) + abs(form.b))
     dual = abs(form.P @ x + form.q + A.T @ z)
     dual -= 1e-7 * (abs(form.P) @ abs(x) + abs(form.q) + abs(A.T) @ abs(z))
@@ -142,29 +152,31 @@ def follow(form: Form, near: Answer, steps: int = 8, damping: float = DAMPING) -
 
 def solve_far(form: Form, size: float) -> Answer:
     """For a solution that is `size` from 0: find it roughly in that unit, and then the rest from there."""
-    rough = solve(replace(form, q=form.q / size, b=form.b / size))
-    if rough.verdict:
-        return rough
-    x = size * rough.x
-    near = Answer(0 * x, size * rough.s, size * rough.z)
+    coarse = solve(replace(form, q=form.q / size, b=form.b / size))
+    if coarse.verdict:
+        return coarse
+    x = size * coarse.x
+    near = Answer(0 * x, size * coarse.s, size * coarse.z)
     rest = solve(replace(form, q=form.q + form.P @ x, b=form.b - form.A @ x), near=near)
     return min(
         replace(rest, x=x + rest.x),
-        replace(near, x=x, error=size * max(rough.error, EPS)),
+        replace(near, x=x, error=size * max(coarse.error, EPS)),
         key=lambda a: a.error,
     )
 
 
 def solve(form: Form, solver: str = "clarabel", near: Answer | None = None, exact: float = EXACT) -> Answer:
     """The first answer with an error of at most `exact`, or else the best."""
-    if near is not None and (answer := follow(form, near)).error <= exact:
-        return answer
+    if near is not None:
+        answer = follow(form, near)
+        if answer.error <= exact:
+            return answer
     found = []
     for answer in answers(form, solver):
         found.append(answer)
         if answer.error <= exact or sum(other.verdict is not None for other in found) > 1:
             return answer
     best = min(found, key=lambda answer: answer.error)
-    return (
-        best if best.verdict else min(best, follow(form, best, damping=FIRM), key=lambda answer: answer.error)
-    )
+    if best.verdict:
+        return best
+    return min(best, follow(form, best, damping=HEAVY_DAMPING), key=lambda answer: answer.error)

@@ -18,8 +18,10 @@ def natural_sizes(A: Sparse, b: Array, cones: Any, known: Array) -> tuple[Array,
 
     A row is as large as its largest term, and a variable is large enough to fill its rows.
     """
-    cone, (row, column, value) = _cone_of_rows(cones), _entries(A)
-    constant, scale = _largest(cone, abs(b), len(b)), known
+    cone = _cone_of_rows(cones)
+    (row, column, value) = _entries(A)
+    constant = _largest(cone, abs(b), len(b))
+    scale = known
     while True:
         size = _largest(cone[row], value * scale[column], len(b))
         size = np.where(size > 0, np.maximum(size, constant), 0.0)
@@ -45,16 +47,18 @@ class Scaling(NamedTuple):
 
 def rebalanced(form: Form) -> tuple[Form, Scaling]:
     """Magnify what a heavy penalty keeps small: its own variables, their cones, and what is in those."""
-    cone, (row, column, value) = _cone_of_rows(form.cones), _entries(form.A)
+    cone = _cone_of_rows(form.cones)
+    (row, column, value) = _entries(form.A)
     cost = np.where(form.P.diagonal() == 0, form.q, np.sqrt(abs(form.P.diagonal())))
-    push = _largest(cone[row], value * cost[column], len(cone))
-    rows = np.maximum(push / np.maximum(push * _largest(cone, abs(form.b), len(cone)), 1.0), 1.0)[cone]
+    weight = _largest(cone[row], value * cost[column], len(cone))
+    rows = np.maximum(weight / np.maximum(weight * _largest(cone, abs(form.b), len(cone)), 1.0), 1.0)[cone]
     variables = np.maximum(_largest(column, value * rows[row], len(form.q)), 1.0)
     # An equality among magnified variables has shrunk with them, and must be met just as closely.
     size = np.maximum(_largest(row, value / variables[column], len(rows)), abs(form.b))
     shrunk = (np.arange(len(rows)) < form.cones.zero) & (size > 0) & (size * rows < 1)
     rows[shrunk] = 1 / size[shrunk]
-    P, A = scaled(form.P, 1 / variables, 1 / variables), scaled(form.A, rows, 1 / variables)
+    P = scaled(form.P, 1 / variables, 1 / variables)
+    A = scaled(form.A, rows, 1 / variables)
     return Form(P, form.q / variables, A, form.b * rows, form.cones), Scaling(variables, rows)
 
 
@@ -63,15 +67,19 @@ def equilibrated(form: Form) -> Iterator[tuple[Form, Scaling, float]]:
 
     The last part is what the objective has been divided by.
     """
-    cone, (row, column, value) = _cone_of_rows(form.cones), _entries(form.A)
+    cone = _cone_of_rows(form.cones)
+    (row, column, value) = _entries(form.A)
     # Columns come first, as X's are in any units.
-    rows, columns = np.ones(len(cone)), np.ones(len(form.q))
+    rows = np.ones(len(cone))
+    columns = np.ones(len(form.q))
     for _ in range(RUIZ_STEPS):
         largest = _largest(column, value * rows[row] * columns[column], len(columns))
         columns /= np.sqrt(np.where(largest > 0, largest, 1.0))
         largest = _largest(cone[row], value * rows[row] * columns[column], len(rows))[cone]
         rows /= np.sqrt(np.where(largest > 0, largest, 1.0))
-    b, q, P = rows * form.b, columns * form.q, scaled(form.P, columns, columns)
+    b = rows * form.b
+    q = columns * form.q
+    P = scaled(form.P, columns, columns)
     # An inequality that 0 meets says nothing of the solution's size.
     linear = np.arange(len(b)) - form.cones.zero
     needed = np.where((linear >= 0) & (linear < form.cones.nonneg), -b, abs(b))
@@ -104,7 +112,8 @@ def _cone_of_rows(cones: Any) -> Array:
 
 
 def _entries(A: Sparse) -> tuple[Array, Array, Array]:
-    column, stored = np.repeat(np.arange(A.shape[1]), np.diff(A.indptr)), A.data != 0
+    column = np.repeat(np.arange(A.shape[1]), np.diff(A.indptr))
+    stored = A.data != 0
     return A.indices[stored], column[stored], abs(A.data[stored])
 
 

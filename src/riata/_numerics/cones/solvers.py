@@ -20,7 +20,8 @@ _MUTING = Lock()
 
 def _clarabel(form: Form, max_iter: int | None, tol: float, **options: Any) -> Answer:
     import clarabel
-    from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import CLARABEL, dims_to_solver_cones
+
+    from riata._numerics.cones.cvxpy_internals import clarabel_arguments
 
     options |= dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas", "tol_infeas_rel"), tol)
     if form.cones.exp:  # shorter steps, and more patience with them, keep these cones from stalling
@@ -28,8 +29,9 @@ def _clarabel(form: Form, max_iter: int | None, tol: float, **options: Any) -> A
     if not form.cones.psd:  # the other factorisation is ten times slower on a dense X with fused columns
         options["direct_solve_method"] = "qdldl"
     options |= {"min_terminate_step_length": 1e-6, "max_iter": max_iter or 200, "max_threads": 1}
-    data = (_upper(form.P), form.q, form.A, form.b, dims_to_solver_cones(form.cones))
-    solver = clarabel.DefaultSolver(*data, CLARABEL.parse_solver_opts(False, options))
+    solver = clarabel.DefaultSolver(
+        _upper(form.P), form.q, form.A, form.b, *clarabel_arguments(form.cones, options)
+    )
     result = solver.solve() if form.A.nnz < QUICK else _interruptible(solver)
     status = str(result.status).removeprefix("Almost")
     verdict = {"PrimalInfeasible": "infeasible", "DualInfeasible": "unbounded"}.get(status)
@@ -59,7 +61,8 @@ class _Muted:
     """Standard output, less what the thread that made this writes."""
 
     def __init__(self) -> None:
-        self.stream, self.thread = sys.stdout, get_ident()
+        self.stream = sys.stdout
+        self.thread = get_ident()
 
     def write(self, text: str) -> int:
         return len(text) if get_ident() == self.thread else self.stream.write(text)
@@ -75,7 +78,8 @@ def _scs(form: Form, max_iter: int | None, tol: float, steps: int) -> Answer:
     if cones.pnd:
         return _clarabel(form, max_iter, tol)
     # SCS reads each semidefinite matrix by the other triangle.
-    order, start = np.arange(len(form.b)), cones.zero + cones.nonneg + sum(cones.soc)
+    order = np.arange(len(form.b))
+    start = cones.zero + cones.nonneg + sum(cones.soc)
     for n in cones.psd:
         i, j = np.triu_indices(n)
         order[start : start + len(i)] = start + j * (j + 1) // 2 + i
@@ -85,7 +89,8 @@ def _scs(form: Form, max_iter: int | None, tol: float, steps: int) -> Answer:
     options = {"eps_abs": tol, "eps_rel": tol, "eps_infeas": 1e-9, "max_iters": max_iter or steps}
     with _MUTING, redirect_stdout(_Muted()):  # SCS prints some warnings even when it is not verbose
         result = scs.solve(data, {**sizes, "p": cones.p3d}, verbose=False, **options)
-    status, back = result["info"]["status_val"], np.argsort(order)
+    status = result["info"]["status_val"]
+    back = np.argsort(order)
     if status == scs.SIGINT:
         raise KeyboardInterrupt
     verdict = {scs.INFEASIBLE: "infeasible", scs.UNBOUNDED: "unbounded"}.get(status)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import kl_div
 
 from riata._common.arrays import EPS, Array
-from riata.certificate.base import MAX_SUBOPTIMALITY, ROUNDING_MARGIN, Limit, Rows
+from riata.certificate.base import MAX_SUBOPTIMALITY, ROUNDING_MARGIN, KKTRows, Limit
 from riata.certificate.edges import RowNames
 from riata.certificate.signals.base import SignalCertifier, relative_gap
 from riata.problem import Point
@@ -30,7 +30,8 @@ class DistributionCertifier(SignalCertifier):
 
     def suboptimality(self, problem: Any, point: Point) -> float:
         """A cell's violation is measured against its radius, lam / w."""
-        loss, scales = problem.loss, normalisers(problem, point)
+        loss = problem.loss
+        scales = normalisers(problem, point)
         errors = np.abs(point.coef - _stationary(problem, point, scales)) - ROUNDING_MARGIN * EPS * point.coef
         share = float((errors * loss.weights).max()) / point.lam if point.lam else 0.0
         height = problem.objective(point) - loss.saturated()
@@ -47,30 +48,36 @@ class DistributionCertifier(SignalCertifier):
     def gap(self, problem: Any, point: Point) -> float:
         return _gap(problem, point, normalisers(problem, point))
 
-    def rows(self, problem: Any, point: Point) -> Rows:
+    def rows(self, problem: Any, point: Point) -> KKTRows:
         """A cell's gradient, log(q / (c u)), is met by the multiplier of the bound that holds it, if any."""
         scales = normalisers(problem, point)
         stationary = _stationary(problem, point, scales)
-        pulls, gradient = (_log_ratios(problem, each, scales) for each in (stationary, point.coef))
+        multipliers, gradient = (_log_ratios(problem, each, scales) for each in (stationary, point.coef))
         violation = np.abs(point.coef - stationary) / problem.unit
         names = RowNames(problem.size, problem.columns.name)
-        return Rows("coefficient", names, point.coef, gradient, np.abs(pulls), -np.sign(pulls), violation)
+        return KKTRows(
+            "coefficient", names, point.coef, gradient, np.abs(multipliers), -np.sign(multipliers), violation
+        )
 
     def limits(self, problem: Any, point: Point) -> list[Limit]:
         scales = normalisers(problem, point)
         names = [f"range of {name}" for name in problem.columns.names]
         names += [f"total of distribution {run}" for run in range(len(scales))]
-        pulls = np.abs(_log_ratios(problem, _stationary(problem, point, scales), scales))
-        pulls = np.append(pulls, 1 + np.log(np.maximum(scales, TINY)))
-        columns = zip(names, _slacks(problem, point).tolist(), pulls.tolist(), strict=True)
-        return [Limit(name, slack, pull, slack < -MAX_INFEASIBILITY) for name, slack, pull in columns]
+        multipliers = np.abs(_log_ratios(problem, _stationary(problem, point, scales), scales))
+        multipliers = np.append(multipliers, 1 + np.log(np.maximum(scales, TINY)))
+        columns = zip(names, _slacks(problem, point).tolist(), multipliers.tolist(), strict=True)
+        return [
+            Limit(name, slack, multiplier, slack < -MAX_INFEASIBILITY) for name, slack, multiplier in columns
+        ]
 
 
 def normalisers(problem: DistributionProblem, point: Point) -> Array:
     """For each run, the witness; or else the c at which q is as far above clip(c u) as it is below."""
     if point.witness is not None:
         return point.witness
-    u, runs, box = problem.loss.reference, problem.runs, problem.box(point.lam)
+    u = problem.loss.reference
+    runs = problem.runs
+    box = problem.box(point.lam)
     ratios = np.maximum(np.nan_to_num(point.coef) / u, TINY)
     low, high = (np.full(runs.max() + 1, end) for end in (ratios.min(), ratios.max()))
     for _ in range(BISECTIONS):
@@ -79,7 +86,8 @@ def normalisers(problem: DistributionProblem, point: Point) -> Array:
         above, below = np.zeros((2, len(middle)))
         np.fmax.at(above, runs, errors)
         np.fmax.at(below, runs, -errors)
-        low, high = np.where(above >= below, middle, low), np.where(above <= below, middle, high)
+        low = np.where(above >= below, middle, low)
+        high = np.where(above <= below, middle, high)
     return high
 
 

@@ -41,25 +41,31 @@ def recover(problem: TrendProblem, point: Point) -> Recovered:
     tried: list[Recovered] = []
     seen = set()
     for signs in _guesses(problem, point):
-        if (key := hash(signs.tobytes())) not in seen:
-            seen.add(key)
-            if (found := _judged(problem, point.lam, signs)).optimal:
-                return found
-            tried = sorted([*tried, found], key=distance)[:MAX_GUESSES]
+        key = hash(signs.tobytes())
+        if key in seen:
+            continue
+        seen.add(key)
+        found = _checked(problem, point.lam, signs)
+        if found.optimal:
+            return found
+        tried = sorted([*tried, found], key=distance)[:MAX_GUESSES]
     for found in tried:
         for _ in range(MAX_CORRECTIONS):
             signs = _corrected(problem, point.lam, found.stages, found.signs)
-            if (key := hash(signs.tobytes())) in seen:
+            key = hash(signs.tobytes())
+            if key in seen:
                 break
             seen.add(key)
-            if (found := _judged(problem, point.lam, signs)).optimal:
+            found = _checked(problem, point.lam, signs)
+            if found.optimal:
                 return found
     return tried[0]
 
 
 def spline_of(problem: TrendProblem, stages: Stages) -> Spline:
     """The spline of recovered stages, with the polynomial put back."""
-    term, values = problem.term, stages.values + problem.polynomial_stages()
+    term = problem.term
+    values = stages.values + problem.polynomial_stages()
     return Spline.of(term.x, term.bounds, term.places, stages.knots, stages.jumps, values)
 
 
@@ -70,43 +76,56 @@ def on_knots(problem: TrendProblem, lam: float, signs: Array) -> Stages:
 
     and z_k[p] = z_k[p-1] off the knots, while u[p] = lam signs[p] on them.
     """
-    term, n, count = problem.term, problem.size, problem.term.degree + 1
-    knots, run = np.flatnonzero(signs), np.repeat(np.arange(len(term.bounds) - 1), np.diff(term.bounds))
+    term = problem.term
+    n = problem.size
+    count = problem.term.degree + 1
+    knots = np.flatnonzero(signs)
+    run = np.repeat(np.arange(len(term.bounds) - 1), np.diff(term.bounds))
     # Units in which a piece has length 1 and weight 1.
     pieces = np.bincount(run[knots], minlength=run[-1] + 1) + 1
     spans = term.x[term.bounds[1:] - 1] - term.x[term.bounds[:-1]]
     length = (np.where(spans > 0, spans, 1.0) / pieces)[run]
     mass = (np.bincount(run, problem.loss.weights) / pieces)[run]
-    h, w = spacings(term.x, term.places, term.degree) / length, problem.loss.weights / mass
+    h = spacings(term.x, term.places, term.degree) / length
+    w = problem.loss.weights / mass
 
     # Entry [p, m] is v_(m+1)[p], and [p, count + m] is z_m[p]. An equation has the place of its multiplier.
     offsets = (0, count, -count, count + 1, -count - 1)
-    rows, right = np.zeros((5, n, 2 * count)), np.zeros((n, 2 * count))
+    rows = np.zeros((5, n, 2 * count))
+    right = np.zeros((n, 2 * count))
     own, ahead, behind, next_stage, last_stage = rows
     for m in range(count):
-        started, begun = term.places >= m, term.places > m
-        own[:, count + m], behind[:, count + m], ahead[:, count + m] = ~started, started, -1.0 * started
+        started = term.places >= m
+        begun = term.places > m
+        own[:, count + m] = ~started
+        behind[:, count + m] = started
+        ahead[:, count + m] = -1.0 * started
         if m:
             last_stage[:, count + m] = -h[m] * started
         if m < term.degree:
             next_stage[:, m] = -h[m + 1] * begun
         else:
             begun = begun & (signs == 0)
-        own[:, m], ahead[:, m], behind[:, m] = ~begun, begun, -1.0 * begun
-    own[:, count], right[:, count] = w, w * problem.detrended
+        own[:, m] = ~begun
+        ahead[:, m] = begun
+        behind[:, m] = -1.0 * begun
+    own[:, count] = w
+    right[:, count] = w * problem.detrended
     right[:, term.degree] = lam * signs / (mass * length**term.degree)
     solution = _solve_banded(offsets, rows.reshape(5, -1), right.ravel())
 
     powers = length ** np.arange(count)[:, None]
     duals, values = solution.reshape(n, 2, count).transpose(1, 2, 0)
-    duals, values = duals * powers * mass, values / powers
+    duals = duals * powers * mass
+    values = values / powers
     duals[-1, knots] = lam * signs[knots]
     return Stages(knots, values[-1, knots] - values[-1, knots - 1], values, duals)
 
 
 def _solve_banded(offsets: tuple[int, ...], rows: Array, right: Array) -> Array:
     """Row i has rows[j, i], which is overwritten, in column i + offsets[j]."""
-    size, width = len(right), max(offsets)
+    size = len(right)
+    width = max(offsets)
     band = np.zeros((3 * width + 1, size), order="F")
     for offset, diagonal in zip(offsets, rows, strict=True):
         band[2 * width - offset] = diagonal[:] = np.roll(diagonal, offset)
@@ -120,12 +139,14 @@ def _solve_banded(offsets: tuple[int, ...], rows: Array, right: Array) -> Array:
 
 def _guesses(problem: TrendProblem, point: Point) -> Iterator[Array]:
     """Signs of the jumps: the witness's, those that stand above noise, and where the residual's sums peak."""
-    term, signs = problem.term, np.zeros(problem.size, np.int8)
+    term = problem.term
+    signs = np.zeros(problem.size, np.int8)
     if point.witness is not None:
         signs[point.witness.knots] = np.sign(point.witness.jumps)
         yield signs.copy()
     places = term.places > term.degree
-    jumps, sizes = term.jumps(point.coef), abs(term.operator).sum(axis=1)
+    jumps = term.jumps(point.coef)
+    sizes = abs(term.operator).sum(axis=1)
     for margin in MARGINS:
         signs[places] = np.sign(jumps) * (np.abs(jumps) > margin * sizes * np.abs(problem.detrended).max())
         yield signs.copy()
@@ -146,7 +167,7 @@ def _peaks(duals: Array, limit: Array | float) -> Array:
     return signs
 
 
-def _judged(problem: TrendProblem, lam: float, signs: Array) -> Recovered:
+def _checked(problem: TrendProblem, lam: float, signs: Array) -> Recovered:
     """A jump that goes the wrong way by mere rounding is no jump."""
     stages = on_knots(problem, lam, signs)
     noise = 1e3 * EPS * np.maximum.reduceat(np.abs(stages.values[-1]), problem.term.bounds[:-1])
@@ -159,7 +180,8 @@ def _judged(problem: TrendProblem, lam: float, signs: Array) -> Recovered:
 def _corrected(problem: TrendProblem, lam: float, stages: Stages, signs: Array) -> Array:
     """Without the knots whose jumps go the wrong way; if there are none, with those where |u| exceeds lam."""
     signs = signs.copy()
-    if lam and len(wrong := stages.knots[stages.jumps * signs[stages.knots] < 0]):
+    wrong = stages.knots[stages.jumps * signs[stages.knots] < 0]
+    if lam and len(wrong):
         signs[wrong] = 0
         return signs
     peaks = _peaks(stages.duals[-1], lam * (1 + SLACK) + problem.dual_rounding)

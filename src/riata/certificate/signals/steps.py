@@ -15,7 +15,7 @@ from riata._common.arrays import EPS, Array
 from riata._numerics.differences.chain import packed
 from riata._numerics.differences.chain_check import chain_residual
 from riata._numerics.differences.graph import graph_residual
-from riata.certificate.base import MAX_SUBOPTIMALITY, ROUNDING_MARGIN, Limit, Rows
+from riata.certificate.base import MAX_SUBOPTIMALITY, ROUNDING_MARGIN, KKTRows, Limit
 from riata.certificate.edges import edge_rows
 from riata.certificate.signals.base import SignalCertifier, relative_gap, sampled_losses
 from riata.certificate.step_duals import StepConditions, StepDuals
@@ -32,15 +32,19 @@ class StepCertifier(SignalCertifier):
     kind = StepProblem
 
     def kkt(self, problem: Any, point: Point) -> float:
-        term, w, l1 = problem.term, problem.loss.weights, point.lam * problem.sparsity
+        term = problem.term
+        w = problem.loss.weights
+        l1 = point.lam * problem.sparsity
         strength = term.strength.at(point.lam)
         y = problem.loss.y - point.intercept if problem.intercept else problem.loss.y
         if point.witness is None or (term.network and not isinstance(point.witness, np.ndarray)):
-            if not (conditions := conditions_at(problem, point)).is_finite:
+            conditions = conditions_at(problem, point)
+            if not conditions.is_finite:
                 return np.inf
             worst = conditions.kkt(conditions.best()) * problem.unit
         elif term.network:
-            gradient, costs = w * (point.coef - y), strength * packed(term.costs)
+            gradient = w * (point.coef - y)
+            costs = strength * packed(term.costs)
             residual = graph_residual(term.network, gradient, costs, point.coef, point.witness)
             if np.any(l1):
                 residual += np.where(
@@ -58,11 +62,11 @@ class StepCertifier(SignalCertifier):
     def suboptimality(self, problem: Any, point: Point) -> float:
         if _out_of_order(problem, point).any():
             return np.inf
-        conditions, loss = conditions_at(problem, point), problem.loss
+        conditions = conditions_at(problem, point)
+        loss = problem.loss
         sizes = EPS * (np.abs(point.coef) + np.abs(loss.y) + abs(point.intercept))
-        objective = float(loss.weights @ (point.coef + point.intercept - loss.y) ** 2) / 2 + problem.penalty(
-            point
-        )
+        misfit = float(loss.weights @ (point.coef + point.intercept - loss.y) ** 2) / 2
+        objective = misfit + problem.penalty(point)
         rounding = 2 * float(loss.weights @ sizes**2)
 
         def score(duals: StepDuals) -> float:
@@ -73,34 +77,38 @@ class StepCertifier(SignalCertifier):
 
     def conclusive(self, problem: Any, solutions: Solutions) -> Array:
         """With exact ties the gap is sum r^2 / (2 w), and more only where the loss leaves a value free."""
-        (lightest, heaviest), n = problem.norm_range, problem.size
+        (lightest, heaviest) = problem.norm_range
+        n = problem.size
         residuals = solutions.kkt * problem.unit  # of r / sqrt(w)
         gaps = n * residuals * (residuals / 2 + 2 * heaviest * problem.free_range)
         low, high = problem.loss.extremes
         rounding = 2 * ROUNDING_MARGIN * EPS * max(low, -high, 0.0) * lightest
         slopes = solutions.lams * problem.least_slope if problem.least_slope < np.inf else np.inf
-        gentle = n * (residuals - rounding) * heaviest <= MAX_SUBOPTIMALITY * slopes
-        return gentle & (gaps < MAX_SUBOPTIMALITY / 2 * sampled_losses(problem, solutions))
+        small_beside_slope = n * (residuals - rounding) * heaviest <= MAX_SUBOPTIMALITY * slopes
+        return small_beside_slope & (gaps < MAX_SUBOPTIMALITY / 2 * sampled_losses(problem, solutions))
 
     def gap(self, problem: Any, point: Point) -> float:
-        if _out_of_order(problem, point).any() or not (conditions := conditions_at(problem, point)).is_finite:
+        conditions = conditions_at(problem, point)
+        if _out_of_order(problem, point).any() or not conditions.is_finite:
             return np.inf
         return _gap(problem, point, conditions, conditions.best())
 
-    def rows(self, problem: Any, point: Point) -> Rows:
+    def rows(self, problem: Any, point: Point) -> KKTRows:
         return edge_rows(problem, conditions_at(problem, point))
 
     def limits(self, problem: Any, point: Point) -> list[Limit]:
         if not problem.term.is_constraint:
             return []
-        rows, violated = self.rows(problem, point), _out_of_order(problem, point)[problem.term.costs > 0]
+        rows = self.rows(problem, point)
+        violated = _out_of_order(problem, point)[problem.term.costs > 0]
         slacks = -rows.coef if problem.term.rise else rows.coef
         columns = zip(rows.name, slacks.tolist(), rows.threshold.tolist(), violated.tolist(), strict=True)
         return [Limit(f"order of {name}", *rest) for name, *rest in columns]
 
 
 def conditions_at(problem: StepProblem, point: Point) -> StepConditions:
-    term, w = problem.term, problem.loss.weights
+    term = problem.term
+    w = problem.loss.weights
     return StepConditions(
         term,
         term.strength.at(point.lam),
@@ -114,26 +122,32 @@ def conditions_at(problem: StepProblem, point: Point) -> StepConditions:
 
 
 def _gap(problem: StepProblem, point: Point, conditions: StepConditions, duals: StepDuals) -> float:
-    term, w, coef, shrinks = problem.term, problem.loss.weights, point.coef, duals.nodes
-    if problem.intercept and (total := shrinks.sum()):  # a free intercept needs them to sum to zero
-        heavier = shrinks * total > 0
-        shrinks = np.where(heavier, shrinks * (1 - total / shrinks[heavier].sum()), shrinks)
-    left = duals.residual + (shrinks - duals.nodes)
-    steps, (least, most) = term.steps(coef), term.limits(conditions.strength)
-    prices = 0.0 if term.is_constraint else np.where(steps > 0, most, least)
-    slack = np.abs((prices - duals.edges) * steps).sum() + np.sum(
-        conditions.l1 * np.abs(coef) - shrinks * coef
+    term = problem.term
+    w = problem.loss.weights
+    coef = point.coef
+    l1_duals = duals.nodes
+    total = l1_duals.sum()
+    if problem.intercept and total:  # a free intercept needs them to sum to zero
+        heavier = l1_duals * total > 0
+        l1_duals = np.where(heavier, l1_duals * (1 - total / l1_duals[heavier].sum()), l1_duals)
+    left = duals.residual + (l1_duals - duals.nodes)
+    steps = term.steps(coef)
+    (least, most) = term.limits(conditions.strength)
+    limits = 0.0 if term.is_constraint else np.where(steps > 0, most, least)
+    slack = np.abs((limits - duals.edges) * steps).sum() + np.sum(
+        conditions.l1 * np.abs(coef) - l1_duals * coef
     )
     # A point of zero weight can be anywhere within the range of y.
-    reach = (
+    distances = (
         np.abs(coef[w == 0, None] + point.intercept - problem.loss.extremes).max(axis=1) + problem.free_range
     )
-    return float(np.sum(left[w > 0] ** 2 / w[w > 0]) / 2 + reach @ np.abs(left[w == 0]) + slack)
+    return float(np.sum(left[w > 0] ** 2 / w[w > 0]) / 2 + distances @ np.abs(left[w == 0]) + slack)
 
 
 def _out_of_order(problem: StepProblem, point: Point) -> Array:
     """The edges of an isotonic fit that step the wrong way, by more than rounding."""
-    term, y = problem.term, problem.loss.y
+    term = problem.term
+    y = problem.loss.y
     if not term.is_constraint:
         return np.zeros(0, dtype=bool)
     wrong = term.steps(point.coef) * (term.costs > 0) * (1 if term.rise else -1)

@@ -17,9 +17,13 @@ MEASURES = {
 def plot_cross_validation(cv: Any, ax: Any = None) -> Any:
     ax = axes(ax)
     order = np.argsort(-cv.lams)
-    lams, mean, se = cv.lams[order], cv.mean[order], cv.se[order]
+    lams = cv.lams[order]
+    mean = cv.mean[order]
+    se = cv.se[order]
     usable = np.isfinite(mean) & np.isfinite(se)
-    lams, mean, se = lams[usable], mean[usable], se[usable]
+    lams = lams[usable]
+    mean = mean[usable]
+    se = se[usable]
     ax.fill_between(lams, mean - se, mean + se, alpha=0.2, lw=0, label="± one standard error")
     ax.plot(lams, mean, ".-", ms=4, lw=1, label=f"mean of {cv.n_folds} folds")
     for fit, rule, style in ((cv.fit_min, "best", "--"), (cv.fit_1se, "one-SE rule", ":")):

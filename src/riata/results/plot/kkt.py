@@ -12,12 +12,18 @@ MAX_LABELS = 8
 
 def plot_kkt(explanation: Any, ax: Any = None) -> Any:
     ax = axes(ax)
-    table, certificate = explanation, explanation.certificate
-    names, pull, threshold = table["name"], -table["gradient"], table["threshold"]
+    table = explanation
+    certificate = explanation.certificate
+    names = table["name"]
+    descent = -table["gradient"]
+    threshold = table["threshold"]
     signed = explanation.kind != "group"
-    pull = pull if signed else abs(pull)
-    n, few = len(names), len(names) <= MAX_TICKS
-    x, edges, band = np.arange(n), np.arange(n + 1) - 0.5, np.append(threshold, threshold[-1:])
+    descent = descent if signed else abs(descent)
+    n = len(names)
+    few = len(names) <= MAX_TICKS
+    x = np.arange(n)
+    edges = np.arange(n + 1) - 0.5
+    band = np.append(threshold, threshold[-1:])
     if n:
         floor = -band if signed else 0 * band
         ax.fill_between(edges, floor, band, step="post", color="0.9", lw=0, label="within the threshold")
@@ -30,13 +36,15 @@ def plot_kkt(explanation: Any, ax: Any = None) -> Any:
     ):
         if which.any():
             size = 45 if few else max(2, min(20, 2000 / which.sum()))
-            ax.scatter(x[which], pull[which], s=size, label=label, zorder=3, rasterized=n > 5000, **style)
+            ax.scatter(x[which], descent[which], s=size, label=label, zorder=3, rasterized=n > 5000, **style)
     if few:
         labels = [plain(name, 18) for name in names]
         tilt = {"rotation": 45, "ha": "right"} if sum(map(len, labels)) > 45 else {}
         ax.set_xticks(x, labels, **tilt)
     else:
-        _name_the_largest(ax, names, pull, table["violation"] * wrong if wrong.any() else abs(table["coef"]))
+        _name_the_largest(
+            ax, names, descent, table["violation"] * wrong if wrong.any() else abs(table["coef"])
+        )
     ax.axhline(0, color="black", lw=0.6)
     ax.margins(y=0.12)
     ax.set_xlabel(explanation.kind)

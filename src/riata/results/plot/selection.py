@@ -10,7 +10,8 @@ from riata.results.plot.cross_validation import MEASURES
 
 
 def plot_selection(selection: Any, ax: Any, most: int) -> Any:
-    shown, total = selection.ranked(checks.count(most, "most")), len(selection.names)
+    shown = selection.ranked(checks.count(most, "most"))
+    total = len(selection.names)
     ax = axes(ax, (7.0, max(2.5, 1.0 + 0.2 * len(shown))))
     ax.barh(np.arange(len(shown)), selection.frequency[shown], height=0.7)
     ax.set_yticks(np.arange(len(shown)), [plain(selection.names[j]) for j in shown], fontsize=9)
@@ -33,11 +34,13 @@ def plot_tuning(tuning: Any, ax: Any) -> Any:
     for i, (value, lams, mean, se) in enumerate(
         zip(tuning.values, tuning.lams, tuning.mean, tuning.se, strict=True)
     ):
-        order, best = np.argsort(lams), i == tuning.best_index
+        order = np.argsort(lams)
+        best = i == tuning.best_index
         label = plain(f"{tuning.parameter} = {value}", 40) + (" (best, ± one standard error)" if best else "")
         (line,) = ax.plot(lams[order], mean[order], lw=2 if best else 1, label=label)
         if best:
-            low, high = (mean - se)[order], (mean + se)[order]
+            low = (mean - se)[order]
+            high = (mean + se)[order]
             ax.fill_between(lams[order], low, high, color=line.get_color(), alpha=0.15, lw=0)
     ax.axvline(tuning.lam_min, color="black", ls="--", lw=1, label=rf"best $\lambda$ = {tuning.lam_min:.3g}")
     lam_axis(ax, np.concatenate(tuning.lams))

@@ -19,9 +19,11 @@ def plot_curves(curves: Mapping[Any, Any], ax: Any, level: float | None) -> Any:
     bands = {}
     if level is not None and len(curves) <= MAX_BANDS:
         bands = {label: curve.interval(level) for label, curve in curves.items()}
-    ax, lines = axes(ax), []
+    ax = axes(ax)
+    lines = []
     for label, curve in curves.items():
-        deaths, censored = _drawn(curve.times), _drawn(curve.censored)
+        deaths = _drawn(curve.times)
+        censored = _drawn(curve.censored)
         seen = np.append(deaths, censored)
         first = seen.min() if seen.dtype.kind == "M" else min(0.0, seen.min())
         times = np.concatenate([[first], deaths, [seen.max()]])

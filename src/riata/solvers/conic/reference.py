@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, cached_property
-from math import inf
 
 import numpy as np
 
@@ -18,7 +17,8 @@ from riata.problem.axes import Axes, axes_of
 from riata.problem.conic import Conic, caps, compiled
 from riata.problem.solutions import Solutions
 from riata.solvers.base import Settings, Solver
-from riata.solvers.conic.direct import CertifiedPoint, best_of, certified, feasible_points, refuse
+from riata.solvers.candidates import CertifiedPoint, best_of, least_residual
+from riata.solvers.conic.direct import certified, feasible_points, refuse
 from riata.solvers.conic.majorise import Majoriser
 
 MARGIN = 1e-3  # the reference aims this far below `tol`
@@ -45,10 +45,10 @@ class Reference(Solver):
 
     def path(self, problem: Problem, lams: Array, settings: Settings) -> Solutions:
         found = []
-        for judged in self.points(problem, lams, settings):
-            found.append(judged)
+        for candidate in self.points(problem, lams, settings):
+            found.append(candidate)
             settings.advance(1)
-        return Solutions.of([judged.point for judged in found], [judged.kkt for judged in found])
+        return Solutions.of([candidate.point for candidate in found], [candidate.kkt for candidate in found])
 
     def refinements(self, problem: Problem, point: Point, tol: float) -> Iterator[Solutions]:
         return iter(())  # `path` has already tried all that it can
@@ -60,8 +60,10 @@ class Reference(Solver):
         return self._in_sequence(problem, lams, settings)
 
     def _direct(self, problem: Problem, lams: Array, settings: Settings) -> Iterator[CertifiedPoint]:
-        conic, aim = compiled(problem, "exact"), MARGIN * settings.tol
-        loosest = max(settings.tol, Settings.tol)
+        """One cone program a lam. While none is certified: other settings, then other scalings."""
+        conic = compiled(problem, "exact")
+        aim = MARGIN * settings.tol
+        loosest = settings.retry_above
         # Where exponential cones stall, quadratic models of the loss may finish the job.
         can_refit = problem.loss.smooth and not problem.loss.quadratic and not settings.max_iter
         majoriser = cache(lambda: Majoriser(problem, self.name))
@@ -74,25 +76,28 @@ class Reference(Solver):
                     verdicts.append(answer)
                 else:
                     found.append(certified(problem, conic, conic.point(answer, lam), answer.error, aim))
-                if can_refit and attempt == 0 and _least(found) > aim:
-                    near = _least(found) < 1e-2 and not any(term.is_constraint for term in problem.terms)
+                if can_refit and attempt == 0 and least_residual(found) > aim:
+                    near = least_residual(found) < 1e-2 and not any(
+                        term.is_constraint for term in problem.terms
+                    )
                     start = found[0].point if near else replace(majoriser().start(), lam=lam)
                     found.append(majoriser().descend(start, aim))
                 # After a refit, or an answer that is exact to rounding, other settings have little to add.
                 enough = settings.tol if can_refit or answer.error <= EXACT else aim
-                if len(verdicts) > 1 or _least(found) <= enough:
+                if len(verdicts) > 1 or least_residual(found) <= enough:
                     break
-            for cap in () if settings.max_iter else caps(problem):
-                if _least(found) > loosest:
-                    found += self._capped(problem, lam, cap, aim)
-            if found and _least(found) > loosest and not settings.max_iter:
-                found += self._magnified(problem, best_of(problem, found).point, aim)
-            if _least(found) > loosest and not settings.max_iter and (other := along_axes()):
-                found += other.solutions(lam, [judged.point for judged in found], aim)
-            if not found or (len(verdicts) > 1 and _least(found) > settings.tol):
-                if verdicts[0].verdict == "unbounded" or not (known := feasible_points(problem, found, lam)):
+            if not settings.max_iter:
+                for cap in caps(problem):
+                    if least_residual(found) > loosest:
+                        found += self._capped(problem, lam, cap, aim)
+                if found and least_residual(found) > loosest:
+                    found += self._magnified(problem, best_of(problem, found).point, aim)
+                if least_residual(found) > loosest and (axes := along_axes()):
+                    found += axes.solutions(lam, [candidate.point for candidate in found], aim)
+            if not found or (len(verdicts) > 1 and least_residual(found) > settings.tol):
+                found = [] if verdicts[0].verdict == "unbounded" else feasible_points(problem, found, lam)
+                if not found:
                     refuse(problem, verdicts[0], lam)
-                found = known
             yield best_of(problem, found)
 
     def _capped(self, problem: Problem, lam: float, cap: float, aim: float) -> Iterator[CertifiedPoint]:
@@ -101,7 +106,10 @@ class Reference(Solver):
             majoriser = Majoriser(problem, self.name, compiled(problem, "model", cap))
             with suppress(InfeasibleError, UnboundedError):
                 yield majoriser.descend(replace(majoriser.start(), lam=lam), aim)
-        elif not (answer := solve((conic := compiled(problem, "exact", cap)).form(lam), self.name)).verdict:
+            return
+        conic = compiled(problem, "exact", cap)
+        answer = solve(conic.form(lam), self.name)
+        if not answer.verdict:
             yield certified(problem, conic, conic.point(answer, lam), answer.error, aim)
 
     def _magnified(self, problem: Problem, near: Point, aim: float) -> Iterator[CertifiedPoint]:
@@ -115,6 +123,7 @@ class Reference(Solver):
                 yield certified(problem, conic, conic.point(answer, near.lam), answer.error, aim)
 
     def _in_sequence(self, problem: Problem, lams: Array, settings: Settings) -> Iterator[CertifiedPoint]:
+        """For what cvxpy cannot write as one program: a sequence of convex majorisers at each lam."""
         majoriser = Majoriser(problem, self.name)
         along_axes = cache(lambda: AlongAxes.of(problem, self.name))
         point: Point = settings.start or majoriser.start()
@@ -124,29 +133,33 @@ class Reference(Solver):
             above = point.lam if settings.start else self.lam_max(problem) or 0.0
         for lam in lams:
             lowest = max(lam, 1e-3 * above)
-            while lam and (above := above * WARM_RATIO) > lowest:
+            while lam and above * WARM_RATIO > lowest:
+                above *= WARM_RATIO
                 point = majoriser.descend(replace(point, lam=above), 1e-3).point
-            above = min(above, float(lam))
-            judged = majoriser.descend(
-                replace(point, lam=float(lam)), MARGIN * settings.tol, settings.max_iter
-            )
-            missed = judged.kkt > max(settings.tol, Settings.tol) and problem.convex and not settings.max_iter
-            for cap in caps(problem) if missed else ():
-                if judged.kkt > Settings.tol:
-                    capped = self._capped(problem, float(lam), cap, MARGIN * settings.tol)
-                    judged = best_of(problem, [judged, *capped])
-            if missed and judged.kkt > Settings.tol and (other := along_axes()):
-                again = other.solutions(float(lam), [judged.point], MARGIN * settings.tol)
-                judged = best_of(problem, [judged, *again])
-            point = judged.point
-            yield judged
+            above = min(above * WARM_RATIO, float(lam)) if lam else 0.0
+            aim = MARGIN * settings.tol
+            candidate = majoriser.descend(replace(point, lam=float(lam)), aim, settings.max_iter)
+            if candidate.kkt > settings.retry_above and problem.convex and not settings.max_iter:
+                for cap in caps(problem):
+                    if candidate.kkt > Settings.tol:
+                        candidate = best_of(
+                            problem, [candidate, *self._capped(problem, float(lam), cap, aim)]
+                        )
+                if candidate.kkt > Settings.tol and (axes := along_axes()):
+                    candidate = best_of(
+                        problem, [candidate, *axes.solutions(float(lam), [candidate.point], aim)]
+                    )
+            point = candidate.point
+            yield candidate
 
 
 class AlongAxes:
     """The problem posed along the principal axes of X, for columns that are nearly dependent."""
 
     def __init__(self, problem: Problem, solver: str, axes: Axes) -> None:
-        self.problem, self.solver, self.axes = problem, solver, axes
+        self.problem = problem
+        self.solver = solver
+        self.axes = axes
 
     @classmethod
     def of(cls, problem: Problem, solver: str) -> "AlongAxes | None":
@@ -157,15 +170,16 @@ class AlongAxes:
         return cls(problem, solver, axes)
 
     def solutions(self, lam: float, known: list[Point], aim: float) -> list[CertifiedPoint]:
-        problem, found = self.problem, []
+        problem = self.problem
+        found = []
         if not problem.loss.not_dcp:
             for answer in answers(self.conic.form(lam), self.solver):
                 if not answer.verdict:
                     point = self.conic.point(answer, lam)
                     found.append(certified(problem, self.conic, point, answer.error, aim))
-                if answer.error <= EXACT or _least(found) <= Settings.tol:
+                if answer.error <= EXACT or least_residual(found) <= Settings.tol:
                     break
-        if problem.loss.smooth and not problem.loss.quadratic and _least(found) > Settings.tol:
+        if problem.loss.smooth and not problem.loss.quadratic and least_residual(found) > Settings.tol:
             with suppress(InfeasibleError, UnboundedError):  # of one step, which proves nothing
                 starts = (point for point in known if is_feasible(problem, point.coef))
                 start = next(starts, None) or replace(self.majoriser.start(), lam=lam)
@@ -179,7 +193,3 @@ class AlongAxes:
     @cached_property
     def majoriser(self) -> Majoriser:
         return Majoriser(self.problem, self.solver, Conic(self.problem, "model", self.axes))
-
-
-def _least(found: list[CertifiedPoint]) -> float:
-    return min((judged.kkt for judged in found), default=inf)

@@ -22,7 +22,7 @@ from riata.problem.signals.distribution import DistributionProblem
 from riata.problem.signals.steps import StepProblem
 from riata.problem.signals.trend import TrendProblem
 from riata.solvers.base import Settings
-from riata.solvers.conic.direct import CertifiedPoint
+from riata.solvers.candidates import CertifiedPoint
 from riata.solvers.signal.base import SignalSolver
 
 MARGINS = (1e-11, 1e-9, 1e-7, 1e-5)  # within which a step may be a tie, as shares of the signal's spread
@@ -48,7 +48,7 @@ def _near_the_data(problem: DistributionProblem, coef: Expression, radius: Any) 
     return [totals == 1, cp.abs(cp.multiply(np.array(problem.loss.weights), coef - problem.loss.y)) <= radius]
 
 
-class SignalConic(SignalSolver):
+class SignalReference(SignalSolver):
     def __init__(self, name: str) -> None:
         self.name = name
 
@@ -66,7 +66,8 @@ class SignalConic(SignalSolver):
         if isinstance(problem, TrendProblem):
             return self.trend_lam_max(problem)
         assert isinstance(problem, StepProblem)
-        loss, towards_zero = problem.loss, len(problem.terms) > 1 and not problem.intercept
+        loss = problem.loss
+        towards_zero = len(problem.terms) > 1 and not problem.intercept
         return float(loss.weights @ np.abs(loss.y - loss.centre * (not towards_zero))) / problem.least_slope
 
     def _answer(self, form: Form, settings: Settings) -> Answer:
@@ -75,14 +76,17 @@ class SignalConic(SignalSolver):
         )
 
     def _denoised(self, problem: SignalProblem, lams: Array, settings: Settings) -> Iterator[CertifiedPoint]:
-        loss, top = problem.loss, self._ceiling(problem)
+        loss = problem.loss
+        top = self._ceiling(problem)
         centre = loss.centre if problem.intercept or len(problem.terms) == 1 else 0.0
         spread = float(np.abs(loss.y - centre).max()) or 1.0
-        coef, shift = cp.Variable(problem.size, name="coef"), cp.Variable(1, name="shift")
+        coef = cp.Variable(problem.size, name="coef")
+        shift = cp.Variable(1, name="shift")
         fixed, varying, rules = written_terms(problem, coef)
         free = problem.intercept and len(problem.terms) > 1  # without sparsity it is the mean, by convention
         fixed += loss.replaced(y=loss.y - centre, scatter=0.0).expr(coef + shift if free else coef)[0]
-        scales, cost = {coef: spread} | ({shift: spread} if free else {}), spread**2 * loss.weights.mean()
+        scales = {coef: spread} | ({shift: spread} if free else {})
+        cost = spread**2 * loss.weights.mean()
         program = Program([fixed, varying], [rule for each in rules for rule in each], scales, cost)
         for lam in lams:  # beyond lam_max the answer is the same, but harder to find
             answer = self._answer(program.form([1.0, min(lam, 2 * top) if top else lam]), settings)
@@ -91,7 +95,8 @@ class SignalConic(SignalSolver):
             yield _best(problem, _exact_fits(problem, Point(float(lam), fitted, np.array(intercept)), spread))
 
     def _smoothed(self, problem: DistributionProblem, lam: float, settings: Settings) -> CertifiedPoint:
-        loss, coef = problem.loss, cp.Variable(problem.size, name="coef")
+        loss = problem.loss
+        coef = cp.Variable(problem.size, name="coef")
         scales = {coef: np.maximum(loss.reference, loss.y)}
         program = Program([loss.expr(coef)[0]], _near_the_data(problem, coef, lam), scales, 1 / problem.size)
         fitted = np.clip(
@@ -107,7 +112,7 @@ def _best(problem: SignalProblem, candidates: Iterator[Point]) -> CertifiedPoint
         found.append(CertifiedPoint(point, verified_residual(problem, point, Settings.tol)))
         if found[-1].kkt <= 1e-9:
             break
-    return min(found, key=lambda judged: judged.kkt)
+    return min(found, key=lambda candidate: candidate.kkt)
 
 
 def _exact_fits(problem: SignalProblem, raw: Point, spread: float) -> Iterator[Point]:
@@ -115,7 +120,8 @@ def _exact_fits(problem: SignalProblem, raw: Point, spread: float) -> Iterator[P
     if not isinstance(problem, TrendProblem):
         yield from (on_face(problem, raw, np.full(problem.size, margin * spread)) for margin in MARGINS)
         return
-    if (found := recover(problem, raw)).optimal:
+    found = recover(problem, raw)
+    if found.optimal:
         coef = problem.polynomial + found.stages.values[0] if raw.lam else problem.loss.y.copy()
         yield replace(raw, coef=coef, witness=spline_of(problem, found.stages))
     yield raw
@@ -124,9 +130,12 @@ def _exact_fits(problem: SignalProblem, raw: Point, spread: float) -> Iterator[P
 def _shared_out(problem: DistributionProblem, raw: Point) -> Iterator[Point]:
     """The conic solution; then, given its cells at an edge, the rest in proportion to the reference."""
     yield raw
-    (lower, upper), u, runs = problem.box(raw.lam), problem.loss.reference, problem.runs
+    (lower, upper) = problem.box(raw.lam)
+    u = problem.loss.reference
+    runs = problem.runs
     edge = np.where(raw.coef - lower < upper - raw.coef, lower, upper)
     for margin in MARGINS:
         free = np.abs(raw.coef - edge) > margin * problem.unit
-        mass, left = np.bincount(runs, u * free), 1 - np.bincount(runs, edge * ~free)
+        mass = np.bincount(runs, u * free)
+        left = 1 - np.bincount(runs, edge * ~free)
         yield replace(raw, coef=np.where(free, u * (left / np.maximum(mass, 1e-300))[runs], edge))

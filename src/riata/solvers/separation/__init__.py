@@ -1,8 +1,8 @@
 """Finding out that a loss has no finite minimiser.
 
-The gradient vanishes along a runaway direction too, so a solver can reach any tolerance there. What gives it
-away is that the curvature vanishes with it: the Newton step stays long. A short step and a curvature that has
-not collapsed clear a fit at once. In the rare case of doubt, a linear program decides.
+The gradient vanishes along a recession direction too, so a solver can reach any tolerance there. But the
+curvature vanishes with it, and the Newton step stays long. A short step and a curvature that has not
+collapsed clear a fit at once. In the rare case of doubt, a linear program decides.
 """
 
 from bisect import bisect_left
@@ -15,23 +15,25 @@ from riata._common.arrays import Array
 from riata._common.errors import UnboundedError
 from riata.losses.curvature import Curvature, Diagonal
 from riata.problem import Point, Problem
+from riata.problem.gram import bordered_gram
 from riata.problem.solutions import Solutions
 from riata.solvers.separation.directions import Directions, unpenalised_directions
-from riata.solvers.separation.recession import runaway_columns
+from riata.solvers.separation.recession import unbounded_columns
 
 SHORT_STEP = 0.01  # in eta; under separation the Newton step of the logistic loss is at least 1
-COLLAPSED = 1e-8  # a curvature, relative to the null model's, beyond which the step is lost to rounding
-LOW = 1e-3  # the same, where no Newton step can be taken and only the curvature can clear a fit
+MIN_CURVATURE = 1e-8  # a curvature, relative to the null model's, beyond which the step is lost to rounding
+MIN_CURVATURE_WITHOUT_STEP = 1e-3  # the same, where only the curvature can clear a fit
 MAX_NAMED = 8
 
 
 def finite_solutions(problem: Problem, solutions: Solutions, may_stop: bool) -> Solutions:
-    """The solutions at decreasing lams, unless the last has run away.
+    """The solutions at decreasing lams, unless the last is unbounded.
 
-    SCAD and MCP run away only below some lam, where they have gone flat; a default path ends before that.
+    With SCAD and MCP that happens only below some lam, where they are flat; a default path ends before that.
     """
     last = len(solutions) - 1  # unpenalised directions are most numerous at the least lam
-    if (cause := _why_unbounded(problem, solutions.point(last))) is None:
+    cause = _why_unbounded(problem, solutions.point(last))
+    if cause is None:
         return solutions
     if may_stop:
         count = bisect_left(
@@ -50,16 +52,19 @@ def check_finite(problem: Problem, point: Point) -> None:
 
 
 def _why_unbounded(problem: Problem, point: Point) -> str | None:
-    if problem.loss.runaway is None or (directions := unpenalised_directions(problem, point)) is None:
+    if problem.loss.runaway is None:
+        return None
+    directions = unpenalised_directions(problem, point)
+    if directions is None:
         return None
     with np.errstate(all="ignore"):
         if problem.loss.smooth and _plainly_finite(problem, point, directions):
             return None
-        columns = runaway_columns(problem, point, directions)
+        columns = unbounded_columns(problem, point, directions)
         if columns is None and not problem.loss.convex:  # it may level off from this point, and no other
             local = replace(problem, loss=problem.loss.at(problem.eta(point.coef, point.intercept)))
             if not np.array_equal(local.loss.escapes(), problem.loss.escapes()):
-                columns = runaway_columns(local, point, replace(directions, problem=local))
+                columns = unbounded_columns(local, point, replace(directions, problem=local))
     if columns is None:
         return None
     names = ", ".join(problem.columns.describe(int(j)) for j in columns[:MAX_NAMED])
@@ -78,7 +83,8 @@ def _why_unbounded(problem: Problem, point: Point) -> str | None:
 
 
 def _plainly_finite(problem: Problem, point: Point, directions: Directions) -> bool:
-    loss, null = problem.loss, problem.null
+    loss = problem.loss
+    null = problem.null
     if directions.basis.shape[0] > max(len(loss), 200):  # such wide data is all but sure to be separable
         return False
     eta = problem.eta(point.coef, point.intercept)
@@ -90,10 +96,11 @@ def _plainly_finite(problem: Problem, point: Point, directions: Directions) -> b
     held = directions.at_bound.ravel() & (abs(gradient) > 1e-4 * null.unit)
     moves = (directions.rises | directions.falls).ravel() & ~held
     moving = np.flatnonzero(moves)
-    if loss.symmetric:  # moving all classes alike changes nothing, so stiffen that direction
+    if loss.symmetric:  # moving all classes alike changes nothing, so give that direction a curvature
         alike = np.full((problem.width, problem.width), null.stiffness / problem.width)
         hessian += np.kron(np.diag(moves.reshape(-1, problem.width).all(axis=1)), alike)
-    hessian, least = hessian[np.ix_(moving, moving)] / null.stiffness, LOW if directions.terms else COLLAPSED
+    hessian = hessian[np.ix_(moving, moving)] / null.stiffness
+    least = MIN_CURVATURE_WITHOUT_STEP if directions.terms else MIN_CURVATURE
     if lapack.dpotrf(hessian - least * np.eye(len(moving)))[1] == 0:  # no curvature is weak
         newton = np.linalg.solve(hessian, gradient[moving])
     else:  # that is harmless only if it is so at eta = 0 too, as for dependent columns
@@ -113,9 +120,7 @@ def _plainly_finite(problem: Problem, point: Point, directions: Directions) -> b
 def _hessian(problem: Problem, directions: Directions, curvature: Curvature) -> Array:
     if directions.fits_in_memory or not isinstance(curvature, Diagonal):
         return curvature.gram(directions.columns)
-    index, scale, weights = directions.basis.indices, directions.basis.data, curvature.diagonal
-    border = directions.pull_back(weights)
-    hessian = np.empty((len(border), len(border)))
-    hessian[:-1, :-1] = problem.design.gram(weights, index, np.zeros(len(index))) * np.outer(scale, scale)
-    hessian[-1] = hessian[:, -1] = border
-    return hessian
+    scale = np.append(directions.basis.data, 1.0)  # each direction is one column here
+    return bordered_gram(problem.design, curvature.diagonal, directions.basis.indices) * np.outer(
+        scale, scale
+    )

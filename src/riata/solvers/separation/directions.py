@@ -21,7 +21,7 @@ from riata.problem import Point, Problem
 NORMS = (GroupNorms, KernelNorm, Reducible, TwoNorms)  # these grow with any change in eta that they reach
 MAX_DIRECTIONS = 1_500  # of more, those with the largest coefficients are examined
 SMALL_COPY = 2_000_000  # entries in a dense copy of the columns that is not worth avoiding
-LARGEST_COPY = 50_000_000
+MAX_COPY = 50_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,8 @@ class Directions:
 
     @property
     def fits_in_memory(self) -> bool:
-        count, n = self.basis.shape[0], len(self.problem.loss)
+        count = self.basis.shape[0]
+        n = len(self.problem.loss)
         return count * n <= SMALL_COPY or self.basis.nnz > count
 
     def rows(self, rows: Array | None = None) -> Array:
@@ -72,8 +73,8 @@ class Directions:
         """The transpose of `eta`."""
         if self.fits_in_memory:
             return self.columns.T @ per_row
-        pulled = self.basis @ self.problem.design.rmatmul(per_row.T).T
-        return np.concatenate([pulled, per_row.sum(axis=0, keepdims=True)])
+        of_directions = self.basis @ self.problem.design.rmatmul(per_row.T).T
+        return np.concatenate([of_directions, per_row.sum(axis=0, keepdims=True)])
 
     def take(self, index: Array) -> "Directions":
         rows = np.append(index, -1)
@@ -90,8 +91,10 @@ def unpenalised(blocks: Blocks, point: Point) -> Array:
 
 def unpenalised_directions(problem: Problem, point: Point) -> Directions | None:
     """Those that are open at this point, the largest coefficients first; None if there are none."""
-    blocks, lam, shape = problem.blocks, point.lam, (len(problem.norms), problem.width)
-    loose = unpenalised(blocks, point)
+    blocks = problem.blocks
+    lam = point.lam
+    shape = (len(problem.norms), problem.width)
+    flat = unpenalised(blocks, point)
     fused: list[TotalVariation] = []
     others: list[Term] = []
     for term in problem.coupled:
@@ -99,26 +102,28 @@ def unpenalised_directions(problem: Problem, point: Point) -> Directions | None:
             continue
         if isinstance(term, NORMS) or (isinstance(term, UserTerm) and term.expr_fn is None):
             # A penalty with no cvxpy form cannot be examined, and is taken to be such a norm.
-            loose &= ~term.reach(problem.size)
+            flat &= ~term.reach(problem.size)
         elif not term.convex:
-            loose &= term.majorant(point.coef, lam) == 0
+            flat &= term.majorant(point.coef, lam) == 0
         elif isinstance(term, TotalVariation):
             fused.append(term)
         else:
             others.append(term)
-    if not loose.any():
+    if not flat.any():
         return None
-    rises = (loose & (blocks.upper == np.inf)).reshape(shape)
-    falls = (loose & (blocks.lower == -np.inf)).reshape(shape)
+    rises = (flat & (blocks.upper == np.inf)).reshape(shape)
+    falls = (flat & (blocks.lower == -np.inf)).reshape(shape)
     at_bound = ((point.coef <= blocks.lower) | (point.coef >= blocks.upper)).reshape(shape)
 
     # Fused columns move as one piece, and only in a way that is open to each of them.
     piece = _pieces(fused, shape) if fused else np.arange(shape[0])
     members = sp.csr_array((np.ones(shape[0]), (piece, np.arange(shape[0]))))
-    rises, falls, at_bound = members @ ~rises == 0, members @ ~falls == 0, members @ at_bound > 0
+    rises = members @ ~rises == 0
+    falls = members @ ~falls == 0
+    at_bound = members @ at_bound > 0
     sizes = members @ (abs(point.coef.reshape(shape)).max(axis=1) * problem.norms)
     chosen = np.flatnonzero((rises | falls).any(axis=1))
-    chosen = chosen[np.argsort(-sizes[chosen], kind="stable")][: _most(problem, len(chosen))]
+    chosen = chosen[np.argsort(-sizes[chosen], kind="stable")][: _max_directions(problem, len(chosen))]
     if not len(chosen):
         return None
     basis = members[chosen]
@@ -141,8 +146,9 @@ def _pieces(fused: list[TotalVariation], shape: tuple[int, int]) -> Array:
     return sp.csgraph.connected_components(graph, directed=False)[1]
 
 
-def _most(problem: Problem, count: int) -> int:
-    most, n = max(1, MAX_DIRECTIONS // problem.width), len(problem.loss)
-    if count * n > LARGEST_COPY and not isinstance(problem.loss.curvature(problem.null.eta), Diagonal):
-        return max(1, min(most, LARGEST_COPY // n))  # such a Hessian needs a dense copy of the columns
+def _max_directions(problem: Problem, count: int) -> int:
+    most = max(1, MAX_DIRECTIONS // problem.width)
+    n = len(problem.loss)
+    if count * n > MAX_COPY and not isinstance(problem.loss.curvature(problem.null.eta), Diagonal):
+        return max(1, min(most, MAX_COPY // n))  # such a Hessian needs a dense copy of the columns
     return most

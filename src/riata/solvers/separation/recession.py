@@ -19,10 +19,12 @@ from riata.solvers.separation.directions import Directions, unpenalised
 
 SLACK = 1e-9  # the breach of a rule that is put down to rounding
 MARGIN = 1e-6  # the least r'z that counts as strict
-CONIC_SLACK, CONIC_MARGIN = 1e-6, 1e-3  # the same for an interior-point solver
+# the same for an interior-point solver
+CONIC_SLACK = 1e-6
+CONIC_MARGIN = 1e-3
 
 
-def runaway_columns(problem: Problem, point: Point, directions: Directions) -> Array | None:
+def unbounded_columns(problem: Problem, point: Point, directions: Directions) -> Array | None:
     """A few columns of X whose coefficients can grow for ever, the chief first; None if there are none."""
     gain = problem.loss.escapes()
     if not gain.any():
@@ -33,17 +35,19 @@ def runaway_columns(problem: Problem, point: Point, directions: Directions) -> A
     if order is None:
         return None
     for count in (1, 2, 4, 8):  # name no more columns than it takes
-        if count < len(order) and (few := _search(directions.take(order[:count]), gain)) is not None:
+        few = _search(directions.take(order[:count]), gain) if count < len(order) else None
+        if few is not None:
             return directions.basis[order[few]].indices
     return directions.basis[order].indices
 
 
 def _fit_separates(problem: Problem, point: Point) -> bool:
-    """Whether the fit is itself a runaway direction, as under complete separation with no penalty."""
+    """Whether the fit is itself a recession direction, as under complete separation with no penalty."""
     if problem.coupled:
         return False
     coef = point.coef * (unpenalised(problem.blocks, point) & ~problem.blocks.bounded)
-    eta, offset = problem.eta(coef, point.intercept), problem.loss.offset
+    eta = problem.eta(coef, point.intercept)
+    offset = problem.loss.offset
     change = eta if offset is None else eta - offset
     return _breach(problem.loss, change) <= 0 and _breach(problem.loss, -change) > MARGIN
 
@@ -53,17 +57,18 @@ def _breach(loss: Loss, change: Array) -> float:
     return -float(np.min(loss.tightest_rules(change) @ change.ravel()))
 
 
-def _search(directions: Directions, escapes: Array) -> Array | None:
-    """The directions that take part in a runaway, the chief first; None if there is no runaway."""
-    loss, width = directions.problem.loss, directions.problem.width
-    gain = directions.pull_back(escapes).ravel()
+def _search(directions: Directions, signs: Array) -> Array | None:
+    """The directions that make up a recession direction, the chief first; None if there is none."""
+    loss = directions.problem.loss
+    width = directions.problem.width
+    gain = directions.pull_back(signs).ravel()
     slack, margin = (CONIC_SLACK, CONIC_MARGIN) if directions.terms else (SLACK, MARGIN)
     matrix = sp.csr_array((1, len(gain)))  # the rules found so far, in terms of t
     while True:
         steps = (_conic_program if directions.terms else _linear_program)(directions, gain, matrix)
         if steps is None or gain @ steps <= 0:
             return None
-        change = directions.eta(steps).reshape(escapes.shape)
+        change = directions.eta(steps).reshape(signs.shape)
         rules = loss.tightest_rules(change)
         values = rules @ change.ravel()
         broken = np.flatnonzero(values < 2 * np.min(matrix @ steps) - slack)  # so none that is there already
@@ -101,7 +106,11 @@ def _conic_program(directions: Directions, gain: Array, matrix: Sparse) -> Array
     """
     import cvxpy as cp
 
-    steps, radius, width = cp.Variable(len(gain)), cp.Parameter(nonneg=True), directions.problem.width
+    from riata._numerics.cones.cvxpy_internals import solve_without_constants
+
+    steps = cp.Variable(len(gain))
+    radius = cp.Parameter(nonneg=True)
+    width = directions.problem.width
     # A cone has no scale, so keep the coefficients well above the solver's tolerance.
     coef = (
         sp.kron(directions.basis.T / directions.basis.data.min(), sp.eye_array(width), format="csr")
@@ -114,11 +123,4 @@ def _conic_program(directions: Directions, gain: Array, matrix: Sparse) -> Array
         size, needs = term.expr(coef)
         rules += needs if term.is_constraint else [*needs, size <= 0]
     program = cp.Problem(cp.Maximize(gain / (abs(gain).max() or 1.0) @ steps), rules)
-    radius.value = 0.0  # the radius is the one constant to keep
-    constants = program.get_problem_data("CLARABEL")[0]["b"].copy()
-    radius.value = 1.0
-    data, chain, inverse = program.get_problem_data("CLARABEL", solver_opts={})
-    data["b"] = data["b"] - constants
-    # Unlike `unpack_results` this does not warn, as a cone with no interior is solved "inaccurately".
-    solution = chain.invert(chain.solve_via_data(program, data), inverse)
-    return solution.primal_vars.get(steps.id) if solution.status in cp.settings.SOLUTION_PRESENT else None
+    return solve_without_constants(program, radius, steps)
