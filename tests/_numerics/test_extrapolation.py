@@ -31,3 +31,10 @@ def test_a_long_step_is_cut_short():
 def test_without_a_slope_the_last_point_is_kept(known):
     points = np.arange(len(known), dtype=float)[:, None]
     assert extrapolate(np.array(known), points, np.array([0.5]), degree=2) == points[-1]
+
+
+def test_higher_terms_follow_a_smooth_path():
+    """A secant would miss by 7%."""
+    known, wanted = np.linspace(2, 1, 11), np.array([0.9, 0.7])
+    predicted = extrapolate(known, np.exp(known)[:, None], wanted, degree=4, stride=2)
+    np.testing.assert_allclose(predicted[:, 0], np.exp(wanted), rtol=3e-3)

@@ -6,7 +6,6 @@ import pytest
 
 from riata._numerics.jit.vec8 import LANES, aligned, largest, pair, sqrt, swapped, table, where, woven
 from riata.solvers.smooth.groups.cholesky import factorise, solve_back
-from riata.solvers.smooth.groups.guesses import guessed
 
 
 def test_lanes_compute_as_arrays_do(rng):
@@ -43,11 +42,3 @@ def test_each_lane_solves_its_own_system(rng):
     np.testing.assert_allclose(
         system[-1].T, np.linalg.solve(matrices, right.swapaxes(1, 2))[..., 0], atol=1e-5
     )
-
-
-def test_a_guess_follows_a_smooth_path_but_not_a_kink():
-    """A secant would miss the first by 7%."""
-    known, lams = np.linspace(1, 2, 11), np.array([0.9, 0.7])
-    np.testing.assert_allclose(guessed(known, np.exp(known)[:, None], lams)[:, 0], np.exp(lams), rtol=3e-3)
-    kinked = np.maximum(1.25 - known, 0)[:, None]
-    np.testing.assert_allclose(guessed(known, kinked, lams)[:, 0], 1.25 - lams, rtol=0.4)

@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 
 import riata as ri
 from riata.certificate import residual
-from riata.solvers.piecewise import operators as spaces
-from riata.solvers.piecewise import vertex
+from riata.solvers.piecewise import block_simplex, operators
 from riata.testing import Recipe
 
 
@@ -148,13 +147,13 @@ def test_wide_l1_keeps_exact_zeros(rng):
 def test_rows_far_from_their_kinks_may_be_left_out_of_the_simplex_method(rng, monkeypatch, kind, form):
     model = make(rng, kind, ri.L1(), n=400, p=12, form=form)
     whole = model.path(n_lams=6, solver="fast")
-    monkeypatch.setattr(vertex, "MIN_ROWS", 4)
-    monkeypatch.setattr(vertex, "MIN_COLUMNS", 1)
+    monkeypatch.setattr(block_simplex, "MIN_ROWS", 4)
+    monkeypatch.setattr(block_simplex, "MIN_COLUMNS", 1)
     blocks = model.path(whole.lams, solver="fast")
     assert blocks.ok and [fit.objective for fit in blocks] == pytest.approx([fit.objective for fit in whole])
 
 
-def test_a_free_dummy_that_parts_off_one_class_stays_finite():
+def test_a_free_dummy_that_separates_one_class_stays_finite():
     options = {"design": "dummies", "weights": "uneven", "option": "unpenalized", "sparse": True}
     path = Recipe("hinge", "ridge", n=87, p=12, seed=4521, **options).build().path(n_lams=6, solver="fast")
     assert path.ok and abs(path.coefs).max() < 1e6
@@ -171,7 +170,7 @@ def test_free_columns_that_are_all_but_dependent(rng):
 def test_systems_too_large_to_factorise_are_iterated(rng, monkeypatch):
     model = make(rng, "quantile", ri.Ridge(), p=30, form=sp.csr_array)
     direct = model.fit(0.01)
-    monkeypatch.setattr(spaces, "MAX_DIRECT", 3)
+    monkeypatch.setattr(operators, "MAX_DIRECT", 3)
     assert model.fit(0.01).coef == pytest.approx(direct.coef, abs=1e-6)
 
 

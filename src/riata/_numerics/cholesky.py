@@ -1,174 +1,209 @@
-"""A Cholesky factorisation that stops part of the way, and follows changes in what it has eliminated.
+"""An updating Cholesky factorisation: variables are appended and deleted, and nothing is factored anew.
 
-Of m coordinates in some order, the first `count` are members. Row t < count of `factor` is, from entry t to
-entry m, column t of L, where L L' agrees with H + diag(shift) in the members' columns. Beyond m it has PAD
-zeros. `scratch` has rows like the factor's, PANEL at least and one for each vector.
-`counting` is 0, 1, 2, ...
+Of `width` variables, the first `count` are factored. The array `factor` holds the upper trapezoid [R S], with
+    R'R = A[:count, :count],    R'S = A[:count, count:width].
+A square factor has width = count. S makes it cheap to append any of the other variables, and gives their
+part of A d for a step d at no further cost. See Gill, Golub, Murray and Saunders (1974), "Methods for
+modifying matrix factorizations".
 """
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from riata._common.arrays import Array, unsigned
+from riata._common.arrays import Array, signed, unsigned
 from riata._numerics.jit import inlined, leaf_kernel, part
 from riata._numerics.jit.simd import lanes, read_only
-from riata._numerics.products import combine, dots
+from riata._numerics.products import combine
 
-PAD = 24
-PANEL = 12  # rows that are formed, or solved for, together
+PAD = 24  # zeros after each row that `fill_rows` writes, so that its products run in whole SIMD tiles
+PANEL = 12  # rows that are eliminated together, in one pass over the rows above
+MIN_PIVOT = 0.1  # of the damping: a smaller pivot is rounding error, or a sign that A is indefinite
 
 
-def empty_factor(count: int, m: int, dtype: Any) -> Array:
-    """Room for a factor. Rows an odd number of cache lines apart do not crowd each other out."""
-    line = 64 // np.dtype(dtype).itemsize
-    return np.empty((count, line * (-(-(m + PAD) // line) | 1)), dtype)
+class ShiftedMatrix(NamedTuple):
+    """A = matrix[order][:, order] + diag(shift)."""
+
+    matrix: Array
+    order: Array
+    shift: Array  # raised where A proves not to be positive definite
+    damping: float  # the share of the diagonal of `matrix` that a pivot should reach
+
+
+class PanelWorkspace(NamedTuple):
+    weights: Array  # (PANEL, width)
+    row_numbers: Array  # 0, 1, ..., width - 1
+
+
+def empty_factor(capacity: int) -> Array:
+    """Rows are an odd number of cache lines, of 8 entries, apart: so they do not evict each other."""
+    lines = (capacity + PAD + 7) // 8
+    return np.empty((capacity, 8 * (lines | 1)))
 
 
 @leaf_kernel
-def form_rows(
-    h: Array,
-    order: Array,
-    shift: Array,
-    damping: float,
-    factor: Array,
-    rows: tuple[int, int],
-    entries: tuple[int, int],
-    scratch: Array,
-    counting: Array,
+def fill_rows(
+    factor: Array, a: ShiftedMatrix, rows: tuple[int, int], columns: tuple[int, int], space: PanelWorkspace
 ) -> None:
-    """Fill in a range of entries of a range of rows: of new members, or of old ones for new coordinates.
+    """Compute a block of the factor: new rows, to append variables, or new columns of S.
 
-    A pivot that rounding leaves too small is mended by a larger shift. One that a negative shift leaves too
-    small is mended by a far larger one, or the later pivots would fail in turn.
+    Row t is (A[t] - sum_{s < t} factor[s, t] factor[s]) / factor[t, t], from the diagonal on.
     """
+    stop = columns[1]
     for first in range(rows[0], rows[1], PANEL):
-        last, start, stop = min(first + PANEL, rows[1]), max(entries[0], first), entries[1]
-        places = order[start:stop]
+        last = min(first + PANEL, rows[1])
+        start = max(columns[0], first)
         for t in range(first, last):
-            row, source = factor[t, start:stop], h[order[t]]
-            for k in range(len(row)):
-                row[k] = source[unsigned(places[k])]
+            source = a.matrix[a.order[t]]
+            for k in range(unsigned(start), unsigned(stop)):
+                factor[t, k] = source[unsigned(a.order[k])]
             for k in range(PAD):
                 factor[t, stop + k] = 0
-        for s in range(first):
-            above = factor[s, first:last]
-            for t in range(len(above)):
-                scratch[t, s] = -above[t]
-        _add_rows(factor[first:last], scratch, factor, counting[:first], start, stop)
+        _eliminate(factor, first, last, signed(0), start, stop, space)
+        for t in range(first, last):
+            begin = max(start, t)
+            _eliminate(factor, t, t + 1, first, begin, stop, space)
+            if begin == t:
+                factor[t, t] = np.sqrt(_positive_pivot(a, t, factor[t, t] + a.shift[t]))
+                begin += 1
+            scale = 1 / factor[t, t]
+            for k in range(unsigned(begin), unsigned(stop)):
+                factor[t, k] *= scale
+
+
+@part
+def _eliminate(
+    factor: Array, first: int, last: int, top: int, start: int, stop: int, space: PanelWorkspace
+) -> None:
+    """In columns start:stop, subtract from the rows first:last their multiples of the rows top:first."""
+    for s in range(unsigned(top), unsigned(first)):
+        for t in range(unsigned(first), unsigned(last)):
+            space.weights[t - unsigned(first), s - unsigned(top)] = -factor[s, t]
+    padded = stop + (start - stop) % (3 * lanes(factor))
+    combine(factor[first:last], space.weights, read_only(factor), space.row_numbers[top:first], start, padded)
+
+
+@inlined
+def _positive_pivot(a: ShiftedMatrix, t: int, pivot: float) -> float:
+    """Raise shift[t] if the pivot is too small: a little for rounding, and much for a negative shift.
+
+    After a barely positive pivot of an indefinite matrix, the later ones would fail in turn.
+    """
+    diagonal = a.matrix[a.order[t], a.order[t]]
+    if pivot > MIN_PIVOT * a.damping * diagonal:
+        return pivot
+    wanted = a.damping * diagonal if a.shift[t] >= 0 else diagonal
+    raised = abs(wanted - pivot) + 1e-300
+    a.shift[t] += raised - pivot
+    return raised
+
+
+@leaf_kernel
+def forward_solve(factor: Array, count: int, width: int, vector: Array) -> None:
+    """Replace r = vector[:count] by z = R^-T r, and subtract S'z from vector[count:width]."""
+    first = 0
+    while first < count and vector[first] == 0:  # leading zeros stay zero
+        first += 1
+    while first < count:
+        last = first + (4 if first + 4 <= count else 1)
         for t in range(first, last):
             for s in range(first, t):
-                scratch[0, s - first] = -factor[s, t]
-            begin = max(start, t)
-            _add_rows(factor[t : t + 1], scratch, factor, counting[first:t], begin, stop)
-            if begin == t:
-                least, pivot = damping * h[order[t], order[t]], factor[t, t] + shift[t]
-                if not pivot > 0.1 * least:
-                    mended = abs((least if shift[t] >= 0 else h[order[t], order[t]]) - pivot) + 1e-300
-                    pivot, shift[t] = mended, shift[t] + mended - pivot
-                factor[t, t], begin = np.sqrt(pivot), t + 1
-            row, scale = factor[t, begin:stop], factor.dtype.type(1 / factor[t, t])
-            for k in range(len(row)):
-                row[k] *= scale
+                vector[t] -= factor[s, t] * vector[s]
+            vector[t] /= factor[t, t]
+        a = vector[first]
+        if last == first + 1:
+            for k in range(unsigned(last), unsigned(width)):
+                vector[k] -= a * factor[first, k]
+        else:  # four rows share one pass over the vector
+            b = vector[first + 1]
+            c = vector[first + 2]
+            d = vector[first + 3]
+            for k in range(unsigned(last), unsigned(width)):
+                upper = a * factor[first, k] + b * factor[first + 1, k]
+                vector[k] -= upper + c * factor[first + 2, k] + d * factor[first + 3, k]
+        first = last
 
 
 @leaf_kernel
-def drop(factor: Array, count: int, m: int, gone: int, solved: Array, scratch: Array) -> None:
-    """Move the member at position `gone` behind the others, and out. Its row of the factor stays behind them.
+def back_solve(factor: Array, count: int, z: Array, out: Array) -> None:
+    """out[:count] = R^-1 z[:count]."""
+    for last in range(count, 0, -4):
+        first = max(last - 4, 0)
+        # Four rows share one pass over the entries that are known.
+        second = min(first + 1, last - 1)
+        third = min(first + 2, last - 1)
+        a = b = c = d = 0.0
+        for k in range(unsigned(last), unsigned(count)):
+            a += factor[first, k] * out[k]
+            b += factor[second, k] * out[k]
+            c += factor[third, k] * out[k]
+            d += factor[last - 1, k] * out[k]
+        known = (a, b, c, d)
+        for t in range(last - 1, first - 1, -1):
+            total = z[t] - known[t - first]
+            for k in range(t + 1, last):
+                total -= factor[t, k] * out[k]
+            out[t] = total / factor[t, t]
 
-    `solved`, a result of `solve_forward`, follows, but for the r of that member: subtract it from its entry.
+
+@leaf_kernel
+def append_column(factor: Array, count: int, column: Array, min_pivot: float) -> float:
+    """Extend a square factor by a variable whose column of A is column[: count + 1], which is overwritten.
+
+    Returns the pivot, the square of the new diagonal entry, before it is raised to `min_pivot`.
     """
-    last, extra, carried = count - 1, scratch[0], solved[gone]
-    for t in range(gone + 1 if gone < last else 0):
-        move_back(factor[t, gone:count])
-    spare, row = extra[gone:m], factor[gone, gone:m]
-    for k in range(len(row)):
-        spare[k] = row[k]
-    for t in range(gone, last):  # rotate the row of `gone` into each later one
-        a, b = np.float64(factor[t + 1, t + 1]), np.float64(extra[t])
-        inverse = 1 / np.sqrt(a * a + b * b)
-        cosine, sine = (
-            factor.dtype.type(a * inverse),
-            factor.dtype.type(b * inverse),
-        )
-        _rotate(cosine, sine, factor[t + 1, t + 1 : count], extra[t:last], factor[t, t:last])
-        _rotate(cosine, sine, factor[t + 1, count:m], extra[count:m], factor[t, count:m])
-        factor[t, last], extra[last] = sine * extra[last], cosine * extra[last]
-        solved[t], carried = cosine * solved[t + 1] + sine * carried, cosine * carried - sine * solved[t + 1]
-    solved[last], rest, spare, row = 0, solved[last:m], extra[last:m], factor[last, last:m]
-    for k in range(len(rest)):
-        rest[k], row[k] = rest[k] + carried * spare[k], spare[k]
-
-
-@inlined
-def _rotate(cosine: float, sine: float, row: Array, extra: Array, out: Array) -> None:
-    for k in range(len(out)):
-        out[k], extra[k] = cosine * row[k] + sine * extra[k], cosine * extra[k] - sine * row[k]
+    forward_solve(factor, count, count, column)
+    pivot = column[count]
+    for k in range(count):
+        factor[k, count] = column[k]
+        pivot -= column[k] * column[k]
+    factor[count, count] = np.sqrt(max(pivot, min_pivot))
+    return pivot
 
 
 @leaf_kernel
-def bring_forward(matrix: Array, first: int, others: Array) -> None:
-    """Swap the columns from `first` on with the `others`, which increase."""
-    placed = 0
-    while placed < len(others) and others[placed] == first + placed:
-        placed += 1
-    for row in range(len(matrix) if placed < len(others) else 0):
-        for n in range(placed, len(others)):
-            here, there = unsigned(first + n), unsigned(others[n])
-            matrix[row, here], matrix[row, there] = matrix[row, there], matrix[row, here]
+def delete(factor: Array, count: int, width: int, position: int, vectors: Array, spare: Array) -> None:
+    """Take a variable out of R, by Givens rotations. It moves to place count - 1, the first column of S.
+
+    Each row of `vectors` is a result of `forward_solve`, and stays one. `spare` is workspace of `width`.
+    """
+    last = count - 1
+    for t in range(position + 1):
+        move_to_end(factor[t, position:count])
+    for k in range(unsigned(position), unsigned(width)):
+        spare[k] = factor[position, k]
+    for t in range(position, last):  # rotate the deleted row, in `spare`, into row t + 1, which moves up
+        inverse = 1 / np.sqrt(factor[t + 1, t + 1] ** 2 + spare[t] ** 2)
+        cosine = factor[t + 1, t + 1] * inverse
+        sine = spare[t] * inverse
+        _rotate(cosine, sine, factor[t + 1, t + 1 : count], spare[t:last], factor[t, t:last])
+        _rotate(cosine, sine, factor[t + 1, count:width], spare[count:width], factor[t, count:width])
+        factor[t, last] = sine * spare[last]
+        spare[last] *= cosine
+        for i in range(len(vectors)):
+            deleted = vectors[i, t]
+            vectors[i, t] = cosine * vectors[i, t + 1] + sine * deleted
+            vectors[i, t + 1] = cosine * deleted - sine * vectors[i, t + 1]
+    for i in range(len(vectors)):
+        deleted = vectors[i, last]
+        vectors[i, last] = 0.0
+        for k in range(unsigned(last), unsigned(width)):
+            vectors[i, k] += deleted * spare[k]
 
 
 @inlined
-def move_back(values: Array) -> None:
-    """Move the first entry to the end."""
+def move_to_end(values: Array) -> None:
+    """Move the first entry behind the others."""
     first = values[0]
     for k in range(len(values) - 1):
         values[k] = values[k + 1]
     values[len(values) - 1] = first
 
 
-@leaf_kernel
-def solve_forward(
-    factor: Array, start: int, count: int, m: int, vectors: Array, scratch: Array, counting: Array
-) -> None:
-    """In each row of `vectors`, replace the members' part r, which is zero before `start`, by z = L^-1 r.
-
-    The rest has L z subtracted, which is H d for the step d that solves the members' equations.
-    """
-    for first in range(start, count, PANEL):
-        last = min(first + PANEL, count)
-        for t in range(unsigned(first), unsigned(last)):
-            inverse = 1 / factor[t, t]
-            for i in range(len(vectors)):
-                total = vectors[i, t]
-                for s in range(unsigned(first), t):
-                    total -= factor[s, t] * vectors[i, s]
-                vectors[i, t], scratch[i, t - unsigned(first)] = total * inverse, -total * inverse
-        _add_rows(vectors, scratch, factor, counting[first:last], last, m)
-
-
-@leaf_kernel
-def solve_back(
-    factor: Array, count: int, stop: int, z: Array, steps: Array, scratch: Array, counting: Array
-) -> None:
-    """Solve L'd = z for the members' part of each row d of `steps`. From there to `stop`, d is given."""
-    for last in range(count, 0, -PANEL):
-        first = max(last - PANEL, 0)
-        for i in range(len(steps)):
-            for t in range(PANEL):
-                scratch[i, t] = 0
-        dots(scratch[: len(steps)], steps, read_only(factor), counting[first:last], last, stop)
-        for back in range(1, last - first + 1):
-            t = unsigned(last - back)
-            inverse = 1 / factor[t, t]
-            for i in range(len(steps)):
-                total = z[i, t] - scratch[i, t - unsigned(first)]
-                for later in range(1, back):
-                    total -= factor[t, unsigned(last - later)] * steps[i, unsigned(last - later)]
-                steps[i, t] = total * inverse
-
-
-@part
-def _add_rows(out: Array, weights: Array, factor: Array, rows: Array, start: int, stop: int) -> None:
-    """`combine`, run on among the zeros so as to leave no odd remainder."""
-    combine(out, weights, read_only(factor), rows, start, stop + (start - stop) % (3 * lanes(factor)))
+@inlined
+def _rotate(cosine: float, sine: float, row: Array, spare: Array, out: Array) -> None:
+    for k in range(len(out)):
+        upper = row[k]
+        lower = spare[k]
+        out[k] = cosine * upper + sine * lower
+        spare[k] = cosine * lower - sine * upper

@@ -11,6 +11,7 @@ from typing import Generic, Literal
 from riata._numerics.line_search import Line, State, backtrack
 
 PROGRESS = 0.9  # of the least residual so far: a step that ends below this has made progress
+NEAR_ROUNDING = 1e-8  # a relative residual at which the gain in the objective, its square, is lost
 
 
 @dataclass(slots=True)
@@ -29,13 +30,16 @@ def damped_newton(
     tol: float,
     max_steps: int,
     patience: int = 1,
+    early_patience: int = 0,
+    progress: float = PROGRESS,
     adapt: Callable[[State, float], State] | None = None,
 ) -> NewtonResult[State]:
     """Step from `state` until `residual(state) <= tol`.
 
     `residual` is called once at each iterate, and then `step(state, residual)`, which returns None if it has
     no direction of descent. The loop stalls after `patience` steps in a row that lower neither the residual
-    nor, by more than rounding, the objective.
+    nor, by more than rounding, the objective. Until the residual has been below NEAR_ROUNDING, it allows
+    `early_patience` such steps, if that is more.
 
     `adapt(state, length)` follows each line search, to tune a damping or to finish the new state. A search
     that fails has length 0. With no `adapt` it stalls the loop, which would only repeat it.
@@ -50,10 +54,11 @@ def damped_newton(
             return NewtonResult(state, error, steps, "converged")
         if steps >= max_steps:
             return NewtonResult(state, error, steps, "out of steps")
-        idle_steps = 0 if descended or error < PROGRESS * least_residual else idle_steps + 1
+        idle_steps = 0 if descended or error < progress * least_residual else idle_steps + 1
         least_residual = min(least_residual, error)
 
-        line = step(state, error) if idle_steps < patience else None
+        allowed = patience if least_residual <= NEAR_ROUNDING else max(patience, early_patience)
+        line = step(state, error) if idle_steps < allowed else None
         if line is None:
             break
         accepted = backtrack(line)

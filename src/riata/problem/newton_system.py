@@ -10,32 +10,23 @@ large for that goes to conjugate gradients, which never form the product.
 """
 
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import lapack
 
 from riata._common.arrays import EPS, Array, Sparse
-from riata._numerics.line_search import Line
-from riata._numerics.newton import damped_newton
+from riata._numerics.axes import MIN_SINGULAR_VALUE, column_lengths, floored_eigh, principal_axes
 from riata.losses.curvature import Curvature
+from riata.losses.newton import Direction, minimise_loss
 from riata.problem import Problem, linear_predictor
 
 MAX_FACTORED = 1_500  # unknowns
 MAX_DENSE_ENTRIES = 30_000_000  # of the copy of the columns
 MIN_EIGENVALUE = 1e-9  # of a Hessian with unit diagonal, for its Cholesky factor to give an accurate step
-MIN_SINGULAR_VALUE = 1e-11  # below this, a combination of unit columns is rounding in the data
 MIN_CURVATURE = 1e-14  # of the largest; a loss may be linear along a direction
 MAX_ITERATIONS = 5_000  # of conjugate gradients
-MAX_STEPS = 100
-MIN_GAIN = 1e-9  # Newton's method converges quadratically, so after so small a gain no more is left
-
-
-class _Iterate(NamedTuple):
-    eta: Array
-    value: float  # of the loss
-    previous: float  # its value one step before
+MIN_DECREMENT = 2e-9  # of the loss; convergence is quadratic, so after so small a step no gain is left
 
 
 class NewtonSystem:
@@ -67,9 +58,9 @@ class NewtonSystem:
         outputs = self.problem.loss.outputs
         if not self.factored:
             return linear_predictor(self.problem.design, *self.split(step), None, outputs)
-        spread = np.zeros(self._columns.shape[1] * self.problem.width)
-        spread[self.places] = step
-        return self._columns @ spread.reshape(-1, *outputs)
+        padded = np.zeros(self._columns.shape[1] * self.problem.width)
+        padded[self.places] = step
+        return self._columns @ padded.reshape(-1, *outputs)
 
     def backward(self, per_row: Array) -> Array:
         """Z'u."""
@@ -90,43 +81,24 @@ class NewtonSystem:
         curvature = loss.curvature(eta)
         if loss.symmetric:
             root = sp.vstack([root, self._common_shifts(slopes, root, curvature)], format="csr")
+        step: Array | None
         if not self.factored:
             noise = 16 * EPS * np.sqrt(self.size * np.sum(per_row**2 / loss.entry_weights))
             step = self._by_conjugate_gradients(curvature, gradient + slopes, root, noise)
-        elif (quick := self._by_cholesky(curvature, gradient + slopes, root)) is not None:
-            step = quick
         else:
-            step = self._by_singular_values(curvature, gradient, slopes, root)
+            step = self._by_cholesky(curvature, gradient + slopes, root)
+            if step is None:
+                step = self._by_singular_values(curvature, gradient, slopes, root)
         return step, float((gradient + slopes) @ step)
 
     def minimise(self, eta: Array) -> Array:
         """The eta at which the loss alone is least in the unknowns."""
-        loss = self.problem.loss
-        if not self.size:
-            return eta
 
-        def gain(now: _Iterate) -> float:
-            """Of the last step, beyond rounding, as a share of what is left above the saturated loss."""
-            beyond = now.previous - now.value - 16 * EPS * abs(now.value)
-            return beyond / max(abs(now.value - self._saturated), 1e-300)
+        def direction(eta: Array) -> Direction:
+            step, slope = self.step(eta)
+            return Direction(step, self.forward(step), slope)
 
-        def line(now: _Iterate, _: float) -> Line[_Iterate]:
-            step, slope = self.step(now.eta)
-            change = self.forward(step)
-
-            def trial(length: float) -> tuple[float, _Iterate]:
-                moved = now.eta + length * change
-                value = float(loss.value(moved))
-                return value, _Iterate(moved, value, now.value)
-
-            return Line(trial, now.value, slope)
-
-        start = _Iterate(eta, float(loss.value(eta)), np.inf)
-        return damped_newton(start, gain, line, tol=MIN_GAIN, max_steps=MAX_STEPS).state.eta
-
-    @cached_property
-    def _saturated(self) -> float:
-        return self.problem.loss.saturated()
+        return minimise_loss(self.problem.loss, eta, direction, MIN_DECREMENT).eta if self.size else eta
 
     @cached_property
     def _columns(self) -> Array:
@@ -169,21 +141,16 @@ class NewtonSystem:
         hessian = curvature.gram(q)
         if not np.isfinite(hessian).all():
             return np.zeros(self.size)
-        curvatures, axes = np.linalg.eigh(hessian)
-        largest = curvatures[-1] if curvatures[-1] > 0 else self.problem.null.stiffness
-        curvatures = np.maximum(curvatures, MIN_CURVATURE * largest)
-        factor = np.vstack([np.sqrt(curvatures)[:, None] * (axes.T @ r), root.toarray()])
-        scale = np.linalg.norm(factor, axis=0)
-        scale[scale == 0] = 1.0
-        _, singular, right = np.linalg.svd(factor / scale, full_matrices=False)
-        right = right[singular > MIN_SINGULAR_VALUE]
-        singular = singular[singular > MIN_SINGULAR_VALUE]
-        step = -(right @ ((gradient + slopes) / scale) / singular**2) @ right
+        curvatures, vectors = floored_eigh(hessian, MIN_CURVATURE, self.problem.null.stiffness)
+        factor = np.vstack([np.sqrt(curvatures)[:, None] * (vectors.T @ r), root.toarray()])
+        scale = column_lengths(factor)
+        axes = principal_axes(factor / scale, atol=MIN_SINGULAR_VALUE)
+        step = -axes.solve_normal((gradient + slopes) / scale)
         # Along dependent columns only the penalty changes. It falls linearly, so that step is long.
         slopes = slopes / scale
-        left = slopes - (right @ slopes) @ right
-        if np.linalg.norm(left) > 1e-9 * np.linalg.norm(slopes):
-            step = -left / MIN_SINGULAR_VALUE**2
+        unopposed = slopes - (axes.right @ slopes) @ axes.right
+        if np.linalg.norm(unopposed) > 1e-9 * np.linalg.norm(slopes):
+            step = -unopposed / MIN_SINGULAR_VALUE**2
         return step / scale
 
     def _by_conjugate_gradients(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from riata._common.arrays import EPS, Array
+from riata._numerics.axes import MIN_SINGULAR_VALUE, column_lengths, principal_axes
 from riata.data.base import Design
 from riata.losses.base import Loss
 from riata.losses.newton import minimise_along
@@ -27,18 +28,19 @@ class Null:
 
 def fit_null(design: Design, loss: Loss, intercept: bool, free: Array, norms: Array) -> Null:
     n, p = design.shape
-    coef, eta = np.zeros((p, *loss.outputs)), loss.baseline(intercept)
+    coef = np.zeros((p, *loss.outputs))
+    eta = loss.baseline(intercept)
     b0 = eta[0] if loss.offset is None else loss.row_weights @ (eta - loss.offset)
     residual = loss.gradient(eta)
     gradient = design.rmatmul(residual.T).T
 
     stiffness = float(loss.curvature(eta).diagonal.sum(axis=0).mean())
-    spread = float(np.sqrt(np.sum(residual**2 / loss.entry_weights)))
-    magnitude = stiffness * float(np.sqrt(np.sum(loss.entry_weights * eta**2)))
-    if spread <= 100 * EPS * magnitude:  # the intercept fits to rounding
-        unit = magnitude or 1.0
+    residual_size = float(np.sqrt(np.sum(residual**2 / loss.entry_weights)))
+    eta_size = stiffness * float(np.sqrt(np.sum(loss.entry_weights * eta**2)))
+    if residual_size <= 100 * EPS * eta_size:  # the intercept fits to rounding
+        unit = eta_size or 1.0
     else:
-        unit = max(_steepest(gradient, norms), MIN_UNIT * spread)
+        unit = max(_largest_scaled(gradient, norms), MIN_UNIT * residual_size)
     # A loss that is linear at the null model (Huber) has no curvature to offer.
     stiffness = stiffness or 1.0
 
@@ -47,9 +49,9 @@ def fit_null(design: Design, loss: Loss, intercept: bool, free: Array, norms: Ar
         coef[free], step, eta = refit(design, loss, intercept, free, eta)
         b0 = b0 + step
         gradient = design.rmatmul(loss.gradient(eta).T).T
-        unit = max(_steepest(gradient, norms), MIN_UNIT * unit)
+        unit = max(_largest_scaled(gradient, norms), MIN_UNIT * unit)
     # In a balanced design a gradient is 0 but for rounding, which must not pass for a lam_max.
-    gradient = np.where((64 * EPS * spread * norms < abs(gradient).T).T, gradient, 0.0)
+    gradient = np.where((64 * EPS * residual_size * norms < abs(gradient).T).T, gradient, 0.0)
     return Null(coef.ravel(), np.asarray(b0), eta, gradient.ravel(), complete, unit, stiffness)
 
 
@@ -62,16 +64,23 @@ def refit(
     design: Design, loss: Loss, intercept: bool, index: Array, eta: Array
 ) -> tuple[Array, Array, Array]:
     """The best change in the columns `index` and in the intercept, from `eta`; and the new eta."""
-    columns = np.column_stack([design.columns(index), np.full(len(eta), float(intercept))])
+    columns = weighted_columns(design, loss, intercept, index)
     # Work in an orthonormal basis of their span, so that scales and dependent columns do no harm.
-    lengths = np.sqrt(loss.row_weights @ columns**2)
-    lengths[lengths == 0] = np.inf
-    _, singular, right = np.linalg.svd(np.sqrt(loss.row_weights)[:, None] * columns / lengths, False)
-    kept = singular > 1e-11 * singular[0]
-    basis = right[kept].T / singular[kept] / lengths[:, None]
-    step = basis @ minimise_along(loss, eta, columns @ basis)
+    lengths = column_lengths(columns)
+    axes = principal_axes(columns / lengths, rtol=MIN_SINGULAR_VALUE)
+    to_coefficients = axes.right.T / axes.singular / lengths[:, None]
+    to_coefficients[~columns.any(axis=0)] = 0.0
+    columns /= np.sqrt(loss.row_weights)[:, None]
+    step = to_coefficients @ minimise_along(loss, eta, columns @ to_coefficients)
     return step[:-1], step[-1], eta + columns @ step
 
 
-def _steepest(gradient: Array, norms: Array) -> float:
+def weighted_columns(design: Design, loss: Loss, intercept: bool, index: Array) -> Array:
+    """sqrt(W) [X[:, index], 1], whose last column is zero if there is no intercept."""
+    columns = np.column_stack([design.columns(index), np.full(len(loss), float(intercept))])
+    columns *= np.sqrt(loss.row_weights)[:, None]
+    return columns
+
+
+def _largest_scaled(gradient: Array, norms: Array) -> float:
     return float(np.max(np.abs(gradient).T / norms))

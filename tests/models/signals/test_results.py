@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import riata as ri
 from riata._numerics.differences.chain_check import chain_residual
 from riata.certificate import residual
-from riata.solvers.smooth.fused import solver as fused
+from riata.solvers.smooth.fused import hessian as fused
 
 TRUTH = np.repeat([0.0, 3, 1, -2], 50)
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import riata as ri
 from riata.solvers.smooth import solver as path
 from riata.solvers.smooth import working_set
-from riata.solvers.smooth.groups import few_rows, forms, newton, systems
+from riata.solvers.smooth.groups import few_rows, newton, scaled_model, systems
 
 LOSSES = {
     "gaussian": lambda E, **w: ri.Gaussian(E[:, 0], **w),
@@ -95,9 +95,9 @@ def test_paths_are_certified_from_their_coefficients_alone(penalty, loss):
 
 ROUTES = {
     "sweeps": {(newton, "minimise"): None},
-    "sparse sweeps": {(forms, "MAX_GRAM"): 0, (working_set, "MAX_DENSIFIED"): 0},
-    "newton": {(newton, "worth_in_sweeps"): lambda *_: 1},
-    "conjugate gradients": {(newton, "worth_in_sweeps"): lambda *_: 1, (systems, "MAX_FACTORED"): 0},
+    "sparse sweeps": {(scaled_model, "MAX_GRAM"): 0, (working_set, "MAX_DENSIFIED"): 0},
+    "newton": {(newton, "cost_in_sweeps"): lambda *_: 1},
+    "conjugate gradients": {(newton, "cost_in_sweeps"): lambda *_: 1, (systems, "MAX_FACTORED"): 0},
 }
 
 
@@ -172,7 +172,7 @@ def test_common_factors_of_sparse_columns_need_no_more_than_sweeps(rng, monkeypa
     y = X[:, :10] @ rng.standard_normal(10) + rng.standard_normal(300)
     for (module, name), value in ROUTES["sparse sweeps"].items():
         monkeypatch.setattr(module, name, value)
-    monkeypatch.setattr(newton, "worth_in_sweeps", lambda *_: 80)
+    monkeypatch.setattr(newton, "cost_in_sweeps", lambda *_: 80)
     monkeypatch.setattr(newton, "minimise", None)
     assert ri.group_lasso(X, y, np.arange(600) // 3).path(n_lams=30, min_ratio=0.1).kkt.max() <= 1e-6
 
@@ -186,11 +186,11 @@ def test_sweeps_that_diverge_do_not_mislead_newton(rng):
     assert path.kkt.max() <= 1e-6
 
 
-def test_a_rough_gram_matrix_still_gives_exact_fits(rng):
+def test_a_coarse_gram_matrix_still_gives_exact_fits(rng):
     X = rng.standard_normal((1500, 800)) + rng.standard_normal((1500, 1))
     model = ri.group_lasso(X, X[:, :20].sum(axis=1) + 3 * rng.standard_normal(1500), np.arange(800) // 4)
     path = model.path(n_lams=40, min_ratio=0.002, solver="fast")
-    assert len(path[39].support) > forms.MIN_ROUGH
+    assert len(path[39].support) > scaled_model.MIN_COARSE_GRAM
     assert all(model.certify(fit.coef, fit.intercept, fit.lam).ok for fit in (path[30], path[39]))
 
 

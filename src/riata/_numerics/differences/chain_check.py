@@ -1,10 +1,15 @@
-"""The KKT residual of a fused signal on a chain, as `chain` states it, from the data and the fit alone."""
+"""The KKT residual of a fused signal on a chain, as `chain` states it, from the data and the fit alone.
+
+Stationarity asks u_i = u_(i-1) + w_i (t_i - y_i) + s_i, for a subgradient s of the l1 term. Carry forward the
+interval of duals that satisfy every row so far: the residual is what it misses the next edge's bounds by.
+"""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from riata._common.arrays import EPS, Array, frozen
-from riata._numerics.differences.chain import BATCH, LONG, packed
+from riata._numerics.differences.chain import MIN_THREADED, ChainSignal, packed
+from riata._numerics.differences.segments import BATCH
 from riata._numerics.jit import kernel
 from riata._numerics.threads import in_pieces, own_threads
 
@@ -16,21 +21,30 @@ def chain_residual(
 
     `l1` adds sum_i l1_i |t_i| to the objective. A step fixes the dual, so each thread begins and ends at one.
     """
-    n, y, fitted = len(y), packed(y), packed(fitted)
-    each = (packed(weights), packed(costs if n > 1 else 0.0), packed(l1))
-    w, c, a = (frozen(np.full(min(n, BATCH), v[0])) if len(v) == 1 else v for v in each)
+    n = len(y)
+
+    def batched(values: ArrayLike) -> Array:
+        """A constant becomes one batch of copies, which the kernel reads again for every batch."""
+        vector = packed(values)
+        return frozen(np.full(min(n, BATCH), vector[0])) if len(vector) == 1 else vector
+
+    chain = ChainSignal(
+        packed(y), batched(weights), batched(costs if n > 1 else 0.0), float(rise), float(fall)
+    )
+    thresholds = batched(l1)
+    fitted = packed(fitted)
 
     def check(piece: slice) -> float:
         start, stop = _next_step(fitted, piece.start), _next_step(fitted, piece.stop)
-        return _check(y, w, c, float(rise), float(fall), a, fitted, start, stop)
+        return _largest_residual(chain, thresholds, fitted, start, stop)
 
-    with own_threads(n >= 3 * LONG):
+    with own_threads(n >= 3 * MIN_THREADED):
         return max(in_pieces(check, n, 20 * n))
 
 
 @kernel
 def _next_step(fitted: Array, point: int) -> int:
-    """The first point from this one on that begins a piece."""
+    """The first point from this one on that begins a segment."""
     while 0 < point < len(fitted) and fitted[point] == fitted[point - 1]:
         point += 1
     return point
@@ -42,49 +56,61 @@ def _larger(a: float, b: float) -> float:
 
 
 @kernel
-def _clip(value: float, least: float, most: float) -> float:
-    value = _larger(value, least)
-    return value if value < most else most
+def _clip(value: float, lower: float, upper: float) -> float:
+    value = _larger(value, lower)
+    return value if value < upper else upper
 
 
 @kernel
-def _check(
-    y: Array, w: Array, c: Array, rise: float, fall: float, l1: Array, fitted: Array, start: int, stop: int
-) -> float:
-    """Carry forward the interval of duals that satisfy every row so far; r is what it misses its bounds by.
+def _batch(values: Array, first: int) -> Array:
+    return values[first if len(values) > BATCH else 0 :]
 
-    Each row may also keep a residual as large as the rounding of its own terms, lest that add up. Only that
-    carrying is serial; the rest is vectorised, in batches. A constant is passed as one batch of copies.
+
+@kernel
+def _largest_residual(chain: ChainSignal, l1: Array, fitted: Array, start: int, stop: int) -> float:
+    """Each row may keep a residual as large as the rounding of its own terms, lest that add up.
+
+    Only carrying the interval forward is serial; the other loops vectorise.
     """
-    n, size = len(y), min(len(y), BATCH)
-    least, most, down, up = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
-    rounding, worst = np.empty(size), np.zeros(size)
+    y, w, c, rise, fall = chain
+    size = min(len(y), BATCH)
+    lower, upper = np.empty(size), np.empty(size)  # the bounds on each edge's dual
+    lows, highs = np.empty(size), np.empty(size)  # what each row adds to the interval, and then the interval
+    rounding = np.empty(size)
+    worst = np.zeros(size)  # squared
     low = high = 0.0
     if 0 < start < stop:
-        cost = c[(start - 1) * (len(c) > BATCH)]
-        low = high = cost * (rise if fitted[start] > fitted[start - 1] else -fall) if cost > 0 else 0.0
+        cost = c[start - 1] if len(c) > BATCH else c[0]
+        if cost > 0:
+            low = high = cost * (rise if fitted[start] > fitted[start - 1] else -fall)
     for first in range(start, stop, BATCH):
-        count, edges = min(BATCH, stop - first), min(BATCH, stop - first, n - first - 1)
-        t, data, weights = fitted[first:], y[first:], w[first * (len(w) > BATCH) :]
-        costs, thresholds = c[first * (len(c) > BATCH) :], l1[first * (len(l1) > BATCH) :]
-        least[count - 1] = most[count - 1] = 0.0  # past the last point
-        for i in range(edges):
-            cost, step = costs[i], t[i + 1] - t[i]
-            top, bottom = rise * cost if cost > 0 else 0.0, -fall * cost if cost > 0 else 0.0
-            least[i], most[i] = top if step > 0 else bottom, bottom if step < 0 else top
+        count = min(BATCH, stop - first)
+        t, data = fitted[first:], y[first:]
+        weights, costs, thresholds = _batch(w, first), _batch(c, first), _batch(l1, first)
+        lower[count - 1] = upper[count - 1] = 0.0  # past the last point
+        for i in range(min(count, len(y) - first - 1)):
+            cost = costs[i]
+            step = t[i + 1] - t[i]
+            top = rise * cost if cost > 0 else 0.0
+            bottom = -fall * cost if cost > 0 else 0.0
+            lower[i] = top if step > 0 else bottom
+            upper[i] = bottom if step < 0 else top
         for i in range(count):
             value, observed, weight, threshold = t[i], data[i], weights[i], thresholds[i]
+            gradient = weight * (value - observed)
             slack = 4 * EPS * (weight * (abs(value) + abs(observed)) + (threshold if value else 0.0))
-            down[i] = weight * (value - observed) + (threshold if value > 0 else -threshold) - slack
-            up[i] = weight * (value - observed) + (-threshold if value < 0 else threshold) + slack
+            lows[i] = gradient + (threshold if value > 0 else -threshold) - slack
+            highs[i] = gradient + (-threshold if value < 0 else threshold) + slack
             rounding[i] = slack
         for i in range(count):
-            low, high = low + down[i], high + up[i]
-            down[i], up[i] = low, high
-            low, high = _clip(low, least[i], most[i]), _clip(high, least[i], most[i])
+            low += lows[i]
+            high += highs[i]
+            lows[i], highs[i] = low, high
+            low = _clip(low, lower[i], upper[i])
+            high = _clip(high, lower[i], upper[i])
         for i in range(count):
-            miss = _larger(_larger(least[i] - up[i], down[i] - most[i]), 0.0) + rounding[i]
-            worst[i] = _larger(miss * miss / weights[i] if miss == miss else np.inf, worst[i])
+            miss = _larger(_larger(lower[i] - highs[i], lows[i] - upper[i]), 0.0) + rounding[i]
+            worst[i] = _larger(miss * miss / weights[i] if miss == miss else np.inf, worst[i])  # NaN fails
     largest = 0.0
     for value in worst:
         largest = _larger(value, largest)

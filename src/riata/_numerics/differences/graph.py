@@ -4,10 +4,11 @@
 
 The dual is a flow |u_e| <= c_e from head to tail, with w (y - t) = D'u; it is saturated from each higher node
 to each lower neighbour. Give a region its mean level and route its excess: if all of it finds a way, the
-region is one piece; if not, the saturated cut parts the nodes above that level from those below.
+region is one piece; if not, the saturated cut parts the nodes above that level from those below
+(Hochbaum, 2001; Chambolle and Darbon, 2009).
 
-An approximate flow says where most cuts lie. Its saturated edges are held, the regions between them are
-solved exactly, and any held edge whose ends come out in the wrong order is released, until none does. Each
+An approximate flow says where most cuts lie. Its saturated edges are fixed, the regions between them are
+solved exactly, and any fixed edge whose ends come out in the wrong order is released, until none does. Each
 release lowers the dual objective, so that ends.
 """
 
@@ -16,14 +17,14 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from riata._common.arrays import EPS, Array, frozen
-from riata._numerics.differences import regions, routing
+from riata._common.arrays import EPS, Array, frozen, unsigned
+from riata._numerics.differences import flows, regions, routing
 from riata._numerics.differences.lattice import Lattice
 from riata._numerics.jit import kernel
 from riata._numerics.threads import in_pieces, own_threads
 
-LARGE = 20_000  # nodes, from which threads pay
-SHARES = 12  # of the regions of such a graph, which the threads take in turn
+MIN_THREADED = 20_000  # nodes, from which threads pay
+TASKS = 12  # into which such a graph's regions are divided, so that threads finish at about the same time
 
 
 class Graph:
@@ -31,14 +32,15 @@ class Graph:
 
     def __init__(self, n: int, tails: Array, heads: Array) -> None:
         self.n = n
-        self.tails, self.heads = (frozen(np.ascontiguousarray(ends, np.intp)) for ends in (tails, heads))
+        self.tails = frozen(np.ascontiguousarray(tails, np.intp))
+        self.heads = frozen(np.ascontiguousarray(heads, np.intp))
 
     @cached_property
-    def arcs(self) -> tuple[Array, Array, Array]:
-        """Each node's first arc; each arc's far node; and its number, as `routing` counts them."""
-        first, (far, arcs) = np.zeros(self.n + 2, np.uint32), np.empty((2, 2 * len(self.tails)), np.uint32)
-        routing.list_arcs(self.tails, self.heads, first, far, arcs)
-        return first, far, arcs
+    def adjacency(self) -> flows.Adjacency:
+        neighbours, arcs = np.empty((2, 2 * len(self.tails)), np.uint32)
+        adjacency = flows.Adjacency(np.zeros(self.n + 2, np.uint32), neighbours, arcs)
+        flows.list_arcs(self.tails, self.heads, adjacency)
+        return adjacency
 
     @cached_property
     def lattice(self) -> Lattice | None:
@@ -47,7 +49,8 @@ class Graph:
 
     def components(self, joined: Array) -> Array:
         """A label for each node, shared by those that the `joined` edges connect."""
-        roots = (nodes := np.arange(self.n, dtype=np.uint32)).copy()
+        nodes = np.arange(self.n, dtype=np.uint32)
+        roots = nodes.copy()
         regions.join(roots, self.tails, self.heads, joined)
         return np.cumsum(roots == nodes)[roots] - 1
 
@@ -74,32 +77,34 @@ def fuse_graph(
     mean = anchor + np.einsum("i,i", w, y - anchor) / w.sum()
     y = np.where(w > 0, y, mean)
     centred = y - mean
+    rounding = 16 * EPS * np.abs(y).max()
     # No edge need carry more than all the excess there is; a larger cost would only cost digits.
     c = np.minimum(costs, 2 * np.einsum("i,i", w, np.abs(centred)), out=np.empty(len(graph.tails)))
-    with own_threads(graph.n >= LARGE):
+    with own_threads(graph.n >= MIN_THREADED):
         if graph.lattice and c.any():
             with np.errstate(all="ignore"):  # what single precision cannot hold only spoils the guess
                 flow = graph.lattice.flow(centred, w, c, start)
         else:
             flow = np.zeros(len(c)) if start is None else np.clip(start, -c, c)
-        router, rounding, released = Router(graph, y, w, c, flow), 16 * EPS * np.abs(y).max(), True
+        solver = FlowSolver(graph, y, w, c, flow)
+        released = True
         while released:
-            router.settle(deep=True)
-            released, tied = routing.release(router.state, graph.tails, graph.heads, rounding, router.joined)
-    fitted = router.state.fitted
+            solver.solve_regions(recursive=True)
+            released, tied = solver.release_edges(rounding)
+    fitted = solver.state.fitted
     if tied:  # a cut between equal levels, which rounding has set apart
         labels = graph.components(np.abs(graph.differences(fitted)) <= rounding)
         levels = np.empty(graph.n)
         levels[labels] = fitted
         fitted = levels[labels]
-    routing.unload(router.state, flow)
-    return fitted, flow
+    return fitted, solver.flow()
 
 
 def graph_residual(graph: Graph, gradient: Array, costs: Array, fitted: Array, flow: Array) -> Array:
     """gradient + D'u, where u is `flow` made feasible and complementary, so that every fault shows in it."""
     costs, fitted, flow = (frozen(np.ascontiguousarray(each)) for each in (costs, fitted, flow))
-    _add_pulls(graph.tails, graph.heads, costs, fitted, flow, residual := gradient.copy())
+    residual = gradient.copy()
+    _add_subgradient(graph.tails, graph.heads, costs, fitted, flow, residual)
     return residual
 
 
@@ -109,60 +114,93 @@ def least_scale(graph: Graph, supply: Array, costs: Array) -> float:
     Dinkelbach's method: route all that can be, widen the edges until the cut would pass the rest, and go on
     from the same flow.
     """
-    cut, stranded = graph.differences(supply > 0) != 0, supply
-    scale, flow, ones = 0.0, np.zeros(len(costs)), np.ones(graph.n)
-    while width := costs[cut].sum():
-        scale = (scale + stranded[stranded > 0].sum() / width) * (1 + 16 * EPS)
-        router = Router(graph, np.array(supply), ones, scale * costs, flow)
-        router.settle(deep=False)
-        routing.unload(router.state, flow)
-        cut, stranded = router.state.held != 0, router.state.excess
+    cut = graph.differences(supply > 0) != 0
+    stranded = supply
+    scale = 0.0
+    flow = np.zeros(len(costs))
+    while costs[cut].any():
+        scale = (scale + stranded[stranded > 0].sum() / costs[cut].sum()) * (1 + 16 * EPS)
+        solver = FlowSolver(graph, np.array(supply), np.ones(graph.n), scale * costs, flow)
+        solver.solve_regions(recursive=False)
+        flow = solver.flow()
+        cut = solver.state.fixed != 0
+        stranded = solver.state.excess
     return float(scale)
 
 
-class Router:
-    """A flow with its saturated edges held. The `joined` edges are those opened since it was last settled."""
+class FlowSolver:
+    """Improves a flow, whose saturated edges start out fixed. It takes over the array `flow`."""
 
     def __init__(self, graph: Graph, y: Array, w: Array, c: Array, flow: Array) -> None:
-        n, (low, high) = graph.n, (y.min(), y.max())
-        nodes = y, w, y.copy(), np.zeros(n), np.arange(n, dtype=np.uint32), np.ones(n, np.uint8)
-        edges = c, np.empty(2 * len(c)), *np.zeros((2, len(c)), np.int8)
-        self.graph, self.state = graph, routing.State(*graph.arcs, *nodes, *edges)
-        self.joined, self.beyond = np.empty(len(c), bool), (2 * low - high, 2 * high - low)
-        self.spaces: dict[int, Array] = {}
-        routing.load(self.state, graph.tails, graph.heads, flow, self.joined)
+        self.graph = graph
+        self.data = flows.FlowData(y, w, c)
+        self.state = flows.FlowState(
+            fitted=y.copy(),
+            excess=np.zeros(graph.n),
+            roots=np.arange(graph.n, dtype=np.uint32),
+            pending=np.ones(graph.n, np.uint8),
+            residual=np.empty(2 * len(c)),
+            fixed=np.zeros(len(c), np.int8),
+        )
+        self._flow = flow
+        self._opened = np.empty(len(c), bool)  # since the regions were last solved
+        self._releases = np.zeros(len(c), np.int8)
+        low, high = y.min(), y.max()
+        self._extremes = (2 * low - high, 2 * high - low)
+        self._workspaces: dict[int, routing.RoutingWorkspace] = {}
+        flows.set_flow(c, self.state, graph.tails, graph.heads, flow, self._opened)
 
-    def settle(self, deep: bool) -> None:
-        """Level or cut each region that is due; and, to go `deep`, each side of every cut in its turn."""
-        graph, state, count = self.graph, self.state, SHARES if self.graph.n >= LARGE else 1
-        regions.join(state.roots, graph.tails, graph.heads, self.joined)
-        regions.deal(state.roots, state.due, count)
-        shares = iter(range(1, count + 1))
+    def solve_regions(self, recursive: bool) -> None:
+        """Level or cut each pending region; and, if `recursive`, each side of every cut in its turn."""
+        graph, state = self.graph, self.state
+        adjacency = graph.adjacency
+        count = TASKS if graph.n >= MIN_THREADED else 1
+        regions.join(state.roots, graph.tails, graph.heads, self._opened)
+        regions.assign_tasks(state.roots, state.pending, count)
+        tasks = iter(range(1, count + 1))  # shared by the threads
 
-        def take_shares(piece: slice) -> None:
-            if piece.start not in self.spaces:
-                self.spaces[piece.start] = np.zeros((6, graph.n + 1), np.uint32)
-            for share in shares:
+        def run_tasks(piece: slice) -> None:
+            if piece.start not in self._workspaces:
+                vectors = np.zeros((len(routing.RoutingWorkspace._fields), graph.n + 1), np.uint32)
+                self._workspaces[piece.start] = routing.RoutingWorkspace(*vectors)
+            work = self._workspaces[piece.start]
+            for task in tasks:
                 node = 0
                 while node < graph.n:
-                    node = routing.settle(state, self.spaces[piece.start], share, node, self.beyond, deep)
+                    node = routing.solve_regions(
+                        adjacency, self.data, state, work, task, node, self._extremes, recursive
+                    )
 
-        in_pieces(take_shares, graph.n, 500 * graph.n)
+        in_pieces(run_tasks, graph.n, 500 * graph.n)
+
+    def release_edges(self, rounding: float) -> tuple[bool, bool]:
+        """See `flows.release_edges`."""
+        tails, heads = self.graph.tails, self.graph.heads
+        return flows.release_edges(
+            self.data.capacities, self.state, tails, heads, rounding, self._releases, self._opened
+        )
+
+    def flow(self) -> Array:
+        flows.get_flow(self.data.capacities, self.state.fixed, self.state.residual, self._flow)
+        return self._flow
 
 
 @kernel
 def _differences(tails: Array, heads: Array, values: Array, steps: Array) -> None:
     for e in range(len(tails)):
-        steps[e] = values[np.uintp(heads[e])] - values[np.uintp(tails[e])]
+        steps[e] = values[unsigned(heads[e])] - values[unsigned(tails[e])]
 
 
 @kernel
-def _add_pulls(tails: Array, heads: Array, c: Array, fitted: Array, flow: Array, residual: Array) -> None:
+def _add_subgradient(
+    tails: Array, heads: Array, c: Array, fitted: Array, flow: Array, residual: Array
+) -> None:
+    """Add D'u, where u is `flow` clipped to the subdifferential of c |D fitted|."""
     for e in range(len(tails)):
-        tail, head = np.uintp(tails[e]), np.uintp(heads[e])
+        tail, head = unsigned(tails[e]), unsigned(heads[e])
         cost = c[e if len(c) > 1 else 0]
-        least = cost * (2 * (fitted[head] > fitted[tail]) - 1)
-        most = cost * (1 - 2 * (fitted[head] < fitted[tail]))
-        u = min(max(flow[e], least), most)
+        lower = cost * (2 * (fitted[head] > fitted[tail]) - 1)
+        upper = cost * (1 - 2 * (fitted[head] < fitted[tail]))
+        u = min(max(flow[e], lower), upper)
         residual[head] += u
         residual[tail] -= u

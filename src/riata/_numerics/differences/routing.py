@@ -1,271 +1,280 @@
-"""Routing the excess of a fused signal within each region of a graph.
+"""A maximum flow within each region of a graph: it shows that the region has one level, or finds its cut.
 
-Edge e has two arcs: 2e from its head, and 2e + 1 from its tail. `spare` is what each can still carry. A held
-edge carries all that it can, in the direction of `held`, and has none to spare either way.
+Give the region its weighted mean, so that its excesses sum to zero. Most regions can pass them along a
+spanning tree. The others go on to push-relabel with global relabelling (Goldberg and Tarjan, 1988).
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from numba import uintp
 
-from riata._common.arrays import EPS, Array
+from riata._common.arrays import EPS, Array, unsigned
+from riata._numerics.differences.flows import Adjacency, FlowData, FlowState, open_edge
 from riata._numerics.jit import strict_leaf_kernel
 
-WORK_PER_CALL = 2_000_000  # nodes settled between returns to Python
-MAX_RELEASES = 30  # of one edge, lest rounding hold and release it for ever
-ROOM = 0.02  # a spanning tree avoids the edges that have less than this share of their range to spare
-FREE_ROUNDS = 30  # after which pushes keep to one direction, and so must end
+NODES_PER_CALL = 2_000_000  # between returns to Python, where Ctrl-C is seen
+MIN_TREE_RESIDUAL = 0.02  # a spanning tree avoids an edge with less than this share of its range either way
+MAX_SIGN_CHOICES = 30  # rounds of push-relabel, after which pushes keep to one sign, and so must end
+NODES_PER_RELABEL = 6  # with more relabels than one for so many nodes, a global relabelling is quicker
+UNSEEN, DEFERRED, FIRST_PLACE = range(3)  # labels in a spanning tree: a member's is FIRST_PLACE + its place
 
 
-class State(NamedTuple):
-    """A flow u, and the excess w (y - fitted) - D'u that it leaves at each node."""
+class RoutingWorkspace(NamedTuple):
+    """One thread's vectors of uint32, each one longer than the nodes."""
 
-    first: Array  # where each node's arcs begin in the next two
-    far: Array
-    arcs: Array
-    y: Array
-    w: Array
-    fitted: Array
-    excess: Array
-    roots: Array
-    due: Array  # not zero where a region is still to be settled
-    c: Array
-    spare: Array
-    held: Array
-    releases: Array
+    members: Array  # of the region, parents before children
+    labels: Array  # by node: UNSEEN between regions, and a distance during push-relabel
+    parents: Array  # of each member; reused as push-relabel's breadth-first queue
+    parent_arcs: Array  # from each member; reused as push-relabel's queue of active nodes
+    deferred_parents: Array  # for nodes that so far only a nearly saturated edge leads to
+    deferred_slots: Array
 
 
 @strict_leaf_kernel
-def list_arcs(tails: Array, heads: Array, first: Array, far: Array, arcs: Array) -> None:
-    for e in range(len(tails)):
-        first[uintp(tails[e] + 2)] += 1
-        first[uintp(heads[e] + 2)] += 1
-    for node in range(2, len(first)):
-        first[node] += first[node - 1]
-    for e in range(len(tails)):
-        for near, other, arc in ((heads[e], tails[e], 2 * e), (tails[e], heads[e], 2 * e + 1)):
-            slot = first[uintp(near + 1)]
-            far[slot], arcs[slot], first[uintp(near + 1)] = other, arc, slot + 1
+def solve_regions(
+    graph: Adjacency,
+    data: FlowData,
+    state: FlowState,
+    work: RoutingWorkspace,
+    task: int,
+    root: int,
+    extremes: tuple[float, float],
+    recursive: bool,
+) -> int:
+    """Level or cut each region of this `task`, from the node `root` on; if `recursive`, its parts too.
 
-
-@strict_leaf_kernel
-def load(state: State, tails: Array, heads: Array, flow: Array, joined: Array) -> None:
-    """Hold the saturated edges of a flow, and mark the others `joined`."""
-    c, excess, spare, held = state.c, state.excess, state.spare, state.held
-    for e in range(len(c)):
-        u = flow[e]
-        excess[uintp(heads[e])] -= u
-        excess[uintp(tails[e])] += u
-        joined[e] = free = abs(u) < c[e]
-        held[e] = (not free) * (int(u > 0) - int(u < 0))
-        spare[2 * e], spare[2 * e + 1] = (c[e] - u) * free, (c[e] + u) * free
-
-
-@strict_leaf_kernel
-def unload(state: State, flow: Array) -> None:
-    c, spare, held = state.c, state.spare, state.held
-    for e in range(len(c)):
-        flow[e] = held[e] * c[e] + (spare[2 * e + 1] - spare[2 * e]) / 2
-
-
-@strict_leaf_kernel
-def _open(state: State, e: int) -> None:
-    state.spare[2 * e + (state.held[e] > 0)], state.held[e] = 2 * state.c[e], 0
-
-
-@strict_leaf_kernel
-def release(state: State, tails: Array, heads: Array, rounding: float, joined: Array) -> tuple[bool, bool]:
-    """Open each held edge whose ends are in the wrong order, and mark it `joined` and its region due.
-
-    Returns whether there are any, and whether any others step by mere rounding.
+    Returns the node to resume from. A region with no weight cannot absorb an excess. It is put at one of the
+    `extremes`, beyond the range of y, so that the edges that bring the excess come out in the wrong order.
     """
-    fitted, held, released, tied = state.fitted, state.held, False, False
-    for e in range(len(held)):
-        step = held[e] * (fitted[uintp(heads[e])] - fitted[uintp(tails[e])])
-        tied |= (step != 0) & (abs(step) <= rounding)
-        joined[e] = step < -rounding and state.releases[e] < MAX_RELEASES
-        if joined[e]:
-            _open(state, e)
-            state.releases[e] += 1
-            state.due[heads[e]] = released = True
-    return released, tied
-
-
-@strict_leaf_kernel
-def settle(state: State, work: Array, share: int, seed: int, beyond: tuple[float, float], deep: bool) -> int:
-    """Level or cut each region from `seed` on that is due with this `share`; if `deep`, its parts too.
-
-    Returns the node to resume from. A region with no weight cannot absorb an excess. It is put `beyond` the
-    range of y, so that the edges that bring the excess are found to be in the wrong order.
-    """
-    members, label, effort = work[0], work[1], 0  # labels are 0 between regions
-    fitted, due, roots = state.fitted, state.due, state.roots
-    while seed < len(due) and effort < WORK_PER_CALL:
-        if due[seed] != share:
-            seed += 1
+    done = 0
+    while root < len(state.pending) and done < NODES_PER_CALL:
+        if state.pending[root] != task:
+            root += 1
             continue
-        size, total, mass, magnitude = _span(state, work, seed)
-        anchor, shift, tiny = fitted[seed], total / mass if mass > 0 else 0.0, 16 * EPS * magnitude / size
-        level = anchor + shift if mass > 0 or total == 0 else beyond[int(total > 0)]
-        sign = _route(state, work, size, tiny) if _drain(state, work, size, anchor, shift, tiny) else 0
+        size, total, weight, magnitude = _spanning_tree(graph, data, state, work, root)
+        anchor = state.fitted[root]
+        shift = total / weight if weight > 0 else 0.0
+        level = anchor + shift if weight > 0 or total == 0 else extremes[int(total > 0)]
+        rounding = 16 * EPS * magnitude / size  # an excess that counts as none
+        sign = 0
+        if _push_along_tree(graph, data.w, state, work, size, anchor, shift, rounding):
+            sign = _push_relabel(graph, state, work, size, rounding)
         if sign:
-            _cut(state, work, size, sign)
+            _fix_cut(graph, state, work, size, sign)
         for j in range(size):
-            node = members[j]
-            label[node], roots[node], fitted[node] = 0, seed, level
-            due[node] = share if sign and deep else 0
-        effort += size
-    return seed
+            node = work.members[j]
+            work.labels[node] = UNSEEN
+            state.roots[node] = root
+            state.fitted[node] = level
+            state.pending[node] = task if sign and recursive else 0
+        done += size
+    return root
 
 
 @strict_leaf_kernel
-def _span(state: State, work: Array, seed: int) -> tuple[int, float, float, float]:
-    """List the region of `seed` along a spanning tree, and open the edges that are held within it.
+def _spanning_tree(
+    graph: Adjacency, data: FlowData, state: FlowState, work: RoutingWorkspace, root: int
+) -> tuple[int, float, float, float]:
+    """List the region of `root` breadth first, and open the edges that are fixed within it.
 
-    Returns its size, its excess at the level of `seed`, its weight, and the magnitude of what was summed.
-    A member's label is its place plus 2, and its link is the arc to its parent. Nodes labelled 1 wait, in
-    case a roomier edge leads to them.
+    Returns its size, its excess at the level of `root`, its weight, and the magnitude of what was summed.
     """
-    first, far, arcs, y, w, fitted, excess, _, _, _, spare, _, _ = state
-    members, label, parents, links, hosts, slots = work[0], work[1], work[2], work[3], work[4], work[5]
-    members[0], label[seed], size, j, late, taken = seed, 2, 1, 0, 0, 0
-    anchor, total, lost, mass, magnitude = fitted[seed], 0.0, 0.0, 0.0, 0.0
-    while j < size:
-        node = members[uintp(j)]
-        own = excess[node] + w[node] * (fitted[node] - anchor) + lost
-        total, lost = total + own, own - (total + own - total)  # Kahan's sum: one node bears its error
-        mass += w[node]
-        magnitude += w[node] * abs(y[node] - anchor) + abs(excess[node])
-        for slot in range(first[node], first[node + 1]):
-            other, arc = far[slot], arcs[slot]
-            out, back, seen = spare[arc], spare[uintp(arc ^ 1)], label[other]
+    starts, neighbours, arcs = graph
+    members, labels, parents, parent_arcs, deferred_parents, deferred_slots = work
+    members[0] = root
+    labels[root] = FIRST_PLACE
+    anchor = state.fitted[root]
+    size = 1
+    visited = deferred = resumed = 0
+    total = compensation = weight = magnitude = 0.0
+    while visited < size:
+        node = members[unsigned(visited)]
+        own = state.excess[node] + data.w[node] * (state.fitted[node] - anchor) + compensation
+        compensation = own - (total + own - total)  # Kahan's sum, since one node must bear all its error
+        total += own
+        weight += data.w[node]
+        magnitude += data.w[node] * abs(data.y[node] - anchor) + abs(state.excess[node])
+        for slot in range(starts[node], starts[node + 1]):
+            other, arc = neighbours[slot], arcs[slot]
+            out, back = state.residual[arc], state.residual[unsigned(arc ^ 1)]
+            label = labels[other]
             if out + back == 0:
-                if seen > 0:
-                    _open(state, int(arc) // 2)
-            elif seen < 2 and out > ROOM * back and back > ROOM * out:
-                members[uintp(size)], parents[uintp(size)], links[uintp(size)] = other, node, arc ^ 1
-                label[other] = size + 2
+                if label != UNSEEN:
+                    open_edge(data.capacities, state.fixed, state.residual, int(arc) // 2)
+            elif label < FIRST_PLACE and out > MIN_TREE_RESIDUAL * back and back > MIN_TREE_RESIDUAL * out:
+                members[unsigned(size)] = other
+                parents[unsigned(size)] = node
+                parent_arcs[unsigned(size)] = arc ^ 1
+                labels[other] = FIRST_PLACE + size
                 size += 1
-            elif seen == 0:
-                hosts[uintp(late)], slots[uintp(late)], label[other] = node, slot, 1
-                late += 1
-        j += 1
-        while j == size and taken < late:
-            node, slot, taken = hosts[taken], slots[taken], taken + 1
-            if label[far[slot]] == 1:
-                members[size], parents[size], links[size] = far[slot], node, arcs[slot] ^ 1
-                label[far[slot]], size = size + 2, size + 1
-    return size, total, mass, magnitude
+            elif label == UNSEEN:
+                deferred_parents[unsigned(deferred)] = node
+                deferred_slots[unsigned(deferred)] = slot
+                labels[other] = DEFERRED
+                deferred += 1
+        visited += 1
+        while visited == size and resumed < deferred:  # no better edge turned up
+            slot = deferred_slots[resumed]
+            if labels[neighbours[slot]] == DEFERRED:
+                members[size] = neighbours[slot]
+                parents[size] = deferred_parents[resumed]
+                parent_arcs[size] = arcs[slot] ^ 1
+                labels[neighbours[slot]] = FIRST_PLACE + size
+                size += 1
+            resumed += 1
+    return size, total, weight, magnitude
 
 
 @strict_leaf_kernel
-def _push(state: State, node: int, other: int, arc: int) -> None:
+def _push(excess: Array, residual: Array, node: int, other: int, arc: int) -> None:
     """Move as much as the arc from `node` to `other` allows of the node's excess, of either sign."""
-    excess, spare, out, back = state.excess, state.spare, uintp(arc), uintp(arc ^ 1)
-    amount = excess[node] if excess[node] < spare[out] else spare[out]
-    amount = amount if amount > -spare[back] else -spare[back]
-    spare[out] -= amount
-    spare[back] += amount
+    out, back = unsigned(arc), unsigned(arc ^ 1)
+    amount = excess[node] if excess[node] < residual[out] else residual[out]
+    amount = amount if amount > -residual[back] else -residual[back]
+    residual[out] -= amount
+    residual[back] += amount
     excess[node] -= amount
     excess[other] += amount
 
 
 @strict_leaf_kernel
-def _drain(state: State, work: Array, size: int, anchor: float, shift: float, tiny: float) -> bool:
-    """Level a region, and pass each excess to the node's parent, or else to its other earlier neighbours.
-
-    That is all that most regions need. Returns whether any excess is left on the way.
+def _push_along_tree(
+    graph: Adjacency,
+    w: Array,
+    state: FlowState,
+    work: RoutingWorkspace,
+    size: int,
+    anchor: float,
+    shift: float,
+    rounding: float,
+) -> bool:
+    """Move a region to the level anchor + shift, and pass each excess to the node's parent, or else to its
+    other earlier neighbours. Returns whether any excess is left on the way.
     """
-    first, far, arcs, _, w, fitted, excess, _, _, _, _, _, _ = state
-    members, label, parents, links, blocked = work[0], work[1], work[2], work[3], False
+    starts, neighbours, arcs = graph
+    excess = state.excess
+    blocked = False
     for j in range(size - 1, -1, -1):
-        node = members[uintp(j)]
-        excess[node] += w[node] * (fitted[node] - anchor - shift)
-        if j:
-            _push(state, node, parents[uintp(j)], links[uintp(j)])
-        if j and abs(excess[node]) > tiny:
-            for slot in range(first[node], first[node + 1]):
-                if label[far[slot]] < label[node]:
-                    _push(state, node, far[slot], arcs[slot])
-            blocked |= abs(excess[node]) > tiny
+        node = work.members[unsigned(j)]
+        excess[node] += w[node] * (state.fitted[node] - anchor - shift)
+        if j == 0:
+            break
+        _push(excess, state.residual, node, work.parents[unsigned(j)], work.parent_arcs[unsigned(j)])
+        if abs(excess[node]) > rounding:
+            for slot in range(starts[node], starts[node + 1]):
+                if work.labels[neighbours[slot]] < work.labels[node]:
+                    _push(excess, state.residual, node, neighbours[slot], arcs[slot])
+            blocked |= abs(excess[node]) > rounding
     return blocked
 
 
 @strict_leaf_kernel
-def _route(state: State, work: Array, size: int, tiny: float) -> int:
-    """Push-relabel: move the excesses of one sign, the more numerous, towards those of the other.
+def _push_relabel(
+    graph: Adjacency, state: FlowState, work: RoutingWorkspace, size: int, rounding: float
+) -> int:
+    """Move the excesses of one sign, the more numerous, towards those of the other, which are the sinks.
 
     Returns that sign if some are stranded, among the nodes labelled `size`; else 0.
     """
-    first, far, arcs, _, _, _, excess, _, _, _, spare, _, _ = state
-    members, label, queue, active, sign, rounds = work[0], work[1], work[2], work[3], 1, 0
+    starts, neighbours, arcs = graph
+    excess = state.excess
+    members, labels, queue, active = work.members, work.labels, work.parents, work.parent_arcs
+    sign = 1
+    rounds = 0
     while True:
-        count, balance, reached = 0, 0, 0
+        unbalanced = 0
         for j in range(size):
-            node = members[uintp(j)]
-            label[node], queue[uintp(count)] = size, node
-            count += abs(excess[node]) > tiny
-        for j in range(count):
-            balance += 1 if excess[queue[j]] > 0 else -1
-        if rounds < FREE_ROUNDS:
-            sign, rounds = 1 if balance >= 0 else -1, rounds + 1
-        for j in range(count):
-            if sign * excess[queue[j]] < 0:
-                queue[reached], label[queue[j]] = queue[j], 0
+            node = members[unsigned(j)]
+            labels[node] = size
+            queue[unsigned(unbalanced)] = node
+            unbalanced += abs(excess[node]) > rounding
+        if rounds < MAX_SIGN_CHOICES:
+            majority = 0
+            for j in range(unbalanced):
+                majority += 1 if excess[queue[j]] > 0 else -1
+            sign = 1 if majority >= 0 else -1
+            rounds += 1
+
+        # Global relabelling: each node's distance to a sink.
+        reached = 0
+        for j in range(unbalanced):
+            node = queue[j]
+            if sign * excess[node] < 0:
+                labels[node] = 0
+                queue[reached] = node
                 reached += 1
-        j, waiting, inwards = 0, 0, np.uint32(sign > 0)
-        while j < reached:  # label each node by its distance from those
-            node = queue[uintp(j)]
-            active[uintp(waiting)], distance = node, label[node] + 1
-            waiting += sign * excess[node] > tiny
-            for slot in range(first[node], first[node + 1]):
-                other = far[slot]
-                if label[other] == size and spare[uintp(arcs[slot] ^ inwards)] > 0:
-                    label[other], queue[uintp(reached)] = distance, other
+        reverse = np.uint32(sign > 0)  # arc ^ reverse carries this sign of excess into the arc's source
+        visited = n_active = 0
+        while visited < reached:
+            node = queue[unsigned(visited)]
+            active[unsigned(n_active)] = node
+            n_active += sign * excess[node] > rounding
+            distance = labels[node] + 1
+            for slot in range(starts[node], starts[node + 1]):
+                other = neighbours[slot]
+                if labels[other] == size and state.residual[unsigned(arcs[slot] ^ reverse)] > 0:
+                    labels[other] = distance
+                    queue[unsigned(reached)] = other
                     reached += 1
-            j += 1
-        if not waiting:
+            visited += 1
+
+        if n_active == 0:
             stranded = 0.0
             for j in range(size):
-                stranded += sign * excess[members[j]] * (label[members[j]] == size)
-            return sign if reached > 0 and stranded > size * tiny else 0
-        _discharge(state, work, size, waiting, sign, tiny)
+                stranded += sign * excess[members[j]] * (labels[members[j]] == size)
+            return sign if reached > 0 and stranded > size * rounding else 0
+        _discharge(graph, excess, state.residual, labels, active, n_active, size, sign, rounding)
 
 
 @strict_leaf_kernel
-def _discharge(state: State, work: Array, size: int, waiting: int, sign: int, tiny: float) -> None:
-    """Push down the labels, farthest node first, until so many are raised that all had better be renewed."""
-    first, far, arcs, _, _, _, excess, _, _, _, spare, _, _ = state
-    label, ring, outwards = work[1], work[3], np.uint32(sign < 0)
-    read, write, relabels = waiting - 1, size, 0  # the ring of active nodes is filled downwards
-    while read != write and 6 * relabels <= size:
-        node, read = ring[uintp(read)], read - 1 if read else size
-        while sign * excess[node] > tiny and label[node] < size:
-            nearest = size
-            for slot in range(first[node], first[node + 1]):
-                other = far[slot]
-                if (spare[uintp(arcs[slot] ^ outwards)] > 0) & (label[other] < label[node]):
-                    idle = sign * excess[other] <= tiny
-                    _push(state, node, other, arcs[slot])
-                    if idle & (sign * excess[other] > tiny):
-                        ring[uintp(write)], write = other, write - 1 if write else size
+def _discharge(
+    graph: Adjacency,
+    excess: Array,
+    residual: Array,
+    labels: Array,
+    active: Array,
+    n_active: int,
+    size: int,
+    sign: int,
+    rounding: float,
+) -> None:
+    """Push down the labels, farthest node first, until it is time for a global relabelling."""
+    starts, neighbours, arcs = graph
+    reverse = np.uint32(sign < 0)  # arc ^ reverse carries this sign of excess out of the arc's source
+    read, write = n_active - 1, size  # `active` is a circular queue, which is filled downwards
+    relabels = 0
+    while read != write and NODES_PER_RELABEL * relabels <= size:
+        node = active[unsigned(read)]
+        read = read - 1 if read else size
+        while sign * excess[node] > rounding and labels[node] < size:
+            new_label = size
+            for slot in range(starts[node], starts[node + 1]):
+                other = neighbours[slot]
+                if (residual[unsigned(arcs[slot] ^ reverse)] > 0) & (labels[other] < labels[node]):
+                    was_idle = sign * excess[other] <= rounding
+                    _push(excess, residual, node, other, arcs[slot])
+                    if was_idle & (sign * excess[other] > rounding):
+                        active[unsigned(write)] = other
+                        write = write - 1 if write else size
                     if excess[node] == 0:
                         break
-                if spare[uintp(arcs[slot] ^ outwards)] > 0:
-                    nearest = min(nearest, label[other] + 1)
-            if sign * excess[node] > tiny:
-                label[node], relabels = nearest, relabels + 1
+                if residual[unsigned(arcs[slot] ^ reverse)] > 0:
+                    new_label = min(new_label, labels[other] + 1)
+            if sign * excess[node] > rounding:
+                labels[node] = new_label
+                relabels += 1
 
 
 @strict_leaf_kernel
-def _cut(state: State, work: Array, size: int, sign: int) -> None:
-    """Hold the edges that part the nodes labelled `size` from the rest of their region."""
-    first, far, arcs, _, _, _, _, _, _, _, spare, held, _ = state
-    members, label = work[0], work[1]
+def _fix_cut(graph: Adjacency, state: FlowState, work: RoutingWorkspace, size: int, sign: int) -> None:
+    """Fix the edges that part the nodes labelled `size` from the rest of their region."""
+    starts, neighbours, arcs = graph
     for j in range(size):
-        node = members[j]
-        for slot in range(first[node], first[node + 1] if label[node] == size else 0):
-            arc = arcs[slot] ^ int(sign < 0)
-            if spare[arc ^ 1] > 0 and label[far[slot]] < size:
-                held[arc >> 1], spare[arc ^ 1] = -1 if arc & 1 else 1, 0.0
+        node = work.members[j]
+        if work.labels[node] != size:
+            continue
+        for slot in range(starts[node], starts[node + 1]):
+            saturated = arcs[slot] ^ int(sign < 0)
+            if state.residual[saturated ^ 1] > 0 and work.labels[neighbours[slot]] < size:
+                state.fixed[saturated // 2] = -1 if saturated % 2 else 1
+                state.residual[saturated ^ 1] = 0.0

@@ -8,6 +8,7 @@
 Once it has the code, Numba's dispatcher, which is written in C, does not come here.
 """
 
+import gc
 import os
 import sys
 import time
@@ -47,6 +48,18 @@ def always_compiled() -> Iterator[None]:
         yield
     finally:
         _interpreting_allowed.reset(token)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Numba makes so many objects that the garbage collector would add a fifth to its time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 class Kernel(CPUDispatcher):
@@ -100,7 +113,7 @@ class Kernel(CPUDispatcher):
         return self._machine_code(args)(*args)
 
     def _machine_code(self, args: tuple[Any, ...]) -> Callable[..., Any]:
-        with global_compiler_lock:
+        with global_compiler_lock, _collector_paused():
             misses = self._cache_misses.total()
             _notice.start = time.monotonic()
             try:

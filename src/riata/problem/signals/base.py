@@ -41,8 +41,8 @@ class SignalProblem(Problem):
 
     def unit_of(self, residual: Array, magnitude: float) -> float:
         """The largest |w r| / norm, but not so small that the rounding of values of `magnitude` shows."""
-        scaled, weighty = packed(self.norms) * residual, packed(self.loss.weights) > 0
-        scaled *= weighty
+        scaled = packed(self.norms) * residual
+        scaled *= packed(self.loss.weights) > 0
         unit = float(max(scaled.max(), -scaled.min()))
         rounding = magnitude * self.norm_range[1]
         return unit if unit > 100 * EPS * rounding else rounding or 1.0
@@ -50,7 +50,8 @@ class SignalProblem(Problem):
     @cached_property
     def unit(self) -> float:
         """What KKT residuals are measured against: the largest scaled gradient at the constant fit."""
-        values = self.loss.extremes if self.loss.weights.strides == (0,) else self.loss.y
+        equal_weights = self.loss.weights.strides == (0,)
+        values = self.loss.extremes if equal_weights else self.loss.y
         return self.unit_of(values - self.loss.centre, float(np.abs(self.loss.extremes).max()))
 
     @cached_property

@@ -30,8 +30,7 @@ class StepProblem(SignalProblem):
 
     @cached_property
     def unit(self) -> float:
-        """With sparsity and no intercept, the null model is zero rather than the mean."""
-        return self.unit_of(self.loss.y, 0.0) if len(self.terms) > 1 and not self.intercept else super().unit
+        return self.unit_of(self.loss.y, 0.0) if self._shrinks_to_zero else super().unit
 
     @cached_property
     def least_slope(self) -> float:
@@ -45,5 +44,10 @@ class StepProblem(SignalProblem):
         """How far apart two values may be that the loss does not fix: an intercept, or one of zero weight."""
         if not self.intercept and packed(self.loss.weights).all():
             return 0.0
-        towards_zero = len(self.terms) > 1 and not self.intercept
-        return float(np.ptp(np.append(self.loss.extremes, [0.0] * towards_zero)))
+        extremes = self.loss.extremes
+        return float(np.ptp(np.append(extremes, 0.0) if self._shrinks_to_zero else extremes))
+
+    @property
+    def _shrinks_to_zero(self) -> bool:
+        """With sparsity and no intercept, the null model is zero rather than the mean."""
+        return len(self.terms) > 1 and not self.intercept

@@ -58,69 +58,71 @@ class TrendProblem(SignalProblem):
 
     @cached_property
     def spacing(self) -> Array:
-        """The mean one in each run."""
+        """The mean spacing of x in each run."""
         x, bounds = self.term.x, self.term.bounds
         return (x[bounds[1:] - 1] - x[bounds[:-1]]) / np.maximum(np.diff(bounds) - 1, 1)
 
     @cached_property
     def batches(self) -> list[Any]:
         """For each length of run, an index that gives those runs as the rows of a matrix."""
-        starts, lengths = self.term.bounds[:-1], np.diff(self.term.bounds)
+        starts = self.term.bounds[:-1]
+        lengths = np.diff(self.term.bounds)
         if len(starts) == 1:
             return [np.s_[None, :]]
         return [(starts[lengths == n, None] + np.arange(n),) for n in np.unique(lengths)]
 
     def largest_in_run(self, values: Array) -> Array:
         """For each point, the largest |value| in its run."""
-        return self._spread(np.maximum.reduceat(np.abs(values), self.term.bounds[:-1]))
+        return self._per_point(np.maximum.reduceat(np.abs(values), self.term.bounds[:-1]))
 
     def least_squares(self, values: Array) -> Array:
         """The polynomial that fits `values` best in each run."""
         fitted = np.zeros(self.size)
         for basis, weighted in self._orthogonal:
-            fitted += basis * self._sums(weighted * (values - fitted))
+            fitted += basis * self._run_sums(weighted * (values - fitted))
         return fitted
 
     def polynomial_stages(self) -> Array:
         """The stages of `polynomial`, by the product rule, since differencing would lose digits."""
-        term, count = self.term, self.term.degree + 1
-        stages, fitted = np.zeros((count, self.size)), np.zeros(self.size)
-        bases: list[Array] = []
+        count = self.term.degree + 1
+        stages = np.zeros((count, self.size))
+        fitted = np.zeros(self.size)
+        bases: list[Array] = []  # the stages of each orthogonal polynomial
         for basis, weighted in self._orthogonal:
             own = np.zeros_like(stages)
             if bases:
                 for m in range(1, count):
-                    own[m] = self._x * bases[-1][m] + m * np.roll(bases[-1][m - 1], 1)
-                product = self._x * bases[-1][0]
-                for lower, (_, across) in zip(bases, self._orthogonal, strict=False):
-                    own -= lower * self._sums(across * product)
+                    own[m] = self._shifted_x * bases[-1][m] + m * np.roll(bases[-1][m - 1], 1)
+                product = self._shifted_x * bases[-1][0]
+                for lower, (_, lower_weighted) in zip(bases, self._orthogonal, strict=False):
+                    own -= lower * self._run_sums(lower_weighted * product)
             own[0] = basis
-            bases.append(own * (term.places >= np.arange(count)[:, None]))
-            share = self._sums(weighted * (self.loss.y - fitted))
-            stages += share * bases[-1]
-            fitted += share * basis
+            bases.append(own * (self.term.places >= np.arange(count)[:, None]))
+            coef = self._run_sums(weighted * (self.loss.y - fitted))
+            stages += coef * bases[-1]
+            fitted += coef * basis
         return stages
 
     @cached_property
-    def _x(self) -> Array:
-        return self.term.x - self._spread(self.term.x[self.term.bounds[:-1]])
+    def _shifted_x(self) -> Array:
+        return self.term.x - self._per_point(self.term.x[self.term.bounds[:-1]])
 
     @cached_property
     def _orthogonal(self) -> list[tuple[Array, Array]]:
         """Monic polynomials p that are orthogonal under w, each with w p / sum w p^2."""
         found: list[tuple[Array, Array]] = []
         for m in range(self.term.degree + 1):
-            basis = self._x * found[-1][0] if found else np.ones(self.size)
+            basis = self._shifted_x * found[-1][0] if found else np.ones(self.size)
             for lower, weighted in found:
-                basis -= lower * self._sums(weighted * basis)
+                basis -= lower * self._run_sums(weighted * basis)
             weighted = self.loss.weights * basis
-            long_enough = self._spread(np.diff(self.term.bounds) > m)
-            found.append((basis, weighted / np.where(long_enough, self._sums(weighted * basis), np.inf)))
+            long_enough = self._per_point(np.diff(self.term.bounds) > m)
+            found.append((basis, weighted / np.where(long_enough, self._run_sums(weighted * basis), np.inf)))
         return found
 
-    def _sums(self, values: Array) -> Array:
-        return self._spread(np.add.reduceat(values, self.term.bounds[:-1]))
+    def _run_sums(self, values: Array) -> Array:
+        return self._per_point(np.add.reduceat(values, self.term.bounds[:-1]))
 
-    def _spread(self, per_run: Array) -> Array:
+    def _per_point(self, per_run: Array) -> Array:
         """A value for each point; or, for a single run, one that broadcasts."""
         return per_run if len(per_run) == 1 else np.repeat(per_run, np.diff(self.term.bounds))

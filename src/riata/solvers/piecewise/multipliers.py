@@ -1,110 +1,172 @@
-"""The method of multipliers for a piecewise-linear loss with a ridge penalty.
+"""The method of multipliers (Rockafellar, 1976) for the problem of `operators`.
 
-Around a dual point `anchor`, each kink is rounded off so that the loss has the gradient
-u = clip(anchor + stiffness r, slopes), with r = eta - y. That problem is piecewise quadratic, so Newton steps
-with an exact line search solve it in a few steps, whatever the conditioning. Then the anchor moves to u and
-the stiffness grows. The anchor stops moving exactly when it is the dual solution.
+Around a dual point `centre`, each kink is smoothed so that the loss has the gradient u = clip(centre +
+curvature r, below, above), where the curvature is in proportion to a parameter rho. That problem is piecewise
+quadratic, so Newton steps with an exact line search solve it in a few steps, whatever the conditioning. Then
+the centre moves to u, and rho grows. The centre stops exactly at the dual solution.
 """
+
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from riata._common.arrays import Array
 from riata._numerics.jit import vector_kernel
-from riata.solvers.piecewise.operators import Rows, Space, State
+from riata._numerics.line_search import Line
+from riata._numerics.newton import damped_newton
+from riata.solvers.piecewise.operators import RidgeIterate, RidgeOperator, RowLosses
 
-MAX_STEPS = 60  # of Newton's method for one anchor
-FARTHEST = 10.0  # times the largest residual: the most that free columns move eta in a step
-GROWTH = 4.0
-MAX_STIFFNESS = 1e9
+MAX_STEPS = 60  # of Newton's method for one centre
+MAX_FREE_MOVE = 10.0  # times the largest residual: how far the free columns may move r in a step
+GROWTH = 4.0  # of rho
+FAST_GROWTH = 100.0  # of rho, which is safe once rows have stopped changing sides
+MAX_RHO = 1e9  # beyond it, the rounding of r would swamp u
+ROUNDING = 1e-13  # a relative change in u, or gradient, that counts as none
+LENGTH_PRECISION = 1e-12  # relative, in the line search
+MAX_LENGTH = 1e12  # at which a line is taken to fall for ever
 
 
-def minimise(
-    space: Space, rows: Rows, lam: float, state: State, stiffness: float, tol: float, most: int
-) -> State:
-    """From `state`, until each row is within `tol` times the reach of satisfying its condition."""
-    w, free, u = state
-    widths = (rows.above - rows.below) / rows.reach
-    excess = space.excess(state, rows)
-    for _ in range(most):
-        anchor = u
-        size = min(float(abs(u).sum()), 1.0) or 1.0  # on separable data u and the objective shrink with lam
-        stiff = stiffness * size * widths
-        side, u = _sides(anchor, stiff, excess, rows.below, rows.above)
-        settled, steps = False, 0
-        for _ in range(MAX_STEPS):
-            steps += 1
-            curved = np.flatnonzero(side == 0)
-            step, free_step = space.newton(u, w, lam, curved, stiff)
-            flat = ~space.free[curved].any(axis=0)  # free columns that meet no curvature go by the gradient
-            free_step[flat] *= rows.reach / size
-            # A free column that parts off some rows of one class can go on for ever at no cost: keep it near.
-            far, limit = abs(space.free @ free_step).max(), FARTHEST * (rows.reach + abs(excess).max())
-            if cut := far > limit:
-                step, free_step = step * (limit / far), free_step * (limit / far)
-            fitted = space.fitted(step)
-            moved, before = fitted + space.free @ free_step, side
-            side, u = _sides(anchor, stiff, excess + moved, rows.below, rows.above)
-            # On one quadratic piece the step is exact.
-            settled = (
-                not cut and np.array_equal(side, before) and all(abs(u @ space.free[:, flat]) <= 1e-13 * size)
-            )
-            if not settled:
-                slope, curvature = lam * space.inner(w, step, fitted), lam * space.inner(step, step, fitted)
-                length = _line_search(anchor, stiff, excess, moved, rows.below, rows.above, slope, curvature)
-                step, free_step, moved = length * step, length * free_step, length * moved
-                side, u = _sides(anchor, stiff, excess + moved, rows.below, rows.above)
-            w, free, excess = w + step, free + free_step, excess + moved
-            if settled or abs(moved).max() * stiffness < 1e-13 * rows.reach:
-                settled = True
+class SmoothedLoss(NamedTuple):
+    centre: Array
+    curvature: Array
+    below: Array
+    above: Array
+
+
+class SmoothedIterate(NamedTuple):
+    iterate: RidgeIterate
+    residuals: Array
+    sides: Array  # of each row: below the smoothed part of its kink (-1), on it (0) or above it (1)
+    last_move: float  # the largest change in r; or 0 after a step that is known to be exact
+
+
+def method_of_multipliers(
+    operator: RidgeOperator,
+    losses: RowLosses,
+    lam: float,
+    start: RidgeIterate,
+    rho: float,
+    tol: float,
+    max_rounds: int,
+) -> RidgeIterate:
+    """From `start`, until each row is within `tol`, in the predictor's scale, of satisfying its condition."""
+    iterate = start
+    residuals = operator.residuals(start, losses)
+    widths = (losses.above - losses.below) / losses.scale
+    for _ in range(max_rounds):
+        centre = iterate.u
+        dual_size = min(float(abs(centre).sum()), 1.0) or 1.0  # on separable data u shrinks with lam
+        loss = SmoothedLoss(centre, rho * dual_size * widths, losses.below, losses.above)
+        sides, u = _gradient(loss, residuals)
+        min_move = ROUNDING * losses.scale / rho
+        result = damped_newton(
+            SmoothedIterate(iterate._replace(u=u), residuals, sides, last_move=losses.scale),
+            lambda state: state.last_move,
+            partial(_newton_step, operator, loss, lam, losses.scale, dual_size),
+            tol=min_move,
+            max_steps=MAX_STEPS,
+            patience=MAX_STEPS,
+        )
+        iterate, residuals, _, last_move = result.state
+        if last_move <= min_move:
+            if np.max(abs(iterate.u - centre) / loss.curvature) <= losses.tolerance(centre, tol):
                 break
-        if settled and np.max(abs(u - anchor) / stiff) <= rows.tolerance(anchor, tol):
-            break
-        if settled:  # a leap is safe only once rows have stopped changing sides
-            stiffness = min(stiffness * (GROWTH if steps > 1 else 100.0), MAX_STIFFNESS)
-    return State(w, free, u)
+            rho = min(rho * (GROWTH if result.steps > 1 else FAST_GROWTH), MAX_RHO)
+    return iterate
+
+
+def _newton_step(
+    operator: RidgeOperator,
+    loss: SmoothedLoss,
+    lam: float,
+    scale: float,
+    dual_size: float,
+    state: SmoothedIterate,
+    _: float,
+) -> Line[SmoothedIterate]:
+    """The step with its exact length, which leaves nothing to backtrack."""
+    w, free, u = state.iterate
+    curved = np.flatnonzero(state.sides == 0)
+    step, free_step = operator.newton_step(u, w, lam, curved, loss.curvature)
+    flat = ~operator.free[curved].any(axis=0)  # free columns that meet no curvature go by the gradient
+    free_step[flat] *= scale / dual_size
+
+    # A free column that separates some rows of one class could go on for ever at no cost.
+    free_move = abs(operator.free @ free_step).max()
+    limit = MAX_FREE_MOVE * (scale + abs(state.residuals).max())
+    shortened = free_move > limit
+    if shortened:
+        step *= limit / free_move
+        free_step *= limit / free_move
+    fitted = operator.fitted(step)
+    change = fitted + operator.free @ free_step
+    sides, u = _gradient(loss, state.residuals + change)
+
+    same_quadratic = not shortened and np.array_equal(sides, state.sides)
+    if same_quadratic and all(abs(u @ operator.free[:, flat]) <= ROUNDING * dual_size):
+        length = 1.0
+        move = 0.0
+    else:
+        slope = lam * operator.inner(w, step, fitted)
+        curvature = lam * operator.inner(step, step, fitted)
+        length = _exact_line_search(loss, state.residuals, change, slope, curvature)
+        change *= length
+        sides, u = _gradient(loss, state.residuals + change)
+        move = abs(change).max()
+    iterate = RidgeIterate(w + length * step, free + length * free_step, u)
+    return Line(lambda _: (0.0, SmoothedIterate(iterate, state.residuals + change, sides, move)), 0.0)
 
 
 @vector_kernel
-def _sides(anchor: Array, stiff: Array, excess: Array, below: Array, above: Array) -> tuple[Array, Array]:
-    """Whether each row is below the rounded part of its kink (-1), on it (0) or above it (1); and u."""
-    side, u = np.empty(len(anchor), np.int8), np.empty(len(anchor))
-    for i in range(len(anchor)):
-        pull = anchor[i] + stiff[i] * excess[i]
-        side[i] = (pull >= above[i]) - (pull <= below[i])
-        u[i] = min(max(pull, below[i]), above[i])
-    return side, u
+def _gradient(loss: SmoothedLoss, residuals: Array) -> tuple[Array, Array]:
+    """The side that each row is on, and u."""
+    centre, curvature, below, above = loss
+    sides = np.empty(len(centre), np.int8)
+    u = np.empty(len(centre))
+    for i in range(len(centre)):
+        unclipped = centre[i] + curvature[i] * residuals[i]
+        sides[i] = int(unclipped >= above[i]) - int(unclipped <= below[i])
+        u[i] = min(max(unclipped, below[i]), above[i])
+    return sides, u
 
 
 @vector_kernel
-def _line_search(
-    anchor: Array,
-    stiff: Array,
-    excess: Array,
-    moved: Array,
-    below: Array,
-    above: Array,
-    slope: float,
-    curvature: float,
+def _exact_line_search(
+    loss: SmoothedLoss, residuals: Array, change: Array, penalty_slope: float, penalty_curvature: float
 ) -> float:
-    """The root of the piecewise-linear slope + t curvature + moved'u(t), by Newton's method in a bracket."""
-    low, high, t, noise = 0.0, np.inf, 1.0, 0.0
-    for each in moved:
-        noise = max(noise, 1e-14 * abs(each))
+    """The root of the derivative along the line, penalty_slope + t penalty_curvature + change'u(t).
+
+    That is piecewise linear and increasing. The root is found by Newton's method within a bracket.
+    """
+    centre, curvature, below, above = loss
+    rounding = 0.0  # of the derivative, for each unit of sum |u|
+    for each in change:
+        rounding = max(rounding, 1e-14 * abs(each))
+    low, high = 0.0, np.inf
+    t = 1.0
     for _ in range(100):
-        first, second, size = slope + t * curvature, curvature, 0.0
-        for i in range(len(anchor)):
-            pull = anchor[i] + stiff[i] * (excess[i] + t * moved[i])
-            u = min(max(pull, below[i]), above[i])
-            first, size = first + moved[i] * u, size + abs(u)
-            second += stiff[i] * moved[i] * moved[i] * ((pull > below[i]) & (pull < above[i]))
+        first = penalty_slope + t * penalty_curvature
+        second = penalty_curvature
+        dual_size = 0.0
+        for i in range(len(centre)):
+            unclipped = centre[i] + curvature[i] * (residuals[i] + t * change[i])
+            u = min(max(unclipped, below[i]), above[i])
+            first += change[i] * u
+            second += curvature[i] * change[i] * change[i] * ((unclipped > below[i]) & (unclipped < above[i]))
+            dual_size += abs(u)
         if first > 0:
             high = t
         else:
             low = t
-        trial = t - first / second
-        if abs(first) <= noise * size or abs(trial - t) <= 1e-12 * t or high - low <= 1e-12 * t or t > 1e12:
+        trial = t - first / second if second > 0 else np.inf
+        precise = min(abs(trial - t), high - low) <= LENGTH_PRECISION * t
+        if precise or abs(first) <= rounding * dual_size or t > MAX_LENGTH:
             break
-        if not low < trial < min(high, 100 * t):
-            trial = 4 * t if high == np.inf else (low + high) / 2 if low > 0 else high / 8
-        t = trial
+        if low < trial < min(high, 100 * t):
+            t = trial
+        elif high == np.inf:
+            t *= 4
+        else:
+            t = (low + high) / 2 if low > 0 else high / 8
     return t

@@ -1,6 +1,13 @@
-"""Where a ridge-penalised function lives: on columns, or on a kernel matrix.
+"""The linear algebra of a piecewise-linear loss with a ridge penalty, in primal or in dual form.
 
-Either way the penalty is lam <w, w> / 2, and at the solution w = -lift(u) / lam.
+    minimise  sum_i max(below_i r_i, above_i r_i) + lam <w, w> / 2,    r = A w + F f - kinks
+
+F holds the free (unpenalised) columns. In primal form A is X. In dual form it is a kernel matrix K, and
+<w, w> = w'Kw. Either way the dual is
+
+    minimise  u'Ku / (2 lam) + u'kinks    subject to    below <= u <= above,    F'u = 0,
+
+with K = XX' for columns, and at the solution w = -adjoint(u) / lam.
 """
 
 from abc import ABC, abstractmethod
@@ -17,148 +24,176 @@ from riata._common.arrays import Array, Sparse
 from riata.data.kernels import inner_products
 from riata.data.symmetric import combined_rows, submatrix
 
-MAX_DIRECT = 7_000  # the order of the largest system on columns that is factorised
-Step = tuple[Array, Array]  # in w, and in the free coefficients
+MAX_DIRECT = 7_000  # the order of the largest system on columns that is factorised: 400 MB
+FEW_COLUMNS = 100  # a system on so few is cheap, however few rows have curvature
+JITTERS = (1e-14, 1e-11, 1e-8, 1e-4, 1.0)  # of the diagonal, added in turn until a matrix factorises
 
 
-class State(NamedTuple):
+class RidgeIterate(NamedTuple):
     w: Array  # the penalised coefficients
-    free: Array  # the others
+    free: Array  # f
     u: Array
 
 
-class Rows(NamedTuple):
-    """The loss. Its arrays are read-only."""
+class RowLosses(NamedTuple):
+    """Each row's kink, and its slopes on either side. The arrays are read-only."""
 
     kinks: Array
     below: Array
     above: Array
-    reach: float
+    scale: float  # of the predictor
 
     def tolerance(self, u: Array, tol: float) -> float:
-        """In eta. On separable data u and the objective shrink with lam, and so must this."""
-        return tol * self.reach * min(max(10 * float(abs(u).sum()), 1e-4), 1.0)
+        """In units of r. On separable data u and the objective shrink with lam, and so must this."""
+        return tol * self.scale * min(max(10 * float(abs(u).sum()), 1e-4), 1.0)
 
 
-class Space(ABC):
-    """`matrix` @ w is the fitted function. `free` holds the unpenalised columns, the intercept among them."""
+class RidgeOperator(ABC):
+    """`matrix` is A, and `free` is F, with the intercept among its columns."""
 
     def __init__(self, matrix: Array | Sparse, free: Array) -> None:
-        self.matrix, self.free = matrix, free
+        self.matrix = matrix
+        self.free = free
 
     def fitted(self, w: Array) -> Array:
         return self.matrix @ w
 
-    def excess(self, state: State, rows: Rows) -> Array:
-        """Each row's eta, less its kink."""
-        return self.fitted(state.w) + self.free @ state.free - rows.kinks
+    def residuals(self, iterate: RidgeIterate, losses: RowLosses, fitted: Array | None = None) -> Array:
+        """r, given A w if that is known."""
+        fitted = self.fitted(iterate.w) if fitted is None else fitted
+        return fitted + self.free @ iterate.free - losses.kinks
+
+    def objective(self, iterate: RidgeIterate, losses: RowLosses, lam: float) -> float:
+        fitted = self.fitted(iterate.w)
+        r = self.residuals(iterate, losses, fitted)
+        loss = np.maximum(losses.below * r, losses.above * r).sum()
+        return float(loss + lam * self.inner(iterate.w, iterate.w, fitted) / 2)
+
+    def from_dual(self, u: Array, free: Array, lam: float) -> RidgeIterate:
+        return RidgeIterate(self.adjoint(u) / -lam, free, u)
 
     @abstractmethod
-    def products(self, rows: Array) -> Array:
-        """A new array of the inner products of those rows."""
+    def gram(self, rows: Array) -> Array:
+        """A new array of K on those rows."""
 
     @abstractmethod
-    def lift(self, u: Array) -> Array:
-        """The v with <v, w> = u' matrix w for every w."""
+    def adjoint(self, u: Array) -> Array:
+        """The v with <v, w> = u'Aw for every w."""
 
     @abstractmethod
     def inner(self, left: Array, right: Array, right_fitted: Array) -> float:
-        """<left, right>, given `matrix` @ right."""
+        """<left, right>, given A right."""
 
     @abstractmethod
-    def newton(self, u: Array, w: Array, lam: float, rows: Array, stiffness: Array) -> Step:
-        """The Newton step for a loss with gradient u, whose curvature is `stiffness` on `rows` alone."""
+    def newton_step(
+        self, u: Array, w: Array, lam: float, rows: Array, curvature: Array
+    ) -> tuple[Array, Array]:
+        """The steps in w and f, for a loss with gradient u and with `curvature` on `rows` alone."""
 
-    def _eliminate(self, solve: Callable[[Array], Array], u: Array, moved: Array, rows: Array) -> Step:
-        """The changes du in u[rows] and df in the free part: A du - F df = moved, and F'(u + du) = 0."""
+    def _solve_bordered(
+        self, solve: Callable[[Array], Array], u: Array, right: Array, rows: Array
+    ) -> tuple[Array, Array]:
+        """The changes du in u[rows] and df in f: M du - F df = right, and F'(u + du) = 0.
+
+        `solve` inverts M = K / lam + diag(1 / curvature) on those rows.
+        """
         free = self.free[rows]
-        solved = solve(np.column_stack([moved, free]))
-        free_step = -solve_definite(free.T @ solved[:, 1:], u @ self.free + free.T @ solved[:, 0])
+        solved = solve(np.column_stack([right, free]))
+        free_step = -_solve_definite(free.T @ solved[:, 1:], u @ self.free + free.T @ solved[:, 0])
         return solved[:, 0] + solved[:, 1:] @ free_step, free_step
 
 
-class GramSpace(Space):
+class DualOperator(RidgeOperator):
     """`matrix` is K, and w holds a coefficient for each row."""
 
     def fitted(self, w: Array) -> Array:
         return combined_rows(self.matrix, w)
 
-    def products(self, rows: Array) -> Array:
+    def gram(self, rows: Array) -> Array:
         return submatrix(self.matrix, rows)
 
-    def lift(self, u: Array) -> Array:
+    def adjoint(self, u: Array) -> Array:
         return u
 
     def inner(self, left: Array, right: Array, right_fitted: Array) -> float:
         return float(left @ right_fitted)
 
-    def newton(self, u: Array, w: Array, lam: float, rows: Array, stiffness: Array) -> Step:
-        step, solve = -w - u / lam, _direct(self.products(rows), lam, stiffness[rows])
-        change, free_step = self._eliminate(solve, u, self.fitted(step)[rows], rows)
+    def newton_step(
+        self, u: Array, w: Array, lam: float, rows: Array, curvature: Array
+    ) -> tuple[Array, Array]:
+        step = -w - u / lam
+        solve = _direct_solver(self.gram(rows), lam, curvature[rows])
+        change, free_step = self._solve_bordered(solve, u, self.fitted(step)[rows], rows)
         step[rows] -= change / lam
         return step, free_step
 
 
-class ColumnSpace(Space):
+class PrimalOperator(RidgeOperator):
     """`matrix` is X, dense or CSR, and w holds a coefficient for each column.
 
-    If some columns are so much longer than others that X X' would lose the short ones, it is `uneven`.
+    It is `badly_scaled` if some columns are so much longer than others that XX' would lose the short ones.
     """
 
-    def __init__(self, matrix: Array | Sparse, free: Array, uneven: bool) -> None:
+    def __init__(self, matrix: Array | Sparse, free: Array, badly_scaled: bool) -> None:
         super().__init__(matrix, free)
-        self.uneven = uneven
+        self.badly_scaled = badly_scaled
 
-    def products(self, rows: Array) -> Array:
-        band = self.matrix[rows]
-        return np.ascontiguousarray(inner_products(band, band))
+    def gram(self, rows: Array) -> Array:
+        X = self.matrix[rows]
+        return np.ascontiguousarray(inner_products(X, X))
 
-    def lift(self, u: Array) -> Array:
+    def adjoint(self, u: Array) -> Array:
         return self.matrix.T @ u
 
     def inner(self, left: Array, right: Array, right_fitted: Array) -> float:
         return float(left @ right)
 
-    def newton(self, u: Array, w: Array, lam: float, rows: Array, stiffness: Array) -> Step:
-        band, gradient, p = self.matrix[rows], self.lift(u) + lam * w, len(w)
-        if p <= MAX_DIRECT and (p <= max(100, len(rows)) or self.uneven):
-            both = (sp.hstack if sp.issparse(band) else np.hstack)([band, self.free[rows]])
-            both = both * np.sqrt(stiffness[rows])[:, None]
-            hessian = inner_products(both.T, both.T)
+    def newton_step(
+        self, u: Array, w: Array, lam: float, rows: Array, curvature: Array
+    ) -> tuple[Array, Array]:
+        """By a system on the columns or on the rows, whichever is smaller."""
+        X = self.matrix[rows]
+        gradient = self.adjoint(u) + lam * w
+        p = len(w)
+        if p <= MAX_DIRECT and (p <= max(FEW_COLUMNS, len(rows)) or self.badly_scaled):
+            stack = sp.hstack if sp.issparse(X) else np.hstack
+            weighted = stack([X, self.free[rows]]) * np.sqrt(curvature[rows])[:, None]
+            hessian = inner_products(weighted.T, weighted.T)
             hessian[np.arange(p), np.arange(p)] += lam
-            step = -solve_definite(hessian, np.concatenate([gradient, u @ self.free]))
+            step = -_solve_definite(hessian, np.concatenate([gradient, u @ self.free]))
             return step[:p], step[p:]
         if len(rows) <= MAX_DIRECT:
-            solve = _direct(self.products(rows), lam, stiffness[rows])
+            solve = _direct_solver(self.gram(rows), lam, curvature[rows])
         else:
-            solve = partial(_iterative, band, lam, stiffness[rows])
-        change, free_step = self._eliminate(solve, u, band @ gradient / -lam, rows)
-        return (gradient + band.T @ change) / -lam, free_step
+            solve = partial(_solve_iteratively, X, lam, curvature[rows])
+        change, free_step = self._solve_bordered(solve, u, X @ gradient / -lam, rows)
+        return (gradient + X.T @ change) / -lam, free_step
 
 
-def _direct(gram: Array, lam: float, stiffness: Array) -> Callable[[Array], Array]:
-    """Solves with A = gram / lam + diag(1 / stiffness)."""
+def _direct_solver(gram: Array, lam: float, curvature: Array) -> Callable[[Array], Array]:
     system = gram / lam
-    system.flat[:: len(system) + 1] += 1 / stiffness
-    return partial(solve_definite, system)
+    system.flat[:: len(system) + 1] += 1 / curvature
+    return partial(_solve_definite, system)
 
 
-def _iterative(band: Array | Sparse, lam: float, stiffness: Array, right: Array) -> Array:
-    """Solves with the same A, for gram = band band', by conjugate gradients."""
-    jacobi, turned = sp.diags_array(1 / ((band * band).sum(axis=1) / lam + 1 / stiffness)), band.T
-    system = LinearOperator(jacobi.shape, lambda v: band @ (turned @ v) / lam + v / stiffness, dtype=float)
+def _solve_iteratively(X: Array | Sparse, lam: float, curvature: Array, right: Array) -> Array:
+    """Solve with XX' / lam + diag(1 / curvature), by conjugate gradients."""
+    jacobi = sp.diags_array(1 / ((X * X).sum(axis=1) / lam + 1 / curvature))
+    transposed = X.T
+    system = LinearOperator(jacobi.shape, lambda v: X @ (transposed @ v) / lam + v / curvature, dtype=float)
     return np.column_stack([cg(system, each, rtol=1e-10, maxiter=2_000, M=jacobi)[0] for each in right.T])
 
 
-def solve_definite(matrix: Array, right: Array) -> Array:
+def _solve_definite(matrix: Array, right: Array) -> Array:
     """Solve by Cholesky. The diagonal of `matrix` is raised, in place, until rounding lets it factorise.
 
     A zero on the diagonal counts as 1: the line search finds how far to go where there is no curvature.
     """
-    diagonal = matrix.diagonal().copy()
-    for jitter in (1e-14, 1e-11, 1e-8, 1e-4, 1.0) if len(matrix) else ():
-        matrix.flat[:: len(matrix) + 1] = np.where(diagonal > 0, diagonal * (1 + jitter), 1.0)
-        _, solution, failed = lapack.dposv(matrix.T, right, lower=True)
-        if not failed:
-            return solution
+    if len(matrix):
+        diagonal = matrix.diagonal().copy()
+        for jitter in JITTERS:
+            matrix.flat[:: len(matrix) + 1] = np.where(diagonal > 0, diagonal * (1 + jitter), 1.0)
+            _, solution, failed = lapack.dposv(matrix.T, right, lower=True)
+            if not failed:
+                return solution
     return np.zeros_like(right)

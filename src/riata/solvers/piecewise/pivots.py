@@ -1,158 +1,188 @@
 """The simplex method for a sum of terms max(below r, above r), each r affine in the coefficients.
 
 A row of X is such a term, and so is a coefficient under an l1 penalty. At a vertex as many terms are *tight*
-(r = 0) as there are coefficients, and the rest are *loose*. Edge i is the change in the coefficients that
-adds 1 to the r of tight term i, and leaves the others tight. A pivot follows the edge that falls most
-steeply, past as many kinks as it takes to reach the lowest point, where another term becomes tight.
+(r = 0) as there are coefficients. Edge i is the change in the coefficients that adds 1 to the r of tight term
+i, and leaves the others tight. The dual u of a term is its slope or, if it is tight, the multiplier that
+balances the others. The vertex is optimal when every multiplier lies between its term's slopes.
+
+A pivot follows the steepest edge, past as many kinks as it takes to reach the lowest point, where another
+term becomes tight (Barrodale and Roberts, 1973).
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from riata._common.arrays import Array
-from riata._numerics.jit import vector_kernel
-
-Matrix = tuple[Array, Array, Array, Array, Array]
+from riata._numerics.jit import leaf_kernel, vector_kernel
+from riata.solvers.piecewise.row_major import RowMajor, add_row, row_dot
 
 OPTIMAL, UNFINISHED, UNBOUNDED = range(3)
 ROUNDING = 1e-15  # of the length of an edge: the error in each of its entries
-MIN_PIVOT = 1e-11  # of the same
+MIN_PIVOT = 1e-11  # of the length of an edge: a term that changes more slowly along it cannot become tight
+
+
+class SimplexTerms(NamedTuple):
+    """The terms are the rows of matrix - 1 shift', and then the coefficients."""
+
+    matrix: RowMajor
+    shift: Array
+    below: Array
+    above: Array
+    tolerances: Array  # how far outside its slopes a multiplier may lie
+
+
+class Tableau(NamedTuple):
+    edges: Array  # one in each row
+    tight: Array  # the term of each edge
+    residuals: Array  # each term's r
+    sides: Array  # of its kink that each term is on: -1, 1, or 0 if it is tight
+    u: Array
+    gradient: Array  # of the terms that are not tight, in the coefficients
 
 
 @vector_kernel
-def descend(
-    matrix: Matrix,
-    edges: Array,
-    tight: Array,
-    terms: Array,
-    values: Array,
-    sides: Array,
-    u: Array,
-    gradient: Array,
-    most: int,
-) -> int:
-    """Make at most `most` pivots, in place, and say how they ended. The terms are the rows, then the columns.
-
-    Args:
-        matrix: The parts of `by_rows`, and a shift that is subtracted from every row.
-        tight: The term of each edge.
-        terms: Three rows: the slopes below and above each kink, and how far outside them u may lie.
-        values: Each term's r.
-        sides: The side of its kink that each term is on: -1, 1, or 0 if it is tight.
-        u: Each term's slope. That of a tight one is set to the multiplier that balances the loose ones.
-        gradient: Of the loose terms, in the coefficients.
-    """
-    count, width = len(values), len(edges)
-    changes, times, pulls, ahead = np.empty(count), np.empty(count), np.empty(count), np.empty(count, np.intp)
-    normal, newest, freed, noise = np.zeros(width), np.zeros(width), -1, 0.0
+def run_pivots(terms: SimplexTerms, tableau: Tableau, max_pivots: int) -> int:
+    """Pivot in place, and say how that ended."""
+    _, _, below, above, tolerances = terms
+    edges, tight, residuals, sides, u, gradient = tableau
+    count, width = len(residuals), len(edges)
+    rates = np.empty(count)  # of each r along the chosen edge
+    distances = np.empty(count)  # along it to each kink
+    jumps = np.empty(count)  # in the objective's slope at each kink
+    ahead = np.empty(count, np.intp)  # the terms whose kinks lie ahead
+    # The last pivot's edge, and the gradient of the term that it made tight.
+    chosen = -1
+    last_edge, normal = np.zeros(width), np.zeros(width)
+    noise = 0.0
     for j in range(count):
         noise += ROUNDING * abs(u[j])
-    for step in range(most + 1):
-        # One pass turns every edge along the term caught last, prices it and measures its length.
-        best, steepest, fall, way, least = -1, noise**2, 0.0, 0, 0.0
-        for i in range(width):
-            edge, term, overlap, price, length = edges[i], tight[i], 0.0, 0.0, 0.0
-            for c in range(width * (i != freed)):
-                overlap += edge[c] * normal[c]
-            for c in range(width):
-                edge[c] = entry = edge[c] - overlap * newest[c]
-                price += entry * gradient[c]
-                length += entry * entry
-            u[term] = -price
-            violation = max(-price - terms[1, term], terms[0, term] + price)
-            if violation > terms[2, term] and violation**2 > steepest * length:
-                best, steepest, way = i, violation**2 / length, 1 if -price > terms[1, term] else -1
-                fall, least = violation - terms[2, term] / 2, MIN_PIVOT * np.sqrt(length)
-        if best < 0 or step == most:
-            return OPTIMAL if best < 0 else UNFINISHED
 
-        freed, number = best, 0
-        _along(matrix, edges[freed], changes)
+    for pivots in range(max_pivots + 1):
+        # One pass over the edges applies the last pivot to each, prices it and measures its length.
+        best = -1
+        steepest = noise**2
+        direction = 0
+        descent = min_rate = 0.0
+        for i in range(width):
+            edge, term = edges[i], tight[i]
+            overlap = multiplier = squared_length = 0.0
+            if i != chosen:
+                for c in range(width):
+                    overlap += edge[c] * normal[c]
+            for c in range(width):
+                entry = edge[c] - overlap * last_edge[c]
+                edge[c] = entry
+                multiplier -= entry * gradient[c]
+                squared_length += entry * entry
+            u[term] = multiplier
+            violation = max(multiplier - above[term], below[term] - multiplier)
+            if violation > tolerances[term] and violation**2 > steepest * squared_length:
+                best = i
+                steepest = violation**2 / squared_length
+                direction = 1 if multiplier > above[term] else -1
+                descent = violation - tolerances[term] / 2
+                min_rate = MIN_PIVOT * np.sqrt(squared_length)
+        if best < 0:
+            return OPTIMAL
+        if pivots == max_pivots:
+            break
+
+        # The exact line search along that edge.
+        chosen = best
+        _rates_along(terms, edges[chosen], rates)
         for j in range(count):
-            approach = -way * sides[j] * changes[j]
-            times[j] = max(sides[j] * values[j], 0.0) / approach
-            pulls[j] = approach * (terms[1, j] - terms[0, j])
+            approach = -direction * sides[j] * rates[j]
+            distances[j] = max(sides[j] * residuals[j], 0.0) / approach
+            jumps[j] = approach * (above[j] - below[j])
+        n_ahead = 0
         for j in range(count):
-            ahead[number] = j
-            number += (-way * sides[j] * changes[j] > least) & (pulls[j] > 0)
-        caught, passed = _lowest(times, pulls, ahead, number, fall)
-        if caught < 0:
+            ahead[n_ahead] = j
+            n_ahead += (-direction * sides[j] * rates[j] > min_rate) & (jumps[j] > 0)
+        passed = _weighted_select(distances, jumps, ahead[:n_ahead], descent)
+        if passed == n_ahead:
             return UNBOUNDED
 
-        distance, u[tight[freed]] = way * times[caught], 0.0
+        entering, leaving = ahead[passed], tight[chosen]
+        step = direction * distances[entering]
         for j in range(count):
-            values[j] += distance * changes[j]
-        values[tight[freed]] = distance
-        for k in range(passed + 2):  # the terms that were passed, caught and freed take their new slopes
-            j = ahead[k] if k <= passed else tight[freed]
-            sides[j] = -sides[j] if k < passed else 0 if k == passed else way
-            slope = terms[int(sides[j] > 0), j] if sides[j] else 0.0
-            _add_term(matrix, j, count - width, slope - u[j], gradient)
-            u[j] = slope
+            residuals[j] += step * rates[j]
+        residuals[leaving] = step
+        u[leaving] = 0.0  # its multiplier was no part of the gradient
+        for k in range(passed):
+            _change_side(terms, tableau, ahead[k], -sides[ahead[k]])
+        _change_side(terms, tableau, entering, 0)
+        _change_side(terms, tableau, leaving, direction)
+        tight[chosen] = entering
         for c in range(width):
-            edges[freed, c] = newest[c] = edges[freed, c] / changes[caught]
+            edges[chosen, c] = last_edge[c] = edges[chosen, c] / rates[entering]
             normal[c] = 0.0
-        _add_term(matrix, caught, count - width, 1.0, normal)
-        tight[freed] = caught
+        _add_gradient(terms, entering, 1.0, normal)
     return UNFINISHED
 
 
-@vector_kernel
-def _along(matrix: Matrix, edge: Array, changes: Array) -> None:
-    """The change in each term's r along an edge."""
-    (dense, data, indices, starts, shift), rows, level = matrix, len(changes) - len(edge), 0.0
+@leaf_kernel
+def _rates_along(terms: SimplexTerms, edge: Array, rates: Array) -> None:
+    rows = len(rates) - len(edge)
+    shifted = 0.0
     for c in range(len(edge)):
-        changes[rows + c] = edge[c]
-        level -= shift[c] * edge[c]
+        rates[rows + c] = edge[c]
+        shifted += terms.shift[c] * edge[c]
     for i in range(rows):
-        total = level
-        if len(dense):
-            for c in range(len(edge)):
-                total += dense[i, c] * edge[c]
-        else:
-            for k in range(starts[i], starts[i + 1]):
-                total += data[k] * edge[indices[k]]
-        changes[i] = total
+        rates[i] = row_dot(terms.matrix, i, edge) - shifted
 
 
-@vector_kernel
-def _add_term(matrix: Matrix, term: int, rows: int, multiple: float, total: Array) -> None:
+@leaf_kernel
+def _change_side(terms: SimplexTerms, tableau: Tableau, term: int, side: int) -> None:
+    slope = 0.0
+    if side:
+        slope = terms.above[term] if side > 0 else terms.below[term]
+    _add_gradient(terms, term, slope - tableau.u[term], tableau.gradient)
+    tableau.sides[term] = side
+    tableau.u[term] = slope
+
+
+@leaf_kernel
+def _add_gradient(terms: SimplexTerms, term: int, multiple: float, total: Array) -> None:
     """Add a multiple of the gradient of a term's r."""
-    dense, data, indices, starts, shift = matrix
+    rows = len(terms.below) - len(total)
     if term >= rows:
         total[term - rows] += multiple
-    elif len(dense):
-        for c in range(len(total)):
-            total[c] += multiple * (dense[term, c] - shift[c])
-    else:
-        for c in range(len(total)):
-            total[c] -= multiple * shift[c]
-        for k in range(starts[term], starts[term + 1]):
-            total[indices[k]] += multiple * data[k]
+        return
+    for c in range(len(total)):
+        total[c] -= multiple * terms.shift[c]
+    add_row(terms.matrix, term, multiple, total)
 
 
-@vector_kernel
-def _lowest(times: Array, pulls: Array, ahead: Array, number: int, fall: float) -> tuple[int, int]:
-    """Of the first `number` kinks `ahead`, the one at which their pulls, in order of time, add up to `fall`.
+@leaf_kernel
+def _weighted_select(distances: Array, jumps: Array, ahead: Array, descent: float) -> int:
+    """Quickselect the kink at which the jumps, nearest first, add up to `descent`.
 
-    It is found by partitions, which bring the earlier kinks to the front. Their count is returned too,
-    and is its place.
+    Returns its place in `ahead`, with the nearer kinks before it; or len(ahead) if there is none.
+    Of kinks that coincide the largest jump counts as nearest, since it makes the most stable pivot.
     """
-    low, high = 0, number
+    low, high = 0, len(ahead)
     while low < high:
         middle = (low + high) // 2
-        chosen, ahead[middle] = ahead[middle], ahead[high - 1]
-        split, total = low, 0.0
+        pivot = ahead[middle]
+        ahead[middle] = ahead[high - 1]
+        split = low
+        total = 0.0
         for k in range(low, high - 1):
             j = ahead[k]
-            if times[j] < times[chosen] or (times[j] == times[chosen] and pulls[j] > pulls[chosen]):
+            if distances[j] < distances[pivot] or (
+                distances[j] == distances[pivot] and jumps[j] > jumps[pivot]
+            ):
                 ahead[k], ahead[split] = ahead[split], j
-                split, total = split + 1, total + pulls[j]
+                split += 1
+                total += jumps[j]
         ahead[high - 1] = ahead[split]
-        ahead[split] = chosen
-        if total >= fall:
+        ahead[split] = pivot
+        if total >= descent:
             high = split
-        elif total + pulls[chosen] >= fall:
-            return chosen, split
+        elif total + jumps[pivot] >= descent:
+            return split
         else:
-            low, fall = split + 1, fall - total - pulls[chosen]
-    return (ahead[low] if low < number else -1), low
+            low = split + 1
+            descent = descent - total - jumps[pivot]
+    return low

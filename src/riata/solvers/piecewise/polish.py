@@ -1,4 +1,4 @@
-"""The dual of a ridge form, min u'Ku / (2 lam) + u'(y - offset), solved exactly on a block of rows at a time.
+"""The dual problem of `operators`, solved exactly on a block of rows at a time.
 
 The block holds the rows on their kinks and those nearest to them. Its cost grows with the number of rows that
 change sides, so it suits a small problem, or a start near the solution.
@@ -8,77 +8,90 @@ import numpy as np
 from scipy.linalg import lapack
 
 from riata._common.arrays import Array
-from riata.solvers.piecewise.box import DEPENDENT, settle
-from riata.solvers.piecewise.operators import Rows, Space, State
+from riata.solvers.piecewise.box import DEPENDENT, BoxQuadratic, solve_box
+from riata.solvers.piecewise.operators import RidgeIterate, RidgeOperator, RowLosses
 
 MIN_ENTERING = 100  # rows of a block beyond those on their kinks
-MAX_ROWS = 8_000  # of a block
-MAX_BLOCKS = 8
+MAX_ROWS = 8_000  # of a block, whose matrix and factor then take 1 GB
+MAX_BLOCKS = 8  # a start that needs more was not near
 MAX_WORK = 4e9  # multiplications on one block, after which Ctrl-C is seen
 
 
-def finish(space: Space, rows: Rows, lam: float, state: State, tol: float) -> State | None:
-    """The solution, with each row within `tol` of its condition; or None if `state` is too far from it.
+def polish_dual(
+    operator: RidgeOperator, losses: RowLosses, lam: float, start: RidgeIterate, tol: float
+) -> RidgeIterate | None:
+    """The solution, with each row within `tol` of its condition; or None if `start` is too far from it.
 
     The only free column, if there is one, is constant.
     """
-    free, n, spare, box = state.free, len(state.u), MIN_ENTERING, np.array([rows.below, rows.above])
-    u = _balanced(box, state.u) if free.size else state.u.copy()
+    free = start.free
+    u = _with_zero_sum(losses, start.u) if free.size else start.u.copy()
     # At a new lam the old fit tells better than the rescaled one which rows are near their kinks.
-    nearness = _violations(box, state.u, space.excess(state, rows))
-    budget = 2e5 + 3 * space.matrix.size  # entries of blocks that take as long as the method of multipliers
-    most_held = len(state.w) + 1  # the rank of K bounds the rows that a solution needs on their kinks
-    for attempt in range(MAX_BLOCKS + 1):
-        state = State(space.lift(u) / -lam, free, u)
-        violations = _violations(box, u, excess := space.excess(state, rows))
+    first_violations = _violations(losses, start.u, operator.residuals(start, losses))
+    budget = (
+        2e5 + 3 * operator.matrix.size
+    )  # entries of blocks that take as long as the method of multipliers
+    max_rank = len(start.w) + 1  # which bounds the rows that a solution needs on their kinks
+    entering = MIN_ENTERING
+    for block in range(MAX_BLOCKS + 1):
+        iterate = operator.from_dual(u, free, lam)
+        residuals = operator.residuals(iterate, losses)
+        violations = _violations(losses, u, residuals)
         if violations.max() <= tol:
-            return state
-        between = (box[0] < u) & (u < box[1])
-        held = int(np.count_nonzero(between))
-        spare = max(spare, int(np.count_nonzero(violations > 0)) - held)
-        size = min(held + 2 * spare, n)
-        budget -= (size - min(held, most_held)) ** 2
-        if attempt == MAX_BLOCKS or budget < 0 or size > MAX_ROWS or held > 2 * most_held + MIN_ENTERING:
+            return iterate
+
+        interior = (losses.below < u) & (u < losses.above)
+        n_interior = int(np.count_nonzero(interior))
+        rank = min(n_interior, max_rank)
+        entering = max(entering, int(np.count_nonzero(violations > 0)) - n_interior)
+        size = min(n_interior + 2 * entering, len(u))
+        budget -= (size - rank) ** 2
+        if block == MAX_BLOCKS or budget < 0 or size > MAX_ROWS or n_interior > 2 * max_rank + MIN_ENTERING:
             break
-        order = np.where(between, -np.inf, -(violations if attempt else nearness))
-        chosen = np.argsort(order, kind="stable")[:size]
-        gram = space.products(chosen)
+
+        priority = np.where(interior, np.inf, violations if block else first_violations)
+        rows = np.argsort(-priority, kind="stable")[:size]
+        gram = operator.gram(rows)
         gram /= lam
-        shift = (float(gram.trace()) / size or 1.0) * free.size
-        part, limits = u[chosen], box.take(chosen, axis=1)
-        factor, held = _factor(gram, shift, min(held, most_held))
-        most = min(1e6 + 30 * size**2.5, MAX_WORK)
-        free = free + settle(gram, shift, factor, held, limits, part, excess[chosen], tol / 2, most)
-        u[chosen] = part
+        shift = (float(gram.trace()) / size or 1.0) if free.size else 0.0
+        quadratic = BoxQuadratic(gram, shift, losses.below[rows], losses.above[rows])
+        factor, n_free = _leading_factor(gram, shift, rank)
+        max_work = min(1e6 + 30 * size**2.5, MAX_WORK)
+        block_u = u[rows]
+        free = free + solve_box(quadratic, factor, n_free, block_u, residuals[rows], tol / 2, max_work)
+        u[rows] = block_u
     return None
 
 
-def _violations(box: Array, u: Array, excess: Array) -> Array:
+def _violations(losses: RowLosses, u: Array, residuals: Array) -> Array:
     """How far each row is on the wrong side of its kink, for its u. On the right side this is negative."""
-    return np.where(u <= box[0], excess, np.where(u >= box[1], -excess, abs(excess)))
+    return np.where(u <= losses.below, residuals, np.where(u >= losses.above, -residuals, abs(residuals)))
 
 
-def _balanced(box: Array, u: Array) -> Array:
-    """A copy of u that sums to 0, changed on the rows between their slopes if those have the room."""
+def _with_zero_sum(losses: RowLosses, u: Array) -> Array:
+    """A copy of u that sums to 0, changed only on the rows between their slopes if that is enough."""
     total = u.sum()
-    room = u - box[int(total < 0)]
-    between = room * ((box[0] < u) & (u < box[1]))
-    if abs(between.sum()) > abs(total):
-        return u - total * between / between.sum()
+    slack = u - (losses.above if total < 0 else losses.below)
+    interior_slack = slack * ((losses.below < u) & (u < losses.above))
+    if abs(interior_slack.sum()) > abs(total):
+        return u - total * interior_slack / interior_slack.sum()
     if abs(total) <= 1e-14 * abs(u).sum():
         return u.copy()
-    taken = np.clip(abs(total) - (np.cumsum(abs(room)) - abs(room)), 0.0, abs(room))
-    return np.clip(u - np.sign(total) * taken, *box)
+    slack = abs(slack)
+    taken = np.clip(abs(total) - (np.cumsum(slack) - slack), 0.0, slack)  # from the first rows
+    return np.clip(u - np.sign(total) * taken, losses.below, losses.above)
 
 
-def _factor(gram: Array, shift: float, held: int) -> tuple[Array, int]:
-    """The Cholesky factor of as many of the `held` leading rows as have one, with room to grow."""
-    factor, matrix = np.empty_like(gram), gram[:held, :held] + shift
-    if held:
-        least = DEPENDENT * matrix.diagonal()
-        lower, failed = lapack.dpotrf(matrix.T, lower=True, clean=False, overwrite_a=True)
-        if failed:
-            return _factor(gram, shift, failed - 1)
-        factor[:held, :held] = lower.T
-        held = int(np.argmax(np.append(lower.diagonal() ** 2 < least, True)))
-    return factor, held
+def _leading_factor(gram: Array, shift: float, count: int) -> tuple[Array, int]:
+    """The Cholesky factor of as many of `count` leading rows as have one, in an array that it can grow in."""
+    factor = np.empty_like(gram)
+    if count == 0:
+        return factor, 0
+    matrix = gram[:count, :count] + shift
+    min_pivots = DEPENDENT * matrix.diagonal()
+    lower, failed = lapack.dpotrf(matrix.T, lower=True, clean=False, overwrite_a=True)
+    if failed:
+        return _leading_factor(gram, shift, failed - 1)
+    factor[:count, :count] = lower.T
+    dependent = np.flatnonzero(lower.diagonal() ** 2 < min_pivots)
+    return factor, int(dependent.min(initial=count))

@@ -1,4 +1,4 @@
-"""A hinge or quantile loss with a ridge penalty or a kernel."""
+"""A hinge or quantile loss with a ridge penalty or a kernel. `operators` states the problem and its dual."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -19,16 +19,22 @@ from riata.problem.kernel_machine import kernel_norm
 from riata.problem.null import can_refit
 from riata.problem.solutions import Solutions
 from riata.solvers.base import Settings, Solver
-from riata.solvers.piecewise.multipliers import minimise
-from riata.solvers.piecewise.operators import Rows, State
-from riata.solvers.piecewise.polish import finish
-from riata.solvers.piecewise.reparametrisation import ColumnChart, KernelChart
+from riata.solvers.piecewise.block_simplex import BlockSimplex
+from riata.solvers.piecewise.dual_descent import DualCoordinateDescent
+from riata.solvers.piecewise.multipliers import method_of_multipliers
+from riata.solvers.piecewise.operators import RidgeIterate, RowLosses
+from riata.solvers.piecewise.polish import polish_dual
+from riata.solvers.piecewise.reparametrisation import (
+    ColumnReparametrisation,
+    KernelReparametrisation,
+    unit_ridge_factors,
+)
 from riata.solvers.piecewise.simplex import refusal
-from riata.solvers.piecewise.sweeps import Sweeps
-from riata.solvers.piecewise.vertex import Vertex
 
-FEW = 150  # rows, for which coordinate descent is not worth beginning
-WARM = 100.0  # the stiffness to start with, from the solution at a nearby lam
+FEW_ROWS = 150  # for which coordinate descent is not worth beginning
+WARM_RATIO = 0.5  # the last solution is a warm start if lam has fallen by no more than this factor
+COLD_RHO, WARM_RHO, RETRY_RHO = 1.0, 100.0, 1e4  # for the method of multipliers: the nearer, the larger
+MAX_ROUNDS = 30  # of the method of multipliers, in which rho can reach its limit twice over
 
 
 class RidgeDual(Solver):
@@ -46,16 +52,17 @@ class RidgeDual(Solver):
         return None
 
     def path(self, problem: Problem, lams: Array, settings: Settings) -> Solutions:
-        machine, points, kkt = Machine(problem, settings), [], []
+        solver = RidgeDualPath(problem, settings)
+        points, kkt = [], []
         for lam in lams.tolist():
-            point, residual = machine.solve(lam)
+            point, residual = solver.solve(lam)
             points.append(point)
             kkt.append(residual)
             settings.advance(1)
         return Solutions.of(points, kkt)
 
     def refinements(self, problem: Problem, point: Point, tol: float) -> Iterator[Solutions]:
-        """Products of nearly dependent columns lose their difference, so first try them at right angles."""
+        """Products of nearly dependent columns lose their difference, so first try orthogonal ones."""
         if not kernel_norm(problem) and axes_of(problem, np.arange(problem.size)):
             rotated, back = _rotated(problem)
             found = self.path(rotated, np.array([point.lam]), Settings(1e-3 * Settings.tol)).point(0)
@@ -66,75 +73,84 @@ class RidgeDual(Solver):
 
 def _rotated(problem: Problem) -> tuple[Problem, Array]:
     """The same problem on the principal axes of the penalised columns; and the way back from those."""
-    l2, free = problem.blocks.l2, problem.free
-    factor = np.where(l2.present, l2.fixed + l2.rate, np.inf) ** -0.5
+    factor = unit_ridge_factors(problem)
     X = problem.design.columns(np.arange(problem.size))
     _, singular, right = np.linalg.svd(X * factor, full_matrices=False)
     axes = factor[:, None] * right[singular > EPS * singular[0]].T
-    back = np.column_stack([axes, np.arange(problem.size)[:, None] == free])
-    columns, count = X @ back, back.shape[1]
-    strength = Strength() if l2.rate.any() else ALWAYS
+    back = np.column_stack([axes, np.arange(problem.size)[:, None] == problem.free])
+    columns = X @ back
+    count = back.shape[1]
+    strength = Strength() if problem.blocks.l2.rate.any() else ALWAYS
     ridge = SquaredL2(1.0 * (np.arange(count) < axes.shape[1]), strength=strength)
     norms = np.sqrt(problem.loss.row_weights @ columns**2)
     norms[norms == 0] = 1.0
     return Problem(Dense(columns), problem.loss, (ridge,), problem.intercept, norms, Columns(count)), back
 
 
-class Machine:
-    """One problem, and its last solution."""
+class RidgeDualPath:
+    """Solves one problem at one lam after another, each from the last solution."""
 
     def __init__(self, problem: Problem, settings: Settings) -> None:
         loss = problem.loss
         assert isinstance(loss, PiecewiseLinear)
-        self.problem, self.settings, self.kinks = problem, settings, Kinks(problem)
-        self.rows = Rows(loss.kinks, *loss.slopes, loss.reach)
+        self.problem = problem
+        self.settings = settings
+        self.kinks = Kinks(problem)
+        self.losses = RowLosses(loss.kinks, *loss.slopes, float(loss.reach))
         kernel = kernel_norm(problem)
-        self.chart = chart = KernelChart(problem, kernel) if kernel else ColumnChart(problem)
-        self.space = space = chart.space
-        u, level, self.last = np.zeros(len(loss)), float(loss.initial_intercept()), np.inf
-        if (start := settings.start) and start.witness is not None and chart.strength(start.lam):
-            u, level, self.last = (
-                start.witness,
-                start.intercept - chart.centre @ start.coef,
-                chart.strength(start.lam),
-            )
-        free = np.zeros(space.free.shape[1])
-        free[: int(problem.intercept)] = level
-        self.state = State(space.lift(u) / -self.last, free, u)
+        self.form = KernelReparametrisation(problem, kernel) if kernel else ColumnReparametrisation(problem)
+        self.operator = self.form.operator
+        start = settings.start
+        if start and start.witness is not None and self.form.strength(start.lam):
+            u = start.witness
+            intercept = start.intercept - self.form.centre @ start.coef
+            self.last_strength = self.form.strength(start.lam)
+        else:
+            u = np.zeros(len(loss))
+            intercept = loss.initial_intercept()
+            self.last_strength = np.inf
+        free = np.zeros(self.operator.free.shape[1])
+        free[: int(problem.intercept)] = intercept
+        self.iterate = self.operator.from_dual(u, free, self.last_strength)
 
     def solve(self, lam: float) -> tuple[Point, float]:
         """The solution at `lam`, and its KKT residual."""
-        if (strength := self.chart.strength(lam)) == 0:
-            vertex = Vertex(self.problem, min(self.settings.tol / Settings.tol, 1.0))
-            return self._judged(vertex.solve(lam, np.zeros(self.problem.size)))
-        near, self.last = strength > 0.5 * self.last, strength
-        for state in self._attempts(strength, near):
-            self.state = state
-            if (outcome := self._judged(self.chart.point(lam, state)))[1] <= self.settings.tol:
+        strength = self.form.strength(lam)
+        if strength == 0:  # a linear program
+            point = BlockSimplex(self.problem, self.settings.tol).solve(lam, np.zeros(self.problem.size))
+            return point, self._kkt(point)
+        warm = strength > WARM_RATIO * self.last_strength
+        self.last_strength = strength
+        for iterate in self._attempts(strength, warm):
+            self.iterate = iterate
+            point = self.form.point(lam, iterate)
+            kkt = self._kkt(point)
+            if kkt <= self.settings.tol:
                 break
-        return outcome
+        return point, kkt
 
-    def _attempts(self, strength: float, near: bool) -> Iterator[State]:
-        """Solutions by ever surer methods."""
-        space, rows, state, tol = self.space, self.rows, self.state, self.settings.tol
-        if self.chart.suits_dual and not self.settings.max_iter:
-            start = state if near or len(state.u) <= FEW else self.sweeps.descend(strength, state, tol / 1e3)
-            if finished := finish(space, rows, strength, start, rows.tolerance(start.u, tol / 10)):
-                yield finished
-            state = min(state, finished or start, key=lambda each: self._objective(each, strength))
-        first, most = WARM if near else 1.0, self.settings.max_iter
-        for stiffness in [first] if most else [first, 1e4, 1e4]:
-            yield (state := minimise(space, rows, strength, state, stiffness, tol / 1e3, most or 30))
+    def _attempts(self, strength: float, warm: bool) -> Iterator[RidgeIterate]:
+        """Solutions by ever surer methods. Each aims below tol, since the certificate has other units."""
+        operator, losses = self.operator, self.losses
+        tol, max_iter = self.settings.tol, self.settings.max_iter
+        iterate = self.iterate
+        if self.form.suits_dual and not max_iter:
+            start = iterate
+            if not warm and len(start.u) > FEW_ROWS:
+                start = self._descent.descend(strength, start, tol / 1e3)
+            polished = polish_dual(operator, losses, strength, start, losses.tolerance(start.u, tol / 10))
+            if polished:
+                yield polished
+            iterate = min(iterate, polished or start, key=lambda x: operator.objective(x, losses, strength))
+        retries = [] if max_iter else [RETRY_RHO, RETRY_RHO]
+        for rho in [WARM_RHO if warm else COLD_RHO, *retries]:
+            rounds = max_iter or MAX_ROUNDS
+            iterate = method_of_multipliers(operator, losses, strength, iterate, rho, tol / 1e3, rounds)
+            yield iterate
 
     @cached_property
-    def sweeps(self) -> Sweeps:
-        return Sweeps(self.space, self.rows)
+    def _descent(self) -> DualCoordinateDescent:
+        return DualCoordinateDescent(self.operator, self.losses)
 
-    def _objective(self, state: State, strength: float) -> float:
-        fitted, rows = self.space.fitted(state.w), self.rows
-        excess = fitted + self.space.free @ state.free - rows.kinks
-        loss = np.maximum(rows.below * excess, rows.above * excess).sum()
-        return float(loss + strength * self.space.inner(state.w, state.w, fitted) / 2)
-
-    def _judged(self, point: Point) -> tuple[Point, float]:
-        return point, self.kinks.at(point).residuals(point.witness).kkt
+    def _kkt(self, point: Point) -> float:
+        return self.kinks.at(point).residuals(point.witness).kkt

@@ -7,14 +7,17 @@ import numpy as np
 from riata._common.arrays import Array
 from riata.certificate.kinks import Kinks
 from riata.losses.piecewise import PiecewiseLinear
+from riata.penalties.blocks import ratio
 from riata.problem import Point, Problem
 from riata.problem.solutions import Solutions
 from riata.solvers.base import Settings, Solver
-from riata.solvers.piecewise.vertex import Vertex
+from riata.solvers.piecewise.block_simplex import BlockSimplex
 
-STRIDE = 0.7  # the ratio of successive lams on the way to a far one
+CONTINUATION_RATIO = 0.7  # of successive lams on the way to a far one
+MIN_CONTINUATION = 1e-3  # of the largest lam: below it a wide fit interpolates, and its basis hardly changes
 MIN_GAIN = 1e-12  # of the loss: less may be rounding
-BEYOND = 1 + 1e-9  # at the least lam that gives the null model other fits tie with it, so lam_max lies above
+MARGIN = 1 + 1e-9  # at the least lam that gives the null model other fits tie with it, so lam_max lies above
+TRIAL_SHARES = (0.95, 0.8, 0.6, 0.4, 0.2, 0.03, 1e-4, 0.0)  # of a bound on lam_max, to find a lam below it
 
 
 class Simplex(Solver):
@@ -26,30 +29,45 @@ class Simplex(Solver):
 
         The solution at one such ratio gives a larger one, until it is the largest (Dinkelbach's method).
         """
-        l1, (vertex, null) = problem.blocks.l1, _at_null(problem)
-        level, ceiling = problem.objective(null), _ceiling(problem, null.witness)
+        l1 = problem.blocks.l1
+        simplex = BlockSimplex(problem)
+        null, bound = _solve_null(simplex)
+        null_objective = problem.objective(null)
 
-        def ratio(lam: float) -> float:
-            point = vertex.solve(lam, l1.at(lam))
-            gain, size = level - problem.objective(replace(point, lam=0.0)), float(l1.rate @ abs(point.coef))
-            return gain / size if size and gain > MIN_GAIN * (level + vertex.reach) else 0.0
+        def gain_ratio(lam: float) -> float:
+            point = simplex.solve(lam, l1.at(lam))
+            gain = null_objective - problem.objective(replace(point, lam=0.0))
+            penalty = float(l1.rate @ abs(point.coef))
+            return gain / penalty if penalty and gain > MIN_GAIN * (null_objective + simplex.scale) else 0.0
 
-        shares = (0.95, 0.8, 0.6, 0.4, 0.2, 0.03, 1e-4, 0.0)
-        lam = next((found for share in shares if (found := ratio(share * ceiling)) > 0), 0.0)
-        while lam and (found := ratio(lam := BEYOND * lam)) > lam / BEYOND:
-            lam = max(found, lam)
-        return lam
+        for share in TRIAL_SHARES:
+            lam = gain_ratio(share * bound)
+            if lam > 0:
+                break
+        else:
+            return 0.0
+        while True:
+            above = MARGIN * lam
+            found = gain_ratio(above)
+            if not found > lam:
+                return above
+            lam = max(found, above)
 
     def path(self, problem: Problem, lams: Array, settings: Settings) -> Solutions:
-        l1, kinks = problem.blocks.l1, Kinks(problem)
-        vertex, null = _at_null(problem, min(settings.tol / Settings.tol, 1.0))
-        points, kkt, wide = [], [], problem.size > len(problem.loss) and not settings.max_iter
-        last = top = _ceiling(problem, null.witness)
+        l1 = problem.blocks.l1
+        kinks = Kinks(problem)
+        simplex = BlockSimplex(problem, settings.tol)
+        _, bound = _solve_null(simplex)
+        # On wide data a long step in lam admits many columns that are not needed in the end.
+        continuation = problem.size > len(problem.loss) and not settings.max_iter
+        last = bound
+        points, kkt = [], []
         for lam in lams.tolist():
-            # On wide data a long step admits many columns that are not needed in the end.
-            while wide and 0 < lam < STRIDE**2 * last and last > 1e-3 * top:
-                vertex.solve(last := STRIDE * last, l1.at(last), 1)
-            point, last = vertex.solve(lam, l1.at(lam), settings.max_iter), min(lam, top)
+            while continuation and 0 < lam < CONTINUATION_RATIO**2 * last and last > MIN_CONTINUATION * bound:
+                last *= CONTINUATION_RATIO
+                simplex.solve(last, l1.at(last), max_blocks=1)
+            point = simplex.solve(lam, l1.at(lam), settings.max_iter)
+            last = min(lam, bound)
             points.append(point)
             kkt.append(kinks.at(point).residuals(point.witness).kkt)
             settings.advance(1)
@@ -66,13 +84,11 @@ def refusal(problem: Problem, mixed: bool) -> str | None:
     return None
 
 
-def _at_null(problem: Problem, fineness: float = 1.0) -> tuple[Vertex, Point]:
-    l1, vertex = problem.blocks.l1, Vertex(problem, fineness)
-    return vertex, vertex.solve(0.0, np.where(l1.rate > 0, np.inf, l1.fixed))
-
-
-def _ceiling(problem: Problem, u: Array) -> float:
-    """The least lam at which the subgradient u holds at zero every coefficient that lam weighs on."""
+def _solve_null(simplex: BlockSimplex) -> tuple[Point, float]:
+    """The null model, and the least lam at which its subgradient proves it optimal: a bound on lam_max."""
+    problem = simplex.problem
     l1 = problem.blocks.l1
-    excess = abs(problem.design.rmatmul(u)) - l1.fixed
-    return float(np.max(excess[l1.rate > 0] / l1.rate[l1.rate > 0], initial=0.0))
+    penalised = l1.rate > 0
+    null = simplex.solve(0.0, np.where(penalised, np.inf, l1.fixed))
+    excess = abs(problem.design.rmatmul(null.witness)) - l1.fixed
+    return null, ratio(excess[penalised], l1.rate[penalised])

@@ -7,21 +7,23 @@ import numpy as np
 
 from riata._common.arrays import Array
 from riata._common.errors import warn
+from riata._numerics.extrapolation import extrapolate
 from riata.certificate import residual, verified_residual
 from riata.certificate.lam_max import search_lam_max
 from riata.certificate.step import written_in_cvxpy
 from riata.penalties.prox import why_no_prox
 from riata.penalties.user import UserTerm
 from riata.problem import Point, Problem
-from riata.problem.exact import between, on_face
+from riata.problem.exact import on_face
 from riata.problem.solutions import Solutions
 from riata.solvers.base import MIN_TOL, Settings, Solver
-from riata.solvers.proximal.descent import Descent
+from riata.solvers.proximal.descent import ProximalDescent
 from riata.solvers.smooth.path import SATURATED
 
 MAX_SPREAD = 1e4  # of the columns' norms; one step size for all loses the digits of its square
-MAX_ROUNDS = 1_000
-BACKED_ROUNDS = 100
+MAX_ROUNDS = 1_000  # at one lam
+BACKED_ROUNDS = 100  # where the reference will retry a lam that is missed
+MAX_RATIO = 1.5  # of the extrapolated step in lam to the last one
 MARGIN = 1e-2  # a path aims this far below `tol`, and a single fit twice as many digits
 
 
@@ -45,14 +47,19 @@ class ProximalSolver(Solver):
         for term in problem.terms:
             if isinstance(term, UserTerm):
                 term.check_unchanged()
-        points, kkt, disputed, stopped = [], [], False, None
-        target = settings.tol * MARGIN ** (1 + (len(lams) == 1))
-        for point, own in self._points(problem, lams, settings, target):
+        points = []
+        kkt = []
+        disputed = False  # whether the prox calls a point solved that the penalty's definition does not
+        stopped = None
+        target = settings.tol * (MARGIN**2 if len(lams) == 1 else MARGIN)
+        for point, descent_residual in self._points(problem, lams, settings, target):
             points.append(point)
             # A point that was given up early is no answer, even where a narrow box lets it pass.
-            plain = residual(problem, point) if own < np.inf else own
-            kkt.append(verified_residual(problem, point, settings.tol) if plain <= settings.tol else plain)
-            disputed |= own <= target and plain > max(100 * settings.tol, 1e-5)
+            certified = residual(problem, point) if descent_residual < np.inf else descent_residual
+            kkt.append(
+                verified_residual(problem, point, settings.tol) if certified <= settings.tol else certified
+            )
+            disputed |= descent_residual <= target and certified > max(100 * settings.tol, 1e-5)
             settings.advance(1)
             if settings.may_stop and len(points) < len(lams) and _saturated(problem, point):
                 stopped = f"the fit is saturated: it explains over {SATURATED:.1%} of the deviance"
@@ -75,23 +82,35 @@ class ProximalSolver(Solver):
     def _points(
         self, problem: Problem, lams: Array, settings: Settings, target: float
     ) -> Iterator[tuple[Point, float]]:
-        """Each solution, and the descent's own residual. Starts extrapolate the last two."""
-        descent, null = Descent(problem, careful=settings.tol <= MIN_TOL), problem.null
-        tiny = 1e-13 * null.unit / null.stiffness / problem.flat_norms
-        rounds, sweeps = settings.max_iter or MAX_ROUNDS, np.inf
+        """Each solution, and the descent's descent_residual residual. Starts extrapolate the last two."""
+        descent = ProximalDescent(problem, careful=settings.tol <= MIN_TOL)
+        null = problem.null
+        rounding = 1e-13 * null.unit / null.stiffness / problem.flat_norms  # in each coefficient
+        max_rounds = settings.max_iter or MAX_ROUNDS
+        max_sweeps = np.inf
         if settings.backed:  # about as long as the cone program would take
-            rounds, sweeps = BACKED_ROUNDS, 3000 + len(problem.loss) * problem.size / 10
-        last, before = settings.start or Point(np.inf, null.coef, null.intercept), None
-        for lam in map(float, lams):
-            share = (lam - last.lam) / (last.lam - before.lam) if before and last.lam < before.lam else 0.0
-            start = between(last, before, -share) if before and 0 < share <= 1.5 else last
-            point, error = descent.solve(replace(start, lam=lam), target, rounds, sweeps)
-            before, last = last, on_face(problem, point, tiny)
-            yield last, error
+            max_rounds = BACKED_ROUNDS
+            max_sweeps = 3000 + len(problem.loss) * problem.size / 10
+        known = [settings.start] if settings.start else []
+        for lam in lams.tolist():
+            start = _warm_start(known, lam) if known else Point(lam, null.coef, null.intercept)
+            point, error = descent.solve(start, target, max_rounds, max_sweeps)
+            point = on_face(problem, point, rounding)
+            known = [*known[-1:], point]
+            yield point, error
+
+
+def _warm_start(known: list[Point], lam: float) -> Point:
+    lams = np.array([point.lam for point in known])
+    rows = np.array([np.append(point.coef, point.intercept) for point in known])
+    row = extrapolate(lams, rows, np.array([lam]), max_ratio=MAX_RATIO)[0]
+    coef, intercept = np.split(row, [len(known[0].coef)])
+    return Point(lam, coef, intercept.reshape(np.shape(known[0].intercept)))
 
 
 def _saturated(problem: Problem, point: Point) -> bool:
     """With no more rows than columns, smaller lams would only interpolate."""
-    (n, p), deviance = problem.design.shape, problem.loss.deviance
+    n, p = problem.design.shape
+    deviance = problem.loss.deviance
     eta = problem.eta(point.coef, point.intercept)
     return bool(n <= p and deviance(eta) < (1 - SATURATED) * deviance(problem.null.eta))

@@ -52,15 +52,16 @@ class SignalSolver(Solver):
                 f"a path of {len(lams):,} lams on {problem.size:,} points is past the limit of "
                 f"{MAX_VALUES:,} fitted values: ask for fewer lams"
             )
-        coefs, intercepts, kkt, witnesses = np.empty((len(lams), problem.size)), [], [], []
+        coefs = np.empty((len(lams), problem.size))
+        intercepts, kkt, witnesses = [], [], []
         for i, (point, residual) in enumerate(self.points(problem, lams, settings)):
             if len(lams) == 1:
-                coefs = point.coef[None]
+                coefs = point.coef[None]  # without a copy
             else:
                 coefs[i] = point.coef
             # A flow is as large as the fit, and is not kept along a path; it is recovered if it is asked for.
-            flow = isinstance(problem, StepProblem) and isinstance(point.witness, np.ndarray)
-            witnesses.append(EXACT_TIES if flow and len(lams) > 1 else point.witness)
+            is_flow = isinstance(problem, StepProblem) and isinstance(point.witness, np.ndarray)
+            witnesses.append(EXACT_TIES if is_flow and len(lams) > 1 else point.witness)
             intercepts.append(point.intercept)
             kkt.append(residual)
             settings.advance(1)

@@ -10,22 +10,25 @@ from riata.problem.signals.steps import StepProblem
 
 
 def step_lam_max(problem: StepProblem) -> float | None:
-    term, y, w = problem.term, problem.loss.y, problem.loss.weights
+    term = problem.term
+    y, w = problem.loss.y, problem.loss.weights
     if term.is_constraint:
         return None
-    if term.rise != term.fall:
-        null = fuse_chain(y, w, term.costs, *((np.inf, 0.0) if term.rise else (0.0, np.inf)))
-    elif len(problem.terms) > 1:
+    one_sided = term.rise != term.fall
+    if one_sided:  # the isotonic fit
+        rise, fall = (np.inf, 0.0) if term.rise else (0.0, np.inf)
+        null = fuse_chain(y, w, term.costs, rise, fall)
+    elif len(problem.terms) > 1:  # the l1 term leaves just the intercept
         null = np.full(term.n, problem.loss.centre * problem.intercept)
-    else:
-        labels = term.pieces(np.zeros(term.n))
-        mass = np.bincount(labels, w)[labels]
-        null = np.bincount(labels, w * (y - problem.loss.centre))[labels] / np.where(mass > 0, mass, 1.0)
+    else:  # the mean of each connected set
         y = y - problem.loss.centre
-    pull = w * (y - null)
+        labels = term.pieces(np.zeros(term.n))
+        weights = np.bincount(labels, w)[labels]
+        null = np.bincount(labels, w * y)[labels] / np.where(weights > 0, weights, 1.0)
     if np.abs(y - null).max(where=w > 0, initial=0.0) <= 4 * EPS * np.abs(problem.loss.extremes).max():
         return 0.0
-    if term.rise != term.fall:
-        return chain_lam(term, 1.0, pull)
+    negative_gradient = w * (y - null)
+    if one_sided:
+        return chain_lam(term, 1.0, negative_gradient)
     zeros = np.zeros(term.n)
-    return least_lam(term, term.strength, Level(zeros, zeros + problem.sparsity), pull, w)
+    return least_lam(term, term.strength, Level(zeros, zeros + problem.sparsity), negative_gradient, w)

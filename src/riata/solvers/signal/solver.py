@@ -1,5 +1,6 @@
 """The exact solvers of signals. Each answer goes to the certificate with its witness."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -23,24 +24,23 @@ from riata.solvers.base import Settings
 from riata.solvers.signal.base import SignalSolver
 from riata.solvers.signal.trend import TrendFilter
 
-NEAR = 0.75  # on a network, a fit starts from the one before if its lam is at least this share of that one's
+WARM_RATIO = 0.75  # on a network, the last flow is a warm start if lam has fallen by no more than this factor
 
 
 class ExactSignalSolver(SignalSolver):
     def trend_lam_max(self, problem: TrendProblem) -> float:
-        return _filter(problem).lam_max
+        return _trend_filter(problem).lam_max
 
     def points(
         self, problem: SignalProblem, lams: Array, settings: Settings
     ) -> Iterator[tuple[Point, float]]:
         if isinstance(problem, StepProblem):
-            return ((point, StepCertifier().kkt(problem, point)) for point in _steps(problem, lams))
+            return ((point, StepCertifier().kkt(problem, point)) for point in _step_fits(problem, lams))
         if isinstance(problem, DistributionProblem):
-            return (
-                (point, DistributionCertifier().kkt(problem, point)) for point in _smoothed(problem, lams)
-            )
+            points = _distribution_fits(problem, lams)
+            return ((point, DistributionCertifier().kkt(problem, point)) for point in points)
         assert isinstance(problem, TrendProblem)
-        return _trends(problem, lams, settings.max_iter)
+        return _trend_fits(problem, lams, settings.max_iter)
 
     def refinements(self, problem: Problem, point: Point, tol: float) -> Iterator[Solutions]:
         """No tolerance is at work. But the rounding of far larger values may have swamped the penalty."""
@@ -50,77 +50,87 @@ class ExactSignalSolver(SignalSolver):
 
 
 def _with_gaps_closed(problem: StepProblem, lam: float) -> Point:
-    """No value moves by more than its edges can pull it. So wider gaps between values may be narrowed."""
-    term, y, w = problem.term, problem.loss.y, problem.loss.weights
-    graph, limits = term.graph, lam * term.costs
-    pulls = np.bincount(graph.tails, limits, term.n) + np.bincount(graph.heads, limits, term.n)
-    gap = 4 * float(np.max((pulls + lam * problem.sparsity)[w > 0] / w[w > 0]))
+    """No value moves by more than its penalties' slopes over its weight, so wider gaps may be narrowed.
+
+    The clusters of values between such gaps are moved together, solved for, and moved back.
+    """
+    term = problem.term
+    y, w = problem.loss.y, problem.loss.weights
+    costs = lam * term.costs
+    l1 = lam * problem.sparsity
+    slopes = np.bincount(term.graph.tails, costs, term.n) + np.bincount(term.graph.heads, costs, term.n) + l1
+    gap = 4 * float(np.max(slopes[w > 0] / w[w > 0]))
+
     values = np.unique(np.append(y, 0.0))
-    firsts = np.flatnonzero(np.append(True, np.diff(values) > gap))
-    starts, stops = values[firsts], values[np.append(firsts[1:], len(values)) - 1]
-    narrowed = np.append(0.0, np.cumsum(stops - starts + gap)[:-1])
-    middles = narrowed[1:] - gap / 2
-    zero = np.searchsorted(starts, 0.0, "right") - 1  # this cluster stays in place, for the l1 term
-    narrowed, middles = narrowed - narrowed[zero] + starts[zero], middles - narrowed[zero] + starts[zero]
-    starts[zero] = narrowed[zero] = 0.0
-    cluster = np.searchsorted(stops, y)
-    coef = term.denoise(narrowed[cluster] + (y - starts[cluster]), w, lam, lam * problem.sparsity)
-    cluster = np.searchsorted(middles, coef)
-    return Point(lam, starts[cluster] + (coef - narrowed[cluster]), NO_INTERCEPT, EXACT_TIES)
+    breaks = np.diff(values) > gap
+    lows, highs = values[np.append(True, breaks)], values[np.append(breaks, True)]  # of each cluster
+    new_lows = np.append(0.0, np.cumsum(highs - lows + gap)[:-1])
+    zero = np.searchsorted(lows, 0.0, "right") - 1  # this cluster stays in place, for the l1 term
+    new_lows = new_lows - new_lows[zero] + lows[zero]
+    borders = new_lows[1:] - gap / 2
+    lows[zero] = new_lows[zero] = 0.0
+
+    cluster = np.searchsorted(highs, y)
+    coef = term.denoise(new_lows[cluster] + (y - lows[cluster]), w, lam, l1)
+    cluster = np.searchsorted(borders, coef)
+    return Point(lam, lows[cluster] + (coef - new_lows[cluster]), NO_INTERCEPT, EXACT_TIES)
 
 
-def _steps(problem: StepProblem, lams: Array) -> Iterator[Point]:
-    term, w, point = problem.term, problem.loss.weights, None
-    centre = problem.loss.centre if problem.intercept else 0.0
-    if problem.intercept and len(problem.terms) > 1:  # the intercept is then near it, whatever the outliers
-        centre = float(np.median(problem.loss.y))
-    y = problem.loss.y - centre if problem.intercept else problem.loss.y
+def _step_fits(problem: StepProblem, lams: Array) -> Iterator[Point]:
+    term = problem.term
+    y, w = problem.loss.y, problem.loss.weights
+    if problem.intercept:  # under an l1 term it is near the median, whatever the outliers
+        centre = float(np.median(y)) if len(problem.terms) > 1 else problem.loss.centre
+        y = y - centre
+    point = None
     for lam in lams:
-        strength, l1 = term.strength.at(lam), lam * problem.sparsity
-        guess = _guess(problem, point, lam) if point and term.network and lam > NEAR * point.lam else None
-        low, high, flow = term.brackets(y, w, strength, l1, guess)
-        shift = _shift(w, y, low, high) if problem.intercept and np.any(l1) else 0.0
+        l1 = lam * problem.sparsity
+        start = None
+        if point and term.network and lam > WARM_RATIO * point.lam:
+            start = _rescaled_flow(problem, point, lam)
+        low, high, flow = term.brackets(y, w, term.strength.at(lam), l1, start)
+        shift = _best_intercept(w, y, low, high) if problem.intercept and np.any(l1) else 0.0
         coef = nearest_zero(low - shift, high - shift) if shift else nearest_zero(low, high)
         if low is not high:
             coef[np.abs(coef) <= 4 * EPS * (abs(shift) + np.abs(high - low))] = 0.0
-        point = Point(
-            float(lam), coef, np.array(centre + shift) if problem.intercept else NO_INTERCEPT, EXACT_TIES
-        )
+        intercept = np.array(centre + shift) if problem.intercept else NO_INTERCEPT
+        point = Point(float(lam), coef, intercept, EXACT_TIES)
         if term.network:
-            point = replace(
-                point, witness=conditions_at(problem, point).duals(coef).edges if flow is None else flow
-            )
+            if flow is None:
+                flow = conditions_at(problem, point).duals(coef).edges
+            point = replace(point, witness=flow)
         yield point
 
 
-def _guess(problem: StepProblem, before: Point, lam: float) -> Array:
+def _rescaled_flow(problem: StepProblem, before: Point, lam: float) -> Array:
     """The flow of the fit before, scaled so that its saturated edges stay exactly so."""
     old, new = (problem.term.strength.at(each) * problem.term.costs for each in (before.lam, lam))
     return new * np.divide(before.witness, old, out=np.zeros(len(old)), where=old > 0)
 
 
-def _shift(w: Array, y: Array, low: Array, high: Array) -> float:
+def _best_intercept(w: Array, y: Array, low: Array, high: Array) -> float:
     """The intercept at which the residuals sum to zero. Both brackets just move with it."""
 
     def total(shift: float) -> float:
         return float(np.sum(w * (y - shift - nearest_zero(low - shift, high - shift))))
 
-    reach = 2 * float(np.abs(y).max())
-    if not total(-reach) > 0 > total(reach):  # the threshold is below the rounding of y
+    limit = 2 * float(np.abs(y).max())
+    if not total(-limit) > 0 > total(limit):  # the threshold is below the rounding of y
         return float(np.median(low + high)) / 2
-    return brentq(total, -reach, reach, xtol=EPS**2 * reach, rtol=4 * EPS, maxiter=200, disp=False)
+    return brentq(total, -limit, limit, xtol=EPS**2 * limit, rtol=4 * EPS, maxiter=200, disp=False)
 
 
-def _filter(problem: TrendProblem) -> TrendFilter:
+def _trend_filter(problem: TrendProblem) -> TrendFilter:
     """If a fold has left too few points, the degree is lowered."""
     term, loss = problem.term, problem.loss
     return TrendFilter(term.x, term.bounds, loss.y, loss.weights, min(term.degree, problem.size - 1))
 
 
-def _trends(problem: TrendProblem, lams: Array, rounds: int | None) -> Iterator[tuple[Point, float]]:
-    solver, term, y = _filter(problem), problem.term, problem.loss.y
+def _trend_fits(problem: TrendProblem, lams: Array, max_rounds: int | None) -> Iterator[tuple[Point, float]]:
+    solver = _trend_filter(problem)
+    term, y = problem.term, problem.loss.y
     for lam in map(float, lams):
-        stages = solver.solve(lam, rounds)
+        stages = solver.solve(lam, max_rounds)
         coef = (stages.values[0] if lam else y).copy()
         spline = Spline.of(
             term.x, term.bounds, solver.fitter.places, stages.knots, stages.jumps, stages.values
@@ -128,8 +138,9 @@ def _trends(problem: TrendProblem, lams: Array, rounds: int | None) -> Iterator[
         yield Point(lam, coef, NO_INTERCEPT, spline), stage_residual(problem, y, coef, stages, lam)
 
 
-def _smoothed(problem: DistributionProblem, lams: Array) -> Iterator[Point]:
-    u, cells = problem.loss.reference, members_of(problem.runs)
+def _distribution_fits(problem: DistributionProblem, lams: Array) -> Iterator[Point]:
+    u = problem.loss.reference
+    cells = members_of(problem.runs)
     for lam in map(float, lams):
         if lam >= problem.lam_max:
             yield Point(lam, u.copy(), NO_INTERCEPT, np.ones(len(cells)))
@@ -141,10 +152,11 @@ def _smoothed(problem: DistributionProblem, lams: Array) -> Iterator[Point]:
 
 def _normaliser(u: Array, lower: Array, upper: Array) -> float:
     """The c at which clip(c u, lower, upper) sums to 1. The sum is linear between the ratios bound / u."""
+
+    def total(c: float) -> float:
+        return np.clip(c * u, lower, upper).sum()
+
     breaks = np.sort(np.append(lower / u, upper / u))
-    low, high = 0, len(breaks) - 1
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (middle, high) if np.clip(breaks[middle] * u, lower, upper).sum() < 1 else (low, middle)
-    totals = [np.clip(c * u, lower, upper).sum() for c in breaks[[low, high]]]
-    return float(np.interp(1.0, totals, breaks[[low, high]]))
+    above = bisect_left(breaks, 1.0, 1, len(breaks) - 1, key=total)
+    bracket = breaks[above - 1 : above + 1]
+    return float(np.interp(1.0, [total(c) for c in bracket], bracket))

@@ -17,29 +17,32 @@ from riata.data.products import work_of
 
 def forward(coefs: Array, z: Array, column: Array, output: Array, width: int) -> Array:
     eta = np.empty((width, len(coefs), z.shape[1]), z.dtype)
-    given = (np.ascontiguousarray(coefs), frozen(z), column, output, eta)
+    arguments = (np.ascontiguousarray(coefs), frozen(z), column, output, eta)
     in_pieces(
-        lambda rows: _forward(*given, rows.start, rows.stop), z.shape[1], work_of(len(coefs), len(column), z)
+        lambda rows: _forward(*arguments, rows.start, rows.stop), z.shape[1], work_of(len(coefs), len(column), z)
     )
     return eta
 
 
 def backward(residuals: Array, z: Array, column: Array, output: Array) -> Array:
-    given = (np.ascontiguousarray(residuals, z.dtype), frozen(z), column, output)
+    arguments = (np.ascontiguousarray(residuals, z.dtype), frozen(z), column, output)
     work = work_of(residuals.shape[1], len(column), z)
-    return reduce(iadd, in_pieces(lambda rows: _backward(*given, rows.start, rows.stop), z.shape[1], work))
+    return reduce(iadd, in_pieces(lambda rows: _backward(*arguments, rows.start, rows.stop), z.shape[1], work))
 
 
 @vector_kernel
 def _forward(coefs: Array, z: Array, column: Array, output: Array, eta: Array, start: int, stop: int) -> None:
-    weights, rows = np.empty(coefs.shape, z.dtype), np.empty(len(column), np.intp)
+    weights = np.empty(coefs.shape, z.dtype)
+    rows = np.empty(len(column), np.intp)
     for k in range(len(eta)):
         count = 0
         for c in range(len(column)):
             if output[c] == k:
-                used, rows[count] = False, column[c]
+                used = False
+                rows[count] = column[c]
                 for i in range(len(coefs)):
-                    weights[i, unsigned(count)], used = coefs[i, c], used | (coefs[i, c] != 0)
+                    weights[i, unsigned(count)] = coefs[i, c]
+                    used |= coefs[i, c] != 0
                 count += used
         for i in range(len(coefs)):
             for t in range(unsigned(start), unsigned(stop)):
@@ -50,12 +53,15 @@ def _forward(coefs: Array, z: Array, column: Array, output: Array, eta: Array, s
 @vector_kernel
 def _backward(residuals: Array, z: Array, column: Array, output: Array, start: int, stop: int) -> Array:
     out = np.empty((residuals.shape[1], len(column)))
-    own, rows = np.empty(len(column), np.intp), np.empty(len(column), np.intp)
+    own = np.empty(len(column), np.intp)
+    rows = np.empty(len(column), np.intp)
     for k in range(len(residuals)):
         count = 0
         for c in range(len(column)):
             if output[c] == k:
-                own[count], rows[count], count = c, column[c], count + 1
+                own[count] = c
+                rows[count] = column[c]
+                count += 1
         products = np.zeros((len(out), count), z.dtype)
         dots(products, residuals[k], z, rows[:count], start, stop)
         for i in range(len(out)):

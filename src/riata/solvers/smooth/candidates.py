@@ -1,60 +1,117 @@
-"""Coefficients outside the working set that may be needed, and the choice of those that join it."""
+"""Coefficients outside the working set that may be needed, and the choice of those that enter it.
 
-from dataclasses import dataclass
+Nothing here but `Candidates.kkt` bears on the result: a poor choice costs another batch.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from riata._common.arrays import Array
 from riata.problem import Problem
 from riata.solvers.smooth.coordinates import Selection
+from riata.solvers.smooth.groups.descent import TOGETHER
+from riata.solvers.smooth.screening_rule import dual_norm_ratios
 from riata.solvers.smooth.warm_starts import forecast
 
-MARGIN, FOLDED_MARGIN = 1.05, 1.25  # on a forecast gradient
-MIN_LAMS = 8  # a batch is not shortened below this
+MIN_LAMS = 8  # a shorter batch would not repay its pass over X
+MIN_ENTERING = 20  # a batch may always bring in a third as many coefficients as rows, within these limits
+MAX_FREE_ENTERING = 60
+MIN_ENTERING_GROUPS = 50  # or so many groups, up to this many coefficients
+MAX_FREE_GROUPED = 1_000
 
 
-def margin(problem: Problem) -> float:
-    """Under SCAD and MCP, gradients jump."""
-    if problem.blocks.has_groups:  # a straight line already overstates the norm of a gradient that turns
-        return 1.0
-    return FOLDED_MARGIN if problem.blocks.has_folded else MARGIN
+class BatchPolicy(NamedTuple):
+    """How boldly a path goes on. The values were tuned on the benchmarks."""
+
+    usual_lams: int  # in a batch
+    max_lams: int
+    lanes: int  # the lams that the subproblem's solver takes for the price of one
+    margin: float  # on a forecast gradient
+    min_entering: int  # coefficients that a batch may always bring in
+    generosity: int  # so many times the path's allowance may enter
+    risk: float  # a batch is shortened if it is forecast to need more than this multiple of what may enter
+    max_surplus: float  # a working set is pruned at this multiple of what is needed
 
 
-@dataclass(eq=False)
+def batch_policy(problem: Problem) -> BatchPolicy:
+    blocks = problem.blocks
+    min_entering = min(max(problem.design.shape[0] // 3, MIN_ENTERING), MAX_FREE_ENTERING)
+    if blocks.has_groups:
+        in_groups = MIN_ENTERING_GROUPS * len(blocks.members) // (len(blocks.starts) - 1)
+        return BatchPolicy(
+            usual_lams=2 * TOGETHER,
+            max_lams=3 * TOGETHER,
+            lanes=TOGETHER,
+            margin=1.02,  # a straight line already overstates the norm of a gradient that turns
+            min_entering=max(min_entering, min(in_groups, MAX_FREE_GROUPED, problem.size // 8)),
+            generosity=3,  # a group that stays at zero costs block descent little
+            risk=0.5,
+            max_surplus=4.0,
+        )
+    return BatchPolicy(
+        usual_lams=12,
+        max_lams=48,
+        lanes=1,
+        margin=1.25 if blocks.has_folded else 1.05,  # under SCAD and MCP, gradients jump
+        min_entering=min_entering,
+        generosity=1,
+        risk=2 if problem.loss.quadratic else 1,  # only then is a failed lam cheap to solve again
+        max_surplus=1.4,
+    )
+
+
+def entry_ratios(selection: Selection, lams: Array, gradients: Array) -> Array:
+    """The dual-norm ratios, where a coefficient that a bound holds at zero has none."""
+    blocks = selection.blocks
+    if selection.coordinates.has_bounds:
+        gradients = gradients * np.where(gradients > 0, blocks.lower < 0, blocks.upper > 0)
+    return dual_norm_ratios(blocks, lams, gradients)
+
+
 class Candidates:
-    """Coefficients held at zero, with their gradients at each lam: exact wherever they could violate."""
+    """Coefficients held at zero, with their gradients at each lam of a batch.
 
-    selection: Selection
-    lams: Array
-    gradients: Array
+    At the first `n_exact` lams, a gradient is exact wherever it could violate. The next lam fails for certain.
+    """
 
-    def __post_init__(self) -> None:
-        zeros = np.zeros(self.gradients.shape)
-        self.residuals, self.worst = self.selection.residuals(self.lams, zeros, self.gradients)
+    def __init__(self, selection: Selection, lams: Array, gradients: Array, n_exact: int) -> None:
+        self.selection = selection
+        self.lams = lams
+        self.gradients = gradients
+        self.kkt = np.full(len(lams), np.inf)  # the largest residual at each lam
+        exact = gradients[:n_exact]
+        self.kkt[:n_exact] = selection.residuals(lams[:n_exact], np.zeros(exact.shape), exact)[1]
 
-    def scores(self, later: Array) -> Array:
-        """How far each is likely to be over its threshold at each of the `later` lams."""
-        gradients = margin(self.selection.coordinates.problem) * forecast(self.lams, self.gradients, later)
-        return np.abs(self.selection.residuals(later, np.zeros(gradients.shape), gradients)[0])
+    def entering(
+        self, n_passed: int, lams: Array, counts: Array, allowance: int, policy: BatchPolicy
+    ) -> tuple[int, Array]:
+        """How many of the coming `lams` to solve next, and the flat coefficients that they are likely to need.
 
-    def joining(self, solved: int, lams: Array, most: int) -> tuple[int, Array]:
-        """How many of `lams` to solve next, and about `most` flat coefficients that they will need.
-
-        Violators at the rows from `solved` on come first.
+        The number is one of the decreasing `counts`. Violators at the lams from `n_passed` on come first.
         """
-        counts = np.array([max(len(lams) * thirds // 3, MIN_LAMS) for thirds in (3, 2, 1)])
-        counts[counts > len(lams) - MIN_LAMS // 2] = len(lams)  # leave no stub of a batch
-        scores = self.scores(lams[counts - 1])
-        likely = np.count_nonzero(scores, axis=1)
-        # A lam that fails its check is cheap to solve again only under a quadratic loss.
-        risked = 2 if self.selection.coordinates.problem.loss.quadratic else 1
-        choice = min(int(np.count_nonzero(likely > risked * most)), 2)
-        count, score = counts[choice], scores[choice]
-        if choice and 2 * likely[choice] < most:  # there is room for the best of the next horizon
-            score, most = scores[choice - 1], most // 2
-        if solved < len(self.lams):
-            found = np.abs(self.residuals[solved:]).max(axis=0)
-            score = np.where(found > 0, found + score.max(initial=0.0), score)
-        score = self.selection.by_group(score)
-        cut = np.partition(score, -most)[-most] if np.count_nonzero(score) > most else 0.0
-        return int(count), self.selection.index[score >= cut if cut > 0 else score > 0]
+        allowance *= policy.generosity
+        ends = lams[counts - 1]
+        ratios = entry_ratios(self.selection, ends, policy.margin * forecast(self.lams, self.gradients, ends))
+        needed = np.count_nonzero(ratios > 1, axis=1)
+        choice = min(int(np.count_nonzero(needed > policy.risk * allowance)), len(counts) - 1)
+        scores = ratios[choice]
+        if choice and 2 * needed[choice] < min(policy.risk, 1) * allowance:  # room for the best of the longer batch
+            scores = ratios[choice - 1]
+            allowance //= 2
+        if n_passed < len(self.lams):
+            seen = entry_ratios(self.selection, self.lams[n_passed:], self.gradients[n_passed:]).max(axis=0)
+            scores = np.where(seen > 1, seen + scores.max(initial=0.0), scores)
+        chosen = scores > 1
+        if np.count_nonzero(chosen) > allowance:  # the members of a group tie, and so stay together
+            chosen = scores >= np.partition(scores, -allowance)[-allowance]
+        return int(counts[choice]), self.selection.index[chosen]
+
+
+def batch_lengths(longest: int, remaining: int, lanes: int) -> Array:
+    """Decreasing choices for the length of the next batch, of the `remaining` lams of a path."""
+    if lanes > 1:  # batches fill their lanes, and so will those that are left for the end of the path
+        return np.arange(min((remaining - 1) % lanes + 1, longest), longest + 1, lanes)[::-1]
+    counts = np.array([max(longest * thirds // 3, MIN_LAMS) for thirds in (3, 2, 1)])
+    counts[counts > longest - MIN_LAMS // 2] = longest  # leave no stub of a batch
+    return counts

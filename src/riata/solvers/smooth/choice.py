@@ -1,4 +1,4 @@
-"""Which solver takes the quadratic model."""
+"""Which method solves the quadratic model of a Newton step, by the size of the working set."""
 
 from riata.solvers.smooth.active_set import ActiveSet
 from riata.solvers.smooth.descent import Descent
@@ -7,23 +7,23 @@ from riata.solvers.smooth.stores import InPlaceStore, SparseStore
 from riata.solvers.smooth.subproblem import Subproblem
 from riata.solvers.smooth.working_set import WorkingSet
 
-MAX_FACTORED = 4_000  # coordinates
-MAX_FACTORED_IN_NEED = 8_000  # once descent has stalled
-ALWAYS_FACTORED = 300
+MAX_FACTORED = 4_000  # coordinates: the Hessian and its factor then take 256 MB
+MAX_FACTORED_IF_STALLED = 8_000  # once descent has stalled
+ALWAYS_FACTORED = 300  # coordinates, on which a factor takes under a millisecond
 SWEEPS = 30  # that descent usually needs for each lam
 
 
 def choose(work: WorkingSet, stalled: bool) -> type[Subproblem]:
     if work.problem.blocks.has_groups:
         return BlockDescent
-    least = MAX_FACTORED_IN_NEED if stalled else ALWAYS_FACTORED
-    if isinstance(work.store, InPlaceStore) or work.size <= least:
+    always = MAX_FACTORED_IF_STALLED if stalled else ALWAYS_FACTORED
+    if isinstance(work.store, InPlaceStore) or work.size <= always:
         return ActiveSet
     if work.size > MAX_FACTORED:
         return Descent
     # On dense columns descent is slowest when there are about as many as rows.
-    slow = work.rows is not None and len(work.store) < 2.5 * work.problem.design.shape[0]
-    return ActiveSet if slow or _factor_cost(work) < SWEEPS * _sweep_cost(work) else Descent
+    descent_is_slow = work.rows is not None and len(work.store) < 2.5 * work.problem.design.shape[0]
+    return ActiveSet if descent_is_slow or _factor_cost(work) < SWEEPS * _sweep_cost(work) else Descent
 
 
 def _factor_cost(work: WorkingSet) -> float:

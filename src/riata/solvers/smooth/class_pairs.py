@@ -1,8 +1,10 @@
 """The entries -sum_i w_i p_ik p_il z_ia z_ib of the multinomial's Hessian, which join two classes k and l.
 
-Once the classes are told apart, a row is in doubt between few of them. A rough Hessian leaves out the other
+Once the classes are told apart, a row is in doubt between few of them. A float32 Hessian leaves out the other
 pairs, which only adds a little to it, since the entries within a class are exact.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,31 +18,30 @@ from riata.solvers.smooth.stores import CHUNK
 from riata.solvers.smooth.working_set import WorkingSet
 
 NEGLIGIBLE = 0.2  # of the mean of w_i p_ik p_il over all rows and pairs
-STRETCH = 512  # rows gathered at a time
+GATHER_ROWS = 512  # rows gathered at a time
 GATHERED = 80  # multiplications that take as long as gathering an entry on each side
 SCANNED = 30  # and as looking at one row for one pair
-SAMPLE = 200  # rows from which to judge how many pairs are left
+SAMPLE = 9_000  # rows times pairs, from which to judge how many are left
+
+
+class _ClassColumns(NamedTuple):
+    """Class k has the coordinates order[starts[k]:starts[k + 1]], whose `columns` are rows of `values`."""
+
+    values: Array
+    columns: Array
+    order: Array
+    starts: Array
+    scales: Array  # sqrt(w_i) p_ik, a row for each class
+    floor: float  # a row counts for a pair if the product of their scales is above this
 
 
 def across_classes(work: WorkingSet, columns: Array, curvature: Softmax, out: Array) -> None:
     """Write them into `out`, from the store's `columns`. Entries within a class are left undefined."""
-    (n, width), size = curvature.probabilities.shape, work.size
+    n = len(curvature.probabilities)
+    size = work.size
     scales = np.array(curvature.probabilities.T * np.sqrt(curvature.weights), columns.dtype, order="C")
-    pairs = np.triu_indices(width, 1)
-    if columns.dtype == np.float32:
-        floor = NEGLIGIBLE * (np.square(scales.sum(axis=0)) - np.square(scales).sum(axis=0)).mean() / 2
-        floor, sample = floor / len(pairs[0]), scales[:, :: 1 + n * len(pairs[0]) // (45 * SAMPLE)]
-        left = n * len(pairs[0]) * np.mean(sample[pairs[0]] * sample[pairs[1]] > floor)
-        cost = left * size / width * (size / width + GATHERED) + SCANNED * n * len(pairs[0])
-        if cost < n * size * (size + GATHERED) / 2:
-            order, starts = np.concatenate(work.of_output), np.cumsum([0, *map(len, work.of_output)])
-            layout = (frozen(columns), work.column[order], order, starts, scales, float(floor), *pairs)
-
-            def some_pairs(part: slice) -> None:
-                _by_pairs(*layout, part.start // ALIGNED, part.stop // ALIGNED, out)
-
-            in_pieces(some_pairs, ALIGNED * len(pairs[0]), cost)
-            return
+    if columns.dtype == np.float32 and _by_pairs_if_quicker(work, columns, scales, out):
+        return
 
     def of_rows(rows: slice) -> Array:
         block = columns[work.column, rows]
@@ -50,40 +51,61 @@ def across_classes(work: WorkingSet, columns: Array, curvature: Softmax, out: Ar
     np.negative(summed(of_rows, n, max(512, CHUNK // size), size**2), out=out[:size, :size])
 
 
+def _by_pairs_if_quicker(work: WorkingSet, columns: Array, scales: Array, out: Array) -> bool:
+    width, n = scales.shape
+    firsts, seconds = np.triu_indices(width, 1)
+    n_pairs = len(firsts)
+    mean = (np.square(scales.sum(axis=0)) - np.square(scales).sum(axis=0)).mean() / (2 * n_pairs)
+    floor = float(NEGLIGIBLE * mean)
+    sample = scales[:, :: 1 + n * n_pairs // SAMPLE]
+    n_kept = n * n_pairs * np.mean(sample[firsts] * sample[seconds] > floor)
+    per_class = work.size / width
+    cost = n_kept * per_class * (per_class + GATHERED) + SCANNED * n * n_pairs
+    if not cost < n * work.size * (work.size + GATHERED) / 2:
+        return False
+    order = np.concatenate(work.of_output)
+    starts = np.cumsum([0, *map(len, work.of_output)])
+    classes = _ClassColumns(frozen(columns), work.column[order], order, starts, scales, floor)
+
+    def some_pairs(part: slice) -> None:
+        pairs = slice(part.start // ALIGNED, part.stop // ALIGNED)
+        _by_pairs(classes, firsts[pairs], seconds[pairs], out)
+
+    in_pieces(some_pairs, ALIGNED * n_pairs, cost)
+    return True
+
+
 @vector_kernel
-def _by_pairs(
-    values: Array,
-    columns: Array,
-    order: Array,
-    starts: Array,
-    scales: Array,
-    floor: float,
-    firsts: Array,
-    seconds: Array,
-    begin: int,
-    end: int,
-    out: Array,
-) -> None:
-    """Class k has the coordinates order[starts[k]:starts[k + 1]], whose `columns` are rows of `values`."""
-    n, most = values.shape[1], np.diff(starts).max()
-    rows, weights, counting = np.empty(n, np.uint32), np.empty(n, np.float32), np.arange(most)
-    left, right = np.empty((most, STRETCH + 8), np.float32), np.empty((most, STRETCH + 8), np.float32)
-    for pair in range(begin, end):
-        k, other, kept = firsts[pair], seconds[pair], 0
+def _by_pairs(classes: _ClassColumns, firsts: Array, seconds: Array, out: Array) -> None:
+    values, columns, order, starts, scales, floor = classes
+    n = values.shape[1]
+    widest = np.diff(starts).max()
+    rows = np.empty(n, np.uint32)
+    weights = np.empty(n, np.float32)
+    row_numbers = np.arange(widest)
+    left = np.empty((widest, GATHER_ROWS + 8), np.float32)
+    right = np.empty((widest, GATHER_ROWS + 8), np.float32)
+    for pair in range(len(firsts)):
+        k = firsts[pair]
+        other = seconds[pair]
+        kept = 0
         for i in range(n):
-            rows[kept], weights[kept] = i, scales[k, i] * scales[other, i]
+            rows[kept] = i
+            weights[kept] = scales[k, i] * scales[other, i]
             kept += weights[kept] > floor
-        own, far = slice(starts[k], starts[k + 1]), slice(starts[other], starts[other + 1])
+        own = slice(starts[k], starts[k + 1])
+        far = slice(starts[other], starts[other + 1])
         block = np.zeros((len(order[own]), len(order[far])), np.float32)
-        for start in range(0, kept, STRETCH):
-            some, factors = rows[start : min(start + STRETCH, kept)], weights[start:]
+        for start in range(0, kept, GATHER_ROWS):
+            some = rows[start : min(start + GATHER_ROWS, kept)]
+            factors = weights[start:]
             for a, column in enumerate(columns[own]):
                 for t in range(len(some)):
                     left[a, t] = -factors[t] * values[unsigned(column), some[t]]
             for b, column in enumerate(columns[far]):
                 for t in range(len(some)):
                     right[b, t] = values[unsigned(column), some[t]]
-            dots(block, left, read_only(right), counting[: block.shape[1]], signed(0), len(some))
+            dots(block, left, read_only(right), row_numbers[: block.shape[1]], signed(0), len(some))
         for a, i in enumerate(order[own]):
             for b, j in enumerate(order[far]):
                 out[i, j] = out[j, i] = block[a, b]

@@ -8,11 +8,22 @@ from functools import cached_property
 import numpy as np
 
 from riata._common.arrays import Array, frozen
+from riata._numerics.penalty_table import (
+    FOLDED,
+    FOLDED_RATE,
+    L1,
+    L1_RATE,
+    LOWER,
+    NORM,
+    RIDGE,
+    RIDGE_RATE,
+    UPPER,
+)
 from riata.certificate.separable import penalty_table, residuals
-from riata.penalties.blocks import Blocks, Level
+from riata.penalties.blocks import Blocks, Level, folded_value
 from riata.problem import Problem
 
-LONE = -1  # the group of a coordinate that is in none
+UNGROUPED = -1  # the group of a coordinate that is in none
 
 
 class Coordinates:
@@ -20,6 +31,7 @@ class Coordinates:
         self.problem = problem
         self.intercepts = problem.size + np.arange(problem.width * problem.intercept)
         self.table = penalty_table(problem, len(self.intercepts))
+        self.has_bounds = bool(problem.blocks.bounded.any())
 
     def in_group_order(self, chosen: Array) -> Array:
         """The flat coefficients in a mask, and the rest of their groups, each group together."""
@@ -31,7 +43,7 @@ class Coordinates:
 
     @cached_property
     def group(self) -> Array:
-        group = np.full(self.table.shape[1], LONE)
+        group = np.full(self.table.shape[1], UNGROUPED)
         group[self.problem.blocks.members] = self.problem.blocks.group_of
         return group
 
@@ -40,40 +52,51 @@ class Selection:
     """Some coordinates, in the order of `index`, where the members of a group stand together."""
 
     def __init__(self, coordinates: Coordinates, index: Array) -> None:
-        self.coordinates, self.index, self.size = coordinates, index, len(index)
+        self.coordinates = coordinates
+        self.index = index
+        self.size = len(index)
         self.table = table = frozen(coordinates.table.take(index, axis=1))
-        self.norms, whole = table[8], coordinates.problem.blocks
-        members, starts, level = whole.members, whole.starts, whole.group
+        self.norms = table[NORM]
+        whole = coordinates.problem.blocks
+        members = whole.members
+        starts = whole.starts
+        weight = whole.group
         if whole.has_groups:
-            members = frozen(np.flatnonzero(coordinates.group[index] != LONE))
+            members = frozen(np.flatnonzero(coordinates.group[index] != UNGROUPED))
             groups = coordinates.group[index[members]]
-            first = np.flatnonzero(np.diff(groups, prepend=LONE))
+            first = np.flatnonzero(np.diff(groups, prepend=UNGROUPED))
             starts = frozen(np.append(first, len(members)))
-            level = Level(frozen(level.fixed[groups[first]]), frozen(level.rate[groups[first]]))
-        l1, l2, folded = Level(table[0], table[1]), Level(table[2], table[3]), Level(table[4], table[5])
+            weight = Level(frozen(weight.fixed[groups[first]]), frozen(weight.rate[groups[first]]))
         self.blocks = Blocks(
-            l1, l2, folded, table[6], table[7], members, starts, level, whole.gamma, whole.flat
+            l1=Level(table[L1], table[L1_RATE]),
+            l2=Level(table[RIDGE], table[RIDGE_RATE]),
+            folded=Level(table[FOLDED], table[FOLDED_RATE]),
+            lower=table[LOWER],
+            upper=table[UPPER],
+            members=members,
+            starts=starts,
+            group=weight,
+            gamma=whole.gamma,
+            flat=whole.flat,
         )
 
     def residuals(self, lams: Array, coefs: Array, gradients: Array) -> tuple[Array, Array]:
         """The certificate's signed residuals at a batch of points, and the largest at each."""
         return residuals(self.table, self.blocks, self.coordinates.problem.null, lams, coefs, gradients)
 
-    def by_group(self, scores: Array) -> Array:
-        """The scores, with each member of a group given the length of its group's."""
-        if (blocks := self.blocks).has_groups:
-            scores[blocks.members] = blocks.group_norms(scores)[blocks.group_of]
-        return scores
+    def whole_groups(self, chosen: Array) -> Array:
+        """Extend a mask, in place, to every member of the groups that it touches."""
+        blocks = self.blocks
+        if blocks.has_groups:
+            chosen[blocks.members] = blocks.group_norms(chosen)[blocks.group_of] > 0
+        return chosen
 
     def penalty(self, coef: Array, lam: float) -> float:
-        blocks, size = self.blocks, np.abs(coef)
+        blocks = self.blocks
+        size = np.abs(coef)
         total = blocks.l1.at(lam) @ size + blocks.l2.at(lam) @ size**2 / 2
         if blocks.has_folded:
-            # The slope is `level` up to flat * level, then falls evenly to 0 at gamma * level.
-            level = blocks.folded.at(lam)
-            size = np.minimum(size, blocks.gamma * level)
-            bent = np.maximum(size - blocks.flat * level, 0)
-            total += level @ size - bent @ bent / (2 * (blocks.gamma - blocks.flat))
+            total += folded_value(coef, blocks.folded.at(lam), blocks.gamma, blocks.flat)
         if blocks.has_groups:
             total += blocks.group.at(lam) @ blocks.group_norms(coef)
         return float(total)

@@ -26,46 +26,46 @@ from riata.solvers.smooth.working_set import WorkingSet
 
 MAX_FACTORED = 4_000  # the lesser of the rows and the columns
 MIN_PRODUCTS = 40  # with the Hessian: with no time for so many, conjugate gradients are not tried
+WIDE = 1.5  # penalised columns for each row, beyond which the row space is the smaller problem
 MIN_LAMS = 5  # for fewer, Cholesky factors are cheaper than eigenvectors
 
 
 def is_ridge(problem: Problem, lams: Array) -> bool:
     """Whether the penalty is lam * sum_j f_j |B_j|^2 / 2 over the rows B_j, at a size to factor."""
-    blocks, (n, p) = problem.blocks, problem.design.shape
+    blocks = problem.blocks
+    n, p = problem.design.shape
     if blocks.l1.rate.any() or blocks.has_folded or blocks.has_groups or blocks.bounded.any():
         return False
     rates = blocks.l2.rate.reshape(p, -1)
     if blocks.l1.fixed.any() or blocks.l2.fixed.any() or (rates != rates[:, :1]).any() or not rates.any():
         return False
-    wide = np.count_nonzero(rates[:, 0]) > 1.5 * n and len(problem.free) < n
-    return n <= MAX_FACTORED if wide else _by_eigenvectors(problem, lams)
+    wide = np.count_nonzero(rates[:, 0]) > WIDE * n and len(problem.free) < n
+    return n <= MAX_FACTORED if wide else _suits_eigenvectors(problem, lams)
 
 
-def _by_eigenvectors(problem: Problem, lams: Array) -> bool:
+def _suits_eigenvectors(problem: Problem, lams: Array) -> bool:
     return problem.loss.quadratic and len(lams) >= MIN_LAMS and problem.design.shape[1] <= MAX_FACTORED
 
 
 def ridge_path(problem: Problem, lams: Array, settings: Settings) -> Solutions:
-    coefs, intercepts = _iterated(problem, lams, settings) or _factored(problem, lams, settings)
+    coefs, intercepts = _by_conjugate_gradients(problem, lams, settings) or _by_factorisation(
+        problem, lams, settings
+    )
     return _certified(problem, Solutions(lams, coefs, intercepts, np.empty(len(lams))), settings)
 
 
-def _iterated(problem: Problem, lams: Array, settings: Settings) -> tuple[Array, Array] | None:
+def _by_conjugate_gradients(problem: Problem, lams: Array, settings: Settings) -> tuple[Array, Array] | None:
     """One lam, if conjugate gradients solve it in a fraction of the time of a factorisation."""
-    (n, p), loss = problem.design.shape, problem.loss
-    if (
-        len(lams) > 1
-        or not lams[0]
-        or settings.max_iter
-        or not loss.convex
-        or loss.symmetric
-        or len(problem.free)
-    ):
+    n, p = problem.design.shape
+    is_one_fit = len(lams) == 1 and lams[0] > 0 and not settings.max_iter
+    is_strongly_convex = problem.loss.convex and not problem.loss.symmetric and not len(problem.free)
+    if not (is_one_fit and is_strongly_convex):
         return None
     # Roughly, in nanoseconds.
     factoring = n**3 / 5 + (0 if problem.design.sparse else n**2 * p / 40)
     product = 1e5 + problem.width * (50 * (n + p) if problem.design.sparse else n * p / 2)
-    if (budget := int(factoring / product / 2)) < MIN_PRODUCTS:
+    budget = int(factoring / product / 2)
+    if budget < MIN_PRODUCTS:
         return None
     with np.errstate(all="ignore"):
         found = conjugate_fit(problem, float(lams[0]), max(settings.tol * 1e-3, 1e-13), budget)
@@ -75,44 +75,46 @@ def _iterated(problem: Problem, lams: Array, settings: Settings) -> tuple[Array,
     return found.coef[None], found.intercept[None]
 
 
-def _factored(problem: Problem, lams: Array, settings: Settings) -> tuple[Array, Array]:
+def _by_factorisation(problem: Problem, lams: Array, settings: Settings) -> tuple[Array, Array]:
     rates = problem.blocks.l2.rate[:: problem.width]
-    inner, lift = problem, None
-    if np.count_nonzero(rates) > 1.5 * problem.design.shape[0]:
-        inner, lift = _in_row_space(problem, rates)
-    if _by_eigenvectors(inner, lams):
-        coefs, intercepts = _least_squares_path(inner, lams)
+    reduced = problem
+    lift = None
+    if np.count_nonzero(rates) > WIDE * problem.design.shape[0]:
+        reduced, lift = _in_row_space(problem, rates)
+    if _suits_eigenvectors(reduced, lams):
+        coefs, intercepts = _least_squares_path(reduced, lams)
         settings.advance(len(lams))
     else:
-        solved = walk(inner, lams, replace(settings, start=None, tol=settings.tol / 2))
-        coefs, intercepts = sp.csr_array(solved.coefs).toarray(), solved.intercepts
+        solved = walk(reduced, lams, replace(settings, start=None, tol=settings.tol / 2))
+        coefs = sp.csr_array(solved.coefs).toarray()
+        intercepts = solved.intercepts
     return coefs if lift is None else lift(coefs), intercepts
 
 
 def _certified(problem: Problem, solutions: Solutions, settings: Settings) -> Solutions:
-    lams, intercepts = solutions.lams, solutions.intercepts
-    step = max(1, MAX_BATCHED // (max(problem.design.shape) * problem.width))
-    for part in (slice(first, first + step) for first in range(0, len(lams), step)):
-        eta = problem.eta(solutions.coefs[part], intercepts[part])
-        gradients, slack = problem.pull_back(problem.loss.gradient(eta))
-        solutions.kkt[part] = largest(
-            problem, violations(problem, lams[part], solutions.coefs[part], gradients), slack
-        )
-    for i in np.flatnonzero(solutions.kkt > settings.tol):  # columns of very unequal scale lose digits
-        again = walk(
-            problem, lams[i : i + 1], Settings(settings.tol, settings.max_iter, solutions.point(int(i)))
-        )
-        solutions.coefs[i], intercepts[i], solutions.kkt[i] = (
-            again.point(0).coef,
-            again.intercepts[0],
-            again.kkt[0],
-        )
+    """The solutions with their residuals. Columns of very unequal scale lose digits, so misses are redone."""
+    lams = solutions.lams
+    batch = max(1, MAX_BATCHED // (max(problem.design.shape) * problem.width))
+    for first in range(0, len(lams), batch):
+        rows = slice(first, first + batch)
+        coefs = solutions.coefs[rows]
+        eta = problem.eta(coefs, solutions.intercepts[rows])
+        gradients, intercept_gradients = problem.pull_back(problem.loss.gradient(eta))
+        errors = violations(problem, lams[rows], coefs, gradients)
+        solutions.kkt[rows] = largest(problem, errors, intercept_gradients)
+    for i in np.flatnonzero(solutions.kkt > settings.tol).tolist():
+        again = walk(problem, lams[i : i + 1], Settings(settings.tol, settings.max_iter, solutions.point(i)))
+        solutions.coefs[i] = again.point(0).coef
+        solutions.intercepts[i] = again.intercepts[0]
+        solutions.kkt[i] = again.kkt[0]
     return solutions
 
 
 def _least_squares_path(problem: Problem, lams: Array) -> tuple[Array, Array]:
     """b = -(G + lam F)^-1 g for the penalised columns, once the free ones are projected out of G."""
-    null, (_, p), width = problem.null, problem.design.shape, problem.width
+    null = problem.null
+    p = problem.design.shape[1]
+    width = problem.width
     work = WorkingSet(Coordinates(problem), np.arange(problem.size))
     gram = work.gram(problem.loss.curvature(null.eta).diagonal.reshape(-1, width)[:, 0])
     ones = work.store.ones
@@ -120,16 +122,21 @@ def _least_squares_path(problem: Problem, lams: Array) -> tuple[Array, Array]:
     scale = 1 / np.where(rates > 0, np.sqrt(rates), np.concatenate([np.ones(ones), problem.norms]))
     gram *= np.outer(scale, scale)
     gradient = np.concatenate([np.zeros((ones, width)), null.gradient.reshape(p, width)]) * scale[:, None]
-    free, shrunk = np.flatnonzero(rates == 0), np.flatnonzero(rates)
+    free = np.flatnonzero(rates == 0)
+    penalised = np.flatnonzero(rates)
     inverse = np.linalg.pinv(gram[np.ix_(free, free)], rcond=1e-13, hermitian=True)
-    follow = inverse @ gram[np.ix_(free, shrunk)]
-    values, vectors = np.linalg.eigh(gram[np.ix_(shrunk, shrunk)] - gram[np.ix_(shrunk, free)] @ follow)
-    pull = ((follow.T @ gradient[free] - gradient[shrunk]).T @ vectors) * (values > 1e-15 * values[-1])
-    along = pull / np.maximum(values + lams[:, None, None], 1e-300)
+    # The penalised columns regressed on the free ones, and the eigenvectors of the Schur complement.
+    regression = inverse @ gram[np.ix_(free, penalised)]
+    values, vectors = np.linalg.eigh(
+        gram[np.ix_(penalised, penalised)] - gram[np.ix_(penalised, free)] @ regression
+    )
+    descent = (regression.T @ gradient[free] - gradient[penalised]).T @ vectors
+    descent *= values > 1e-15 * values[-1]  # a smaller eigenvalue is rounding
+    along = descent / np.maximum(values + lams[:, None, None], 1e-300)
 
     change = np.empty((len(lams), width, len(rates)))
-    change[..., shrunk] = (along.reshape(-1, len(shrunk)) @ vectors.T).reshape(along.shape)
-    change[..., free] = -change[..., shrunk] @ follow.T - gradient[free].T @ inverse
+    change[..., penalised] = (along.reshape(-1, len(penalised)) @ vectors.T).reshape(along.shape)
+    change[..., free] = -change[..., penalised] @ regression.T - gradient[free].T @ inverse
     change *= scale
     coefs = null.coef + change[..., ones:].swapaxes(1, 2).reshape(len(lams), -1)
     return coefs, null.intercept + change[..., :ones].sum(axis=2).reshape(len(lams), *problem.loss.outputs)
@@ -137,8 +144,11 @@ def _least_squares_path(problem: Problem, lams: Array) -> tuple[Array, Array]:
 
 def _in_row_space(problem: Problem, rates: Array) -> tuple[Problem, Callable[[Array], Array]]:
     """The same problem on the free columns and Z, where Z Z' = X F^-1 X'; and the way back."""
-    design, free, width = problem.design, problem.free, problem.width
-    (n, p), root = design.shape, np.sqrt(problem.loss.row_weights)
+    design = problem.design
+    free = problem.free
+    width = problem.width
+    n, p = design.shape
+    root = np.sqrt(problem.loss.row_weights)
     inverse = np.divide(1, rates, out=np.zeros(p), where=rates > 0)
     if design.sparse:
         stored, shift = design.sparse_columns(np.arange(p))
@@ -151,11 +161,12 @@ def _in_row_space(problem: Problem, rates: Array) -> tuple[Problem, Callable[[Ar
             kernel += block @ block.T
     values, vectors = np.linalg.eigh(kernel * np.outer(root, root))
     kept = values > 1e-14 * values[-1]
-    lengths, vectors = np.sqrt(values[kept]), vectors[:, kept]
+    lengths = np.sqrt(values[kept])
+    vectors = vectors[:, kept]
     columns = np.concatenate([design.columns(free), vectors * lengths / root[:, None]], axis=1)
     factors = np.repeat(np.arange(columns.shape[1]) >= len(free), width).astype(float)
     norms = np.concatenate([problem.norms[free], lengths])
-    inner = Problem(
+    reduced = Problem(
         Dense(np.ascontiguousarray(columns)),
         problem.loss,
         (SquaredL2(factors),),
@@ -170,4 +181,4 @@ def _in_row_space(problem: Problem, rates: Array) -> tuple[Problem, Callable[[Ar
         lifted[:, free] = by_output[:, : len(free)]
         return lifted.reshape(len(coefs), width, p).swapaxes(1, 2).reshape(len(coefs), -1)
 
-    return inner, lift
+    return reduced, lift

@@ -1,13 +1,17 @@
-"""Least-squares paths on a matrix that fits in the cache, where Python's overhead would be most of the cost.
+"""Least-squares paths on a matrix that fits in the cache, where Python's overhead would be half of the cost.
 
-It is the walk with its bookkeeping compiled: the same active set solves a few lams at a time, and a float32
-product proves every column outside the working set to be below its threshold, rounding allowed for.
+It is path.py with its bookkeeping compiled. The same active-set method solves a few lams at a time, and the
+same screening rule, on a float32 product with its rounding allowed for, proves the other columns to be zero.
+With z_j = sqrt(w) x_j and the weighted residual e = sqrt(w) (eta - y), the gradient of coefficient j is z_j'e.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from riata._common.arrays import Array, frozen
 from riata._numerics.jit import vector_kernel
+from riata._numerics.penalty_table import L1, NORM, RIDGE_RATE, TABLE_ROWS, TabulatedPenalty, level_at
 from riata.certificate.separable import penalty_table, residuals
 from riata.data.products import product
 from riata.data.scaled import Scaled
@@ -15,214 +19,269 @@ from riata.losses.gaussian import Gaussian
 from riata.problem import Problem
 from riata.problem.solutions import Solutions
 from riata.solvers.base import Settings
-from riata.solvers.smooth.factor import DAMPING, Factor
+from riata.solvers.smooth.active_set import DAMPING, empty_state
+from riata.solvers.smooth.active_set_kernels import ActiveSetOptions, minimise_each
 from riata.solvers.smooth.schedule import entry_lam, schedule
+from riata.solvers.smooth.screening_rule import inline_ratio
 from riata.solvers.smooth.subproblem import EXACT
 from riata.solvers.smooth.warm_starts import compressed
 
-MAX_ROWS, MAX_ENTRIES, MAX_LAMS, MAX_HELD = 300, 400_000, 1_000, 700
-BATCH = 8
-MAX_FORECAST = 30  # columns that may join a batch before they violate
+# Past these sizes, the arrays leave the cache and path.py is as quick.
+MAX_ROWS = 300
+MAX_ENTRIES = 400_000
+MAX_LAMS = 1_000
+MAX_WORKING_SET = 700
+
+BATCH = 8  # lams
+MAX_ENTERING = 30  # columns for each batch
 MARGIN = 1.02  # on a forecast gradient
+MAX_FORECAST = 10.0  # of the step ahead to the step behind
+FLOAT32_EPS = 1.2e-7
+
+
+class _WeightedColumns(NamedTuple):
+    """The fixed data: z_ij = root[i] (x[i, j] - centre[j]) factor[j], and the penalty table."""
+
+    x: Array
+    centre: Array
+    factor: Array
+    root: Array
+    table: Array
+
+
+class _DenseWorkingSet(NamedTuple):
+    """Arrays of full capacity, which fill up from the front."""
+
+    columns: Array  # their numbers in X
+    z: Array  # one a row
+    table: Array
+    gram: Array
 
 
 def is_small(problem: Problem, lams: Array, settings: Settings) -> bool:
-    (n, p), blocks = problem.design.shape, problem.blocks
-    if not isinstance(problem.loss, Gaussian) or problem.loss.outputs or problem.design.sparse:
+    n, p = problem.design.shape
+    blocks = problem.blocks
+    if not isinstance(problem.loss, Gaussian) or problem.loss.outputs:
         return False
-    if (
-        not isinstance(problem.design, Scaled)
-        or n > MAX_ROWS
-        or n * p > MAX_ENTRIES
-        or len(lams) > MAX_LAMS
-        or settings.max_iter
-    ):
+    if not isinstance(problem.design, Scaled) or problem.design.sparse:
         return False
-    feasible = blocks.lower.max() <= 0 <= blocks.upper.min()
-    return feasible and not (blocks.has_groups or blocks.has_folded)
+    if n > MAX_ROWS or n * p > MAX_ENTRIES or len(lams) > MAX_LAMS or settings.max_iter:
+        return False
+    zero_is_feasible = blocks.lower.max() <= 0 <= blocks.upper.min()
+    return zero_is_feasible and not (blocks.has_groups or blocks.has_folded)
 
 
 def small_path(problem: Problem, lams: Array, settings: Settings) -> Solutions | None:
     """The path, or None if it outgrows its working set or misses the tolerance."""
-    (n, p), null, loss, top = problem.design.shape, problem.null, problem.loss, entry_lam(problem)
+    null = problem.null
+    top = entry_lam(problem)
     plan = schedule(problem, lams, settings.tol, top, top)
     # Row 0 is a lam far above the path, which brings in the unpenalised columns.
-    top = max(top, lams[0]) or 1.0
-    visited = np.concatenate([[1e3 * top], plan.lams])
-    shares = visited / top
+    visited = np.concatenate([[1e3 * (max(top, lams[0]) or 1.0)], plan.lams])
     tols = np.concatenate([[settings.tol], plan.targets]) * (null.unit / 2)
-    design, root, table = problem.design, np.sqrt(loss.row_weights), penalty_table(problem)
+    design = problem.design
     assert isinstance(design, Scaled)
-    x = (
-        frozen(np.ascontiguousarray(design.raw.matrix())),
-        frozen(design.centre),
-        frozen(design.factor),
-        root,
-    )
-    origin = root * (
-        null.intercept - loss.y if loss.offset is None else null.intercept + loss.offset - loss.y
-    )
-    rough, floors = np.empty((n, p), np.float32), np.empty((2, p), np.float32)
-    _normalise(*x, table, null.unit, top, rough, floors)
+    x = frozen(np.ascontiguousarray(design.raw.matrix()))
+    root = np.sqrt(problem.loss.row_weights)
+    data = _WeightedColumns(x, frozen(design.centre), frozen(design.factor), root, penalty_table(problem))
+    found = _solve(problem, data, visited, tols)
+    if found is None:
+        return None
 
-    room = min(p, MAX_HELD, 2 * n + 100 if table[3].max() == 0 else p)
-    index, columns, held_table = np.empty(room, np.intp), np.empty((room, n)), np.empty((9, room))
-    gram, factor = np.empty((room, room)), Factor(np.arange(room))
-    path, errors = np.zeros((len(visited), room)), np.empty((len(visited), n))
-    rough_errors, products = np.zeros((BATCH, n), np.float32), np.empty((BATCH, p), np.float32)
-    penalty, coefs, slopes, done = (frozen(held_table), np.inf, 0.0), np.zeros((1, 0)), np.zeros((1, 0)), 0
-    while done < len(visited):
-        batch = slice(done, done + len(coefs))
-        factor.solve(gram, DAMPING, *penalty, visited[batch], tols[batch], EXACT, True, False, coefs, slopes)
-        radius = _record(coefs, columns, origin, null.unit, path[batch], errors[batch], rough_errors)
-        held = coefs.shape[1]
-        if held < p:
-            products = product(rough_errors, rough)
-        passed, size = _screen(products[: len(coefs)], radius, shares[done:], floors, index, held)
-        if size > room:
-            return None
-        start, done = done + min(passed, len(coefs) - 1), done + passed
-        count = min(BATCH, len(visited) - done)
-        coefs, slopes = np.empty((2, count, size))
-        _grow(*x, table, index, held, columns, held_table, gram, path[start], errors[start], coefs, slopes)
-
-    asked, order = 1 + np.flatnonzero(plan.asked), index[:size].argsort()
-    coefs, gradients = path[asked, :size].take(order, axis=1), errors[asked] @ columns[order].T
-    kkt = residuals(frozen(held_table.take(order, axis=1)), problem.blocks, null, lams, coefs, gradients)[1]
+    work, path, errors = found
+    asked = 1 + np.flatnonzero(plan.asked)
+    order = work.columns[: path.shape[1]].argsort()
+    coefs = path[asked].take(order, axis=1)
+    gradients = errors[asked] @ work.z[order].T
+    kkt = residuals(frozen(work.table.take(order, axis=1)), problem.blocks, null, lams, coefs, gradients)[1]
     if problem.intercept:
         kkt = np.maximum(kkt, np.abs(errors @ root)[asked] / null.unit)
     if not (kkt <= plan.targets[plan.asked]).all():
         return None
     settings.advance(len(lams))
-    return Solutions(lams, compressed([(index[order], coefs)], p), np.full(len(lams), null.intercept), kkt)
+    sparse = compressed([(work.columns[order], coefs)], problem.size)
+    return Solutions(lams, sparse, np.full(len(lams), null.intercept), kkt)
+
+
+def _solve(
+    problem: Problem, data: _WeightedColumns, lams: Array, tols: Array
+) -> tuple[_DenseWorkingSet, Array, Array] | None:
+    """The working set; and at each lam, the coefficients on it and e. None if it outgrows its capacity."""
+    n, p = problem.design.shape
+    loss = problem.loss
+    unit = problem.null.unit
+    null_error = data.root * (problem.null.intercept + (0 if loss.offset is None else loss.offset) - loss.y)
+    capacity = min(p, MAX_WORKING_SET, p if data.table[RIDGE_RATE].any() else 2 * n + 100)
+    work = _DenseWorkingSet(
+        np.empty(capacity, np.intp),
+        np.empty((capacity, n)),
+        np.empty((TABLE_ROWS, capacity)),
+        np.empty((capacity, capacity)),
+    )
+    penalty = TabulatedPenalty(frozen(work.table))
+    state = empty_state(np.arange(capacity), capacity)
+    options = ActiveSetOptions(DAMPING, EXACT, chained=True, backwards=False)
+    path = np.zeros((len(lams), capacity))
+    errors = np.empty((len(lams), n))
+    scaled_errors = np.zeros((BATCH, n), np.float32)
+    normalised = _normalised(data)
+    outside = np.ones(p, bool)
+    coefs, gradients = np.zeros((2, 1, 0))
+    done = size = 0
+    while done < len(lams):
+        count = len(coefs)
+        batch = slice(done, done + count)
+        minimise_each(work.gram, penalty, state, options, lams[batch], tols[batch], coefs, gradients)
+        radius = _record(coefs, work.z, null_error, unit, path[batch], errors[batch], scaled_errors)
+        passed = count
+        old_size = size
+        if size < p:
+            products = product(scaled_errors, normalised)[:count]
+            passed, entering = _screen(products, radius, unit, data.table, lams[done:], outside)
+            size += len(entering)
+            if size > capacity:
+                return None
+            work.columns[old_size:size] = entering
+        start = done + min(passed, count - 1)
+        done += passed
+        coefs, gradients = np.empty((2, min(BATCH, len(lams) - done), size))
+        _grow(data, work, old_size, path[start], errors[start], coefs, gradients)
+    return work, path[:, :size], errors
 
 
 @vector_kernel
-def _normalise(
-    x: Array,
-    centre: Array,
-    factor: Array,
-    root: Array,
-    table: Array,
-    unit: float,
-    top: float,
-    rough: Array,
-    floors: Array,
-) -> None:
-    """The weighted columns at length 1, and their thresholds in `unit`s: fixed, and rate times `top`."""
-    inverse = np.empty(x.shape[1])
-    for j in range(x.shape[1]):
-        inverse[j] = factor[j] / table[8, j]
-        floors[0, j] = min(table[0, j] / (table[8, j] * unit), 1e30) * (1 - 1e-6)
-        floors[1, j] = min(table[1, j] * top / (table[8, j] * unit), 1e30) * (1 - 1e-6)
-    for i in range(x.shape[0]):
-        scale = root[i]
-        for j in range(x.shape[1]):
-            rough[i, j] = (x[i, j] - centre[j]) * inverse[j] * scale
+def _normalised(data: _WeightedColumns) -> Array:
+    """The z_j at length 1, in float32."""
+    n, p = data.x.shape
+    out = np.empty((n, p), np.float32)
+    inverse = np.empty(p)
+    for j in range(p):
+        inverse[j] = data.factor[j] / data.table[NORM, j]
+    for i in range(n):
+        root = data.root[i]
+        for j in range(p):
+            out[i, j] = (data.x[i, j] - data.centre[j]) * inverse[j] * root
+    return out
 
 
 @vector_kernel
 def _record(
-    coefs: Array, columns: Array, origin: Array, unit: float, path: Array, errors: Array, rough: Array
+    coefs: Array, z: Array, null_error: Array, unit: float, path: Array, errors: Array, scaled: Array
 ) -> float:
-    """Store solutions and their weighted errors; return a bound on the rounding of float32 products."""
+    """Store the solutions, each one's e, and e / unit in float32. Returns a bound on its products' rounding."""
+    n = len(null_error)
     longest = 0.0
     for row in range(len(coefs)):
-        for i in range(len(origin)):
-            errors[row, i] = origin[i]
+        for i in range(n):
+            errors[row, i] = null_error[i]
         for c in range(coefs.shape[1]):
             path[row, c] = coef = coefs[row, c]
             if coef != 0:
-                for i in range(len(origin)):
-                    errors[row, i] += coef * columns[c, i]
-        length = 0.0
-        for i in range(len(origin)):
-            rough[row, i] = scaled = errors[row, i] / unit
-            length += scaled * scaled
-        longest = max(longest, length)
-    return (len(origin) + 4) * 1.2e-7 * np.sqrt(longest)
+                for i in range(n):
+                    errors[row, i] += coef * z[c, i]
+        squares = 0.0
+        for i in range(n):
+            scaled[row, i] = value = errors[row, i] / unit
+            squares += value * value
+        longest = max(longest, squares)
+    return (n + 4) * FLOAT32_EPS * np.sqrt(longest)
 
 
 @vector_kernel
 def _screen(
-    products: Array, radius: float, lams: Array, floors: Array, index: Array, held: int
-) -> tuple[int, int]:
-    """How many rows stand, and the size of `index` once violators and likely violators have joined it."""
+    products: Array, radius: float, unit: float, table: Array, lams: Array, outside: Array
+) -> tuple[int, Array]:
+    """How many of the solved lams pass, and the columns that enter, which leave the mask `outside`.
+
+    products[i, j] is the gradient at lams[i] over norm_j * unit, to within `radius`. More lams follow.
+    """
     count, p = products.shape
-    if held == p:
-        return count, held
-    passed, score = count, np.zeros(p, np.float32)
-    for row in range(count - 1, -1, -1):
-        lam, slack, over = np.float32(lams[row]), np.float32(radius), 0
+    last = count - 1
+    bounds = np.zeros(p)  # over the batch, as in screening.py
+    for i in range(count):
+        stretch = 1 / max(lams[i] / lams[0], 1e-30) if lams[0] else 1.0
         for j in range(p):
-            excess = abs(products[row, j]) + slack - floors[0, j] - lam * floors[1, j]
-            over += excess > 0
-            score[j] = max(score[j], excess)
-        passed = row if over else passed
-    earlier, last, ahead = max(count - 4, 0), count - 1, lams[min(passed + BATCH, len(lams)) - 1]
-    run, most = lams[earlier] - lams[last], 0.0
-    share = min(max(lams[last] - ahead, 0.0) / run, 10.0) if run > 0 else 0.0
-    candidates, number = np.empty(p, np.intp), 0
+            bounds[j] = max(bounds[j], stretch * (abs(products[i, j]) + radius))
+    # A violator scores 1 plus its excess over the threshold; one that is only forecast to be scores less.
+    scores = np.zeros(p)
+    passed = count
     for j in range(p):
-        later = products[last, j] + share * (products[last, j] - products[earlier, j])
-        excess = MARGIN * abs(later) - floors[0, j] - ahead * floors[1, j]
-        if score[j] > 0 or excess > 0:
-            score[j] = 1 + score[j] if score[j] > 0 else min(excess, 1.0)
-            candidates[number], number, most = j, number + 1, max(most, score[j])
-    cut, kept = 0.0, number
-    while kept > MAX_FORECAST and cut < 0.999999 * most:
-        cut, kept = cut + 0.1 * (most - cut), 0
+        scale = table[NORM, j] * unit
+        if outside[j] & (inline_ratio(bounds[j] * scale, level_at(table, L1, j, lams[0])) > 1):
+            for i in range(count):
+                size = abs(products[i, j]) + radius
+                ratio = inline_ratio(size * scale, level_at(table, L1, j, lams[i]))
+                if ratio > 1:
+                    scores[j] = max(scores[j], 1 + size - size / ratio)
+                    passed = min(passed, i)
+
+    earlier = max(count - 4, 0)
+    ahead = lams[min(passed + BATCH, len(lams)) - 1]
+    behind = lams[earlier] - lams[last]
+    step = min(max(lams[last] - ahead, 0.0) / behind, MAX_FORECAST) if behind > 0 else 0.0
+    candidates = np.empty(p, np.intp)
+    number = 0
+    best = 0.0
+    for j in range(p):
+        size = MARGIN * abs(products[last, j] + step * (products[last, j] - products[earlier, j]))
+        ratio = inline_ratio(size * table[NORM, j] * unit, level_at(table, L1, j, ahead))
+        if outside[j] & ((scores[j] > 0) | (ratio > 1)):
+            scores[j] = scores[j] if scores[j] > 0 else min(size - size / ratio, 1.0)
+            best = max(best, scores[j])
+            candidates[number] = j
+            number += 1
+
+    cut = 0.0
+    while number > MAX_ENTERING and cut < 0.999999 * best:  # raise the cut, but never past those that tie
+        cut += 0.1 * (best - cut)
+        kept = 0
         for k in range(number):
-            kept += score[candidates[k]] > cut
+            candidates[kept] = candidates[k]
+            kept += scores[candidates[k]] > cut
+        number = kept
     for k in range(number):
-        j = candidates[k]
-        if score[j] > cut:
-            if held == len(index):
-                return passed, held + 1
-            index[held], floors[0, j], held = j, np.inf, held + 1
-    return passed, held
+        outside[candidates[k]] = False
+    return passed, candidates[:number]
 
 
 @vector_kernel
 def _grow(
-    x: Array,
-    centre: Array,
-    factor: Array,
-    root: Array,
-    table: Array,
-    index: Array,
-    held: int,
-    columns: Array,
-    held_table: Array,
-    gram: Array,
+    data: _WeightedColumns,
+    work: _DenseWorkingSet,
+    old_size: int,
     start: Array,
     error: Array,
     coefs: Array,
-    slopes: Array,
+    gradients: Array,
 ) -> None:
-    """Take in the columns of `index` from `held` on, and begin every row of the next batch at `start`."""
-    n, size = len(root), coefs.shape[1]
-    for c in range(held, size):
-        j = index[c]
-        for part in range(9):
-            held_table[part, c] = table[part, j]
+    """Take in the columns from `old_size` on, and begin every row of the next batch at `start`."""
+    n = len(error)
+    size = coefs.shape[1]
+    z = work.z
+    for c in range(old_size, size):
+        j = work.columns[c]
+        for row in range(TABLE_ROWS):
+            work.table[row, c] = data.table[row, j]
         for i in range(n):
-            columns[c, i] = root[i] * (x[i, j] - centre[j]) * factor[j]
-    for c in range(held, size, 2):
+            z[c, i] = data.root[i] * (data.x[i, j] - data.centre[j]) * data.factor[j]
+    for c in range(old_size, size, 2):  # the Gram matrix, in tiles of the rows c, d and the columns e, f
         d = min(c + 1, size - 1)
         for e in range(0, d + 1, 2):
             f = min(e + 1, d)
             ce = cf = de = df = 0.0
             for i in range(n):
-                ce, cf = ce + columns[c, i] * columns[e, i], cf + columns[c, i] * columns[f, i]
-                de, df = de + columns[d, i] * columns[e, i], df + columns[d, i] * columns[f, i]
-            gram[c, e] = gram[e, c] = ce
-            gram[c, f] = gram[f, c] = cf
-            gram[d, e] = gram[e, d] = de
-            gram[d, f] = gram[f, d] = df
+                ce += z[c, i] * z[e, i]
+                cf += z[c, i] * z[f, i]
+                de += z[d, i] * z[e, i]
+                df += z[d, i] * z[f, i]
+            work.gram[c, e] = work.gram[e, c] = ce
+            work.gram[c, f] = work.gram[f, c] = cf
+            work.gram[d, e] = work.gram[e, d] = de
+            work.gram[d, f] = work.gram[f, d] = df
     for c in range(size):
-        slope = 0.0
+        gradient = 0.0
         for i in range(n):
-            slope += columns[c, i] * error[i]
+            gradient += z[c, i] * error[i]
         for row in range(len(coefs)):
-            coefs[row, c], slopes[row, c] = start[c], slope
+            coefs[row, c] = start[c]
+            gradients[row, c] = gradient

@@ -1,29 +1,51 @@
 """Logistic and Poisson regression on a small working set, where Python's overhead would be most of the cost.
 
-One kernel takes Newton steps at each lam in turn. They are not damped, so it stops at a lam where they do not
-converge, and leaves the rest to `Newton`.
+One kernel takes proximal Newton steps at each lam in turn. They are not damped, so it stops at a lam where
+they do not converge, and leaves the rest to `Newton`.
 """
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from riata._common.arrays import Array, frozen, signed, unsigned
+from riata._common.arrays import Array, frozen, unsigned
 from riata._numerics.cholesky import PAD
-from riata._numerics.exponential import inline_exp
-from riata._numerics.jit import vector_kernel
+from riata._numerics.extrapolation import step_ratio
+from riata._numerics.jit import part, vector_kernel
 from riata._numerics.penalty_table import L1, LOWER, UPPER
 from riata._numerics.products import combine, dots
 from riata.certificate.separable import coordinate_residuals
+from riata.losses.elementary import logistic_derivatives, poisson_derivatives
 from riata.solvers.smooth.active_set_kernels import solve_each
 from riata.solvers.smooth.factor import DAMPING
 from riata.solvers.smooth.warm_starts import WarmStarts
 from riata.solvers.smooth.working_set import WorkingSet
 
-MAX_WORK = 2_500_000  # rows times squared coordinates
+MAX_WORK = 2_500_000  # rows times squared coordinates: past it, a Hessian at each lam costs more than Python
 MAX_ROWS = 2_500
 MAX_STEPS = 10
-STALE = 0.02  # a Hessian is formed anew after a step that leaves this share of the residual
+MAX_RATIO = 2.0  # of the step ahead to the step behind: undamped steps need a cautious start
+FORCING = 1e-3  # a model is solved to this share of the residual that it starts from
+STALE = 0.02  # after a step that leaves this share of the residual, the next lam gets a new Hessian
+VERY_STALE = 0.1  # and after this share, the next step does
+TILE = 4  # rows of the Hessian that are formed together
+
+
+class _SmallGLM(NamedTuple):
+    z: Array  # the columns, one a row
+    every: Array  # 0, 1, 2, ..., to index them all
+    offset: Array
+    logistic: bool  # or else Poisson
+    failures: Array  # for Poisson, the weights
+    successes: Array  # for Poisson, the weighted counts
+
+
+class _SmallGLMWorkspace(NamedTuple):
+    derivatives: Array  # a row of the loss's slopes in eta, and one of its curvatures
+    weighted: Array  # TILE columns times those curvatures
+    hessian: Array
+    residuals: Array  # one row
+    tol: Array  # one entry
 
 
 def is_small(work: WorkingSet) -> bool:
@@ -33,106 +55,124 @@ def is_small(work: WorkingSet) -> bool:
     return n <= MAX_ROWS and n * work.size**2 <= MAX_WORK and not work.blocks.has_folded
 
 
-def solve_small(work: WorkingSet, trail: WarmStarts, first: int, targets: Array) -> int:
-    """Fill in the rows of the trail from `first` on, and return how many of them are solved."""
-    loss, null = work.problem.loss, work.problem.null
+def solve_small(work: WorkingSet, path: WarmStarts, first: int, targets: Array) -> int:
+    """Fill in the rows of the path from `first` on, and return how many of them are solved."""
+    loss = work.problem.loss
+    null = work.problem.null
     assert work.rows is not None and loss.canonical is not None
-    offset = np.zeros(len(loss)) if loss.offset is None else np.array(loss.offset)
-    model = (frozen(work.rows), offset, *loss.canonical, work.selection.table, null.stiffness, null.unit)
-    return _follow(*model, trail.lams, first, np.array(targets), trail.coefs, trail.gradients)
+    m, n = work.rows.shape
+    offset = np.zeros(n) if loss.offset is None else np.array(loss.offset)
+    roots = np.sqrt(np.concatenate([path.lams[:1], path.lams[:1], path.lams]))
+    return _follow(
+        _SmallGLM(frozen(work.rows), np.arange(m), offset, *loss.canonical),
+        _SmallGLMWorkspace(np.empty((2, n)), np.empty((TILE, n)), np.empty((m, m)), np.empty((1, m)), np.empty(1)),
+        np.empty((m, m + PAD)),
+        np.arange(m),
+        np.empty(m),
+        np.zeros(3, np.intp),
+        work.selection.table,
+        null.stiffness,
+        null.unit,
+        path.lams,
+        step_ratio(roots[:-2], roots[1:-1], roots[2:], MAX_RATIO),
+        first,
+        np.array(targets),
+        path.coefs,
+        path.gradients,
+    )
 
 
 @vector_kernel
 def _follow(
-    z: Array,
-    offset: Array,
-    logistic: bool,
-    above: Array,
-    below: Array,
+    glm: _SmallGLM,
+    workspace: _SmallGLMWorkspace,
+    factor: Array,
+    order: Array,
+    shift: Array,
+    books: Array,
     table: Array,
-    stiffness: float,
+    usual_curvature: float,
     unit: float,
     lams: Array,
+    ratios: Array,
     first: int,
     targets: Array,
     coefs: Array,
     gradients: Array,
 ) -> int:
-    (m, n), counting = z.shape, np.arange(len(z))
-    h, factor, order, shift = np.empty((m, m)), np.empty((m, m + PAD)), np.arange(m), np.empty(m)
-    books, per_row, weighted = np.zeros(3, np.intp), np.empty((2, n)), np.empty((4, n))
-    spare, tol, stale = np.empty((1, m)), np.empty(1), True
-    no: Any = np.bool_(False)  # a plain False would have the callee compiled once more
+    stale = True
     for row in range(first, len(lams)):
-        b, g, lam, last = coefs[row : row + 1], gradients[row : row + 1], lams[row : row + 1], np.inf
-        _guess(table, lams, coefs, row)
+        b = coefs[row : row + 1]
+        g = gradients[row : row + 1]
+        lam = lams[row : row + 1]
+        target = targets[row - first]
+        _predict(table, coefs[max(row - 2, 0)], coefs[max(row - 1, 0)], ratios[row], coefs[row])
+        previous = np.inf
         for step in range(MAX_STEPS + 1):
-            _slopes(z, counting, b, offset, logistic, above, below, per_row)
-            for j in range(m):
-                g[0, j] = 0.0
-            dots(g, per_row[:1], z, counting, signed(0), n)
-            coordinate_residuals(table, np.inf, 0.0, stiffness, unit, lam, b, g, spare)
-            size = 0.0
-            for j in range(m):
-                size = max(size, abs(spare[0, j])) if spare[0, j] == spare[0, j] else np.inf
-            if size <= targets[row - first]:
+            _differentiate(glm, b, workspace.derivatives, g)
+            coordinate_residuals(table, np.inf, 0.0, usual_curvature, unit, lam, b, g, workspace.residuals)
+            kkt = 0.0
+            for j in range(len(glm.z)):
+                residual = abs(workspace.residuals[0, j])
+                kkt = max(kkt, residual) if residual < np.inf else np.inf
+            if kkt <= target:
                 break
-            if step == MAX_STEPS or not size < (last if step > 1 else np.inf):
+            if step == MAX_STEPS or not kkt < (previous if step > 1 else np.inf):
                 return row - first
-            if (stale and step == 0) or size > 5 * STALE * last:
-                _hessian(z, counting, per_row[1], weighted, h)
-                books[0], stale = 0, False
-            stale |= size > STALE * last
-            last, tol[0] = size, unit * max(targets[row - first] / 2, 1e-3 * size)
+            if (stale and step == 0) or kkt > VERY_STALE * previous:
+                _form_hessian(glm, workspace.derivatives[1], workspace.weighted, workspace.hessian)
+                books[0] = 0
+                stale = False
+            stale |= kkt > STALE * previous
+            previous = kkt
+            workspace.tol[0] = unit * max(target / 2, FORCING * kkt)
             solve_each(
-                h, factor, order, shift, DAMPING, books, table, np.inf, 0.0, lam, tol, 1.0, no, no, b, g
+                workspace.hessian, factor, order, shift, DAMPING, books, table, np.inf, 0.0, lam, workspace.tol, 1.0, False, False, b, g
             )
     return len(lams) - first
 
 
-@vector_kernel
-def _guess(table: Array, lams: Array, coefs: Array, row: int) -> None:
-    """Along the secant in the root of lam, up to any kink or bound."""
-    near, far = max(row - 1, 0), max(row - 2, 0)
-    run = np.sqrt(lams[far]) - np.sqrt(lams[near])
-    share = min((np.sqrt(lams[near]) - np.sqrt(lams[row])) / run, 2.0) if run > 0 else 0.0
-    for j in range(coefs.shape[1]):
-        guess = coefs[near, j] + share * (coefs[near, j] - coefs[far, j])
-        kinked = table[L1, j] + table[L1 + 1, j] > 0
-        guess = 0.0 if kinked and not guess * coefs[near, j] > 0 else guess
-        coefs[row, j] = min(max(guess, table[LOWER, j]), table[UPPER, j])
+@part
+def _predict(table: Array, earlier: Array, last: Array, ratio: float, out: Array) -> None:
+    """Along the secant, up to any kink or bound."""
+    for j in range(len(out)):
+        guess = last[j] + ratio * (last[j] - earlier[j])
+        has_kink = table[L1, j] + table[L1 + 1, j] > 0
+        if has_kink and not guess * last[j] > 0:
+            guess = 0.0
+        out[j] = min(max(guess, table[LOWER, j]), table[UPPER, j])
 
 
 @vector_kernel
-def _slopes(
-    z: Array, counting: Array, b: Array, offset: Array, logistic: bool, above: Array, below: Array, out: Array
-) -> None:
-    """The loss's first and second derivatives in each entry of eta."""
-    for i in range(len(offset)):
-        out[0, i] = offset[i]
-    combine(out[:1], b, z, counting, signed(0), len(offset))
-    for i in range(len(offset)):
-        eta, up, down = out[0, i], above[i], below[i]
-        odds = inline_exp(-abs(eta) if logistic else eta)
-        if logistic:
-            share = 1 / (1 + odds)
-            out[0, i] = (up - down * odds if eta > 0 else up * odds - down) * share
-            out[1, i] = (up + down) * odds * share * share
+def _differentiate(glm: _SmallGLM, b: Array, derivatives: Array, gradient: Array) -> None:
+    """The loss's first and second derivatives in each entry of eta, and its gradient in b."""
+    n = len(glm.offset)
+    for i in range(n):
+        derivatives[0, i] = glm.offset[i]
+    combine(derivatives[:1], b, glm.z, glm.every, 0, n)  # now eta
+    for i in range(n):
+        if glm.logistic:
+            slope, curvature = logistic_derivatives(derivatives[0, i], glm.failures[i], glm.successes[i])
         else:
-            out[0, i], out[1, i] = up * odds - down, up * odds
+            slope, curvature = poisson_derivatives(derivatives[0, i], glm.failures[i], glm.successes[i])
+        derivatives[0, i] = slope
+        derivatives[1, i] = curvature
+    for j in range(len(glm.z)):
+        gradient[0, j] = 0.0
+    dots(gradient, derivatives[:1], glm.z, glm.every, 0, n)
 
 
 @vector_kernel
-def _hessian(z: Array, counting: Array, curvatures: Array, weighted: Array, h: Array) -> None:
-    m, n = z.shape
-    for top in range(0, m, len(weighted)):
-        bottom = min(top + len(weighted), m)
+def _form_hessian(glm: _SmallGLM, curvatures: Array, weighted: Array, hessian: Array) -> None:
+    m, n = glm.z.shape
+    for top in range(0, m, TILE):
+        bottom = min(top + TILE, m)
         for j in range(unsigned(top), unsigned(bottom)):
             for i in range(n):
-                weighted[j - unsigned(top), i] = curvatures[i] * z[j, i]
+                weighted[j - unsigned(top), i] = curvatures[i] * glm.z[j, i]
             for k in range(bottom):
-                h[j, k] = 0.0
-        dots(h[top:bottom], weighted, z, counting[:bottom], signed(0), n)
+                hessian[j, k] = 0.0
+        dots(hessian[top:bottom], weighted, glm.z, glm.every[:bottom], 0, n)
         for k in range(top):
             for j in range(unsigned(top), unsigned(bottom)):
-                h[k, j] = h[j, k]
+                hessian[k, j] = hessian[j, k]

@@ -1,7 +1,8 @@
 """The fast solver for a smooth loss with a block-separable penalty."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,18 +11,26 @@ from riata._numerics.threads import own_threads
 from riata.problem import Point, Problem
 from riata.problem.solutions import Solutions
 from riata.solvers.base import Settings, Solver
-from riata.solvers.smooth.groups.few_rows import few_rows_path, has_few_rows
 from riata.solvers.smooth.path import walk
 from riata.solvers.smooth.polish import polished
-from riata.solvers.smooth.ridge import is_ridge, ridge_path
-from riata.solvers.smooth.small import is_small, small_path
-from riata.solvers.smooth.tasks import splits, task_by_task
 
-MIN_GROUPED = 300  # coefficients, on which sweeps repay a second thread
-ENDLESS = 1e100  # a lam that stands in for infinity
+MIN_THREADED_GROUPS = 300  # coefficients: from here on, block descent repays a second thread
+INFINITE_LAM = 1e100  # at which the solution is the null model
+
+
+class Shortcut(NamedTuple):
+    """A quicker method for some whole paths. Its `path` returns None if it gives up."""
+
+    applies: Callable[[Problem, Array, Settings], bool]
+    path: Callable[[Problem, Array, Settings], Solutions | None]
 
 
 class WorkingSetSolver(Solver):
+    """Proximal Newton on a working set (path.py), unless one of the `shortcuts` solves the path first."""
+
+    def __init__(self, shortcuts: tuple[Shortcut, ...] = ()) -> None:
+        self.shortcuts = shortcuts
+
     def refuses(self, problem: Problem) -> str | None:
         if not problem.loss.smooth:
             return "the loss is not smooth"
@@ -38,14 +47,11 @@ class WorkingSetSolver(Solver):
             return _solve_for_null(problem)[0]
 
     def path(self, problem: Problem, lams: Array, settings: Settings) -> Solutions:
-        if is_ridge(problem, lams):
-            return ridge_path(problem, lams, settings)
-        if splits(problem):
-            return task_by_task(problem, lams, settings, self.path)
-        if is_small(problem, lams, settings) and (quick := small_path(problem, lams, settings)):
-            return quick
-        if has_few_rows(problem, lams, settings) and (quick := few_rows_path(problem, lams, settings)):
-            return quick
+        for shortcut in self.shortcuts:
+            if shortcut.applies(problem, lams, settings):
+                solutions = shortcut.path(problem, lams, settings)
+                if solutions is not None:
+                    return solutions
         with own_threads(_suits_threads(problem)):
             if len(lams) > 1 and settings.start is None and not problem.null_is_known:
                 top, null = _solve_for_null(problem)  # so that the path begins with its exact zeros
@@ -57,11 +63,12 @@ class WorkingSetSolver(Solver):
 
 
 def _suits_threads(problem: Problem) -> bool:
-    return problem.design.threaded or (problem.blocks.has_groups and problem.size >= MIN_GROUPED)
+    return problem.design.threaded or (problem.blocks.has_groups and problem.size >= MIN_THREADED_GROUPS)
 
 
 def _solve_for_null(problem: Problem) -> tuple[float | None, Point]:
     """lam_max, and the null model."""
-    blocks, point = problem.blocks, walk(problem, np.array([ENDLESS]), Settings(tol=1e-10)).point(0)
+    blocks = problem.blocks
+    point = walk(problem, np.array([INFINITE_LAM]), Settings(tol=1e-10)).point(0)
     point.coef[blocks.shrunk] = np.clip(0.0, blocks.lower, blocks.upper)[blocks.shrunk]
     return blocks.lam_max(point.coef, problem.gradient(point)[0]), point

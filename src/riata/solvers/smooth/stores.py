@@ -1,6 +1,6 @@
 """Three ways to hold the columns of a working set: copied densely, copied sparsely, or left where they are.
 
-A `rough` product may be taken in float32, which halves its cost.
+A product may be asked for in float32, which halves its cost.
 """
 
 from abc import ABC, abstractmethod
@@ -26,7 +26,9 @@ class Store(ABC):
     rows: Array | None = None  # Z', if it is held densely
 
     def __init__(self, design: Design, intercept: bool) -> None:
-        self.design, self.ones, self.index = design, int(intercept), np.zeros(0, np.intp)
+        self.design = design
+        self.ones = int(intercept)
+        self.index = np.zeros(0, np.intp)
 
     def __len__(self) -> int:
         return self.ones + len(self.index)
@@ -57,37 +59,43 @@ class DenseStore(Store):
     def __init__(self, design: Design, intercept: bool) -> None:
         super().__init__(design, intercept)
         self.rows = self._buffer = np.ones((self.ones, design.shape[0]))
-        self._most_entries = MAX_DENSIFIED if design.sparse else MAX_COPIED
-        self._single, self._cast = np.empty((0, design.shape[0]), np.float32), 0
+        self._max_entries = MAX_DENSIFIED if design.sparse else MAX_COPIED
+        self._float32 = np.empty((0, design.shape[0]), np.float32)  # a copy of the rows, made on demand
+        self._cast = 0  # the rows that are in it
 
     def append(self, columns: Array) -> None:
-        held, (n, p) = len(self), self.design.shape
+        held = len(self)
+        n, p = self.design.shape
         super().append(columns)
         if len(self) > len(self._buffer):
-            most = max(len(self), min(p + 1, self._most_entries // n))
+            limit = max(len(self), min(p + 1, self._max_entries // n))
             ample = max(2 * len(self), min(n, p) // 6)
-            self._buffer = np.empty((min(room(ample, most), most), n))
+            self._buffer = np.empty((min(capacity_for(ample, limit), limit), n))
             self._buffer[:held] = self.rows
         self.rows = self._buffer[: len(self)]
         self.design.copy_columns(columns, self.rows[held:])
 
     def keep(self, kept: Array) -> None:
         super().keep(kept)
-        self.rows, self._cast = self._buffer[: len(self)], int(kept.searchsorted(self._cast))
+        self.rows = self._buffer[: len(self)]
+        self._cast = int(kept.searchsorted(self._cast))
         pack_rows(self._buffer, kept)
         if self._cast:
-            pack_rows(self._single, kept[: self._cast])
+            pack_rows(self._float32, kept[: self._cast])
 
     def values(self, rough: bool) -> Array:
+        """Z', in either precision."""
         if not rough:
             return self.rows
-        if len(self._single) < len(self.rows):
-            self._single, self._cast = np.empty(self._buffer.shape, np.float32), 0
+        if len(self._float32) < len(self.rows):
+            self._float32 = np.empty(self._buffer.shape, np.float32)
+            self._cast = 0
         if self._cast < len(self.rows):
-            new, old = self._single[self._cast : len(self.rows)], self.rows[self._cast :]
+            new = self._float32[self._cast : len(self.rows)]
+            old = self.rows[self._cast :]
             in_pieces(lambda part: np.copyto(new[part], old[part], "same_kind"), len(old), 16 * old.size)
             self._cast = len(self.rows)
-        return self._single[: self._cast]
+        return self._float32[: self._cast]
 
     def forward(self, coefs: Array, rough: bool) -> Array:
         return product(coefs, self.values(rough))
@@ -133,37 +141,39 @@ class SparseStore(Store):
 
     def keep(self, kept: Array) -> None:
         super().keep(kept)
-        self.values, self.shift = self.values[:, kept], self.shift[kept]
+        self.values = self.values[:, kept]
+        self.shift = self.shift[kept]
         self._forms.clear()
 
-    def _held(self, rough: bool) -> tuple[Sparse, Sparse]:
-        """The values by columns and by rows."""
+    def _by_columns_and_rows(self, rough: bool) -> tuple[Sparse, Sparse]:
+        if False not in self._forms:
+            self._forms[False] = (self.values, self.values.tocsr())
         if rough not in self._forms:
-            exact = self._held(False) if rough else (self.values, self.values.tocsr())
-            single = (
-                type(each)((each.data.astype(np.float32), each.indices, each.indptr), each.shape)
-                for each in exact
-            )
-            self._forms[rough] = (next(single), next(single)) if rough else exact
+            by_columns, by_rows = self._forms[False]
+            self._forms[True] = (_in_float32(by_columns), _in_float32(by_rows))
         return self._forms[rough]
 
     def forward(self, coefs: Array, rough: bool) -> Array:
-        eta = line_products(self._held(rough)[1], coefs)
+        eta = line_products(self._by_columns_and_rows(rough)[1], coefs)
         eta -= (coefs @ self.shift)[:, None].astype(eta.dtype)
         return eta
 
     def backward(self, residuals: Array, rough: bool) -> Array:
         sums = residuals.sum(axis=1, keepdims=True, dtype=float)
-        return line_products(self._held(rough)[0], residuals) - sums * self.shift
+        return line_products(self._by_columns_and_rows(rough)[0], residuals) - sums * self.shift
 
     def gram(self, weights: Array, first: int, rough: bool) -> Array:
-        sums, shift = self.values.T @ weights - self.shift * weights.sum() / 2, self.shift
-        total = weighted_gram(self._held(False)[1], weights, first)
+        # (X - 1c')' W (X - 1c') = X'WX - s c' - c s', with s = X'w - c sum(w) / 2
+        shift = self.shift
+        sums = self.values.T @ weights - shift * weights.sum() / 2
+        total = weighted_gram(self._by_columns_and_rows(False)[1], weights, first)
         total -= np.column_stack([sums, shift])[first:] @ np.array([shift, sums])
         return total
 
 
 class InPlaceStore(Store):
+    """Copies nothing, so each product is a pass over all of X."""
+
     def forward(self, coefs: Array, rough: bool) -> Array:
         spread = np.zeros((len(coefs), self.design.shape[1]))
         spread[:, self.index] = coefs[:, self.ones :]
@@ -175,13 +185,19 @@ class InPlaceStore(Store):
         return np.column_stack([residuals.sum(axis=1), products]) if self.ones else products
 
     def gram(self, weights: Array, first: int, rough: bool) -> Array:
-        total, ones = np.empty((len(self), len(self))), self.ones
+        total = np.empty((len(self), len(self)))
+        ones = self.ones
         total[ones:, ones:] = self.design.gram(weights, self.index, np.zeros(len(self.index)))
         if ones:
             total[0] = total[:, 0] = np.append(weights.sum(), self.design.sums(weights)[self.index])
         return total[first:]
 
 
-def room(needed: int, most: int) -> int:
+def _in_float32(matrix: Sparse) -> Sparse:
+    """It shares the indices, which `astype` would copy."""
+    return type(matrix)((matrix.data.astype(np.float32), matrix.indices, matrix.indptr), matrix.shape)
+
+
+def capacity_for(needed: int, limit: int) -> int:
     """The capacity to allocate, so that a growing array is seldom copied."""
-    return max(needed, min(needed + needed // 2 + 128, most))
+    return max(needed, min(needed + needed // 2 + 128, limit))

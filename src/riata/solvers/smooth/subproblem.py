@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from riata._common.arrays import Array
 from riata.solvers.smooth.hessian import Hessian
 
-EXACT = 1e-4  # of the tolerance: under a quadratic loss, which is its own model, so small a violation counts
+EXACT = 1e-4  # of the tolerance: a quadratic loss is its own model, so exact solutions cost little more
 
 
 class Subproblem(ABC):
@@ -19,7 +19,8 @@ class Subproblem(ABC):
     stalled = False  # set when another kind of solver should be tried
 
     def __init__(self, hessian: Hessian) -> None:
-        self.hessian, self.work = hessian, hessian.work
+        self.hessian = hessian
+        self.work = hessian.work
 
     @abstractmethod
     def solve(self, lams: Array, anchor: Array, gradient: Array, start: Array | None, tol: Array) -> Array:

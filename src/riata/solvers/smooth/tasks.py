@@ -14,11 +14,11 @@ from riata.problem.solutions import Solutions
 from riata.solvers.base import Settings
 from riata.solvers.smooth.coordinates import Coordinates, Selection
 
-MAX_JOINT = 600  # coefficients: up to here, one walk is quicker than many
+MAX_JOINT = 600  # coefficients: up to here, one path is quicker than many
 
 
 @dataclass(frozen=True, eq=False)
-class _Task(Problem):
+class _TaskProblem(Problem):
     """A problem with no terms of its own, whose penalty is a part of another's."""
 
     part: Blocks
@@ -28,7 +28,7 @@ class _Task(Problem):
         return self.part
 
 
-def splits(problem: Problem) -> bool:
+def splits_by_task(problem: Problem, lams: Array, settings: Settings) -> bool:
     separate = isinstance(problem.loss, Gaussian) and problem.width > 1 and not problem.blocks.has_groups
     return separate and problem.convex and problem.size > MAX_JOINT
 
@@ -36,12 +36,15 @@ def splits(problem: Problem) -> bool:
 def task_by_task(
     problem: Problem, lams: Array, settings: Settings, path: Callable[[Problem, Array, Settings], Solutions]
 ) -> Solutions:
-    loss, width, coordinates = problem.loss, problem.width, Coordinates(problem)
-    solved, kkt = [], np.zeros(len(lams))
+    loss = problem.loss
+    width = problem.width
+    coordinates = Coordinates(problem)
+    solved = []
+    kkt = np.zeros(len(lams))
     for k in range(width):
         own = loss.replaced(y=loss.y[:, k].copy(), offset=None if loss.offset is None else loss.offset[:, k])
         part = Selection(coordinates, np.arange(k, problem.size, width)).blocks
-        task = _Task(problem.design, own, (), problem.intercept, problem.norms, problem.columns, part)
+        task = _TaskProblem(problem.design, own, (), problem.intercept, problem.norms, problem.columns, part)
         share = task.null.unit / problem.null.unit
         solved.append(path(task, lams, Settings(settings.tol / max(share, 1), settings.max_iter)))
         kkt = np.maximum(kkt, share * solved[-1].kkt)

@@ -17,7 +17,8 @@ from riata.solvers.smooth.stores import (
     Store,
 )
 
-MIN_ROUGH = 20_000  # entries: float32 saves nothing on fewer
+MIN_FLOAT32 = 20_000  # entries: float32 saves nothing on fewer
+MAX_FLOAT32_SCALE = 1e7  # of norms and gradients, and of their inverses: products of four stay in range
 
 
 class WorkingSet:
@@ -27,29 +28,37 @@ class WorkingSet:
     """
 
     def __init__(self, coordinates: Coordinates, index: Array) -> None:
-        self.coordinates, self.problem = coordinates, coordinates.problem
-        self.n_intercepts, self.single = len(coordinates.intercepts), not self.problem.loss.outputs
+        self.coordinates = coordinates
+        self.problem = coordinates.problem
+        self.n_intercepts = len(coordinates.intercepts)
+        self.single = not self.problem.loss.outputs
         self.index = np.zeros(0, np.intp)
-        self.column, self.output = np.zeros(self.n_intercepts, np.intp), np.arange(self.n_intercepts)
+        self.column = np.zeros(self.n_intercepts, np.intp)
+        self.output = np.arange(self.n_intercepts)
         self.store: Store = InPlaceStore(self.problem.design, self.problem.intercept)
         self.append(index)
 
     def pruned(self, needed: Array, index: Array) -> "WorkingSet":
         """The coordinates in a mask, then `index`, as a new working set that takes over the store."""
-        other, kept = copy.copy(self), np.unique(self.column[needed])
+        other = copy.copy(self)
+        kept = np.unique(self.column[needed])
         other.store.keep(kept)
         other.index = self.index[needed[self.n_intercepts :]]
-        other.column, other.output = kept.searchsorted(self.column[needed]), self.output[needed]
+        other.column = kept.searchsorted(self.column[needed])
+        other.output = self.output[needed]
         other.append(index)
         return other
 
     def append(self, index: Array) -> None:
-        design, width = self.problem.design, self.problem.width
+        design = self.problem.design
+        width = self.problem.width
         self.index = np.concatenate([self.index, index])
         self.selection = Selection(
             self.coordinates, np.concatenate([self.coordinates.intercepts, self.index])
         )
-        self.size, self.blocks, self.norms = self.selection.size, self.selection.blocks, self.selection.norms
+        self.size = self.selection.size
+        self.blocks = self.selection.blocks
+        self.norms = self.selection.norms
         self.complete = len(self.index) == self.problem.size
 
         columns = index if width == 1 else np.setdiff1d(index // width, self.store.index)
@@ -60,7 +69,8 @@ class WorkingSet:
         self.store.append(columns)
         self.rows = self.store.rows
         if width == 1:
-            self.column, self.output = np.arange(self.size), np.zeros(self.size, np.intp)
+            self.column = np.arange(self.size)
+            self.output = np.zeros(self.size, np.intp)
         else:
             place = np.empty(design.shape[1], np.intp)
             place[self.store.index] = np.arange(self.store.ones, len(self.store))
@@ -87,14 +97,16 @@ class WorkingSet:
     @property
     def allows_rough(self) -> bool:
         """Whether float32 would pay, and is far from overflow and underflow."""
-        if isinstance(self.store, InPlaceStore) or len(self.store) * self.problem.design.shape[0] < MIN_ROUGH:
+        if isinstance(self.store, InPlaceStore) or len(self.store) * self.problem.design.shape[0] < MIN_FLOAT32:
             return False
         scales = (self.norms.min(), self.norms.max(), self.problem.null.unit, self.problem.null.stiffness)
-        return bool(min(scales) > 1e-7 and max(scales) < 1e7)
+        return bool(min(scales) > 1 / MAX_FLOAT32_SCALE and max(scales) < MAX_FLOAT32_SCALE)
 
     def forward(self, coefs: Array, rough: bool = False) -> Array:
         """(L, m) coordinates to their (L, N) or (L, N, K) linear predictors, without the offset."""
-        store, count, width = self.store, len(coefs), self.problem.width
+        store = self.store
+        count = len(coefs)
+        width = self.problem.width
         if isinstance(store, DenseStore) and self._by_output(count):
             eta = by_output.forward(coefs, store.values(rough), self.column, self.output, width)
             return eta[0] if self.single else eta.transpose(1, 2, 0)
@@ -108,7 +120,8 @@ class WorkingSet:
 
     def backward(self, residuals: Array, rough: bool = False, first: int = 0) -> Array:
         """The transpose of `forward`, for the coordinates from `first` on."""
-        store, (count, n) = self.store, residuals.shape[:2]
+        store = self.store
+        count, n = residuals.shape[:2]
         outputs = residuals[None] if self.single else residuals.transpose(2, 0, 1)
         if isinstance(store, DenseStore) and (
             self._by_output(count) or (first and store.rows.size > MIN_THIN)
@@ -124,18 +137,22 @@ class WorkingSet:
         columns = len(self.store)
         if columns * self.problem.design.shape[0] < MIN_THIN or count > MAX_THIN:
             return False
-        return self.size * max(count, 1.5 if self.single else 3) < 1.1 * count * columns * self.problem.width
+        # Multiplications, where fewer than a few points cost as much as a few.
+        by_outputs = self.size * max(count, 1.5 if self.single else 3)
+        by_blas = count * columns * self.problem.width
+        return by_outputs < 1.1 * by_blas
 
     def centre_free_rows(self, lams: Array, coefs: Array) -> None:
         """Give mean zero to each row of K coefficients that no penalty touches at its lam.
 
         Under a symmetric loss, nothing else settles that mean.
         """
-        blocks, width = self.blocks, self.problem.width
-        unheld = ~(blocks.bounded | (blocks.l1.fixed + blocks.l2.fixed + blocks.folded.fixed > 0))
-        unheld[blocks.members] &= blocks.group.fixed[blocks.group_of] == 0
+        blocks = self.blocks
+        width = self.problem.width
+        free_at_zero = ~(blocks.bounded | (blocks.l1.fixed + blocks.l2.fixed + blocks.folded.fixed > 0))
+        free_at_zero[blocks.members] &= blocks.group.fixed[blocks.group_of] == 0
         for lam, coef in zip(lams, coefs, strict=True):
-            whole = np.bincount(self.column, blocks.free if lam else unheld) == width
+            whole = np.bincount(self.column, blocks.free if lam else free_at_zero) == width
             coef -= (whole * np.bincount(self.column, coef) / width)[self.column]
 
     def gram(self, weights: Array) -> Array:
@@ -143,20 +160,22 @@ class WorkingSet:
         return self.store.gram(weights, 0, False)
 
     def eta(self, coefs: Array) -> Array:
-        product, offset = self.forward(coefs), self.problem.loss.offset
+        product = self.forward(coefs)
+        offset = self.problem.loss.offset
         return product if offset is None else product + offset
 
     def centre_on(self, coef: Array) -> Array:
-        """Return eta at a point. Rough gradients then round only the change from there."""
-        self._centre = coef.copy(), self.eta(coef[None])[0]
-        return self._centre[1]
+        """Return eta at a point. Gradients in float32 then round only the change from there."""
+        self._centre_coef = coef.copy()
+        self._centre_eta = self.eta(coef[None])[0]
+        return self._centre_eta
 
     def gradient(self, coefs: Array, rough: bool = False) -> Array:
-        """The gradient of the loss at each of a batch of points. A rough one follows `centre_on`."""
+        """The gradient of the loss at each of a batch of points. One in float32 follows `centre_on`."""
         loss = self.problem.loss
         if not rough:
             return self.backward(loss.gradient(self.eta(coefs)))
-        eta = self.forward(coefs - self._centre[0], rough)
+        eta = self.forward(coefs - self._centre_coef, rough)
         eta = eta if loss.takes_float32 else eta.astype(float)
-        eta += self._centre[1].astype(eta.dtype, copy=False)
+        eta += self._centre_eta.astype(eta.dtype, copy=False)
         return self.backward(loss.gradient(eta), rough)

@@ -1,7 +1,6 @@
 """The penalty sum_g data ||x_g|| + ||roughness_g * x_g||, and its derivatives where it is smooth.
 
-x holds the flat coefficients, then the intercept. For a norm t = ||q x||, with s = q^2 x / t, the
-gradient is s and the Hessian is (diag(q^2) - s s') / t.
+x holds the flat coefficients, then the intercept.
 """
 
 from dataclasses import dataclass
@@ -10,132 +9,136 @@ from typing import NamedTuple
 import numpy as np
 
 from riata._common.arrays import Array
+from riata._numerics.group_norms import norm_derivatives
 from riata._numerics.jit import kernel, vector_kernel
 from riata.penalties.components import KernelGroups, TwoNorms, shrink
 from riata.problem import Problem
 
 
-class Bends(NamedTuple):
-    """Within each component that is not zero, the Hessian is diag(diagonal) - axes' axes."""
+class ComponentHessian(NamedTuple):
+    """Within each component that is not zero, diag(diagonal) - r r' - s s'. The gradient is diagonal * x."""
 
-    gradient: Array
     diagonal: Array
-    axes: Array
+    data_radial: Array  # r, from the data norm
+    kernel_radial: Array  # s, from the kernel norm
 
 
 @dataclass(frozen=True, eq=False)
-class Norms:
+class ComponentNorms:
     """Component g is x[bounds[g, 0]:bounds[g, 1]]. The other arrays have an entry for each entry of x."""
 
     bounds: Array
-    owner: Array  # the component, or -1
+    component: Array  # or -1
     roughness: Array
     scales: Array  # the root mean square of the column
     data: float  # 1 for orthonormal columns with both penalties; otherwise 0
 
     @classmethod
-    def of(cls, problem: Problem) -> "Norms":
-        (term,), size = problem.terms, problem.size + problem.width
+    def of(cls, problem: Problem) -> "ComponentNorms":
+        (term,) = problem.terms
         assert isinstance(term, KernelGroups | TwoNorms)
-        firsts, counts = term.members[term.starts[:-1]], np.diff(term.starts)
-        owner, roughness, scales = np.full(size, -1), np.ones(size), np.ones(size)
-        owner[term.members] = np.repeat(np.arange(len(counts)), counts)
-        if both := isinstance(term, TwoNorms):
+        size = problem.size + problem.width
+        firsts = term.members[term.starts[:-1]]
+        counts = np.diff(term.starts)
+        component = np.full(size, -1)
+        component[term.members] = np.repeat(np.arange(len(counts)), counts)
+        roughness = np.ones(size)
+        scales = np.ones(size)
+        if isinstance(term, TwoNorms):
             roughness[term.members] = term.roughness
         else:
             scales[: problem.size] = term.scales
-        return cls(np.column_stack([firsts, firsts + counts]), owner, roughness, scales, float(both))
+        bounds = np.column_stack([firsts, firsts + counts])
+        return cls(bounds, component, roughness, scales, float(isinstance(term, TwoNorms)))
 
-    def each(self, x: Array) -> Array:
+    def values(self, x: Array) -> Array:
         """The penalty of each component."""
-        return _each(x, self.bounds, self.roughness, self.data)
+        return _values(x, self.bounds, self.roughness, self.data)
 
-    def step(self, g: int | None, x: Array, gradient: Array, lam: float, stiffness: float) -> Array:
-        """A proximal gradient step on component g, or on all, for curvature `stiffness` on a unit column."""
-        held = self.owner >= 0 if g is None else slice(*self.bounds[g])
+    def prox_step(self, g: int | None, x: Array, gradient: Array, lam: float, lipschitz: float) -> Array:
+        """A proximal gradient step on component g, or on all, for curvature `lipschitz` on a unit column."""
+        entries = self.component >= 0 if g is None else slice(*self.bounds[g])
         starts = np.append(0, np.diff(self.bounds if g is None else self.bounds[g]).cumsum())
-        scales, step, result = self.scales[held], lam / stiffness, x.copy()
-        target = scales * x[held] - gradient[held] / (scales * stiffness)
-        result[held] = shrink(target, self.roughness[held] / scales, starts, step, self.data * step) / scales
+        scales = self.scales[entries]
+        step = lam / lipschitz
+        target = scales * x[entries] - gradient[entries] / (scales * lipschitz)
+        result = x.copy()
+        result[entries] = shrink(target, self.roughness[entries] / scales, starts, step, self.data * step)
+        result[entries] /= scales
         return result
 
-    def uncross(self, x: Array, origin: Array) -> bool:
+    def stop_at_zero(self, x: Array, origin: Array) -> bool:
         """Zero each component of x that would pass through zero from `origin`; say whether any did."""
-        return _uncross(x, origin, self.bounds, self.scales)
+        return _stop_at_zero(x, origin, self.bounds, self.scales)
 
-    def bends(self, x: Array, lam: float) -> Bends:
-        return Bends(*_bends(x, self.bounds, self.roughness, self.data, float(lam)))
+    def hessian(self, x: Array, lam: float) -> ComponentHessian:
+        weights = np.full(len(self.bounds), float(lam))
+        rough = norm_derivatives(x, self.component, weights, self.roughness)
+        if not self.data:
+            return ComponentHessian(rough.diagonal, np.zeros(len(x)), rough.radial)
+        plain = norm_derivatives(x, self.component, weights, self.scales)
+        return ComponentHessian(plain.diagonal + rough.diagonal, plain.radial, rough.radial)
 
-    def apply(self, bends: Bends, direction: Array) -> Array:
-        return _apply(direction, self.bounds, bends.diagonal, bends.axes)
+    def times(self, hessian: ComponentHessian, direction: Array) -> Array:
+        return _times(direction, self.bounds, *hessian)
 
-    def added(self, bends: Bends, gram: Array, places: Array, index: Array) -> Array:
+    def plus_gram(self, hessian: ComponentHessian, gram: Array, places: Array, index: Array) -> Array:
         """The upper triangle of gram[places, places] plus the Hessian on the entries `index` of x."""
-        return _added(gram, places, index, self.owner, bends.diagonal, bends.axes)
+        return _plus_gram(gram, places, index, self.component, *hessian)
 
 
 @vector_kernel
-def _each(x: Array, bounds: Array, roughness: Array, data: float) -> Array:
-    sizes = np.empty(len(bounds))
+def _values(x: Array, bounds: Array, roughness: Array, data: float) -> Array:
+    values = np.empty(len(bounds))
     for g in range(len(bounds)):
-        plain, rough = 0.0, 0.0
+        plain = 0.0
+        rough = 0.0
         for k in range(bounds[g, 0], bounds[g, 1]):
             plain += x[k] * x[k]
             rough += (roughness[k] * x[k]) ** 2
-        sizes[g] = data * np.sqrt(plain) + np.sqrt(rough)
-    return sizes
+        values[g] = data * np.sqrt(plain) + np.sqrt(rough)
+    return values
 
 
 @vector_kernel
-def _uncross(x: Array, origin: Array, bounds: Array, scales: Array) -> bool:
+def _stop_at_zero(x: Array, origin: Array, bounds: Array, scales: Array) -> bool:
     crossed = False
     for g in range(len(bounds)):
-        along = 0.0
+        inner = 0.0
         for k in range(bounds[g, 0], bounds[g, 1]):
-            along += x[k] * origin[k] * scales[k] ** 2
-        for k in range(bounds[g, 0], bounds[g, 1] if along <= 0 else 0):
-            crossed |= x[k] != 0
-            x[k] = 0.0
+            inner += x[k] * origin[k] * scales[k] ** 2
+        if inner <= 0:
+            for k in range(bounds[g, 0], bounds[g, 1]):
+                crossed |= x[k] != 0
+                x[k] = 0.0
     return crossed
 
 
 @vector_kernel
-def _bends(x: Array, bounds: Array, roughness: Array, data: float, lam: float) -> tuple[Array, Array, Array]:
-    gradient, diagonal, axes = np.zeros(len(x)), np.zeros(len(x)), np.zeros((2, len(x)))
-    plain = _each(x, bounds, np.zeros(len(x)), 1.0)
-    rough = _each(x, bounds, roughness, 0.0)
+def _times(direction: Array, bounds: Array, diagonal: Array, r: Array, s: Array) -> Array:
+    product = diagonal * direction
     for g in range(len(bounds)):
-        first, second = lam * data / plain[g], lam / rough[g]
-        for k in range(bounds[g, 0], bounds[g, 1] if plain[g] > 0 else 0):
-            diagonal[k] = first + second * roughness[k] ** 2
-            gradient[k] = diagonal[k] * x[k]
-            axes[0, k] = np.sqrt(first) / plain[g] * x[k]
-            axes[1, k] = np.sqrt(second) / rough[g] * x[k] * roughness[k] ** 2
-    return gradient, diagonal, axes
-
-
-@vector_kernel
-def _apply(direction: Array, bounds: Array, diagonal: Array, axes: Array) -> Array:
-    image = np.zeros(len(direction))
-    for g in range(len(bounds)):
-        first, second = 0.0, 0.0
+        along_r = 0.0
+        along_s = 0.0
         for k in range(bounds[g, 0], bounds[g, 1]):
-            first += axes[0, k] * direction[k]
-            second += axes[1, k] * direction[k]
+            along_r += r[k] * direction[k]
+            along_s += s[k] * direction[k]
         for k in range(bounds[g, 0], bounds[g, 1]):
-            image[k] = diagonal[k] * direction[k] - first * axes[0, k] - second * axes[1, k]
-    return image
+            product[k] -= along_r * r[k] + along_s * s[k]
+    return product
 
 
 @kernel
-def _added(gram: Array, places: Array, index: Array, owner: Array, diagonal: Array, axes: Array) -> Array:
+def _plus_gram(
+    gram: Array, places: Array, index: Array, component: Array, diagonal: Array, r: Array, s: Array
+) -> Array:
     total = np.zeros((len(index), len(index)))
     for a in range(len(index)):
         i = index[a]
         for b in range(a, len(index)):
             j = index[b]
             total[a, b] = gram[places[a], places[b]]
-            if owner[i] == owner[j]:
-                total[a, b] -= axes[0, i] * axes[0, j] + axes[1, i] * axes[1, j]
+            if component[i] == component[j]:
+                total[a, b] -= r[i] * r[j] + s[i] * s[j]
         total[a, a] += diagonal[i]
     return total

@@ -1,200 +1,184 @@
 """From the solution of an additive model at one lam to the next.
 
-Block steps let components enter and leave. On those that are not zero the objective is smooth, and Newton
-steps finish the job. A kernel's eigenvalues fall quickly, so the penalty's curvature swamps the loss's on all
-but a few basis functions: conjugate gradients, preconditioned exactly on those few, need only a few turns.
+Proximal steps on single components let them enter and leave. On those that are not zero the objective is
+smooth, and damped Newton steps converge.
 """
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from riata._common.arrays import EPS, Array
-from riata.data.base import Design
-from riata.data.dense import Dense
-from riata.data.scaled import Scaled
-from riata.data.sparse import Compressed
-from riata.losses.curvature import Curvature
-from riata.penalties.grouping import flat_index
+from riata._numerics.extrapolation import extrapolate
+from riata._numerics.line_search import Line, backtrack
+from riata._numerics.newton import PROGRESS, damped_newton
 from riata.problem import Point, Problem
-from riata.solvers.smooth.additive.norms import Bends, Norms
+from riata.solvers.smooth.additive.norms import ComponentNorms
+from riata.solvers.smooth.additive.system import AdditiveSystem, copy_columns
 
-Judge = Callable[[Point, Array, Array], float]  # `kkt`, from the gradients in coefficients and intercept
+KktResidual = Callable[[Point, Array, Array], float]  # from the gradients in coefficients and intercept
 
 MAX_STEPS = 200  # at one lam
-MAX_TURNS = 200  # of conjugate gradients
-MAX_LEADING = 1_500  # coefficients in the preconditioner
-MIN_DAMPING = 1e-10
-TRAIL = 4  # solutions from which the next is guessed
+PATIENCE = 3  # steps without progress, near rounding
+EARLY_PATIENCE = 20  # and before that
+SETTLED = 1e-5  # a warm start with so small a residual is taken to have the right components
+MIN_DAMPING = 1e-10  # of the loss's curvature
+MIN_LENGTH = 1e-12  # of a Newton step
+DEGREE = 3  # of the polynomial in log lam that gives a warm start
 
 
-class Walk:
-    """The current solution `x`: the flat coefficients, then the intercept as if it were one more column."""
+class _AdditiveIterate(NamedTuple):
+    x: Array  # the flat coefficients, then the intercept as if it were one more column
+    eta: Array
+    loss: float
+    penalties: Array  # of each component, before lam
 
-    def __init__(self, problem: Problem, norms: Norms, judge: Judge, start: Point) -> None:
-        self.problem, self.loss, self.norms, self.judge = problem, problem.loss, norms, judge
-        self.lam, self.x = start.lam, np.append(start.coef, start.intercept)
-        self.eta = problem.eta(start.coef, start.intercept)
-        self.misfit, self.sizes = self.loss.value(self.eta), norms.each(self.x)
-        self.trail: list[tuple[float, Array]] = []  # log lam and x, while the components stay the same
-        self.stiffness = problem.null.stiffness  # of the loss along a column of norm 1
-        self.damping = MIN_DAMPING  # of the stiffness: it grows while steps overshoot
-        self.moving = np.zeros(0, dtype=bool)
-        self.leading, self.gram, self.waste = np.zeros(0, np.intp), np.zeros((0, 0)), np.inf
 
-    def point(self, lam: float) -> Point:
-        size = self.problem.size
-        return Point(lam, self.x[:size], self.x[size:].reshape(self.loss.outputs))
+class AdditivePath:
+    """Solves at one lam after another, from the last solution `now`."""
 
-    def solve(self, lam: float, tol: float, most: int | None) -> float:
-        """Move to the solution at `lam`, and return its KKT residual."""
-        active = self.sizes > 0
-        self._extrapolate(lam)
-        best, patience, most = np.inf, 0, most or MAX_STEPS
-        for steps in range(most + 1):
-            gradient, slack = self.problem.pull_back(self.loss.gradient(self.eta))
-            kkt = self.judge(self.point(lam), gradient, slack)
-            best, patience = (kkt, 0) if kkt < 0.9 * best else (best, patience + 1)
-            if kkt <= tol or steps == most or patience > (20 if best > 1e-8 else 2):
-                break
-            gradient = np.append(gradient, slack)
-            stepped = (kkt > 1e-5 or steps > 0) and self._block_steps(lam, gradient, everywhere=patience > 1)
-            self._restrict(lam)
-            gradient = self._backward(self.loss.gradient(self.eta)) if stepped else gradient
-            self._newton_step(lam, gradient, min(0.1, max(kkt**0.5 / 10, 0.2 * tol / kkt)))
-        if 0 < lam < self.lam:
-            same = np.array_equal(active, self.sizes > 0)
-            self.trail = [*self.trail[1 - TRAIL :] * same, (math.log(lam), self.x)]
+    def __init__(self, problem: Problem, kkt_residual: KktResidual, start: Point) -> None:
+        self.problem = problem
+        self.loss = problem.loss
+        self.kkt_residual = kkt_residual
+        self.norms = ComponentNorms.of(problem)
+        self.system = AdditiveSystem(problem, self.norms)
+        self.lam = start.lam
+        _, self.now = self._trial(
+            np.append(start.coef, start.intercept), problem.eta(start.coef, start.intercept)
+        )
+        self.history: list[tuple[float, Array]] = []  # log lam and x, while the components stay the same
+        self.lipschitz = problem.null.stiffness  # the loss's curvature along a column of norm 1
+        self.damping = MIN_DAMPING  # it grows while steps overshoot
+
+    def solve(self, lam: float, tol: float, max_steps: int | None) -> tuple[Point, float]:
+        """The solution at `lam`, and its KKT residual."""
+        descending = 0 < lam < self.lam
+        was_active = self.now.penalties > 0
         self.lam = lam
-        return kkt
+        self.tol = tol
+        self.residuals: list[float] = []
+        if descending and len(self.history) > 1:
+            self._warm_start()
+        result = damped_newton(
+            self.now,
+            self._residual,
+            self._line,
+            tol=tol,
+            max_steps=max_steps or MAX_STEPS,
+            patience=PATIENCE,
+            early_patience=EARLY_PATIENCE,
+            adapt=self._adapt_damping,
+        )
+        if descending:
+            same = np.array_equal(was_active, self.now.penalties > 0)
+            self.history = self.history[-DEGREE:] if same else []
+            self.history.append((math.log(lam), self.now.x))
+        return self._point(self.now), result.residual
 
-    def _restrict(self, lam: float) -> None:
-        """Set `moving`, the entries of x that are not held at zero; if they are few, copy their columns."""
-        problem, design = self.problem, self.problem.design
-        moving = np.append((self.sizes > 0) | (lam == 0), True)[self.norms.owner]
-        moving[problem.size :] = problem.intercept
-        if not np.array_equal(moving, self.moving):
-            self.moving, self.design, self.columns = moving, design, np.arange(design.shape[1])
-            used = np.flatnonzero(moving[: problem.size : problem.width])
-            if 2 * len(used) < design.shape[1]:
-                self.design, self.columns = _part(design, used), used
+    def _point(self, at: _AdditiveIterate) -> Point:
+        size = self.problem.size
+        return Point(self.lam, at.x[:size], at.x[size:].reshape(self.loss.outputs))
 
-    def _forward(self, step: Array) -> Array:
-        """The change in eta from a step in the moving entries."""
-        rows = step.reshape(-1, *self.loss.outputs)
-        return self.design.matmul(rows[self.columns].T).T + rows[-1]
+    def _objective(self, at: _AdditiveIterate) -> float:
+        return at.loss + self.lam * float(at.penalties.sum())
 
-    def _backward(self, per_row: Array) -> Array:
-        rows = np.zeros((self.problem.design.shape[1] + 1, *self.loss.outputs))
-        rows[self.columns], rows[-1] = self.design.rmatmul(per_row.T).T, per_row.sum(axis=0)
-        return rows.ravel()
+    def _trial(self, x: Array, eta: Array) -> tuple[float, _AdditiveIterate]:
+        iterate = _AdditiveIterate(x, eta, float(self.loss.value(eta)), self.norms.values(x))
+        return self._objective(iterate), iterate
 
-    def _accept(self, x: Array, eta: Array, lam: float) -> bool:
-        """Move to `x` unless the objective would rise by more than rounding."""
-        misfit, sizes = self.loss.value(eta), self.norms.each(x)
-        now, then = self.misfit + lam * self.sizes.sum(), misfit + lam * sizes.sum()
-        if then <= now or then <= now + 16 * EPS * (abs(now) + self.stiffness * np.mean(self.eta**2)):
-            self.x, self.eta, self.misfit, self.sizes = x, eta, misfit, sizes
-            return True
-        return False
+    def _line_from_now(
+        self, trial: Callable[[float], tuple[float, _AdditiveIterate]], min_length: float, shrink: float = 0.5
+    ) -> Line[_AdditiveIterate]:
+        value = self._objective(self.now)
+        eta = self.now.eta
+        rounding = 16 * EPS * (abs(value) + self.lipschitz * float(np.vdot(eta, eta)) / eta.size)
+        return Line(trial, value, rounding=rounding, min_length=min_length, shrink=shrink)
 
-    def _extrapolate(self, lam: float) -> None:
-        """Guess from the polynomial in log lam through the trail."""
-        if len(self.trail) > 1 and 0 < lam < self.lam:
-            places, target = [place for place, _ in self.trail], math.log(lam)
-            weights = [math.prod((target - b) / (a - b) for b in places if b != a) for a in places]
-            guess = np.array(weights) @ np.array([x for _, x in self.trail])
-            self._restrict(lam)
-            self.norms.uncross(guess, self.x)
-            self._accept(guess, self.eta + self._forward(guess - self.x), lam)
+    def _restrict(self) -> None:
+        self.system.restrict((self.now.penalties > 0) | (self.lam == 0))
 
-    def _block_steps(self, lam: float, gradient: Array, everywhere: bool) -> bool:
-        """A proximal step on each component that would enter or leave. Returns whether there were any."""
-        norms, width, held = self.norms, self.problem.width, self.sizes
-        wanted = norms.each(norms.step(None, self.x, gradient, lam, self.stiffness))
-        unsettled = np.flatnonzero((wanted > 2 * held) | (held > 2 * wanted) | (everywhere & (held > 0)))
-        for g in unsettled[np.argsort(-wanted[unsettled])].tolist():
-            block, stiffness = slice(*norms.bounds[g]), self.stiffness
-            part = _part(self.problem.design, np.arange(*norms.bounds[g] // width))
-            gradient[block] = part.rmatmul(self.loss.gradient(self.eta).T).T.ravel()
-            for _ in range(60):
-                x = norms.step(g, self.x, gradient, lam, stiffness)
-                change = (x[block] - self.x[block]).reshape(-1, *self.loss.outputs)
-                if self._accept(x, self.eta + part.matmul(change.T).T, lam):
-                    break
-                stiffness *= 3
-        return len(unsettled) > 0
+    def _warm_start(self) -> None:
+        """Move to the extrapolated solution, unless that is worse."""
+        logs, solutions = map(np.array, zip(*self.history, strict=True))
+        guess = extrapolate(logs, solutions, np.log([self.lam]), degree=DEGREE)[0]
+        self._restrict()
+        self.norms.stop_at_zero(guess, self.now.x)
+        value, guessed = self._trial(guess, self.now.eta + self.system.forward(guess - self.now.x))
+        if value <= self._objective(self.now):
+            self.now = guessed
 
-    def _newton_step(self, lam: float, gradient: Array, forcing: float) -> None:
-        curvature, bends = self.loss.curvature(self.eta), self.norms.bends(self.x, lam)
+    def _residual(self, now: _AdditiveIterate) -> float:
+        self.gradients = self.problem.pull_back(self.loss.gradient(now.eta))
+        self.residuals.append(self.kkt_residual(self._point(now), *self.gradients))
+        return self.residuals[-1]
+
+    def _line(self, _: _AdditiveIterate, kkt: float) -> Line[_AdditiveIterate]:
+        """Let components enter and leave; then give the Newton step on those that are in."""
+        gradient = np.append(*self.gradients)
+        settled = len(self.residuals) == 1 and kkt <= SETTLED
+        unsettled = [] if settled else self._unsettled(gradient)
+        for g in unsettled:
+            self._block_step(g, gradient)
+        self._restrict()
+        now = self.now
+        if unsettled:
+            gradient = self.system.backward(self.loss.gradient(now.eta))
+
+        curvature = self.loss.curvature(now.eta)
         mean = float(curvature.diagonal.sum()) / self.problem.width
-        self.stiffness = max(mean, 1e-9 * self.problem.null.stiffness)
-        damping = self.damping * self.stiffness * self.norms.scales**2
-        precondition = self._preconditioner(curvature, bends._replace(diagonal=bends.diagonal + damping))
+        self.lipschitz = max(mean, 1e-9 * self.problem.null.stiffness)
+        hessian = self.norms.hessian(now.x, self.lam)
+        gradient += hessian.diagonal * now.x
+        hessian.diagonal[:] += self.damping * self.lipschitz * self.norms.scales**2
+        # Superlinear convergence, but no more digits than the last step needs.
+        forcing = min(0.1, max(kkt**0.5 / 10, 0.2 * self.tol / kkt))
+        step, change = self.system.solve(curvature, self.lipschitz, hessian, -gradient, forcing)
 
-        # Conjugate gradients, carrying the change in eta along.
-        step, moved = np.zeros(len(self.x)), np.zeros(self.eta.shape)
-        residual = -(gradient + bends.gradient) * self.moving
-        direction = precondition(residual)
-        size = residual @ direction
-        enough = forcing**2 * size
-        for turn in range(MAX_TURNS if size > 0 else 0):
-            forward = self._forward(direction)
-            image = self._backward(curvature.apply(forward)) + self.norms.apply(bends, direction)
-            image = (image + damping * direction) * self.moving
-            length = size / (direction @ image)
-            step += length * direction
-            moved += length * forward
-            residual -= length * image
-            turned = precondition(residual)
-            size, last = residual @ turned, size
-            self.waste += turn > 1
-            if not size > enough:
-                break
-            direction = turned + size / last * direction
+        def trial(length: float) -> tuple[float, _AdditiveIterate]:
+            x = now.x + length * step
+            if self.lam > 0 and self.norms.stop_at_zero(x, now.x):
+                return self._trial(x, now.eta + self.system.forward(x - now.x))
+            return self._trial(x, now.eta + length * change)
 
-        for halvings in range(40):
-            x = self.x + step / 2**halvings
-            crossed = lam > 0 and self.norms.uncross(x, self.x)
-            if self._accept(
-                x, self.eta + (self._forward(x - self.x) if crossed else moved / 2**halvings), lam
-            ):
-                break
-        grown = min(max(self.damping, 1e-8) * 4.0**halvings, 1.0)
-        self.damping = grown if halvings else max(self.damping / 100, MIN_DAMPING)
+        return self._line_from_now(trial, MIN_LENGTH)
 
-    def _preconditioner(self, curvature: Curvature, bends: Bends) -> Callable[[Array], Array]:
-        """The inverse of the Hessian on the leading coefficients, and of its diagonal on the rest."""
-        (n, p), width = self.problem.design.shape, self.problem.width
-        own = self.stiffness * self.norms.scales**2
-        # The loss's part is renewed once the turns that a fresh one might have saved have paid for it.
-        if self.waste > 3 + len(self.leading) ** 2 / (20 * len(self.columns) * width + 1):
-            swamped = np.where(self.moving, bends.diagonal / own, np.inf)[:-width:width]
-            cheap = (10 * n * len(self.columns) * width) ** (1 / 3) + 30  # to factorise
-            most = int(min(cheap, MAX_LEADING, 5e7 / n) / width)
-            chosen = np.sort(np.argsort(swamped)[: min(most, np.count_nonzero(swamped < np.inf))])
-            self.gram = curvature.gram(np.column_stack([self.problem.design.columns(chosen), np.ones(n)]))
-            self.leading, self.waste = flat_index(np.append(chosen, p), width), 0.0
-        places = np.flatnonzero(self.moving[self.leading])
-        leading, diagonal = self.leading[places], bends.diagonal + own
-        hessian = self.norms.added(bends, np.ascontiguousarray(self.gram), places, leading)
-        hessian.flat[:: len(places) + 1] += 1e-12 * diagonal[leading]
-        factor, failed = lapack.dpotrf(hessian.T, lower=True, clean=False, overwrite_a=True)
+    def _adapt_damping(self, moved: _AdditiveIterate, length: float) -> _AdditiveIterate:
+        if length:
+            self.now = moved
+        if length == 1:
+            self.damping = max(self.damping / 100, MIN_DAMPING)
+        else:
+            self.damping = min(max(self.damping, 1e-8) / max(length, MIN_LENGTH) ** 2, 1.0)
+        return self.now
 
-        def precondition(residual: Array) -> Array:
-            result = residual / diagonal
-            if len(leading) and not failed:
-                result[leading] = lapack.dpotrs(factor, residual[leading], lower=True)[0]
-            return result
+    def _unsettled(self, gradient: Array) -> list[int]:
+        """The components that a proximal step would more than double or halve, the largest first.
 
-        return precondition
+        If the last two Newton steps made no progress, all that are not zero count too.
+        """
+        current = self.now.penalties
+        stepped = self.norms.values(
+            self.norms.prox_step(None, self.now.x, gradient, self.lam, self.lipschitz)
+        )
+        stuck = min(self.residuals[-2:]) >= PROGRESS * min(self.residuals[:-2], default=np.inf)
+        chosen = np.flatnonzero((stepped > 2 * current) | (current > 2 * stepped) | (stuck & (current > 0)))
+        return chosen[np.argsort(-stepped[chosen])].tolist()
 
+    def _block_step(self, g: int, gradient: Array) -> None:
+        """A proximal gradient step on one component, whose part of `gradient` it renews first."""
+        now = self.now
+        block = slice(*self.norms.bounds[g])
+        columns = copy_columns(self.problem.design, np.arange(*self.norms.bounds[g] // self.problem.width))
+        gradient[block] = columns.rmatmul(self.loss.gradient(now.eta).T).T.ravel()
 
-def _part(design: Design, index: Array) -> Design:
-    """A copy of those columns."""
-    if not design.sparse:
-        return Dense(design.columns(index))
-    stored, shift = design.sparse_columns(index)
-    return Scaled(Compressed(stored), shift, np.ones(len(index)))
+        def trial(length: float) -> tuple[float, _AdditiveIterate]:
+            x = self.norms.prox_step(g, now.x, gradient, self.lam, self.lipschitz / length)
+            step = (x[block] - now.x[block]).reshape(-1, *self.loss.outputs)
+            return self._trial(x, now.eta + columns.matmul(step.T).T)
+
+        accepted = backtrack(self._line_from_now(trial, min_length=1e-28, shrink=1 / 3))
+        if accepted:
+            self.now = accepted.state

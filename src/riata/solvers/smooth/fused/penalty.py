@@ -51,15 +51,15 @@ class FusedPenalty:
         """
         weights = metric + self.l2
         target = coef - (gradient + self.l2 * coef) / weights
-        return self.within(self.term.denoise(target, weights, self.strength, self.l1))
+        return self.clip(self.term.denoise(target, weights, self.strength, self.l1))
 
-    def within(self, coef: Array) -> Array:
+    def clip(self, coef: Array) -> Array:
         return np.minimum(np.maximum(coef, self.problem.blocks.lower), self.problem.blocks.upper)
 
     def residual(self, coef: Array, gradient: Array, intercept_gradient: Array) -> float:
         """The length of a prox step, d (b - prox(b - g / d)), in the units of `kkt`. It guides the solver."""
         if not np.isfinite(gradient).all():
             return np.inf
-        left = (self.metric + self.l2) * np.abs(coef - self.prox(coef, gradient, self.metric))
-        errors = left / (self.problem.flat_norms * self.problem.null.unit)
+        step = (self.metric + self.l2) * np.abs(coef - self.prox(coef, gradient, self.metric))
+        errors = step / (self.problem.flat_norms * self.problem.null.unit)
         return float(largest(self.problem, errors[None], intercept_gradient[None])[0])

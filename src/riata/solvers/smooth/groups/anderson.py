@@ -1,78 +1,121 @@
-"""Anderson acceleration of the sweeps, each lane by itself."""
+"""Anderson acceleration of the sweeps, each lane by itself.
+
+After a sweep, move to the affine combination of the last iterates whose steps, combined alike, are shortest:
+with G the inner products of the steps, its weights are G^-1 1 / (1' G^-1 1). The residual is linear in the
+coefficients, so it is combined too, and no product with H is needed.
+"""
 
 import numpy as np
 
+from riata._common.arrays import Array
 from riata._numerics.jit import part
 from riata._numerics.jit.vec8 import Eight, Table, registers, spread, sqrt, swapped, table, where
 from riata.solvers.smooth.groups.cholesky import factorise, solve_back
-from riata.solvers.smooth.groups.layout import DEPTH, FACTORS, Room
+from riata.solvers.smooth.groups.layout import DEPTH, FACTORS, SweepHistory, SweepState
+
+MAX_WEIGHT = 1e4  # a larger one only magnifies the rounding of float32
 
 
 @part
-def record(room: Room, K: int, count: int, slot: int) -> Eight:
-    """Remember the step of a sweep over `count` columns, and shrink the lag. Returns its squared length."""
-    strides, lag, keep, past = table(room.strides), table(room.lag), table(room.keep), table(room.past_steps)
-    room_for, lags = room.past_steps.shape[1], K * FACTORS
-    for i in range(lags):
-        kept = keep[i % FACTORS]
-        past[slot * room_for + i], lag[i] = lag[i] * sqrt(1 - kept), lag[i] * kept
-    for i in range(count * K):
-        past[slot * room_for + lags + i] = strides[i]
-    sums, overlaps = registers(DEPTH, past), table(room.overlaps)
-    for i in range(lags + count * K):
+def extend_history(state: SweepState, history: SweepHistory, first: int, last: int) -> None:
+    """The active coordinates from `first` to `last` are new, so they stood still in the earlier sweeps."""
+    n_duals = len(state.dual_error)
+    for slot in range(DEPTH):
+        for i in range(first, last):
+            table(history.iterates[slot])[len(state.residual) + n_duals + i] = 0.0
+            table(history.steps[slot])[n_duals + i] = 0.0
+
+
+@part
+def record_step(state: SweepState, history: SweepHistory, size: int, slot: int) -> Eight:
+    """End a sweep over `size` coordinates with the dual update. Remember its step; return the squared length."""
+    dual_error = table(state.dual_error)
+    steps = table(history.steps)
+    stride = history.steps.shape[1]
+    n_duals = len(state.dual_error)
+    for i in range(n_duals):
+        deflated = table(state.deflated)[i % FACTORS]
+        steps[slot * stride + i] = dual_error[i] * sqrt(1 - deflated)
+        dual_error[i] *= deflated
+    for i in range(size):
+        steps[slot * stride + n_duals + i] = table(state.scaled_step)[i]
+
+    sums = registers(DEPTH, steps)
+    for i in range(n_duals + size):
         for other in range(DEPTH):
-            sums[other] += past[slot * room_for + i] * past[other * room_for + i]
+            sums[other] += steps[slot * stride + i] * steps[other * stride + i]
+    gram = table(history.gram)
     for other in range(DEPTH):
-        overlaps[slot * DEPTH + other] = overlaps[other * DEPTH + slot] = sums[other]
-    return overlaps[slot * DEPTH + slot]
+        gram[slot * DEPTH + other] = sums[other]
+        gram[other * DEPTH + slot] = sums[other]
+    return gram[slot * DEPTH + slot]
 
 
 @part
-def extrapolate(room: Room, woven: bool, K: int, count: int, sweep: int, held: Eight) -> None:
-    """Move to the affine combination of the last `held` iterates whose step is the shortest."""
-    coef, state, lag, net = table(room.coef), table(room.state), table(room.lag), table(room.net)
-    slot, known, past, room_for = sweep % DEPTH, min(sweep + 1, DEPTH), table(room.past), room.past.shape[1]
-    shares, crossed = registers(DEPTH, past), registers(DEPTH, past)
-    _best_shares(room, slot, known, held, shares)
+def accelerate(
+    state: SweepState,
+    history: SweepHistory,
+    system: Array,
+    columns: Array,
+    K: int,
+    interleaved: bool,
+    sweep: int,
+    depth: Eight,
+) -> None:
+    """Move to the best combination of each lane's last `depth` iterates. `columns` are the active ones."""
+    iterates = table(history.iterates)
+    stride = history.iterates.shape[1]
+    slot = sweep % DEPTH
+    filled = min(sweep + 1, DEPTH)
+    weights = registers(DEPTH, iterates)
+    _find_weights(table(history.gram), system, slot, filled, depth, weights)
+    odd_weights = registers(DEPTH, iterates)
     for other in range(DEPTH):
-        crossed[other] = swapped(shares[other]) if woven else shares[other]
-    for i in range(len(room.state)):
-        state[i] += _change(past, room_for, slot, known, crossed if i % 2 else shares, i, state[i])
-    for i in range(len(room.lag)):
-        lag[i] += _change(past, room_for, slot, known, shares, len(room.state) + i, lag[i])
-    first = len(room.state) + len(room.lag)
-    for c in range(count):
+        odd_weights[other] = swapped(weights[other]) if interleaved else weights[other]
+
+    residual = table(state.residual)
+    for i in range(len(state.residual)):
+        own_weights = odd_weights if i % 2 else weights
+        residual[i] += _mix(iterates, stride, slot, filled, own_weights, i, residual[i])
+    first = len(state.residual)
+    dual_error = table(state.dual_error)
+    for i in range(len(state.dual_error)):
+        dual_error[i] += _mix(iterates, stride, slot, filled, weights, first + i, dual_error[i])
+    first += len(state.dual_error)
+    total_step = table(state.total_step)
+    for c in range(len(columns)):
         for k in range(K):
-            change = _change(past, room_for, slot, known, shares, first + c * K + k, net[c * K + k])
-            net[c * K + k] += change
-            coef[np.intp(room.columns[c]) * K + k] += change
+            change = _mix(iterates, stride, slot, filled, weights, first + c * K + k, total_step[c * K + k])
+            total_step[c * K + k] += change
+            table(state.coef)[np.intp(columns[c]) * K + k] += change
 
 
 @part
-def _change(past: Table, room_for: int, slot: int, known: int, shares: Table, i: int, now: Eight) -> Eight:
-    """Remember one value, and say how the combination differs from it."""
-    past[slot * room_for + i], change = now, spread(np.float32(0))
+def _mix(iterates: Table, stride: int, slot: int, filled: int, weights: Table, i: int, value: Eight) -> Eight:
+    """Remember entry i of the latest iterate, and return how the combination differs from it."""
+    iterates[slot * stride + i] = value
+    change = spread(np.float32(0))
     for other in range(DEPTH):
-        if other < known:
-            change += shares[other] * (past[other * room_for + i] - now)
+        if other < filled:
+            change += weights[other] * (iterates[other * stride + i] - value)
     return change
 
 
 @part
-def _best_shares(room: Room, slot: int, known: int, held: Eight, shares: Table) -> None:
-    """Solve overlaps @ shares = 1 among the steps that are held, and scale the shares to add up to 1."""
-    system, overlaps, used = table(room.system), table(room.overlaps), table(room.system[known])
-    for row in range(known):
-        used[row] = held > (slot - row) % DEPTH
+def _find_weights(gram: Table, system: Array, slot: int, filled: int, depth: Eight, weights: Table) -> None:
+    """Solve G w = 1 and scale w to add up to 1. Steps older than `depth` get rows of the identity, and w = 0."""
+    matrix = table(system)
+    right = table(system[filled])
+    for row in range(filled):
+        right[row] = depth > (slot - row) % DEPTH
         for other in range(row + 1):
-            neutral = np.intp(row == other)
-            system[row * DEPTH + other] = where(
-                used[row] * used[other], overlaps[row * DEPTH + other], neutral
-            )
-    stride, total = room.system.shape[1], spread(np.float32(0))
-    factorise(system, stride, known, known + 1)
-    solve_back(system, stride, known, known)
-    for row in range(known):
-        total += used[row]
-    for row in range(known):
-        shares[row] = where(abs(used[row] / total) < 1e4, used[row] / total, 0)
+            used = right[row] * right[other]
+            matrix[row * DEPTH + other] = where(used, gram[row * DEPTH + other], np.intp(row == other))
+    factorise(matrix, system.shape[1], filled, filled + 1)
+    solve_back(matrix, system.shape[1], filled, filled)
+    total = spread(np.float32(0))
+    for row in range(filled):
+        total += right[row]
+    for row in range(filled):
+        weight = right[row] / total
+        weights[row] = where(abs(weight) < MAX_WEIGHT, weight, 0)

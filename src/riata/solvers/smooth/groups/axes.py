@@ -1,4 +1,4 @@
-"""Exact steps on groups whose own columns are strongly correlated.
+"""The metric of the block steps, which is exact on groups whose own columns are strongly correlated.
 
 A group norm does not change under rotation, so such a block can step along the principal axes of its
 own Hessian, where a diagonal metric is exact.
@@ -8,76 +8,108 @@ import numpy as np
 
 from riata._common.arrays import Array
 from riata._numerics.jit import leaf_kernel
-from riata.solvers.smooth.groups.layout import FACTORS, SPARSE, Metric, Quadratic
+from riata.solvers.smooth.groups.layout import FACTORS, SPARSE, ScaledHessian, StepMetric
 from riata.solvers.smooth.groups.products import entry
 
-MAX_COLUMNS = 64
-SKEWED = 0.15  # the variance of the eigenvalues of a block's correlations, past which it is given axes
-MIN_OWN = 1e-4  # of the diagonal of H
+MAX_COLUMNS = 64  # of a block with axes: a rotation costs their square
+# A block's dispersion is sum (eigenvalue - 1)^2 over its correlation matrix. Past 1, a diagonal step may
+# diverge. Past the lesser of these two, axes save more sweeps than they cost.
+MAX_DISPERSION = 3
+MAX_DISPERSION_PER_COLUMN = 0.15
+MIN_CURVATURE = 1e-4  # of the diagonal of H: H - A A' cancels in float32
 
 
-def metric_of(
-    q: Quadratic,
+def step_metric(
+    hessian: ScaledHessian,
     starts: Array,
-    turnable: Array,
+    rotatable: Array,
     shared: bool,
-    diagonal: Array,
+    full_diagonal: Array,
     factors: Array,
-    strictness: Array,
-    known: Metric | None,
-) -> Metric:
+    kkt_scale: Array,
+    known: StepMetric | None,
+) -> StepMetric:
     """The metric for H with that diagonal and those factors. That of the leading blocks may be `known`."""
-    sizes, loadings, K = np.diff(starts), factors**2, q.outputs
-    own = np.maximum(diagonal - np.repeat(loadings @ np.ones(FACTORS, np.float32), K), MIN_OWN * diagonal)
-    places, doubtful, axes, held = np.full(len(sizes), -1), np.ones(len(sizes), bool), [np.zeros(0)], 0
-    along = own.copy()
+    K = hessian.outputs
+    sizes = np.diff(starts)
+    loadings = factors**2
+    communalities = np.repeat(loadings @ np.ones(FACTORS, np.float32), K)
+    diagonal = np.maximum(full_diagonal - communalities, MIN_CURVATURE * full_diagonal)
+    curvatures = diagonal.copy()
+    axes_start = np.full(len(sizes), -1)
+    correlated = np.ones(len(sizes), bool)
+    axes = [np.zeros(0)]
+    n_known = 0
     if known:
-        held, axes = len(known.places), [known.axes]
-        for new, old in zip(
-            (along, loadings, places, doubtful),
-            (known.curvatures, known.loadings, known.places, known.doubtful),
-            strict=True,
-        ):
-            new[: len(old)] = old
-    small = held + np.flatnonzero((sizes[held:] > 1) & (sizes[held:] <= MAX_COLUMNS) & (q.kind != SPARSE))
-    ends, skews = np.cumsum(sizes[small] ** 2), np.empty(len(small))
-    grams = np.empty(ends[-1] if len(small) else 0)
-    _own_grams(q, factors, own, starts, small, grams, skews)
-    doubtful[small] = skews > 1
-    turned = np.flatnonzero(turnable[small] & (skews > np.minimum(SKEWED * sizes[small], 3)))
-    for size in np.unique(sizes[small[turned]]).tolist():
-        alike = turned[sizes[small[turned]] == size]
-        curvatures, vectors = np.linalg.eigh(
-            grams[ends[alike, None] + np.arange(-(size**2), 0)].reshape(-1, size, size)
-        )
-        vectors, index = vectors.swapaxes(1, 2), starts[small[alike], None] + np.arange(size)
-        curvatures = np.maximum(curvatures, MIN_OWN * (vectors**2 @ diagonal[K * index, None])[..., 0])
-        along.reshape(-1, K)[index], loadings[index] = curvatures[..., None], (vectors @ factors[index]) ** 2
-        places[small[alike]] = sum(map(len, axes)) + size**2 * np.arange(len(alike))
-        doubtful[small[alike]] = False
+        n_known = len(known.axes_start)
+        axes = [known.axes]
+        curvatures[: len(known.curvatures)] = known.curvatures
+        loadings[: len(known.loadings)] = known.loadings
+        axes_start[:n_known] = known.axes_start
+        correlated[:n_known] = known.correlated
+
+    eligible = (sizes > 1) & (sizes <= MAX_COLUMNS) & (hessian.kind != SPARSE)
+    blocks = n_known + np.flatnonzero(eligible[n_known:])
+    ends = np.cumsum(sizes[blocks] ** 2)
+    grams = np.empty(ends[-1] if len(blocks) else 0)
+    dispersions = np.zeros(len(blocks))
+    _own_grams(hessian, factors, diagonal, starts, blocks, grams, dispersions)
+    correlated[blocks] = dispersions > 1
+    limits = np.minimum(MAX_DISPERSION_PER_COLUMN * sizes[blocks], MAX_DISPERSION)
+    rotated = np.flatnonzero(rotatable[blocks] & (dispersions > limits))
+    for size in np.unique(sizes[blocks[rotated]]).tolist():
+        alike = rotated[sizes[blocks[rotated]] == size]
+        columns = starts[blocks[alike], None] + np.arange(size)
+        matrices = grams[ends[alike, None] + np.arange(-(size**2), 0)].reshape(-1, size, size)
+        values, vectors = np.linalg.eigh(matrices)
+        vectors = vectors.swapaxes(1, 2)
+        floors = MIN_CURVATURE * (vectors**2 @ full_diagonal[K * columns, None])
+        curvatures.reshape(-1, K)[columns] = np.maximum(values[..., None], floors)
+        loadings[columns] = (vectors @ factors[columns]) ** 2
+        axes_start[blocks[alike]] = sum(map(len, axes)) + size**2 * np.arange(len(alike))
+        correlated[blocks[alike]] = False
         axes.append(vectors.ravel())
-    reach = np.maximum.reduceat(np.sqrt(diagonal) * np.repeat(strictness, K), starts[:-1] * K)
-    return Metric(
-        own, along, shared, factors, loadings, places, np.concatenate(axes), doubtful, reach, strictness
+
+    block_kkt_scale = np.maximum.reduceat(np.sqrt(full_diagonal) * np.repeat(kkt_scale, K), starts[:-1] * K)
+    return StepMetric(
+        diagonal=diagonal,
+        curvatures=curvatures,
+        shared=shared,
+        factors=factors,
+        loadings=loadings,
+        axes_start=axes_start,
+        axes=np.concatenate(axes),
+        correlated=correlated,
+        block_kkt_scale=block_kkt_scale,
+        kkt_scale=kkt_scale,
     )
 
 
 @leaf_kernel
 def _own_grams(
-    q: Quadratic, factors: Array, own: Array, starts: Array, blocks: Array, grams: Array, skews: Array
+    hessian: ScaledHessian,
+    factors: Array,
+    diagonal: Array,
+    starts: Array,
+    blocks: Array,
+    grams: Array,
+    dispersions: Array,
 ) -> None:
-    """Each block's part of H - A A', one after another, and the sum of its squared correlations."""
-    place = 0
+    """Write each block's part of H - A A', one after another, and add up its squared correlations."""
+    K = hessian.outputs
+    start = 0
     for b in range(len(blocks)):
-        first, size, skews[b] = starts[blocks[b]], starts[blocks[b] + 1] - starts[blocks[b]], 0.0
+        first = starts[blocks[b]]
+        size = starts[blocks[b] + 1] - first
         for c in range(size):
-            grams[place + c * size + c] = own[(first + c) * q.outputs]
-            for other in range(c):
-                value = entry(q, np.uintp(first + c), np.uintp(first + other))
+            j = first + c
+            grams[start + c * size + c] = diagonal[j * K]
+            for earlier in range(c):
+                other = first + earlier
+                value = entry(hessian.kind, hessian.matrix, np.uintp(j), np.uintp(other))
                 for f in range(FACTORS):
-                    value -= factors[first + c, f] * factors[first + other, f]
-                grams[place + c * size + other] = grams[place + other * size + c] = value
-                skews[b] += (
-                    2.0 * value * value / (grams[place + c * size + c] * grams[place + other * size + other])
-                )
-        place += size * size
+                    value -= factors[j, f] * factors[other, f]
+                grams[start + c * size + earlier] = value
+                grams[start + earlier * size + c] = value
+                dispersions[b] += 2.0 * value * value / (diagonal[j * K] * diagonal[other * K])
+        start += size * size

@@ -3,8 +3,8 @@
 They act on changes in b, never on b, so their error falls with the step. Each takes columns[first:last], and
 a table with K rows for each entry of `columns`. Dense columns go a tile at a time, to share each load.
 
-A dense state is *woven*, so that one load of two entries of a column serves two products: of rows a and b
-of the plain state, it holds woven(a, b) and then swapped(woven(b, a)).
+A dense residual is interleaved, so that one load of two entries of a column serves two products: in place of
+two plain rows a and b, it holds woven(a, b) and then swapped(woven(b, a)).
 """
 
 import numpy as np
@@ -13,105 +13,125 @@ from riata._common.arrays import Array
 from riata._numerics.jit import inlined, part
 from riata._numerics.jit.simd import prefetch
 from riata._numerics.jit.vec8 import Table, largest, pair, registers, spread, swapped, woven
-from riata.solvers.smooth.groups.layout import GRAM, SPARSE, Quadratic
+from riata.solvers.smooth.groups.layout import GRAM, SPARSE, ScaledHessian
 
-TILE = 4
+TILE = 4  # columns, whose eight sums fit the registers
 
 
 @part
-def gather(q: Quadratic, state: Table, columns: Array, first: int, last: int, out: Table) -> None:
+def gather(hessian: ScaledHessian, residual: Table, columns: Array, first: int, last: int, out: Table) -> None:
     """Set `out` to -H e."""
-    x, K, width = q.matrix, q.outputs, q.matrix.shape[1]
-    if q.kind == SPARSE:
+    matrix = hessian.matrix
+    K = hessian.outputs
+    width = matrix.shape[1]
+    if hessian.kind == SPARSE:
         for c in range(first, last):
             for k in range(K):
                 total = spread(np.float32(0))
-                for t in range(q.indptr[columns[c]], q.indptr[columns[c] + np.uintp(1)]):
-                    total += q.data[t] * state[q.indices[t] * K + k]
+                for t in range(hessian.indptr[columns[c]], hessian.indptr[columns[c] + np.uintp(1)]):
+                    total += hessian.data[t] * residual[hessian.indices[t] * K + k]
                 out[c * K + k] = total
-    elif q.kind == GRAM:
+    elif hessian.kind == GRAM:
         for c in range(first, last):
             for k in range(K):
                 j = np.intp(columns[c])
-                one, other = state[k * width + j - j % 2], swapped(state[k * width + j - j % 2 + 1])
-                out[c * K + k] = woven(other, one) if j % 2 else woven(one, other)
+                even = residual[k * width + j - j % 2]
+                odd = swapped(residual[k * width + j - j % 2 + 1])
+                out[c * K + k] = woven(odd, even) if j % 2 else woven(even, odd)
     else:
         for c in range(first, last, TILE):
-            tile, ahead = _tile(x, columns, c, last), columns[min(c + TILE, len(columns) - 1)]
+            tile = _tile(matrix, columns, c, last)
+            next_column = columns[min(c + TILE, len(columns) - 1)]
             for k in range(K):
-                sums = registers(8, state)
+                sums = registers(8, residual)
                 for half in range(width // 2):
-                    prefetch(x, ahead, 8 * half)
-                    one, other = state[k * width + 2 * half], state[k * width + 2 * half + 1]
+                    prefetch(matrix, next_column, 8 * half)
+                    even = residual[k * width + 2 * half]
+                    odd = residual[k * width + 2 * half + 1]
                     for t in range(TILE):
                         entries = pair(tile[t], half)
-                        sums[2 * t] += entries * one
-                        sums[2 * t + 1] += entries * other
+                        sums[2 * t] += entries * even
+                        sums[2 * t + 1] += entries * odd
                 for t in range(TILE):
                     if c + t < last:
                         out[(c + t) * K + k] = sums[2 * t] + swapped(sums[2 * t + 1])
 
 
 @part
-def scatter(q: Quadratic, state: Table, columns: Array, first: int, last: int, step: Table) -> None:
-    """Bring the state up to date with a step."""
-    x, K, width = q.matrix, q.outputs, q.matrix.shape[1]
-    if q.kind == SPARSE:
+def scatter(
+    hessian: ScaledHessian, residual: Table, columns: Array, first: int, last: int, step: Table
+) -> None:
+    """Bring the residual up to date with a step."""
+    K = hessian.outputs
+    if hessian.kind == SPARSE:
         for c in range(first, last):
-            _scatter_sparse(q, state, columns[c], step, c * K)
+            _scatter_sparse(hessian, residual, columns[c], step, c * K)
         return
+    width = hessian.matrix.shape[1]
     for c in range(first, last, TILE):
-        tile = _tile(x, columns, c, last)
+        tile = _tile(hessian.matrix, columns, c, last)
         for k in range(K):
-            steps, moves = registers(8, state), spread(np.float32(0))
+            steps = registers(8, residual)
+            moves = spread(np.float32(0))
             for t in range(TILE):
                 if c + t < last:
-                    steps[2 * t], steps[2 * t + 1] = step[(c + t) * K + k], swapped(step[(c + t) * K + k])
+                    steps[2 * t] = step[(c + t) * K + k]
+                    steps[2 * t + 1] = swapped(steps[2 * t])
                 moves += steps[2 * t] != 0
-            for half in range(width // 2 if largest(moves) else 0):
-                one, other = state[k * width + 2 * half], state[k * width + 2 * half + 1]
+            if not largest(moves):
+                continue
+            for half in range(width // 2):
+                even = residual[k * width + 2 * half]
+                odd = residual[k * width + 2 * half + 1]
                 for t in range(TILE):
                     entries = pair(tile[t], half)
-                    one, other = one - entries * steps[2 * t], other - entries * steps[2 * t + 1]
-                state[k * width + 2 * half], state[k * width + 2 * half + 1] = one, other
+                    even -= entries * steps[2 * t]
+                    odd -= entries * steps[2 * t + 1]
+                residual[k * width + 2 * half] = even
+                residual[k * width + 2 * half + 1] = odd
 
 
 @part
-def entry(q: Quadratic, j: int, other: int) -> np.float32:
+def entry(kind: int, matrix: Array, j: int, other: int) -> np.float32:
     """The entry of a dense H between two columns."""
-    if q.kind == GRAM:
-        return q.matrix[j, other]
+    if kind == GRAM:
+        return matrix[j, other]
     total = np.float32(0)
-    for i in range(q.matrix.shape[1]):
-        total += q.matrix[j, i] * q.matrix[other, i]
+    for i in range(matrix.shape[1]):
+        total += matrix[j, i] * matrix[other, i]
     return total
 
 
 @inlined
-def _tile(x: Array, columns: Array, c: int, last: int) -> tuple[Array, Array, Array, Array]:
+def _tile(matrix: Array, columns: Array, c: int, last: int) -> tuple[Array, Array, Array, Array]:
     """The columns from c on; the last one fills any gap."""
-    end = last - 1
     return (
-        x[columns[c]],
-        x[columns[min(c + 1, end)]],
-        x[columns[min(c + 2, end)]],
-        x[columns[min(c + 3, end)]],
+        matrix[columns[c]],
+        matrix[columns[min(c + 1, last - 1)]],
+        matrix[columns[min(c + 2, last - 1)]],
+        matrix[columns[min(c + 3, last - 1)]],
     )
 
 
 @part
-def _scatter_sparse(q: Quadratic, state: Table, j: int, step: Table, at: int) -> None:
-    K, moves = q.outputs, spread(np.float32(0))
+def _scatter_sparse(hessian: ScaledHessian, residual: Table, j: int, step: Table, first: int) -> None:
+    """For column j, whose step is in the rows from `first` on."""
+    K = hessian.outputs
+    d = hessian.d
+    v = hessian.v
+    moves = spread(np.float32(0))
     for k in range(K):
-        moves += step[at + k] != 0
+        moves += step[first + k] != 0
     if not largest(moves):
         return
-    for t in range(q.indptr[j], q.indptr[j + np.uintp(1)]):
-        row, value, shared = q.indices[t], q.data[t], spread(np.float32(0))
+    for t in range(hessian.indptr[j], hessian.indptr[j + np.uintp(1)]):
+        row = hessian.indices[t]
+        value = hessian.data[t]
         if K == 1:
-            state[row] -= value * q.d[row, 0] * step[at]
+            residual[row] -= value * d[row, 0] * step[first]
             continue
+        along_v = spread(np.float32(0))
         for k in range(K):
-            shared += q.v[row, k] * step[at + k]
+            along_v += v[row, k] * step[first + k]
         for k in range(K):
-            state[row * K + k] -= value * (q.d[row, k] * step[at + k] - q.v[row, k] * shared)
+            residual[row * K + k] -= value * (d[row, k] * step[first + k] - v[row, k] * along_v)

@@ -1,168 +1,240 @@
-"""Block coordinate descent at eight lams at once, deflated and with Anderson acceleration."""
+"""Block coordinate descent at eight lams at once, deflated and with Anderson acceleration.
+
+It minimises g.(b - anchor) + (b - anchor)'H(b - anchor) / 2 + sum_g w_g ||b_g|| + l1.|b| + l2.b^2 / 2.
+A sweep takes one proximal gradient step on each active block, in a diagonal metric (Tseng and Yun, 2009).
+The length of that step measures the block's KKT residual. So the descent stops when no step of a full sweep
+exceeds the tolerance, and no inactive block exceeds its threshold.
+"""
 
 import numpy as np
 
 from riata._common.arrays import Array
 from riata._numerics.jit import inlined, leaf_kernel, part
-from riata._numerics.jit.vec8 import Eight, largest, spread, table, where
-from riata.solvers.smooth.groups.activation import NON_ZERO, wake
-from riata.solvers.smooth.groups.anderson import extrapolate, record
-from riata.solvers.smooth.groups.deflation import CLOSE, OPEN, REVIEW, balance
+from riata._numerics.jit.vec8 import Eight, Table, largest, spread, table, where
+from riata.solvers.smooth.groups.activation import NON_ZERO, activate
+from riata.solvers.smooth.groups.anderson import accelerate, extend_history, record_step
+from riata.solvers.smooth.groups.block_step import step_block, with_dual_error
+from riata.solvers.smooth.groups.deflation import END, MIDWAY, START, deflate
 from riata.solvers.smooth.groups.layout import (
-    BEGIN,
-    BLOCK,
     DEPTH,
-    IDLE,
-    PANEL_END,
     SPARSE,
-    Batch,
-    Metric,
-    Penalty,
-    Quadratic,
-    Room,
+    ActiveBlocks,
+    ModelBatch,
+    ScaledHessian,
+    ScaledPenalty,
+    StepMetric,
+    SweepHistory,
+    SweepScratch,
+    SweepState,
 )
 from riata.solvers.smooth.groups.loading import load, unload
 from riata.solvers.smooth.groups.products import gather, scatter
-from riata.solvers.smooth.groups.steps import sensed, step_block
 
-SOLVED, COARSE, SLOW = range(3)  # how a descent ends: COARSE if it needs a check by a finer product
-LAM, TOL, ENDING = range(3)  # the rows of its books
-NEAR = 0.98  # a zero block whose gradient is this near its threshold is woken
-SURGE = 2  # when the blocks multiply by this, factors that were left in them may make them stiff
-SURE = 30  # sweeps: after more, the last step says too little of the residual
+SOLVED, UNCERTAIN, UNSOLVED = range(3)  # how a descent ends: UNCERTAIN needs a check by a finer product
+MAX_TRUSTED_SWEEPS = 30  # after more, the last step says too little of the residual
+NEAR = 0.98  # a zero block whose gradient is this near its threshold is likely to enter, and is activated
+FULL_SWEEP_EVERY = 4  # the others skip idle blocks, while the residual is FAR times the tolerance
+FAR = 3
+CHECKED_SWEEP_EVERY = 8  # even if nothing has gone wrong
+MAX_RISE = 4  # of the squared length of a step over the shortest so far: past it, Anderson restarts
+REDEFLATE_GROWTH = 1.2  # of the active blocks, after which the factors may be far stronger
+SURGE = 2  # when the active blocks multiply by this, the factors left in them may spoil their steps
+MAX_CURVATURE_RATIO = 1.5  # of what a step meets to what it assumed; at 2 it would gain nothing
 
 
 @leaf_kernel
 def descend(
-    q: Quadratic,
-    penalty: Penalty,
-    metric: Metric,
-    room: Room,
-    batch: Batch,
+    hessian: ScaledHessian,
+    penalty: ScaledPenalty,
+    metric: StepMetric,
+    state: SweepState,
+    scratch: SweepScratch,
+    active: ActiveBlocks,
+    history: SweepHistory,
+    batch: ModelBatch,
     rows: Array,
-    books: Array,
-    stiffness: Array,
-    most: int,
+    lane_lams: Array,
+    lane_tols: Array,
+    outcomes: Array,
+    lipschitz: Array,
+    max_sweeps: int,
 ) -> int:
-    """Move eight rows of the batch by at most `most` sweeps, until no residual exceeds its lane's tolerance.
+    """Move eight rows of the batch until no residual exceeds its lane's tolerance, and write the `outcomes`.
 
+    `lipschitz` bounds each block's Hessian over its diagonal, and is raised where it proves too small.
     Returns the number of sweeps.
     """
-    K, lams, tol = q.outputs, table(books)[LAM], table(books)[TOL]
-    floor = q.resolved * load(q, metric, room, batch, rows)  # the residual that rounding may leave
-    balanced = wake(q, penalty, metric, room, lams, np.intp(0), NON_ZERO, np.False_)
-    balance(penalty, metric, room, lams, K, stiffness, np.intp(OPEN))
-    awake = wake(q, penalty, metric, room, lams, balanced, 1.0, np.False_)
+    K = hessian.outputs
+    lams = table(lane_lams)[0]
+    tol = table(lane_tols)[0]
+    rounding = hessian.precision * load(hessian, metric.kkt_scale, state, active, batch, rows)
+    n_deflated = activate(hessian, penalty, metric, state, active, lams, 0, NON_ZERO, False)
+    deflate(penalty, metric, state, scratch, active.is_active, lams, K, lipschitz, START)
+    n_active = activate(hessian, penalty, metric, state, active, lams, n_deflated, 1.0, False)
 
-    held, least, slow = spread(np.float32(0)), spread(np.float32(np.inf)), spread(1.0)
-    swept, hasty, next_look, sweep = 0 * awake, most < 0, 1, 0  # literals would compile a callee twice
-    troubled = awake > SURGE * balanced
-    for sweep in range(most):
-        removed = _sweep(
-            q, penalty, metric, room, stiffness, lams, max(tol, floor), awake, swept, troubled, hasty
+    depth = spread(np.float32(0))  # of each lane's memory
+    shortest = spread(np.float32(np.inf))
+    unsolved = spread(1.0)
+    n_swept = 0
+    skip_idle = False
+    check_steps = n_active > SURGE * n_deflated
+    next_activation = 1
+    sweep = 0
+    for sweep in range(max_sweeps):
+        kkt = _sweep(
+            hessian,
+            penalty,
+            metric,
+            state,
+            scratch,
+            active,
+            lipschitz,
+            lams,
+            max(tol, rounding),
+            n_active,
+            n_swept,
+            check_steps,
+            skip_idle,
         )
-        floor, swept = max(3 * q.resolved * removed, floor), awake
-        slow = (removed > max(tol, floor)) + 1.0 * hasty
-        hasty = sweep % 4 != 3 and sweep < most - 2 and largest(removed > 3 * max(tol, floor)) > 0
-        ending = sweep == most - 1 or not largest(slow)
-        if ending or sweep == next_look:
-            awake = wake(q, penalty, metric, room, lams, awake, 1.0 if ending else NEAR, np.True_)
-            slow, next_look = slow + (awake - swept), 2 * sweep + 2 if awake > swept else most
-        if sweep == most - 1 or not largest(slow):
+        n_swept = n_active
+        rounding = max(3 * hessian.precision * kkt, rounding)
+        target = max(tol, rounding)
+        unsolved = spread(1.0) if skip_idle else kkt > target
+        is_last = sweep == max_sweeps - 1
+        stopping = is_last or not largest(unsolved)
+        if stopping or sweep == next_activation:
+            share = 1.0 if stopping else NEAR
+            n_active = activate(hessian, penalty, metric, state, active, lams, n_active, share, True)
+            extend_history(state, history, active.begin[n_swept] * K, active.begin[n_active] * K)
+            unsolved += n_active - n_swept
+            next_activation = 2 * sweep + 2 if n_active > n_swept else max_sweeps
+        if is_last or not largest(unsolved):
             break
-        length = record(room, K, room.awake[BEGIN, awake], sweep % DEPTH)
-        fine = length <= 4 * least  # or else the lane forgets its past
-        held, least = where(fine, held + 1, 1), where(fine, min(least, length), length)
-        troubled = largest((1 - fine) * slow) > 0 or sweep % 8 == 7
-        extrapolate(room, q.kind != SPARSE, K, room.awake[BEGIN, awake], np.intp(sweep), held)
-        if swept > 1.2 * balanced or troubled:  # the factors may have grown far stronger
-            balance(penalty, metric, room, lams, K, stiffness, np.intp(REVIEW))
-            for g in range(len(stiffness) if swept > SURGE * balanced else 0):
-                stiffness[g], troubled = 1.0, True
-            balanced = swept
-        troubled |= awake > SURGE * balanced
 
-    balance(penalty, metric, room, lams, K, stiffness, np.intp(CLOSE))
-    finite, unsure = unload(penalty, metric, room, K, tol, batch, rows), (floor > tol) + 1.0 * (sweep > SURE)
-    table(books)[ENDING] = where(slow + (1 - finite), SLOW, where(unsure, COARSE, SOLVED))
+        columns = active.columns[: active.begin[n_active]]
+        length = record_step(state, history, len(columns) * K, sweep % DEPTH)
+        steady = length <= MAX_RISE * shortest
+        depth = where(steady, depth + 1, 1)
+        shortest = where(steady, min(shortest, length), length)
+        accelerate(state, history, scratch.system, columns, K, hessian.kind != SPARSE, sweep, depth)
+
+        full_sweep_due = (sweep + 1) % FULL_SWEEP_EVERY == 0 or sweep >= max_sweeps - 2
+        skip_idle = not full_sweep_due and largest(kkt > FAR * target) > 0
+        check_steps = largest((1 - steady) * unsolved) > 0 or (sweep + 1) % CHECKED_SWEEP_EVERY == 0
+        if check_steps or n_swept > REDEFLATE_GROWTH * n_deflated:
+            deflate(penalty, metric, state, scratch, active.is_active, lams, K, lipschitz, MIDWAY)
+            if n_swept > SURGE * n_deflated:  # what was learnt under the old deflation is void
+                check_steps = True
+                for g in range(len(lipschitz)):
+                    lipschitz[g] = 1.0
+            n_deflated = n_swept
+        check_steps |= n_active > SURGE * n_deflated
+
+    deflate(penalty, metric, state, scratch, active.is_active, lams, K, lipschitz, END)
+    finite = unload(penalty, metric.kkt_scale, state.coef, active.is_active, K, tol, batch, rows)
+    uncertain = spread(1.0) if sweep > MAX_TRUSTED_SWEEPS else rounding > tol
+    table(outcomes)[0] = where(unsolved + (1 - finite), UNSOLVED, where(uncertain, UNCERTAIN, SOLVED))
     return sweep + 1
 
 
 @part
 def _sweep(
-    q: Quadratic,
-    penalty: Penalty,
-    metric: Metric,
-    room: Room,
-    stiffness: Array,
+    hessian: ScaledHessian,
+    penalty: ScaledPenalty,
+    metric: StepMetric,
+    state: SweepState,
+    scratch: SweepScratch,
+    active: ActiveBlocks,
+    lipschitz: Array,
     lams: Eight,
     noise: Eight,
-    awake: int,
-    tested: int,
-    troubled: bool,
-    hasty: bool,
+    n_active: int,
+    n_swept: int,
+    check_steps: bool,
+    skip_idle: bool,
 ) -> Eight:
-    """Step on each block that is awake. Returns the largest residual removed.
+    """Step on each active block, or on those that have not stood still twice. Returns the largest residual.
 
-    A `hasty` sweep passes over those that have stood still twice.
-    A block is *tested* if the sweeps are `troubled`, and in its first sweep if it is doubtful: if a step
-    above `noise` meets far more curvature than it assumed, the block is made stiffer and steps again.
+    A block's step is checked if `check_steps`, and in its first sweep if its columns are correlated: if a
+    step above `noise` meets far more curvature than it assumed, `lipschitz` rises and the block steps again.
     """
-    K, blocks, begins, columns = q.outputs, room.awake[BLOCK], room.awake[BEGIN], room.columns
-    state, seen, step = table(room.state), table(room.seen), table(room.step)
-    removed, n, idle = spread(0.0), 0, room.awake[IDLE]
-    while n < awake:
-        end, testing = room.awake[PANEL_END, n], False
-        if hasty and idle[n] > 1:
-            n += 1
+    K = hessian.outputs
+    begin = active.begin
+    idle = active.idle
+    residual = table(state.residual)
+    products = table(state.products)
+    step = table(state.step)
+    worst = spread(0.0)
+    first = 0
+    while first < n_active:
+        if skip_idle and idle[first] > 1:
+            first += 1
             continue
-        while hasty and idle[end - 1] > 1:
+
+        # Take the rest of the panel, but a block that is checked goes alone.
+        end = active.panel_end[first]
+        while skip_idle and idle[end - 1] > 1:
             end -= 1
-        for block in range(end - 1, n - 1, -1):  # a block that is tested goes alone
-            coupled = (begins[block + 1] - begins[block]) * (K if q.kind == SPARSE else 1)
-            if coupled > 1 and (troubled or (block >= tested and metric.doubtful[blocks[block]])):
-                end, testing = max(block, n + 1), block == n
-        gather(q, state, columns, begins[n], begins[end], seen)
-        own = spread(np.float32(0))
-        for block in range(n, end):
-            g = blocks[block]
-            if testing:
-                _note_gradient(metric, room, K, begins[n], begins[end])
-            own = step_block(penalty, metric, room, lams, K, g, begins[block], stiffness[g])
-            removed, idle[block] = max(own, removed), 0 if largest(own != 0) else idle[block] + 1
-            for other in range(begins[block + 1], begins[end]):
+        checking = False
+        for n in range(end - 1, first - 1, -1):
+            coupled = (begin[n + 1] - begin[n]) * (K if hessian.kind == SPARSE else 1)
+            if coupled > 1 and (check_steps or (n >= n_swept and metric.correlated[active.block[n]])):
+                end = max(n, first + 1)
+                checking = n == first
+
+        gather(hessian, residual, active.columns, begin[first], begin[end], products)
+        before = table(scratch.by_coordinate)
+        if checking:
+            _note_gradient(metric.factors, state, active.columns, K, begin[first], begin[end], before)
+        kkt = spread(np.float32(0))
+        for n in range(first, end):
+            g = active.block[n]
+            kkt = step_block(penalty, metric, state, scratch, lams, K, g, begin[n], lipschitz[g])
+            worst = max(kkt, worst)
+            idle[n] = 0 if largest(kkt != 0) else idle[n] + 1
+            for later in range(begin[n + 1], begin[end]):  # pass the step on within the panel
                 for k in range(K):
-                    total = seen[other * K + k]
-                    for c in range(begins[block], begins[block + 1]):
-                        total -= room.cross[np.uintp(c), np.uintp(other - c)] * step[c * K + k]
-                    seen[other * K + k] = total
-        scatter(q, state, columns, begins[n], begins[end], step)
-        if testing and largest(own > noise):
-            gather(q, state, columns, begins[n], begins[end], seen)
-            ratio = largest(where(own > noise, _curvature_met(metric, room, K, begins[n], begins[end]), 0))
-            g, most = blocks[n], (begins[end] - begins[n]) * K
-            if ratio > 1.5 and stiffness[g] < most:
-                stiffness[g] = min(stiffness[g] * ratio, most)
+                    total = products[later * K + k]
+                    for c in range(begin[n], begin[n + 1]):
+                        total -= active.panel_hessian[np.uintp(c), np.uintp(later - c)] * step[c * K + k]
+                    products[later * K + k] = total
+        scatter(hessian, residual, active.columns, begin[first], begin[end], step)
+
+        if checking and largest(kkt > noise):
+            gather(hessian, residual, active.columns, begin[first], begin[end], products)
+            ratios = _curvature_ratio(metric.factors, state, active.columns, K, begin[first], begin[end], before)
+            ratio = largest(where(kkt > noise, ratios, 0))
+            g = active.block[first]
+            size = (begin[end] - begin[first]) * K  # no correlation matrix has a larger eigenvalue
+            if ratio > MAX_CURVATURE_RATIO and lipschitz[g] < size:
+                lipschitz[g] = min(lipschitz[g] * ratio, size)
                 continue
-        n = end
-    return removed
+        first = end
+    return worst
 
 
 @inlined
-def _note_gradient(metric: Metric, room: Room, K: int, first: int, last: int) -> None:
-    """In `give`, which is free during a sweep."""
+def _note_gradient(
+    factors: Array, state: SweepState, columns: Array, K: int, first: int, last: int, out: Table
+) -> None:
+    """Write the change so far in minus the gradient of those active columns."""
     for c in range(first, last):
         for k in range(K):
-            table(room.give)[c * K + k] = sensed(metric, room, room.columns[c], k, c * K + k)
+            product = table(state.products)[c * K + k]
+            out[c * K + k] = with_dual_error(product, factors, table(state.dual_error), columns[c], k)
 
 
 @inlined
-def _curvature_met(metric: Metric, room: Room, K: int, first: int, last: int) -> Eight:
+def _curvature_ratio(
+    factors: Array, state: SweepState, columns: Array, K: int, first: int, last: int, before: Table
+) -> Eight:
     """The curvature along a block's step since its gradient was noted, over that which it assumed."""
-    met, assumed = spread(0.0), spread(0.0)
+    met = spread(0.0)
+    assumed = spread(0.0)
     for c in range(first, last):
-        for i in range(c * K, c * K + K):
-            fall = table(room.give)[i] - sensed(metric, room, room.columns[c], i - c * K, i)
-            met += table(room.step)[i] * fall
-            assumed += table(room.strides)[i] * table(room.strides)[i]
+        for k in range(K):
+            i = c * K + k
+            after = with_dual_error(table(state.products)[i], factors, table(state.dual_error), columns[c], k)
+            met += table(state.step)[i] * (before[i] - after)
+            assumed += table(state.scaled_step)[i] * table(state.scaled_step)[i]
     return met / assumed
