@@ -148,7 +148,9 @@ def _advance(
             history[MIXED, GRADIENT, j] = gradients[i, j]
             history[MIXED, RESIDUAL, j] = residual
             if step and np.sign(coef) != np.sign(history[LATEST, POINT, j]):  # leave out the jump at a kink
-                history[LATEST, RESIDUAL, j] = residual - (gradients[i, j] - history[LATEST, GRADIENT, j]) / unit
+                history[LATEST, RESIDUAL, j] = (
+                    residual - (gradients[i, j] - history[LATEST, GRADIENT, j]) / unit
+                )
         accelerate(history, progress.curvatures[row], step, kkt[i] > RESTART * progress.kkt[row])
 
         for j in range(len(norms)):

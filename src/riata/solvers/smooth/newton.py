@@ -80,7 +80,9 @@ class Newton:
         if problem.loss.quadratic and self.constant_subproblem().lockstep:
             nearest = [min(begin, len(known.lams) - 1)] * len(lams)
             tol = targets * problem.null.unit / 2
-            return self.constant_subproblem().solve(lams, known.coefs[nearest], known.gradients[nearest], None, tol)
+            return self.constant_subproblem().solve(
+                lams, known.coefs[nearest], known.gradients[nearest], None, tol
+            )
 
         # The rows of `path` before `row` are solved, and those from there to `filled` hold guesses.
         total = begin + len(lams)

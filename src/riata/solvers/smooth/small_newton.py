@@ -65,7 +65,9 @@ def solve_small(work: WorkingSet, path: WarmStarts, first: int, targets: Array) 
     roots = np.sqrt(np.concatenate([path.lams[:1], path.lams[:1], path.lams]))
     return _follow(
         _SmallGLM(frozen(work.rows), np.arange(m), offset, *loss.canonical),
-        _SmallGLMWorkspace(np.empty((2, n)), np.empty((TILE, n)), np.empty((m, m)), np.empty((1, m)), np.empty(1)),
+        _SmallGLMWorkspace(
+            np.empty((2, n)), np.empty((TILE, n)), np.empty((m, m)), np.empty((1, m)), np.empty(1)
+        ),
         np.empty((m, m + PAD)),
         np.arange(m),
         np.empty(m),
@@ -127,7 +129,22 @@ def _follow(
             previous = kkt
             workspace.tol[0] = unit * max(target / 2, FORCING * kkt)
             solve_each(
-                workspace.hessian, factor, order, shift, DAMPING, books, table, np.inf, 0.0, lam, workspace.tol, 1.0, False, False, b, g
+                workspace.hessian,
+                factor,
+                order,
+                shift,
+                DAMPING,
+                books,
+                table,
+                np.inf,
+                0.0,
+                lam,
+                workspace.tol,
+                1.0,
+                False,
+                False,
+                b,
+                g,
             )
     return len(lams) - first
 

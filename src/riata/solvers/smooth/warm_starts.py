@@ -33,7 +33,9 @@ class WarmStarts:
         roots = np.sqrt(self.lams)
         stride = (end - filled) // 3
         for values in (self.coefs, self.gradients):
-            values[filled:end] = extrapolate(roots[:filled], values[:filled], roots[filled:end], stride=stride)
+            values[filled:end] = extrapolate(
+                roots[:filled], values[:filled], roots[filled:end], stride=stride
+            )
 
 
 def forecast(lams: Array, gradients: Array, later: Array) -> Array:

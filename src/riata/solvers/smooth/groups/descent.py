@@ -91,7 +91,9 @@ class BlockDescent(Subproblem):
         """A solution that was found before, maybe on too few columns; or else a guess from those above."""
         solutions = self.solutions
         size = self.model.size
-        above = sorted((lam for lam in solutions if lam > lams[0]), reverse=True)[-HISTORY:] or [max(solutions)]
+        above = sorted((lam for lam in solutions if lam > lams[0]), reverse=True)[-HISTORY:] or [
+            max(solutions)
+        ]
         points = np.array([resized(solutions[lam], size) for lam in above])
         guesses = extrapolate(np.array(above), points, lams, degree=DEGREE, stride=STRIDE)
         for i, lam in enumerate(lams.tolist()):

@@ -20,7 +20,13 @@ from riata.problem.solutions import Solutions
 from riata.solvers.base import Settings
 from riata.solvers.smooth.coordinates import Coordinates, Selection
 from riata.solvers.smooth.groups.descent import DEGREE, HISTORY, STRIDE
-from riata.solvers.smooth.groups.few_rows_step import MOVED, SOLVED, FewRowsData, FewRowsWorkspace, newton_step
+from riata.solvers.smooth.groups.few_rows_step import (
+    MOVED,
+    SOLVED,
+    FewRowsData,
+    FewRowsWorkspace,
+    newton_step,
+)
 from riata.solvers.smooth.schedule import entry_lam, schedule
 from riata.solvers.smooth.warm_starts import compressed
 
@@ -47,7 +53,9 @@ def has_few_rows(problem: Problem, lams: Array, settings: Settings) -> bool:
     if settings.max_iter or not (lams[-1] > 0 and loss.convex and problem.null_is_known):
         return False
     only_groups = not (blocks.l1.present | blocks.l2.present | blocks.bounded).any()
-    return only_groups and len(problem.free) < n // 2 and isinstance(loss.curvature(problem.null.eta), Diagonal)
+    return (
+        only_groups and len(problem.free) < n // 2 and isinstance(loss.curvature(problem.null.eta), Diagonal)
+    )
 
 
 def few_rows_path(problem: Problem, lams: Array, settings: Settings) -> Solutions | None:
@@ -165,7 +173,9 @@ class _FewRowsPath:
             unknowns = np.ascontiguousarray(np.vstack([a.T, lengths[:, groups].T / data.weights]))
             for _ in range(MAX_STEPS):
                 gradient = loss.gradient(eta)
-                outcome = newton_step(data, self.workspace, eta, unknowns, gradient, loss.curvature(eta).diagonal)
+                outcome = newton_step(
+                    data, self.workspace, eta, unknowns, gradient, loss.curvature(eta).diagonal
+                )
                 if outcome != MOVED:
                     break
             if outcome != SOLVED:
@@ -215,5 +225,7 @@ class _FewRowsPath:
 
         order = index.argsort()
         intercepts = coefs[:, 0] if problem.intercept else np.zeros(len(coefs))
-        ordered = compressed([(index[order], coefs.take(int(problem.intercept) + order, axis=1))], problem.size)
+        ordered = compressed(
+            [(index[order], coefs.take(int(problem.intercept) + order, axis=1))], problem.size
+        )
         return Solutions(self.lams[asked], ordered, intercepts, kkt)

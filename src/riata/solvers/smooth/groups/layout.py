@@ -156,7 +156,10 @@ def allocate_workspaces(count: int, starts: Array, outputs: int, width: int) -> 
         "gram": (DEPTH, DEPTH),
     }
     shapes = doubles | singles
-    ends = [0, *accumulate(math.prod(shape) * (2 if name in doubles else 1) for name, shape in shapes.items())]
+    ends = [
+        0,
+        *accumulate(math.prod(shape) * (2 if name in doubles else 1) for name, shape in shapes.items()),
+    ]
 
     workspaces = []
     for memory in aligned(count, ends[-1], LANES):

@@ -5,7 +5,13 @@ import numpy as np
 from riata._common.arrays import Array
 from riata._numerics.jit import part
 from riata._numerics.jit.vec8 import LANES, Eight, largest, spread, sqrt, table, where
-from riata.solvers.smooth.groups.layout import ActiveBlocks, ModelBatch, ScaledHessian, ScaledPenalty, SweepState
+from riata.solvers.smooth.groups.layout import (
+    ActiveBlocks,
+    ModelBatch,
+    ScaledHessian,
+    ScaledPenalty,
+    SweepState,
+)
 from riata.solvers.smooth.groups.products import gather, scatter
 
 NEGLIGIBLE = 0.3  # of the tolerance: a group that moves no gradient by more is zero, as at lam_max

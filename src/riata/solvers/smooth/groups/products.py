@@ -19,7 +19,9 @@ TILE = 4  # columns, whose eight sums fit the registers
 
 
 @part
-def gather(hessian: ScaledHessian, residual: Table, columns: Array, first: int, last: int, out: Table) -> None:
+def gather(
+    hessian: ScaledHessian, residual: Table, columns: Array, first: int, last: int, out: Table
+) -> None:
     """Set `out` to -H e."""
     matrix = hessian.matrix
     K = hessian.outputs

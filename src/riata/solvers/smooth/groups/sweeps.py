@@ -202,7 +202,9 @@ def _sweep(
 
         if checking and largest(kkt > noise):
             gather(hessian, residual, active.columns, begin[first], begin[end], products)
-            ratios = _curvature_ratio(metric.factors, state, active.columns, K, begin[first], begin[end], before)
+            ratios = _curvature_ratio(
+                metric.factors, state, active.columns, K, begin[first], begin[end], before
+            )
             ratio = largest(where(kkt > noise, ratios, 0))
             g = active.block[first]
             size = (begin[end] - begin[first]) * K  # no correlation matrix has a larger eigenvalue
