@@ -215,12 +215,12 @@ def test_other_problems_keep_cvxpys_behaviour(capsys):
 
 
 def test_a_wrong_recognition_is_caught_by_the_problems_own_objective(monkeypatch):
-    declared = match.Penalties.declared
+    declared = match.PenaltyWeights.declared
 
     def slightly_off(self, kept, scale):
         return declared(self, kept, 1.0001 * scale)
 
-    monkeypatch.setattr(match.Penalties, "declared", slightly_off)
+    monkeypatch.setattr(match.PenaltyWeights, "declared", slightly_off)
     assert "differs" in agrees_with_clarabel(regression(LOSSES["sum_squares"], cp.norm1)).reason
 
 

@@ -10,7 +10,6 @@ the root, as for a trust region (More and Sorensen, 1983). If the e_j are equal,
 the block soft threshold of s / e.
 """
 
-import math
 from typing import Any
 
 import numpy as np
@@ -40,15 +39,16 @@ def _group_prox(target: Array, metric: Array, starts: Array, weights: Array) -> 
         s = target[starts[g] : starts[g + 1]]
         e = metric[starts[g] : starts[g + 1]]
         b = result[starts[g] : starts[g + 1]]
-        t = _secular_root(s, e, weights[g]) if weights[g] > 0 else math.inf
-        inverse = 1 / t if t > 0 else math.inf
+        t = secular_root(s, e, weights[g]) if weights[g] > 0 else np.inf
+        inverse = 1 / t if t > 0 else np.inf
         for j in range(len(s)):
             b[j] = s[j] / (inverse + e[j])
     return result
 
 
 @inlined
-def _secular_root(s: Array, e: Array, weight: float) -> float:
+def secular_root(s: Array, e: Array, weight: float) -> float:
+    """t for one group of positive weight: 0 if b is 0."""
     t = 0.0
     for _ in range(MAX_STEPS):
         squares = 0.0
@@ -58,7 +58,7 @@ def _secular_root(s: Array, e: Array, weight: float) -> float:
             square = (s[j] * damping) ** 2
             squares += square
             slope += square * damping * e[j]
-        norm = math.sqrt(squares)
+        norm = np.sqrt(squares)
         if not norm > weight:
             break
         step = secular_step(norm, slope, weight)

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from riata._common.arrays import Array, Expression, Sparse
-from riata._numerics.group_prox import group_prox
+from riata._common.arrays import Array, Expression, Sparse, frozen
+from riata._numerics.group_norms import norm_derivatives
+from riata._numerics.group_prox import secular_root
+from riata._numerics.jit import vector_kernel
 from riata.data.base import Design
 from riata.penalties.base import Penalty
 from riata.penalties.blocks import Blocks
@@ -100,20 +102,19 @@ class TwoNorms(Term):
 
     def face(self, coef: Array, lam: float) -> tuple[Array, Sparse]:
         """Which coefficients are held at zero, and the Hessian of lam h in the others."""
-        held = np.zeros(len(coef), dtype=bool)
-        counts = np.diff(self.starts)
         size = len(coef)
+        groups = len(self.starts) - 1
+        group_of = np.repeat(np.arange(groups), np.diff(self.starts))
+        x = coef[self.members]
         hessian = sp.csr_array((size, size))
-        for scales in (np.ones(len(self.members)), self.roughness):
-            # For t = ||q b||, with s = q^2 b / t, the Hessian is (diag(q^2) - s s') / t.
-            lengths = np.repeat(norms_of_runs(scales * coef[self.members], self.starts), counts)
-            held[self.members] = (lengths == 0) & (lam > 0)
-            lengths[lengths == 0] = np.inf
-            entries = scales**2 * coef[self.members] / lengths * np.sqrt(lam / lengths)
-            radial = sp.csr_array((entries, self.members, self.starts), (len(counts), size), copy=True)
+        for scales in (np.ones(len(x)), np.array(self.roughness)):
+            norm = norm_derivatives(x, group_of, np.full(groups, float(lam)), scales)
+            radial = sp.csr_array((norm.radial, self.members, self.starts), (groups, size), copy=True)
             radial.eliminate_zeros()
-            diagonal = sp.csr_array((lam * scales**2 / lengths, (self.members, self.members)), (size, size))
+            diagonal = sp.csr_array((norm.diagonal, (self.members, self.members)), (size, size))
             hessian = hessian + diagonal - radial.T @ radial
+        held = np.zeros(size, dtype=bool)
+        held[self.members] = (norm.diagonal == 0) & (lam > 0)
         return held, hessian
 
     def dual_norms(self, gradient: Array) -> Array:
@@ -135,8 +136,24 @@ def shrink(values: Array, roughness: Array, starts: Array, step: float, data: fl
     """The prox of step ||roughness * b|| + data ||b|| on each run: that of the first, then of the second."""
     if not step:
         return values
-    groups = len(starts) - 1
-    # In c = roughness * b the first is a plain norm, and the metric is 1 / roughness^2.
-    inverse = 1 / roughness
-    smoothed = inverse * group_prox(inverse * values, inverse * inverse, starts, np.full(groups, float(step)))
-    return group_prox(smoothed, np.ones(len(values)), starts, np.full(groups, float(data)))
+    # In c = roughness * b the first is a plain norm: a `group_prox` with this target and this metric.
+    result = values / roughness
+    _shrink(result, 1 / (roughness * roughness), frozen(roughness), frozen(starts), float(step), float(data))
+    return result
+
+
+@vector_kernel
+def _shrink(target: Array, metric: Array, roughness: Array, starts: Array, step: float, data: float) -> None:
+    """Overwrite `target` with b."""
+    for g in range(len(starts) - 1):
+        s = target[starts[g] : starts[g + 1]]
+        e = metric[starts[g] : starts[g + 1]]
+        q = roughness[starts[g] : starts[g + 1]]
+        t = secular_root(s, e, step)
+        squares = 0.0
+        for j in range(len(s)):
+            s[j] *= t / ((1 + t * e[j]) * q[j])
+            squares += s[j] * s[j]
+        kept = 1 - data / np.sqrt(squares) if squares > data * data else 0.0
+        for j in range(len(s)):
+            s[j] *= kept
