@@ -2,6 +2,8 @@
 
 import doctest
 import inspect
+from functools import cached_property
+from types import FunctionType
 
 import cvxpy as cp
 import numpy as np
@@ -29,6 +31,7 @@ RETURNED = {
 }
 
 
+MEMBER_TYPES = (FunctionType, classmethod, staticmethod, property, cached_property)
 # The public classes and riata's bases of them, and the methods and properties that each defines.
 OWNERS = {
     base.__name__: base
@@ -40,7 +43,7 @@ DOCUMENTED = PUBLIC | {
     f"{owner}.{name}": getattr(base, name)
     for owner, base in OWNERS.items()
     for name, member in vars(base).items()
-    if not name.startswith("_") and (inspect.isroutine(member) or isinstance(member, property))
+    if not name.startswith("_") and isinstance(member, MEMBER_TYPES)
 }
 
 

@@ -82,7 +82,7 @@ def explains_keywords(function: Function) -> Function:
     def checked(*args: Any, **keywords: Any) -> Any:
         for keyword in keywords:
             if keyword not in accepted:
-                caller = function.__qualname__.removesuffix(".__init__")
+                caller = type(args[0]).__name__ if function.__name__ == "__init__" else function.__qualname__
                 advice = _advice(keyword, names)
                 raise TypeError(f"{caller}() got an unexpected keyword argument {keyword!r}. {advice}")
         return function(*args, **keywords)

@@ -182,7 +182,7 @@ class Signal(Declaration):
 
     def noise_variance(self) -> float | None:
         """From the median absolute difference of neighbours, which a few true steps or bends barely move."""
-        loss = self.problem.loss  # type: ignore[attr-defined]
+        loss = self.problem.loss
         operator = self.problem.terms[0].operator  # type: ignore[attr-defined]
         with np.errstate(divide="ignore"):
             variances = operator.power(2) @ (1 / loss.weights)

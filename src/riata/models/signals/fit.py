@@ -14,7 +14,18 @@ from riata.results.fit import Fit
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SignalFit(Fit):
-    """A `Fit` whose `coef` holds the fitted values, less any intercept, in the order and shape of y."""
+    """A `Fit` whose `coef` holds the fitted values, less any intercept, in the order and shape of y.
+
+    `fit` returns it for a signal model, such as `fused_signal(y)` or `trend_filter(y, x)`.
+
+    Examples:
+        >>> import riata as ri
+        >>> fit = ri.fused_signal([0, 0, 4, 4]).fit(1.0)
+        >>> fit.fitted, fit.knots, fit.df
+        (array([0.5, 0.5, 3.5, 3.5]), array([2]), 2)
+        >>> fit.predict([1.5, 10])
+        array([2. , 3.5])
+    """
 
     declaration: Any
     saved = (*Fit.saved, "segment_labels", "knot_rows", "knots", "df")
@@ -55,15 +66,26 @@ class SignalFit(Fit):
     def predict(
         self, X: Any = None, offset: Any = None, kind: str = "mean", *, unseen: str = "error", by: Any = None
     ) -> Array:
-        """The fit at the new x values `X`, each in the run `by`; with none given, `fitted`.
+        """The fit at new positions.
 
         A trend follows its polynomial pieces, and the outer ones beyond the data. Steps are joined by a
         straight line between neighbouring points, and stay level beyond the data.
+
+        Args:
+            X: The new values of x. If None, the result is `fitted`.
+            offset: Only None, as a signal has no offset.
+            kind: "mean" or "link", which are the same for a signal.
+            unseen: It has no effect, as a signal has no factors.
+            by: If the signal was fitted with `by`, the label of each new value, or one for all.
         """
         return self.fitted if X is None else super().predict({"x": X, "by": by}, offset, kind, unseen=unseen)
 
     def plot(self, ax: Any = None) -> Any:
-        """Draw the data and the fit, and return the Matplotlib axes."""
+        """Draw the data and the fit, and return the Matplotlib axes.
+
+        Args:
+            ax: The axes to draw on; by default those of a new figure.
+        """
         from riata.models.signals.plot import plot_signal
 
         if not len(self.declaration.loss):
@@ -77,7 +99,11 @@ class SignalFit(Fit):
         return {"start": np.array(starts), "stop": np.array(stops), "value": np.array(values)}
 
     def to_frame(self, backend: str | None = None) -> Any:
-        """A row for each entry of y, with its fitted value and its segment."""
+        """A row for each entry of y, with its fitted value and its segment.
+
+        Args:
+            backend: "pandas", "polars" or "pyarrow"; by default the first that is installed.
+        """
         loss = self.declaration.loss
         axis = getattr(self.declaration, "axis", None)
         table: dict[str, Any] = {"name": self.names}
