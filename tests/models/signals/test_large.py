@@ -42,16 +42,23 @@ MODELS = {
 @pytest.mark.parametrize("name", MODELS)
 def test_a_guess_at_the_flow_changes_nothing(name, monkeypatch):
     model = MODELS[name](np.random.default_rng(0))
-    lams = model.lam_max * np.array([0.9, 0.8, 0.05, 0.04, 0.002, 0.0019, 1e-60])
+    lams = model.lam_max * np.array([0.9, 0.8, 0.05, 0.04, 0.002, 0.0019])
     path = model.path(lams)
     assert path.kkt.max() < 1e-8
 
     monkeypatch.setattr(lattice, "MIN_NODES", np.inf)
     plain, seen = MODELS[name](np.random.default_rng(0)), model.loss.weights > 0
-    for fit in list(path)[:-1]:
+    for fit in path:
         cold = plain.fit(fit.lam)
         assert np.abs(fit.coef - cold.coef).ravel()[seen].max() <= 1e-8 * np.ptp(model.loss.y)
         assert fit.df == cold.df or not seen.all()
+
+
+@pytest.mark.polish
+@pytest.mark.parametrize("name", MODELS)
+def test_a_lam_far_below_the_rounding_of_y_is_certified(name):
+    model = MODELS[name](np.random.default_rng(0))
+    assert model.path(model.lam_max * np.array([0.0019, 1e-60])).kkt.max() < 1e-8
 
 
 def test_the_approximate_flow_is_near_the_exact_one_at_every_node(rng):
