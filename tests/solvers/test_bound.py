@@ -10,6 +10,7 @@ X, Y = data()
 
 
 @pytest.mark.parametrize("bound", [5.0, 60.0, 2000.0])
+@pytest.mark.polish  # the largest bound has a multiplier near 1e-215
 def test_every_bound_is_tight_on_separable_data(bound):
     fit = ri.lasso(X, ri.Binomial(X[:, 0] > 0)).fit(bound=bound)
     assert fit.certificate.ok and abs(fit.coef).sum() == pytest.approx(bound)

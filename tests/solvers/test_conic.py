@@ -93,7 +93,7 @@ def test_bounds_and_ties_are_exact():
 
 
 def test_sparse_x_stays_sparse(rng):
-    X = sp.random_array((60, 80), density=0.05, rng=rng)
+    X = sp.random_array((60, 80), density=0.05, random_state=rng)
     model = ri.lasso(X, rng.standard_normal(60) + 50, standardize=True)
     assert Conic(model.declaration.problem, "exact").form(1.0).A.nnz < X.nnz + 10 * (60 + 80)
     assert model.cross_check(0.3 * model.lam_max).coef_difference < 1e-7

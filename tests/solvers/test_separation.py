@@ -122,7 +122,7 @@ def test_an_overlap_of_one_pair_is_a_finite_fit():
 
 
 def test_a_plainly_finite_fit_needs_no_linear_program(rng, monkeypatch):
-    monkeypatch.setattr(separation, "runaway_columns", lambda *_: pytest.fail("a search was started"))
+    monkeypatch.setattr(separation, "unbounded_columns", lambda *_: pytest.fail("a search was started"))
     X, y = (
         np.column_stack([rng.standard_normal((200, 3)), np.eye(2)[np.arange(200) % 2]]),
         rng.poisson(2, 200),

@@ -13,7 +13,17 @@ import numpy as np
 
 from riata._common.arrays import Array, frozen, signed, unsigned
 from riata._numerics.jit import inlined, kernel, strict_leaf_kernel
-from riata._numerics.penalty_table import FOLDED, L1, LOWER, NORM, RIDGE, UPPER, folded_slope
+from riata._numerics.penalty_table import (
+    FOLDED,
+    L1,
+    LOWER,
+    NORM,
+    RIDGE,
+    TABLE_ROWS,
+    UPPER,
+    folded_slope,
+    level_at,
+)
 from riata.certificate.base import Certifier, KKTRows, relative_excess
 from riata.certificate.feasibility import within_bounds
 from riata.certificate.gap import dual_point, duality_gap, gap_by_chord
@@ -32,7 +42,7 @@ MAX_INFEASIBILITY = (
 def penalty_table(problem: Problem, spare: int = 0) -> Array:
     """What kernels read of each coefficient, followed by `spare` columns for unpenalised ones."""
     blocks = problem.blocks
-    table = np.empty((9, problem.size + spare))
+    table = np.empty((TABLE_ROWS, problem.size + spare))
     rows = (*blocks.l1, *blocks.l2, *blocks.folded, blocks.lower, blocks.upper, problem.flat_norms)
     for row, values, free in zip(table, rows, (0, 0, 0, 0, 0, 0, -np.inf, np.inf, 1), strict=True):
         row[: problem.size] = values
@@ -133,8 +143,8 @@ def separable_rows(problem: Problem, point: Point, gradient: Array) -> KKTRows:
 
 @inlined
 def _threshold(table: Array, j: int, lam: float, gamma: float, flat: float, coef: float) -> float:
-    l1 = table[L1, j] + lam * table[L1 + 1, j]
-    level = table[FOLDED, j] + lam * table[FOLDED + 1, j]
+    l1 = level_at(table, L1, j, lam)
+    level = level_at(table, FOLDED, j, lam)
     return l1 + folded_slope(abs(coef), level, gamma, flat) if gamma < np.inf else l1
 
 
@@ -161,7 +171,7 @@ def coordinate_residuals(
         lam = lams[i]
         for j in range(coefs.shape[1]):
             b = coefs[i, j]
-            ridge = table[RIDGE, j] + lam * table[RIDGE + 1, j]
+            ridge = level_at(table, RIDGE, j, lam)
             norm = table[NORM, j]
             threshold = _threshold(table, j, lam, gamma, flat, b)
             g = gradients[i, j] + ridge * b
@@ -211,7 +221,7 @@ def _group_residuals(
                 b = coefs[i, at]
                 r = gradients[i, at]
                 if not norm_only:
-                    ridge = table[RIDGE, at] + lam * table[RIDGE + 1, at]
+                    ridge = level_at(table, RIDGE, at, lam)
                     threshold = _threshold(table, own[m], lam, gamma, flat, b)
                     r = _soft_residual(d * b, r + ridge * b, threshold) + 0.0 * r
                 out[i, at] = r  # d b - z

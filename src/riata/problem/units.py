@@ -17,10 +17,6 @@ class ProblemUnits(NamedTuple):
     gradient: float  # the steepest slope of the loss along a column of norm 1
 
     @property
-    def reach(self) -> float:  # TEMPORARY
-        return self.predictor_scale
-
-    @property
     def curvature(self) -> float:
         """The loss's typical curvature along a column of norm 1."""
         return self.gradient / self.predictor_scale

@@ -64,6 +64,15 @@ class Fit(Result):
 
     @staticmethod
     def of(declaration: Declaration, solution: Solutions, solver: str, tol: float, **more: Any) -> "Fit":
+        """The fit of the class that suits the model. Users get fits from `Model.fit`.
+
+        Args:
+            declaration: The model.
+            solution: Its solution at one lam.
+            solver: The solver's name, unless the solution names another.
+            tol: The KKT residual that was asked for.
+            **more: Further fields, such as `bound`.
+        """
         solver = solution.solvers[0] if solution.solvers else solver
         fit_type = with_views(declaration.fit_type or Fit, views_of(declaration))
         fit = fit_type(declaration, solution, solver, tol, **more)

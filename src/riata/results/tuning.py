@@ -31,7 +31,7 @@ def best_curve(curves: Sequence[CrossValidation]) -> int:
 class Tuning:
     """A curve of held-out scores for each value of a second parameter, all on the same folds.
 
-    `Model.tune` returns it.
+    `cv_over` returns it.
 
     Attributes:
         parameter: Its name.
@@ -50,9 +50,9 @@ class Tuning:
         >>> rng = np.random.default_rng(0)
         >>> X = rng.standard_normal((40, 5))
         >>> y = 3 * X[:, 0] + 0.5 * rng.standard_normal(40)
-        >>> tuning = ri.elastic_net(X, y).tune(alpha=[0.5, 1.0], folds=5)
+        >>> tuning = ri.cv_over(lambda l1_ratio: ri.elastic_net(X, y, l1_ratio), [0.5, 1.0], folds=5)
         >>> tuning.parameter, len(tuning.mean), tuning.best_value in (0.5, 1.0)
-        ('alpha', 2, True)
+        ('l1_ratio', 2, True)
     """
 
     parameter: str

@@ -51,7 +51,3 @@ def continued(
 def leading(flags: Array) -> int:
     """How many are true before the first that is not."""
     return len(flags) if flags.all() else int(np.argmin(flags))
-
-
-def joined(first: Solutions, second: Solutions) -> Solutions:
-    return first.followed_by(second)

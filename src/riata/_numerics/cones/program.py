@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -88,11 +87,6 @@ class Program:
         x = answer.x * self._scale
         z = answer.z * self._cost / self._row_size
         return self._compilation.solution(x, z)
-
-
-def as_clarabel_result(x: Array, z: Array) -> Any:
-    """What cvxpy reads of Clarabel's result."""
-    return SimpleNamespace(status="Solved", x=x, z=z, obj_val=0.0, solve_time=0.0, iterations=0)
 
 
 def magnified(form: Form, times: float) -> Form:
