@@ -41,7 +41,8 @@ def coefficients(fit):
 def test_two_levels_are_a_boolean(table, build):
     X, y = table
     boolean = X.assign(flag=X.flag == "yes")
-    fit, expected = build(X, y).fit(0.05), build(boolean, y).fit(0.05)
+    fit = build(X, y).fit(0.05)
+    expected = build(boolean, y).fit(0.05)
     np.testing.assert_array_equal(fit.coef, expected.coef)
     np.testing.assert_array_equal(fit.predict(X), expected.predict(boolean))
 
@@ -74,7 +75,8 @@ def test_at_lam_0_each_factor_has_treatment_contrasts(table, loss, solver):
     model = ri.lasso(X, LOSSES[loss](y), standardize=True, reference={"site": "south"})
     path = model.path([0.01, 0], solver=solver)
     dummies = pd.get_dummies(X, prefix_sep="=").drop(columns=["site=south", "flag=no", "arm=low"])
-    expected, fit = ri.lasso(dummies, LOSSES[loss](y)).fit(0), path[1]
+    expected = ri.lasso(dummies, LOSSES[loss](y)).fit(0)
+    fit = path[1]
     found = coefficients(fit)
     assert not np.any([found.pop("site=south"), found.pop("arm=low")])
     assert path.ok and model.certify(fit.coef, fit.intercept, 0, tol=1e-5).ok

@@ -85,7 +85,8 @@ def test_zeros_and_ones_for_each_column_are_a_mask(small):
 @pytest.mark.parametrize("form", [sp.csr_array, sp.csr_matrix])
 def test_rows_to_predict_may_stay_in_csr_form(small, factory, form):
     X, y = small
-    path, rows = factory(X, y).path([0.1, 0.01]), form(X * (X > 0))
+    path = factory(X, y).path([0.1, 0.01])
+    rows = form(X * (X > 0))
     assert path.predict(rows) == pytest.approx(path.predict(rows.toarray()))
     assert path[1].predict(rows) == pytest.approx(path.predict(rows)[1])
     halves = form((np.repeat(rows.data / 2, 2), np.repeat(rows.indices, 2), 2 * rows.indptr), rows.shape)
@@ -131,7 +132,8 @@ def test_duplicate_names_and_stray_indexes_are_refused():
 
 
 def test_declared_order_is_kept_and_unused_levels_are_dropped():
-    order, values = ["low", "mid", "high"], ["high", "low"]
+    order = ["low", "mid", "high"]
+    values = ["high", "low"]
     for X in (
         pd.DataFrame({"a": pd.Categorical(values, order)}),
         pl.DataFrame({"a": values}, schema={"a": pl.Enum(order)}),

@@ -25,9 +25,11 @@ def data(rng):
 @pytest.mark.parametrize("view", [lambda X: X, np.asfortranarray, lambda X: X[1::2, 2:]])
 def test_any_change_is_seen(rng, dtype, view):
     X = view(rng.choice([-1, 1], (301, 17)).astype(dtype))
-    watch, original = MutationGuard(X), X.copy()
+    watch = MutationGuard(X)
+    original = X.copy()
     for _ in range(100):
-        rows, columns = rng.choice(len(X), 2, replace=False), rng.choice(X.shape[1], 2, replace=False)
+        rows = rng.choice(len(X), 2, replace=False)
+        columns = rng.choice(X.shape[1], 2, replace=False)
         for place, values in (
             ((rows[0], columns[0]), 0),
             (np.ix_(rows, columns), -X[np.ix_(rows, columns)]),
@@ -74,7 +76,9 @@ def test_every_form_read_in_place(data, form, tmp_path):
 )
 def test_a_call_reads_x_once_for_its_check(data, call, monkeypatch):
     X, y = data
-    model, passes, checksums = ri.lasso(X, y), [], MutationGuard._checksums
+    model = ri.lasso(X, y)
+    passes = []
+    checksums = MutationGuard._checksums
     monkeypatch.setattr(MutationGuard, "_checksums", lambda *given: passes.append(1) or checksums(*given))
     call(model)
     assert len(passes) == 1
@@ -84,11 +88,19 @@ def test_a_call_reads_x_once_for_its_check(data, call, monkeypatch):
 
 
 def test_the_arrays_of_penalties_and_bounds_are_copied(data):
-    X, y = data[0][:50, :4], data[1][:50]
-    factors, weights, upper, groups = np.ones(4), np.ones(2), np.full(4, 0.5), [np.arange(2), np.arange(2, 4)]
+    X = data[0][:50, :4]
+    y = data[1][:50]
+    factors = np.ones(4)
+    weights = np.ones(2)
+    upper = np.full(4, 0.5)
+    groups = [np.arange(2), np.arange(2, 4)]
     models = [ri.lasso(X, y, factors, bounds=(None, upper)), ri.group_lasso(X, y, groups, weights=weights)]
     before = [model.cv(3, [0.1]).mean for model in models]
-    factors[0], weights[0], upper[0], groups[0][1], groups[1][0] = 9, 9, 0, 2, 1
+    factors[0] = 9
+    weights[0] = 9
+    upper[0] = 0
+    groups[0][1] = 2
+    groups[1][0] = 1
     np.testing.assert_array_equal([model.cv(3, [0.1]).mean for model in models], before)
 
 
@@ -115,7 +127,8 @@ def test_overlapping_calls_leave_the_limits_of_blas_as_they_were(block, first_ou
         with ThreadPoolExecutor(2) as pool:
             calls = []
             for _ in range(2):
-                entered, leave = threading.Event(), threading.Event()
+                entered = threading.Event()
+                leave = threading.Event()
                 calls.append((pool.submit(call, entered, leave), leave))
                 entered.wait(10)
             assert max(blas_limits()) == 1

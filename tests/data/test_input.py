@@ -51,7 +51,8 @@ def test_sparse_input_is_the_same_model(rng, form, standardize):
 
 @pytest.mark.parametrize("options", [{"intercept": False}, {"standardize": True}])
 def test_every_way_of_holding_the_numbers(storage, rng, options):
-    X, y = rng.integers(0, 9, (20, 4)), rng.integers(0, 9, 20)
+    X = rng.integers(0, 9, (20, 4))
+    y = rng.integers(0, 9, 20)
     clean = ri.lasso(X.astype(float), y.astype(float), **options).fit(0.1)
     wide = np.repeat(X, 2, axis=1).astype(float)
     for held in (
@@ -97,8 +98,11 @@ def test_read_only_and_mapped_arrays_are_left_alone(storage, small, tmp_path):
 def test_a_model_does_not_follow_later_changes_to_its_input(small):
     X, y = small
     factors = np.ones(4)
-    model, expected = ri.lasso(X, y, factors=factors), ri.lasso(X, y).cv(3, n_lams=4)
-    X[:], y[:], factors[:] = 0, 1, 9
+    model = ri.lasso(X, y, factors=factors)
+    expected = ri.lasso(X, y).cv(3, n_lams=4)
+    X[:] = 0
+    y[:] = 1
+    factors[:] = 9
     assert model.cv(3, n_lams=4).mean == pytest.approx(expected.mean)
     with pytest.raises(AttributeError, match="never changes"):
         model.lam_max = 1
@@ -115,8 +119,10 @@ CHANGES = {
 @pytest.mark.parametrize(("shape", "order"), [((60, 5000), "C"), ((60, 5000), "F"), ((30_000, 10), "C")])
 def test_a_change_to_an_x_that_is_read_in_place_is_refused(rng, change, shape, order):
     X = np.array(rng.standard_normal(shape), order=order)
-    model, before = ri.lasso(X, X[:, 0] + rng.standard_normal(len(X))), X.copy()
-    fit, path = model.fit(0.5), model.path([0.6, 0.5])
+    model = ri.lasso(X, X[:, 0] + rng.standard_normal(len(X)))
+    before = X.copy()
+    fit = model.fit(0.5)
+    path = model.path([0.6, 0.5])
     expected = path[1].predict(X)
     assert pickle.loads(pickle.dumps(model.fit(0.5))).certificate.gap < 1e-6
     CHANGES[change](X)
@@ -189,7 +195,8 @@ def test_bad_input_is_named(small, message):
 
 
 def test_an_offset_to_predict_with_must_share_the_index_of_x(small):
-    X, offset = pd.DataFrame(small[0]), pd.Series(small[1])
+    X = pd.DataFrame(small[0])
+    offset = pd.Series(small[1])
     fit = ri.lasso(X, ri.Gaussian(small[1], offset=offset)).fit(0.1)
     with pytest.raises(ValueError, match="index of offset"):
         fit.predict(X, offset=offset[::-1])

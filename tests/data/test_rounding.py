@@ -58,13 +58,15 @@ def test_in_bases_and_kernels(rng, build):
     start = np.round(rng.uniform(40, 80, 60), 1)
     X[:, 1] = np.round(start + tenths, 1) - start
     clean = np.column_stack([X[:, 0], tenths, np.ones(60)])
-    fit, expected = build(X, y).fit(0.003), build(clean, y).fit(0.003)
+    fit = build(X, y).fit(0.003)
+    expected = build(clean, y).fit(0.003)
     assert fit.objective == pytest.approx(expected.objective, rel=1e-6)
 
 
 def test_a_small_real_spread_about_a_large_mean_is_kept(rng):
     seconds = rng.uniform(0, 0.01, 60)
-    X, y = 1.7e9 + seconds[:, None], 100 * seconds
+    X = 1.7e9 + seconds[:, None]
+    y = 100 * seconds
     assert ri.lasso(X, y, standardize=True).fit(1e-6).coef[0] == pytest.approx(100, rel=1e-3)
     np.testing.assert_allclose(ri.spam(X, y).fit(1e-6).predict(X), y, atol=1e-3)
 

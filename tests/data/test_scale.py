@@ -31,14 +31,18 @@ def test_a_streamed_design_acts_as_a_dense_one(seed, dtype, order, chunked):
     rng = np.random.default_rng(seed)
     stored = rng.integers(0, 3, (70, 20)).astype(dtype, order=order)
     stored[:, 4] = 1
-    rows, index, shift = rng.permutation(70)[:40], rng.permutation(20)[:5], rng.integers(3, size=20) * 1.0
+    rows = rng.permutation(70)[:40]
+    index = rng.permutation(20)[:5]
+    shift = rng.integers(3, size=20) * 1.0
     design = (
         DaskRows(da.from_array(stored, ((9, 0, 1, 20, 20, 15, 5), 7))) if chunked else streamed.Mapped(stored)
     )
     dense = Dense(stored.astype(float))
     if seed % 2:
-        design, dense = design.take(rows).shifted(shift)[0], Dense(stored[rows] - shift)
-    weights, coefs = rng.dirichlet(np.ones(dense.shape[0])), rng.standard_normal((3, 20))
+        design = design.take(rows).shifted(shift)[0]
+        dense = Dense(stored[rows] - shift)
+    weights = rng.dirichlet(np.ones(dense.shape[0]))
+    coefs = rng.standard_normal((3, 20))
     calls = [
         ("matmul", coefs),
         ("matmul", coefs[0] * (np.arange(20) == 7)),
@@ -63,7 +67,8 @@ def test_a_streamed_design_acts_as_a_dense_one(seed, dtype, order, chunked):
 @pytest.mark.parametrize("storage", ["float32 map", "float64 map", "dask"])
 def test_a_matrix_outside_memory_is_never_held_whole(storage, loss, tmp_path, rng):
     X = rng.standard_normal((30_000, 100), np.float32).astype(float)
-    y, lams = 1.0 * (X[:, 0] - X[:, 1] + rng.standard_normal(len(X)) > 0), [0.1, 0.03]
+    y = 1.0 * (X[:, 0] - X[:, 1] + rng.standard_normal(len(X)) > 0)
+    lams = [0.1, 0.03]
     expected = ri.lasso(X, loss(y), standardize=True).path(lams)
     stored = mapped(tmp_path, X if storage == "float64 map" else X.astype(np.float32))
     if storage == "dask":
@@ -80,7 +85,8 @@ def test_a_matrix_outside_memory_is_never_held_whole(storage, loss, tmp_path, rn
 
 
 def test_dask_arrays_are_checked(small):
-    X, y = small[0].copy(), small[1]
+    X = small[0].copy()
+    y = small[1]
     X[13, 2] = np.nan
     chunked = da.from_array(X, (6, -1))
     with pytest.raises(ValueError, match=r"NaN\) at row 13, column 2"):
@@ -104,7 +110,8 @@ def client():
 
 
 def results(model, **options):
-    cv, scores = model.cv(3, n_lams=5, **options), model.prevalidate(3, lams=[0.3, 0.1], **options)
+    cv = model.cv(3, n_lams=5, **options)
+    scores = model.prevalidate(3, lams=[0.3, 0.1], **options)
     return np.concatenate([cv.scores.ravel(), scores, model.bootstrap(0.2, 6, **options).coefs.ravel()])
 
 
@@ -127,7 +134,8 @@ def test_a_dask_array_on_a_cluster(client, small):
 
 
 def test_sending_much_to_a_cluster_draws_no_warning(client, small):
-    (X, y), threshold = small, "distributed.admin.large-graph-warning-threshold"
+    (X, y) = small
+    threshold = "distributed.admin.large-graph-warning-threshold"
     with dask.config.set({threshold: "100 B"}):
         assert ri.lasso(da.from_array(X, (10, -1)), y).fit(0.3).certificate.ok
         with joblib.parallel_config(backend="dask"), dask.config.set({threshold: "20 kB"}):
@@ -136,7 +144,8 @@ def test_sending_much_to_a_cluster_draws_no_warning(client, small):
 
 def test_the_bootstrap_outlives_a_worker(client, small, tmp_path):
     X, y = small
-    marker, home = tmp_path / "died", os.getpid()
+    marker = tmp_path / "died"
+    home = os.getpid()
 
     class Fatal(ri.Gaussian):
         def validate(self):  # called once for each resample

@@ -50,7 +50,9 @@ def test_a_tuned_classifier_treats_weights_as_repeated_rows():
 
 
 def test_the_regressor_is_its_model(problem, rng):
-    (X, y), weights, offset = problem, rng.uniform(size=60), rng.uniform(size=60)
+    (X, y) = problem
+    weights = rng.uniform(size=60)
+    offset = rng.uniform(size=60)
     counts = np.exp(y / 4).round()
     estimator = ri.SparseRegressor(loss=ri.Poisson, cv=3, rule="1se").fit(X, counts, weights, offset)
     fit = ri.lasso(X, ri.Poisson(counts, weights=weights, offset=offset), standardize=True).cv(3).fit_1se
@@ -62,7 +64,8 @@ def test_the_regressor_is_its_model(problem, rng):
 
 @pytest.mark.parametrize(("scheme", "wrapper"), [("ovr", OneVsRestClassifier), ("ovo", OneVsOneClassifier)])
 def test_binary_schemes_agree_with_scikit_learns(problem, scheme, wrapper):
-    X, labels = problem[0], np.array(["low", "mid", "high", "top"])[np.digitize(problem[1], [-2, 0, 2])]
+    X = problem[0]
+    labels = np.array(["low", "mid", "high", "top"])[np.digitize(problem[1], [-2, 0, 2])]
     ours = ri.SparseClassifier(lam=0.05, multi_class=scheme).fit(X, labels)
     theirs = wrapper(ri.SparseClassifier(lam=0.05)).fit(X, labels)
     np.testing.assert_allclose(ours.coef_, [each.coef_[0] for each in theirs.estimators_], atol=1e-6)
@@ -73,7 +76,9 @@ def test_binary_schemes_agree_with_scikit_learns(problem, scheme, wrapper):
 
 @pytest.mark.parametrize("scheme", ["multinomial", "ovr", "ovo"])
 def test_a_constant_offset_moves_only_the_intercepts(problem, scheme):
-    X, labels, offset = problem[0], np.digitize(problem[1], [-2, 2]), np.tile([1.0, -2.0, 0.5], (60, 1))
+    X = problem[0]
+    labels = np.digitize(problem[1], [-2, 2])
+    offset = np.tile([1.0, -2.0, 0.5], (60, 1))
     plain = ri.SparseClassifier(lam=0.05, multi_class=scheme).fit(X, labels)
     shifted = clone(plain).fit(X, labels, offset=offset)
     gaps = shifted.decision_function(X, offset) - plain.decision_function(X)
@@ -81,7 +86,8 @@ def test_a_constant_offset_moves_only_the_intercepts(problem, scheme):
 
 
 def test_cox_takes_its_response_in_each_form(problem):
-    X, y = problem[0], survival(problem[1])
+    X = problem[0]
+    y = survival(problem[1])
     fit = ri.lasso(X, ri.Cox(*y.T), standardize=True).fit(0.05)
     records = np.rec.fromarrays([y[:, 1] > 0, y[:, 0]], names=["dead", "days"])
     for response in (y, records, pd.DataFrame(records), pl.DataFrame(y)):
@@ -131,7 +137,10 @@ def test_a_pickle_leaves_the_training_data_out(estimator, response, rng):
 
 
 def test_an_unpickled_cox_estimator_draws_survival_curves(small, rng):
-    X, time, event, strata = small[0], rng.exponential(size=20), np.arange(20) % 4 > 0, list("ab") * 10
+    X = small[0]
+    time = rng.exponential(size=20)
+    event = np.arange(20) % 4 > 0
+    strata = list("ab") * 10
     fit = ri.lasso(X, ri.Cox(time, event, strata=strata), standardize=True).fit(0.05)
     cox = pickle.loads(pickle.dumps(ri.SparseCox(lam=0.05).fit(X, (time, event), strata=strata)))
     np.testing.assert_allclose(cox.survival(X, [0.3, 1], strata), fit.survival(X, [0.3, 1], strata), 1e-6)
@@ -143,7 +152,8 @@ def test_events_are_never_taken_for_weights(small):
 
 
 def test_an_offset_to_predict_must_share_the_index_of_its_rows(small):
-    X, offset = pd.DataFrame(small[0]), pd.Series(np.arange(20.0))
+    X = pd.DataFrame(small[0])
+    offset = pd.Series(np.arange(20.0))
     regressor = ri.SparseRegressor(lam=0.1).fit(X, small[1], offset=offset)
     with pytest.raises(ValueError, match="index of offset"):
         regressor.predict(X, offset[::-1])

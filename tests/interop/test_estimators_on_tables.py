@@ -30,7 +30,8 @@ FRAME = pd.DataFrame(
 )
 Y = 9 * (FRAME.site == "west") + 2e-7 * FRAME.income + 3 * (FRAME.smoker == "yes") + 30 * FRAME.dose
 Y += 0.1 * rng.standard_normal(N)
-NUMBERS, SUBJECTS = FRAME[["noise", "dose"]].to_numpy(), np.arange(N) // 10
+NUMBERS = FRAME[["noise", "dose"]].to_numpy()
+SUBJECTS = np.arange(N) // 10
 OUTCOME = np.c_[rng.exponential(np.exp(-FRAME.dose)), np.arange(N) % 4 > 0]
 CLASSES = FRAME.dose + rng.logistic(size=N) > 0
 EACH = [(ri.SparseRegressor, Y), (ri.SparseClassifier, CLASSES), (ri.SparseCox, OUTCOME)]
@@ -68,7 +69,8 @@ def test_coefficients_have_names_and_a_reference_level(estimator, y):
 @every_estimator
 def test_an_unseen_level_has_no_effect_and_one_warning(estimator, y):
     fitted = estimator(lam=0.01).fit(FRAME, y)
-    fit, new = getattr(fitted, "fit_", None) or fitted.fits_[0], FRAME[:4].assign(site="isle", batch="z")
+    fit = getattr(fitted, "fit_", None) or fitted.fits_[0]
+    new = FRAME[:4].assign(site="isle", batch="z")
     with pytest.warns(UserWarning, match="'site'.*'isle'.*'batch'.*'z'") as caught:
         link = getattr(fitted, "decision_function", fitted.predict)(new)
     assert len(caught) == 1
@@ -97,7 +99,8 @@ def test_groups_reach_the_folds(estimator, y, cv):
 
 
 def test_groups_are_routed():
-    pipeline, outer = make_pipeline(StandardScaler(), ri.SparseRegressor(cv=GroupKFold(2))), GroupKFold(2)
+    pipeline = make_pipeline(StandardScaler(), ri.SparseRegressor(cv=GroupKFold(2)))
+    outer = GroupKFold(2)
     with sklearn.config_context(enable_metadata_routing=True):  # without groups, GroupKFold raises
         search = GridSearchCV(pipeline, {"sparseregressor__rule": ["1se"]}, cv=outer, error_score="raise")
         assert search.fit(NUMBERS, Y, groups=SUBJECTS).best_score_ > 0.8
@@ -112,13 +115,15 @@ def test_default_tuning_goes_past_a_dominant_column():
 
 @every_estimator
 def test_only_the_ratios_of_weights_matter(estimator, y):
-    weights, y = np.arange(N) % 3 + 1, np.ceil(y) if estimator is ri.SparseCox else y
+    weights = np.arange(N) % 3 + 1
+    y = np.ceil(y) if estimator is ri.SparseCox else y
     whole, scaled = (estimator(lam=0.01).fit(NUMBERS, y, sample_weight=c * weights) for c in (1, 0.37))
     assert_allclose(whole.coef_, scaled.coef_, 1e-7)
 
 
 def test_cox_frequencies_are_repeated_rows():
-    counts, y = np.arange(N) % 3, np.ceil(OUTCOME)
+    counts = np.arange(N) % 3
+    y = np.ceil(OUTCOME)
     repeated = ri.SparseCox(lam=0.01).fit(NUMBERS.repeat(counts, axis=0), y.repeat(counts, axis=0))
     assert_allclose(ri.SparseCox(lam=0.01).fit(NUMBERS, y, frequencies=counts).coef_, repeated.coef_, 1e-7)
 
@@ -144,7 +149,8 @@ def test_hidden_gaps_and_short_groups_are_refused():
 
 
 def test_cox_takes_dates_and_durations():
-    days, event = np.ceil(30 * OUTCOME[:, 0]), OUTCOME[:, 1] > 0
+    days = np.ceil(30 * OUTCOME[:, 0])
+    event = OUTCOME[:, 1] > 0
     expected = ri.SparseCox(lam=0.02).fit(NUMBERS, (days, event))
     spans = pd.to_timedelta(days, "D")
     for time in (spans, pd.Timestamp("2020-01-01") + spans):

@@ -47,8 +47,10 @@ def test_true_verdicts_stand(unit):
 
 def test_nearly_dependent_columns_take_the_fast_fit():
     rng = np.random.default_rng(0)
-    start, seconds = 1.4e9 + rng.uniform(0, 3e8, 500), rng.uniform(0, 5, 500)
-    y, b = seconds + 0.1 * rng.standard_normal(500), cp.Variable(2)
+    start = 1.4e9 + rng.uniform(0, 3e8, 500)
+    seconds = rng.uniform(0, 5, 500)
+    y = seconds + 0.1 * rng.standard_normal(500)
+    b = cp.Variable(2)
     residual = np.c_[start, start + seconds] @ b + cp.Variable() - y
     solved = ri.solve(cp.Problem(cp.Minimize(cp.sum_squares(residual) / 1000 + 0.01 * cp.norm1(b))))
     assert solved.route == "fast" and solved < 0.026

@@ -11,12 +11,16 @@ from hypothesis import strategies as st
 import riata as ri
 from riata.interop.recognition import match
 
-N, P = 30, 6
+N = 30
+P = 6
 rng = np.random.default_rng(0)
 X = rng.standard_normal((N, P))
 y = X[:, 0] - 0.5 * X[:, 1] + 1 + rng.standard_normal(N)
-labels, counts = 1.0 * (y > 1), rng.poisson(np.exp(y / 2)).astype(float)
-signs, w, factors = 2 * labels - 1, rng.uniform(0.5, 2, N), rng.uniform(0.5, 2, P)
+labels = 1.0 * (y > 1)
+counts = rng.poisson(np.exp(y / 2)).astype(float)
+signs = 2 * labels - 1
+w = rng.uniform(0.5, 2, N)
+factors = rng.uniform(0.5, 2, P)
 
 LOSSES = {
     "sum_squares": lambda eta: cp.sum_squares(y - eta) / (2 * N),
@@ -94,7 +98,8 @@ def agrees_with_clarabel(problem):
 
 
 def regression(loss, penalty, lam=0.05, intercept=1.0, design=X, **attributes):
-    b, b0 = cp.Variable(P, **attributes), cp.Variable()
+    b = cp.Variable(P, **attributes)
+    b0 = cp.Variable()
     eta = design @ b + intercept * b0 if intercept else design @ b
     return cp.Problem(cp.Minimize(loss(eta) + lam * penalty(b)))
 
@@ -160,7 +165,9 @@ def test_images_are_anisotropic_only():
 
 
 def test_matrix_and_column_variables():
-    B, b0, column = cp.Variable((P, 2)), cp.Variable(2), cp.Variable((P, 1))
+    B = cp.Variable((P, 2))
+    b0 = cp.Variable(2)
+    column = cp.Variable((P, 1))
     fitted = X @ B + cp.outer(np.ones(N), b0)
     multitask = cp.norm(fitted - np.column_stack([y, counts]), "fro") ** 2 + 9 * cp.mixed_norm(B, 2, 1)
     lasso = cp.sum_squares((column.T @ X.T).T - y[:, None]) + 9 * cp.norm(column, 1)
@@ -177,7 +184,9 @@ def test_response_folded_into_the_design(atom, response, design):
 
 
 def test_parameters_are_read_at_each_solve():
-    b, lam, response = cp.Variable(P), cp.Parameter(nonneg=True), cp.Parameter(N)
+    b = cp.Variable(P)
+    lam = cp.Parameter(nonneg=True)
+    response = cp.Parameter(N)
     problem = cp.Problem(cp.Minimize(cp.sum_squares(X @ b - response) / (2 * N) + lam * cp.norm1(b)))
     with pytest.raises(cp.error.ParameterError):
         ri.solve(problem)

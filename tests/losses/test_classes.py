@@ -16,7 +16,8 @@ def several_classes(rng, count):
 
 
 def test_any_two_labels_give_one_fit(small):
-    X, y = small[0], small[1] > 0
+    X = small[0]
+    y = small[1] > 0
     text = np.where(y, "sick", "healthy")
     expected = ri.lasso(X, ri.Binomial(y)).fit(0.05)
     holders = (
@@ -36,7 +37,8 @@ def test_any_two_labels_give_one_fit(small):
 
 
 def test_trials_are_rows_of_successes_and_failures(rng):
-    X, trials = rng.standard_normal((15, 2)), rng.integers(0, 5, 15)
+    X = rng.standard_normal((15, 2))
+    trials = rng.integers(0, 5, 15)
     successes = rng.binomial(trials, 0.4)
     outcomes = np.concatenate([np.arange(m) < k for m, k in zip(trials, successes, strict=True)])
     counted = ri.lasso(X, ri.Binomial(successes, trials)).fit(0.01)
@@ -51,7 +53,9 @@ def test_the_intercept_is_not_penalised(small, solver):
 
 
 def test_scores(rng):
-    y, eta, weights = rng.random(50) < 0.4, rng.standard_normal((3, 50)).round(1), rng.random(50)
+    y = rng.random(50) < 0.4
+    eta = rng.standard_normal((3, 50)).round(1)
+    weights = rng.random(50)
     loss = ri.Binomial(y, link="cloglog", weights=weights)
     assert_allclose(loss.score("auc", eta), [roc_auc_score(y, each, sample_weight=weights) for each in eta])
     assert_allclose(
@@ -84,7 +88,8 @@ def test_the_penalty_centres_each_row_of_a_multinomial_fit(rng):
 def test_with_an_even_number_of_classes_only_the_probabilities_are_unique(rng):
     X, loss = several_classes(rng, 4)
     model = ri.lasso(X, loss)
-    fast, reference = model.fit(0.005), model.fit(0.005, solver="clarabel")
+    fast = model.fit(0.005)
+    reference = model.fit(0.005, solver="clarabel")
     centred = [fit.coef - np.median(fit.coef, axis=1, keepdims=True) for fit in (fast, reference)]
     assert_allclose(*centred, atol=1e-5)
     assert_allclose(fast.predict(X), reference.predict(X), atol=1e-6)
@@ -104,7 +109,8 @@ def test_proportions_with_weights_are_counts_with_trials(small, rng):
 
 def test_a_matrix_of_indicators_is_a_label_for_each_row(small):
     labels = np.array(list("abc"))[np.arange(20) % 3]
-    fit, indicators = ri.lasso(small[0], ri.Multinomial(labels)).fit(0.02), pd.get_dummies(labels)
+    fit = ri.lasso(small[0], ri.Multinomial(labels)).fit(0.02)
+    indicators = pd.get_dummies(labels)
     for y in (indicators, pl.DataFrame(indicators.to_dict("list"))):
         same = ri.lasso(small[0], ri.Multinomial(y)).fit(0.02)
         assert_array_equal(same.coef, fit.coef)
@@ -114,7 +120,8 @@ def test_a_matrix_of_indicators_is_a_label_for_each_row(small):
 
 
 def test_one_offset_serves_all_rows(small):
-    X, y = small[0], small[1] > 0
+    X = small[0]
+    y = small[1] > 0
     plain, shifted = (ri.lasso(X, ri.Binomial(y, offset=offset)).fit(0.05) for offset in (None, 2))
     assert shifted.intercept == pytest.approx(plain.intercept - 2)
     assert_allclose(shifted.predict(X, offset=2), plain.predict(X))

@@ -48,7 +48,8 @@ def repeated(data, rows):
 def test_value_is_the_definition_at_any_spread_and_frequencies_are_repeats(case, spread):
     rng, data = case
     n = len(data["time"])
-    eta, weights = spread * rng.standard_normal(n), rng.integers(0, 4, n)
+    eta = spread * rng.standard_normal(n)
+    weights = rng.integers(0, 4, n)
     weights[0] = 1
     rows = np.repeat(np.arange(n), weights)
     expected = by_definition(eta[rows], **repeated(data, rows))
@@ -61,7 +62,8 @@ def test_derivatives_match_differences(case):
     rng, data = case
     n = len(data["time"])
     loss = ri.Cox(**data, weights=rng.uniform(0.2, 3, n))
-    eta, steps = rng.standard_normal(n), 1e-5 * np.eye(n)
+    eta = rng.standard_normal(n)
+    steps = 1e-5 * np.eye(n)
     assert_allclose(loss.gradient(eta), (loss.value(eta + steps) - loss.value(eta - steps)) / 2e-5, atol=1e-9)
     hessian = (loss.gradient(eta + steps) - loss.gradient(eta - steps)) / 2e-5
     assert_allclose(loss.curvature(eta).apply(np.eye(n)), hessian, atol=1e-9)
@@ -72,7 +74,8 @@ def test_derivatives_match_differences(case):
 def test_cvxpy_form_has_the_same_value(case):
     rng, data = case
     n = len(data["time"])
-    loss, eta = ri.Cox(**data, weights=rng.uniform(0.2, 3, n)), rng.standard_normal(n)
+    loss = ri.Cox(**data, weights=rng.uniform(0.2, 3, n))
+    eta = rng.standard_normal(n)
     value, constraints = loss.expr(cp.Constant(eta))
     least = cp.Problem(cp.Minimize(value), constraints).solve("CLARABEL", max_step_fraction=0.8)
     assert least == pytest.approx(loss.value(eta), abs=1e-6)
@@ -81,7 +84,8 @@ def test_cvxpy_form_has_the_same_value(case):
 @pytest.mark.parametrize("weight", [31, 32, 33, 40, 64, 777])
 def test_large_frequencies_are_still_repeated_rows(weight):
     data = {"time": np.array([1.0, 1, 2, 3]), "event": np.array([True, True, False, True])}
-    eta, weights = np.array([0.3, -1, -4, -2]), np.array([weight, 1, 2, weight])
+    eta = np.array([0.3, -1, -4, -2])
+    weights = np.array([weight, 1, 2, weight])
     rows = np.repeat(np.arange(4), weights)
     expected = by_definition(eta[rows], **repeated(data, rows))
     assert ri.Cox(**data, frequencies=weights).value(eta) == pytest.approx(expected, rel=1e-13)

@@ -11,7 +11,8 @@ ROUNDING = np.finfo(float).eps * (4 + abs(POINTS))
 
 
 def test_kernels_keep_relative_accuracy_in_both_tails():
-    ones, zeros = np.ones_like(POINTS), np.zeros_like(POINTS)
+    ones = np.ones_like(POINTS)
+    zeros = np.zeros_like(POINTS)
     for computed, exact in [
         (exp(POINTS), np.exp(POINTS)),
         (softplus(POINTS, ones, zeros), np.logaddexp(0, POINTS)),

@@ -8,7 +8,8 @@ import riata as ri
 @pytest.mark.parametrize("theta", [0.02, 1, 30, 1e3])
 @pytest.mark.parametrize("level", [-1, 3, 12])
 def test_theta_has_the_greatest_likelihood(rng, theta, level):
-    eta, weights = level + rng.standard_normal(200), rng.uniform(0.1, 2, 200)
+    eta = level + rng.standard_normal(200)
+    weights = rng.uniform(0.1, 2, 200)
     y = rng.poisson(np.exp(eta) * rng.gamma(theta, 1 / theta, 200))
     loss = ri.NegativeBinomial(y, weights=weights)
     found = min(loss.at(eta).theta, 1e4)  # beyond that, rounding in logpmf outweighs these differences
@@ -19,7 +20,8 @@ def test_theta_has_the_greatest_likelihood(rng, theta, level):
 
 @pytest.mark.parametrize("kind", [ri.NegativeBinomial, ri.ZeroInflatedPoisson])
 def test_each_eta_of_a_batch_has_its_own_estimate(rng, kind):
-    loss, etas = kind(rng.poisson(3, 50) * (rng.random(50) < 0.7)), rng.standard_normal((4, 50))
+    loss = kind(rng.poisson(3, 50) * (rng.random(50) < 0.7))
+    etas = rng.standard_normal((4, 50))
     etas[2, 0] = np.inf
     estimates = loss.parameter_at(etas)[:, 0]
     np.testing.assert_array_equal(estimates, [loss.parameter_at(eta) for eta in etas])

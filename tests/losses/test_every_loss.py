@@ -41,7 +41,8 @@ def counts(rng, n=60):
 def test_derivatives_conjugate_and_batches(rng, kind):
     loss = LOSSES[kind](counts(rng)[1], weights=rng.uniform(0.5, 2, 60))
     eta, direction = rng.standard_normal((2, 60, *loss.outputs))
-    pair, gradient = np.array([eta + 1e-5 * direction, eta - 1e-5 * direction]), loss.gradient(eta)
+    pair = np.array([eta + 1e-5 * direction, eta - 1e-5 * direction])
+    gradient = loss.gradient(eta)
     assert_allclose(loss.value(pair), [loss.value(each) for each in pair], rtol=1e-13)
     assert -np.diff(loss.value(pair))[0] / 2e-5 == pytest.approx(np.sum(gradient * direction), abs=1e-8)
     curved = loss.curvature(eta).apply(direction)
@@ -63,18 +64,20 @@ def test_derivatives_conjugate_and_batches(rng, kind):
 @given(seed=st.integers(0, 10_000))
 def test_frequencies_are_repeated_rows(kind, seed):
     rng = np.random.default_rng(seed)
-    (X, y), weights, folds = counts(rng), rng.integers(0, 4, 60), np.arange(60) % 3
+    (X, y) = counts(rng)
+    weights = rng.integers(0, 4, 60)
+    folds = np.arange(60) % 3
     rows = np.repeat(np.arange(60), weights)
-    weighted, repeated = (
-        ri.lasso(X, LOSSES[kind](y, frequencies=weights)),
-        ri.lasso(X[rows], LOSSES[kind](y[rows])),
-    )
+    weighted = ri.lasso(X, LOSSES[kind](y, frequencies=weights))
+    repeated = ri.lasso(X[rows], LOSSES[kind](y[rows]))
     assert weighted.lam_max == pytest.approx(repeated.lam_max)
     lams = weighted.lam_max * np.array([0.7, 0.3])
     options = {"lams": lams[:1], "tol": 1e-9, "n_jobs": 1}
-    one, other = weighted.cv(folds, **options), repeated.cv(folds[rows], **options)
+    one = weighted.cv(folds, **options)
+    other = repeated.cv(folds[rows], **options)
     assert_allclose([one.mean, one.se], [other.mean, other.se], atol=1e-6)
-    one, other = weighted.fit(lams[1]), repeated.fit(lams[1])
+    one = weighted.fit(lams[1])
+    other = repeated.fit(lams[1])
     assert one.objective == pytest.approx(other.objective, abs=1e-10)
     for measure in one.loss.measures:
         assert one.loss.score(measure, one.eta) == pytest.approx(other.loss.score(measure, other.eta))
@@ -135,7 +138,8 @@ def test_only_canonical_links_reproduce_the_total(rng, kind):
 
 @pytest.mark.parametrize("kind", ["logit", "poisson"])
 def test_a_canonical_curvature_is_the_variance(rng, kind):
-    loss, eta = LOSSES[kind](counts(rng)[1]), rng.standard_normal(60)
+    loss = LOSSES[kind](counts(rng)[1])
+    eta = rng.standard_normal(60)
     mean = loss.mean(eta)
     assert_allclose(60 * loss.gradient(eta), mean - loss.y, atol=1e-14)
     assert_allclose(60 * loss.curvature(eta).diagonal, mean * (1 - mean) if kind == "logit" else mean)
@@ -143,7 +147,8 @@ def test_a_canonical_curvature_is_the_variance(rng, kind):
 
 @pytest.mark.parametrize("theta", [0.01, 3, 99, 101, 1e5])
 def test_the_estimated_negative_binomial_is_the_likelihood(rng, theta):
-    y, eta = counts(rng)[1], rng.standard_normal(60)
+    y = counts(rng)[1]
+    eta = rng.standard_normal(60)
     exact = -stats.nbinom.logpmf(y, theta, theta / (theta + np.exp(eta))) + stats.poisson.logpmf(y, y)
     assert ri.NegativeBinomial(y).replaced(parameter=theta).deviance(eta) == pytest.approx(
         2 * exact.mean(), rel=1e-9
@@ -151,7 +156,8 @@ def test_the_estimated_negative_binomial_is_the_likelihood(rng, theta):
 
 
 def test_counts_that_need_no_extra_parameter_get_the_poisson_fit(rng):
-    X, y = rng.standard_normal((80, 2)), rng.integers(2, 5, 80)
+    X = rng.standard_normal((80, 2))
+    y = rng.integers(2, 5, 80)
     poisson, wide, inflated = (
         ri.lasso(X, loss(y)).fit(0.01) for loss in (ri.Poisson, ri.NegativeBinomial, ri.ZeroInflatedPoisson)
     )
@@ -162,9 +168,11 @@ def test_counts_that_need_no_extra_parameter_get_the_poisson_fit(rng):
 @pytest.mark.parametrize("kind", ["theta estimated", "zero-inflated"])
 def test_a_fold_is_scored_with_the_parameter_of_its_training_rows(rng, kind):
     X, y = counts(rng)
-    folds, scores = np.arange(60) % 2, []
+    folds = np.arange(60) % 2
+    scores = []
     for test in (folds == 0, folds == 1):
-        fit, held = ri.lasso(X[~test], LOSSES[kind](y[~test])).fit(0.05), y[test]
+        fit = ri.lasso(X[~test], LOSSES[kind](y[~test])).fit(0.05)
+        held = y[test]
         mean = np.exp(fit.predict(X[test], kind="link"))
         if kind == "zero-inflated":
             pi = fit.zero_probability

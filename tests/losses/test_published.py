@@ -50,7 +50,8 @@ EXPECTED = {
 
 
 def check(name, X, loss, lam=0.0):
-    fit, expected = ri.lasso(X, loss).fit(lam, solver="fast"), np.array(EXPECTED[name])
+    fit = ri.lasso(X, loss).fit(lam, solver="fast")
+    expected = np.array(EXPECTED[name])
     assert_allclose(np.concatenate([[fit.intercept], fit.coef]), expected, atol=1e-7, rtol=0)
     assert ((fit.coef == 0) == (expected[1:] == 0)).all()
     return fit
@@ -88,10 +89,8 @@ def test_insurance(data):
     frame = data("insurance.csv")
     levels = {"District": [2, 3, 4], "Group": ["1-1.5l", "1.5-2l", ">2l"], "Age": ["25-29", "30-35", ">35"]}
     X = np.hstack([dummies(frame[name], each) for name, each in levels.items()])
-    rates, trials = (
-        ri.Poisson(frame.Claims, offset=np.log(frame.Holders)),
-        ri.Binomial(frame.Claims, frame.Holders),
-    )
+    rates = ri.Poisson(frame.Claims, offset=np.log(frame.Holders))
+    trials = ri.Binomial(frame.Claims, frame.Holders)
     check("rates", X, rates)
     check("rates lasso", X, rates, 0.5)
     check("trials", X, trials)

@@ -9,9 +9,13 @@ from scipy.special import logit, ndtri
 
 import riata as ri
 
-COUNTS, SHARES = np.array([0, 1, 7, 0, 2, 300]), np.array([0, 0.2, 1, 0.5, 0.9, 1])
-TIME, EVENT = np.array([1, 1, 2, 2, 2, 3]), np.array([1, 0, 1, 1, 0, 1])
-LOGS, NEAR, ORDERED = np.log(COUNTS + 1e-30), np.clip(SHARES, 1e-16, 1 - 1e-16), 50.0 * (EVENT - 2 * TIME)
+COUNTS = np.array([0, 1, 7, 0, 2, 300])
+SHARES = np.array([0, 0.2, 1, 0.5, 0.9, 1])
+TIME = np.array([1, 1, 2, 2, 2, 3])
+EVENT = np.array([1, 0, 1, 1, 0, 1])
+LOGS = np.log(COUNTS + 1e-30)
+NEAR = np.clip(SHARES, 1e-16, 1 - 1e-16)
+ORDERED = 50.0 * (EVENT - 2 * TIME)
 BEST = {  # a loss, and an eta as good as any
     "gaussian": (lambda **more: ri.Gaussian(COUNTS, **more), COUNTS),
     "huber": (lambda **more: ri.Huber(COUNTS, 1, **more), COUNTS),
@@ -44,8 +48,10 @@ def test_the_saturated_loss_is_reached_and_never_passed(kind, rng):
 
 @pytest.mark.parametrize("margin", [28.0, 200.0])
 def test_losses_of_classes_keep_their_digits(margin):
-    tiny, y = np.exp(-margin), np.array([0, 1, 1])
-    signs, marks = 2.0 * y - 1, np.eye(3)
+    tiny = np.exp(-margin)
+    y = np.array([0, 1, 1])
+    signs = 2.0 * y - 1
+    marks = np.eye(3)
     for loss, eta, value, gradient in (
         (ri.Binomial(y), margin * signs, tiny, -signs * tiny / 3),
         (ri.Multinomial([0, 1, 2]), margin * marks, 2 * tiny, (1 - 3 * marks) * tiny / 3),
@@ -58,9 +64,11 @@ def test_losses_of_classes_keep_their_digits(margin):
 def exact_cox(eta, time, event, start, weights):
     """Efron's loss, for Decimals."""
     weights = weights * len(time) / sum(weights)
-    risks, total = weights * np.exp(eta), -sum((weights * eta)[event])
+    risks = weights * np.exp(eta)
+    total = -sum((weights * eta)[event])
     for moment in set(time[event]):
-        dead, at_risk = event & (time == moment), sum(risks[(start < moment) & (moment <= time)])
+        dead = event & (time == moment)
+        at_risk = sum(risks[(start < moment) & (moment <= time)])
         for gone in range(deaths := int(dead.sum())):
             total += sum(weights[dead]) / deaths * (at_risk - gone * sum(risks[dead]) / deaths).ln()
     return total / len(time)
@@ -69,12 +77,16 @@ def exact_cox(eta, time, event, start, weights):
 @pytest.mark.parametrize("late", [False, True])
 @pytest.mark.parametrize("tied", [False, True])
 def test_the_cox_loss_keeps_its_digits(tied, late, rng):
-    time, event = np.arange(8) // (1 + 2 * tied), np.arange(8) % 4 != 1
-    start, weights = time - (3 if late else 9), rng.uniform(0.5, 2, 8) if tied else np.ones(8)
+    time = np.arange(8) // (1 + 2 * tied)
+    event = np.arange(8) % 4 != 1
+    start = time - (3 if late else 9)
+    weights = rng.uniform(0.5, 2, 8) if tied else np.ones(8)
     eta = 30.1 * (event - 2 * time) + 1e-13 * rng.standard_normal(8)
-    loss, exact = ri.Cox(time, event, start, weights=weights), np.vectorize(Decimal)
+    loss = ri.Cox(time, event, start, weights=weights)
+    exact = np.vectorize(Decimal)
     with localcontext(prec=70):
-        data, step = (time, event, start, exact(weights)), Decimal("1e-20")
+        data = (time, event, start, exact(weights))
+        step = Decimal("1e-20")
         value = exact_cox(exact(eta), *data)
         slopes = [(exact_cox(exact(eta) + step * row, *data) - value) / step for row in exact(np.eye(8))]
     assert_allclose(loss.value(eta), float(value), rtol=1e-12)

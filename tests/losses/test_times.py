@@ -58,7 +58,8 @@ def test_times_in_any_form_give_the_results_of_whole_days(form, spells):
     X, time, event, start = spells
     results = []
     for held in (np.asarray, FORMS[form]):
-        data, asked = (held(time), event), held(np.arange(12))
+        data = (held(time), event)
+        asked = held(np.arange(12))
         fit = ri.lasso(X, ri.Cox(*data, held(start))).fit(0)
         curve = ri.kaplan_meier(*data, start=held(start))
         assert_array_equal(curve(curve.times), curve.survival)
@@ -107,12 +108,15 @@ def test_a_response_that_is_constant_up_to_rounding_selects_nothing(loss, small,
 @pytest.mark.parametrize("factory", [ri.lasso, ri.spam])
 def test_risks_are_relative_to_the_average_training_row(factory, spells, rng):
     X, time, event, _ = spells
-    weights, offset, results = rng.uniform(0.2, 3, 60), rng.standard_normal(60), []
+    weights = rng.uniform(0.2, 3, 60)
+    offset = rng.standard_normal(60)
+    results = []
     for shift in (0, 2000):
         loss = ri.Cox(time, event, strata=time % 2, weights=weights, offset=offset + shift)
         path = factory(X + shift, loss).path([0.02], tol=1e-9)
         for fit in (path[0], pickle.loads(pickle.dumps(path[0]))):
-            risks, (times, hazard) = fit.predict(X + shift, offset + shift), fit.baseline_hazard()[0]
+            risks = fit.predict(X + shift, offset + shift)
+            (times, hazard) = fit.baseline_hazard()[0]
             assert np.average(np.log(risks), weights=weights) == pytest.approx(0, abs=1e-9)
             assert_allclose(path.predict(X + shift, offset + shift, "link")[0], np.log(risks), atol=1e-9)
             assert_allclose(

@@ -41,7 +41,9 @@ def assert_same_results(*models):
 
 @pytest.mark.parametrize("kind", LOSSES)
 def test_frequencies_repeat_rows_that_have_weights_of_any_scale(kind, counts, rng):
-    (X, y), weights, frequencies = counts, rng.integers(1, 6, 50), rng.integers(0, 4, 50)
+    (X, y) = counts
+    weights = rng.integers(1, 6, 50)
+    frequencies = rng.integers(0, 4, 50)
     rows = np.repeat(np.arange(50), frequencies)
     scaled = (weights * scale for scale in (1, 0.37, 1e-200, 1e200))
     assert_same_results(
@@ -57,13 +59,15 @@ def test_equal_weights_are_no_weights(kind, counts):
 
 
 def test_trials_are_repeated_rows_to_a_criterion(counts):
-    X, successes = counts[0], np.minimum(counts[1], 4)
+    X = counts[0]
+    successes = np.minimum(counts[1], 4)
     each_trial = ri.Binomial((np.arange(4) < successes[:, None]).ravel())
     assert_same_results(ri.lasso(X, ri.Binomial(successes, 4)), ri.lasso(np.repeat(X, 4, axis=0), each_trial))
 
 
 def test_frequencies_repeat_rows_in_the_baseline_hazard(counts, rng):
-    (X, y), frequencies = counts, rng.integers(0, 4, 50)
+    (X, y) = counts
+    frequencies = rng.integers(0, 4, 50)
     rows = np.repeat(np.arange(50), frequencies)
     counted = ri.lasso(X, LOSSES["cox"](y, frequencies=frequencies)).fit(0)
     repeated = ri.lasso(X[rows], LOSSES["cox"](y[rows])).fit(0)
@@ -83,8 +87,10 @@ def test_frequencies_are_counts(frequencies, message):
 @pytest.mark.parametrize("spread", [0.0, 0.7])
 @pytest.mark.parametrize("kind", ["rate", "share", "survey", "survey counts", "survey survival"])
 def test_a_noise_column_takes_about_one_off_a_weighted_criterion(kind, spread, rng):
-    n, p = 1500, 100
-    X, weights = rng.standard_normal((n, p)), np.ceil(rng.lognormal(4, spread, n))
+    n = 1500
+    p = 100
+    X = rng.standard_normal((n, p))
+    weights = np.ceil(rng.lognormal(4, spread, n))
     loss = {
         "rate": lambda: ri.Poisson(rng.poisson(weights / 200) / weights, weights=weights),
         "share": lambda: ri.Binomial(rng.binomial(weights.astype(int), 0.1) / weights, weights=weights),
@@ -98,29 +104,36 @@ def test_a_noise_column_takes_about_one_off_a_weighted_criterion(kind, spread, r
 
 
 def test_rates_have_a_dispersion_though_the_unpenalised_fit_runs_away(counts, rng):
-    (X, y), exposure = counts, rng.uniform(1, 3, 50)
+    (X, y) = counts
+    exposure = rng.uniform(1, 3, 50)
     path = ri.lasso(np.c_[X, y == 0], ri.Poisson(y / exposure, weights=exposure)).path(n_lams=10)
     assert 0 in path.select("bic").support
 
 
 def test_curves_and_tests_read_weights_and_frequencies_alike(counts, rng):
-    (X, time), weights, frequencies = counts, rng.integers(1, 6, 50), rng.integers(0, 4, 50)
-    columns, rows = (time, X[:, 1] < 1, np.digitize(X[:, 0], [-0.5, 0.5])), np.repeat(range(50), frequencies)
+    (X, time) = counts
+    weights = rng.integers(1, 6, 50)
+    frequencies = rng.integers(0, 4, 50)
+    columns = (time, X[:, 1] < 1, np.digitize(X[:, 0], [-0.5, 0.5]))
+    rows = np.repeat(range(50), frequencies)
     results = []
     for index, more in (
         (rows, {"weights": weights[rows]}),
         (..., {"weights": weights / 7, "frequencies": frequencies}),
     ):
         data = [column[index] for column in columns]
-        curve, test = ri.kaplan_meier(*data, **more)[1], ri.logrank(*data, **more)
+        curve = ri.kaplan_meier(*data, **more)[1]
+        test = ri.logrank(*data, **more)
         results.append(np.hstack([*curve.interval(), curve.at_risk, test.statistic, test.expected]))
     assert_allclose(*results)
 
 
 def test_weighted_curves_and_tests_keep_their_levels(rng):
-    covered, statistics = [], []
+    covered = []
+    statistics = []
     for _ in range(300):
-        time, group = rng.exponential(size=200), rng.integers(2, size=200)
+        time = rng.exponential(size=200)
+        group = rng.integers(2, size=200)
         weights = rng.uniform(100, 1000, 200) * (1 + 3 * group)
         statistics.append(ri.logrank(time, time < 1, group, weights=weights).statistic)
         lower, upper = ri.kaplan_meier(time, time < 1, weights=weights).interval()

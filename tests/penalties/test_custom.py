@@ -36,12 +36,15 @@ SAME = {
     "name, tasks", [*((name, 1) for name in SAME), *((name, 2) for name in list(SAME)[:-1])]
 )
 def test_a_hand_written_lasso_is_the_lasso(name, tasks):
-    (loss, penalty), y = SAME[name], Y if tasks == 1 else np.column_stack([Y, X[:, 3] - Y])
-    rows, options = {"weights": WEIGHTS, "offset": y / 3}, {"standardize": True, "unpenalized": [4]}
+    (loss, penalty) = SAME[name]
+    y = Y if tasks == 1 else np.column_stack([Y, X[:, 3] - Y])
+    rows = {"weights": WEIGHTS, "offset": y / 3}
+    options = {"standardize": True, "unpenalized": [4]}
     model = ri.Model(X, loss(y, **rows), penalty, **options)
     lasso = ri.lasso(X, ri.Gaussian(y, **rows), **options)
     assert model.lam_max == pytest.approx(lasso.lam_max, rel=1e-6)
-    fit, expected = model.fit(0.1), lasso.fit(0.1)
+    fit = model.fit(0.1)
+    expected = lasso.fit(0.1)
     np.testing.assert_allclose(fit.coef, expected.coef, atol=1e-8)
     np.testing.assert_array_equal(fit.coef == 0, expected.coef == 0)
     assert fit.objective == pytest.approx(expected.objective, rel=1e-9)
@@ -51,8 +54,11 @@ def test_a_hand_written_lasso_is_the_lasso(name, tasks):
 @pytest.mark.parametrize("name", ["penalty", "prox", "loss"])
 def test_a_custom_model_gets_everything(name):
     loss, penalty = SAME[name]
-    model, lasso, lams = ri.Model(X, loss(Y), penalty), ri.lasso(X, Y), [1.0, 0.3, 0.05]
-    cv, path = model.cv(3, lams), model.path(lams)
+    model = ri.Model(X, loss(Y), penalty)
+    lasso = ri.lasso(X, Y)
+    lams = [1.0, 0.3, 0.05]
+    cv = model.cv(3, lams)
+    path = model.path(lams)
     np.testing.assert_allclose(cv.mean, lasso.cv(3, lams).mean, rtol=1e-6)
     np.testing.assert_allclose(path.deviance_explained, lasso.path(lams).deviance_explained, atol=1e-6)
     np.testing.assert_array_equal(model.bootstrap(0.3, n=3).frequency, lasso.bootstrap(0.3, n=3).frequency)

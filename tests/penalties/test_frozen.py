@@ -38,8 +38,11 @@ class OfGlobal(ri.Penalty):
 
 def captured():
     """Ways to hold the number 1, and a function that changes them all."""
-    parameter, array, number = cp.Parameter(nonneg=True, value=1.0), np.ones(6), 1.0
-    settings, scaled = SimpleNamespace(table={"a": [1.0]}, lock=threading.Lock()), 2 * parameter
+    parameter = cp.Parameter(nonneg=True, value=1.0)
+    array = np.ones(6)
+    number = 1.0
+    settings = SimpleNamespace(table={"a": [1.0]}, lock=threading.Lock())
+    scaled = 2 * parameter
 
     class Holder(ri.Penalty):
         strength = 1.0
@@ -82,7 +85,8 @@ def restore_global():
 @pytest.mark.parametrize("name", captured()[1])
 def test_later_changes_reach_no_fit_and_no_fold(name):
     change, builders = captured()
-    model, lasso = builders[name](), ri.lasso(X, Y)
+    model = builders[name]()
+    lasso = ri.lasso(X, Y)
     change()
     np.testing.assert_allclose(model.fit(0.1).coef, lasso.fit(0.1).coef, atol=1e-6)
     np.testing.assert_allclose(model.cv(2, LAMS).mean, lasso.cv(2, LAMS).mean, rtol=1e-5)
@@ -99,10 +103,8 @@ def test_a_pickled_model_stays_frozen(name):
 
 def test_each_model_reads_the_value_at_its_own_building():
     a = cp.Parameter(nonneg=True)
-    penalty, loss = (
-        ri.CustomPenalty(lambda b: a * cp.norm1(b)),
-        ri.CustomLoss(lambda e, y: (e - y) ** 2 / a, Y),
-    )
+    penalty = ri.CustomPenalty(lambda b: a * cp.norm1(b))
+    loss = ri.CustomLoss(lambda e, y: (e - y) ** 2 / a, Y)
     models = [ri.Model(X, loss, penalty) for a.value in (1.0, 2.0)]
     for model, lam in zip(models, (0.05, 0.2), strict=True):
         np.testing.assert_allclose(model.fit(0.1).coef, ri.lasso(X, Y).fit(lam).coef, atol=1e-6)

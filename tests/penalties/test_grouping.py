@@ -44,7 +44,9 @@ def test_every_spelling_gives_one_model(xy, groups, weights, active):
 
 
 def test_permuting_columns_and_labels_permutes_the_coefficients(xy, rng):
-    (X, y), labels, order = xy, np.array(list("babcac")), rng.permutation(6)
+    (X, y) = xy
+    labels = np.array(list("babcac"))
+    order = rng.permutation(6)
     coef = ri.group_lasso(X, y, labels, weights=WEIGHTS).fit(0.05).coef
     assert_allclose(
         ri.group_lasso(X[:, order], y, labels[order], weights=WEIGHTS).fit(0.05).coef, coef[order], atol=1e-7

@@ -52,11 +52,14 @@ def data(rng):
 
 @pytest.mark.parametrize("case", CASES)
 def test_it_is_the_model_without_those_columns(data, case):
-    (X, y), (whole, rest) = data, CASES[case]
-    model, smaller = whole(X, y), rest(X[:, 2:], y)
+    (X, y) = data
+    (whole, rest) = CASES[case]
+    model = whole(X, y)
+    smaller = rest(X[:, 2:], y)
     assert (model.lam_max or 0) == pytest.approx(smaller.lam_max or 0, rel=1e-5)
     for lam in (0.1, 0):
-        fit, expected = model.fit(lam), smaller.fit(lam)
+        fit = model.fit(lam)
+        expected = smaller.fit(lam)
         assert fit.certificate.ok and not fit.coef[:2].any()
         assert fit.solver == expected.solver or case in (
             "orthonormal",

@@ -21,24 +21,32 @@ LABELS = np.arange(20) % 4
 
 @pytest.mark.parametrize("options", [{}, {"intercept": False}, {"standardize": True}])
 def test_folds_of_tall_data_share_their_gram_matrices(rng, monkeypatch, options):
-    X, weights = rng.standard_normal((300, 6)) + np.arange(6), rng.integers(0, 3, 300)
-    X[0, 1], X[1:, 2], weights[0] = 1e7, 5.0, 1  # an outlier, and a column that is constant without that row
+    X = rng.standard_normal((300, 6)) + np.arange(6)
+    weights = rng.integers(0, 3, 300)
+    # an outlier, and a column that is constant without that row
+    X[0, 1] = 1e7
+    X[1:, 2] = 5.0
+    weights[0] = 1
     model = ri.lasso(X, ri.Gaussian(X[:, 0] + rng.standard_normal(300), weights=weights), **options)
     splits = live_splits(model.declaration, make_splits(model.declaration, 4, 0))
     monkeypatch.setattr(shared_gram, "MIN_ENTRIES", 0)
-    shared, arguments = shared_gram.SharedGram.of(model.declaration, splits), (np.arange(6), np.zeros(6))
+    shared = shared_gram.SharedGram.of(model.declaration, splits)
+    arguments = (np.arange(6), np.zeros(6))
     for trained in [
         model.declaration,
         *(model.declaration.reweighted(split.multiples(300)) for split in splits),
     ]:
-        problem, known = trained.problem, shared.with_gram(trained).design.known
+        problem = trained.problem
+        known = shared.with_gram(trained).design.known
         error = known - problem.design.gram(problem.loss.row_weights, *arguments)
         assert abs(error / np.outer(problem.norms, problem.norms)).max() < 1e-13
     assert shared_gram.SharedGram.of(model.declaration, splits[1:]) is None
 
 
 def test_cross_validation_of_tall_data_reads_each_row_once_for_its_gram_matrices(rng, monkeypatch):
-    X, rows, gram = rng.standard_normal((30_000, 40)), [], Dense.gram
+    X = rng.standard_normal((30_000, 40))
+    rows = []
+    gram = Dense.gram
     model = ri.lasso(X, X[:, 0] + rng.standard_normal(30_000))
     monkeypatch.setattr(Dense, "gram", lambda self, *given: rows.append(self.shape[0]) or gram(self, *given))
     shared = model.cv(5, n_lams=10)
@@ -60,14 +68,16 @@ def test_scores_are_those_of_refits_by_hand(small):
 
 
 def test_every_form_of_folds_means_the_same(small):
-    model, blocks = ri.lasso(*small), np.arange(20) // 5
+    model = ri.lasso(*small)
+    blocks = np.arange(20) // 5
     pairs = [[train.tolist(), test.tolist()] for train, test in KFold(4).split(blocks)]
     for folds in (KFold(4), KFold(4).split(blocks), pairs, list("aaaaabbbbbcccccddddd"), pd.Series(blocks)):
         np.testing.assert_array_equal(model.cv(folds, n_lams=5).mean, model.cv(blocks, n_lams=5).mean)
 
 
 def test_weights_enter_the_grid_the_fits_and_the_scores(small, rng):
-    (X, y), weights = small, rng.integers(4, size=20)
+    (X, y) = small
+    weights = rng.integers(4, size=20)
     rows = np.repeat(np.arange(20), weights)
     weighted = ri.lasso(X, ri.Gaussian(y, weights=weights), standardize=True).cv(LABELS)
     repeated = ri.lasso(X[rows], y[rows], standardize=True).cv(LABELS[rows])
@@ -83,7 +93,8 @@ def test_a_lam_off_the_grid_is_solved_for(small):
 
 @pytest.mark.parametrize("order", [[0, 1, 2, 3], [3, 2, 1, 0]])
 def test_the_one_standard_error_rule_takes_the_stronger_penalty(order):
-    lams, errors = np.array([8, 4, 2, 1.0])[order], np.array([3, 1.1, 1, 1.2])[order]
+    lams = np.array([8, 4, 2, 1.0])[order]
+    errors = np.array([3, 1.1, 1, 1.2])[order]
     assert lams[list(choose_lams(lams, errors, np.full(4, 0.2)))].tolist() == [2, 4]
 
 
@@ -138,7 +149,8 @@ def test_ctrl_c_stops_the_threads_too(request):
     # A process started in the background inherits an ignored SIGINT.
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
-    started, finished = threading.Barrier(2), threading.Semaphore(0)
+    started = threading.Barrier(2)
+    finished = threading.Semaphore(0)
 
     def endless(job, settings):
         try:
@@ -158,7 +170,8 @@ def test_ctrl_c_stops_the_threads_too(request):
 
 def test_prevalidation_is_tuned_without_the_fold(small):
     X, y = small
-    scores, out = ri.lasso(X, y).prevalidate(LABELS, "1se"), LABELS == 2
+    scores = ri.lasso(X, y).prevalidate(LABELS, "1se")
+    out = LABELS == 2
     by_hand = ri.lasso(X[~out], y[~out]).cv(LABELS[~out]).fit_1se.predict(X[out])
     np.testing.assert_allclose(scores[out], by_hand)
     with pytest.raises(ValueError, match="exactly once"):
@@ -167,7 +180,8 @@ def test_prevalidation_is_tuned_without_the_fold(small):
 
 def test_prevalidated_cox_scores_ignore_the_origin_of_the_columns(small):
     X, y = small
-    loss, options = ri.Cox(np.exp(-y), np.arange(20) % 5 > 0), {"folds": 2, "lams": [0.3, 0.1]}
+    loss = ri.Cox(np.exp(-y), np.arange(20) % 5 > 0)
+    options = {"folds": 2, "lams": [0.3, 0.1]}
     scores = ri.lasso(X, loss).prevalidate(**options)
     np.testing.assert_allclose(ri.lasso(X + 50, loss).prevalidate(**options), scores, atol=1e-6)
     assert np.corrcoef(scores, y)[0, 1] > 0.5

@@ -10,7 +10,8 @@ import riata as ri
 from riata.selection.folds import make_splits
 from riata.selection.scoring import kept_folds
 
-NAN, INF = np.nan, np.inf
+NAN = np.nan
+INF = np.inf
 
 
 @pytest.fixture
@@ -30,7 +31,8 @@ def warned_once(call, match="left out"):
 
 
 def test_cross_validation_uses_the_folds_that_are_left(exposure):
-    model, labels = ri.lasso(*exposure, unpenalized=4), np.arange(90) % 5
+    model = ri.lasso(*exposure, unpenalized=4)
+    labels = np.arange(90) % 5
     cv = warned_once(lambda: model.cv(labels, model.grid(n_lams=10)))
     others = [(labels != fold, labels == fold) for fold in range(1, 5)]
     np.testing.assert_array_equal(cv.mean, model.cv(others, cv.lams).mean)

@@ -21,7 +21,8 @@ def copies(rng):
 
 def test_groups_stop_the_leak(copies):
     X, y = copies
-    model, names = ri.lasso(X, y), [f"subject {each}" for each in SUBJECT]
+    model = ri.lasso(X, y)
+    names = [f"subject {each}" for each in SUBJECT]
     assert model.cv(5, min_ratio=0.02).mean.min() < 0.3 * y.var()
     for folds in (5, GroupKFold(5), SUBJECT % 5):
         assert model.cv(folds, groups=names).mean.min() > 0.7 * y.var()
@@ -34,7 +35,8 @@ def test_groups_stop_the_leak(copies):
 
 def test_resampling_groups_of_copies_is_resampling_subjects(copies):
     X, y = copies
-    grouped, single = ri.lasso(X, y), ri.lasso(X[::4], y[::4])
+    grouped = ri.lasso(X, y)
+    single = ri.lasso(X[::4], y[::4])
     boot = grouped.bootstrap(0.2, n=4, groups=SUBJECT)
     np.testing.assert_allclose(boot.coefs, single.bootstrap(0.2, n=4).coefs, atol=1e-5)
     stable = grouped.stability_selection(n=4, groups=SUBJECT)
@@ -112,7 +114,8 @@ def test_delayed_entry_at_whole_times_is_not_a_chain(rng, n):
 
 
 def test_frequencies_are_dealt_and_drawn_as_rows(rng):
-    X, counts = rng.standard_normal((6, 2)), np.array([40, 1, 0, 25, 9, 25])
+    X = rng.standard_normal((6, 2))
+    counts = np.array([40, 1, 0, 25, 9, 25])
     y = np.arange(6) % 2
     model = ri.lasso(X, ri.Binomial(y, frequencies=counts))
     splits = make_splits(model.declaration, 10, 0)

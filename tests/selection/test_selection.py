@@ -51,7 +51,8 @@ def test_an_additive_model_is_resampled_by_variable(small):
 def test_resamples_keep_a_rare_class_and_skip_weightless_rows(rng):
     loss = ri.Binomial(np.arange(22) < 2, weights=np.arange(22) < 21)
     units = SamplingUnits.of(ri.lasso(rng.standard_normal((22, 2)), loss).declaration, None, "halves")
-    counts, (one, other) = units.bootstrap(rng), map(np.flatnonzero, units.shares(2, rng))
+    counts = units.bootstrap(rng)
+    (one, other) = map(np.flatnonzero, units.shares(2, rng))
     assert (counts[:2].sum(), counts.sum(), counts[21]) == (2, 21, 0)
     assert (len(one), len(other)) == (11, 10)
     assert {*one, *other} == set(range(21))
@@ -112,7 +113,8 @@ def test_the_relaxed_lasso_runs_from_lasso_to_least_squares(sparse_truth):
 
 def test_the_relaxed_lasso_takes_other_losses(sparse_truth):
     X, y = sparse_truth
-    loss, lams = ri.Multinomial(np.digitize(y, [-2, 2])), [0.2, 0.1]
+    loss = ri.Multinomial(np.digitize(y, [-2, 2]))
+    lams = [0.2, 0.1]
     tuned = relaxed_lasso(X, loss, folds=LABELS, lams=lams, unpenalized=9)
     np.testing.assert_allclose(
         tuned.mean[0], ri.lasso(X, loss, unpenalized=9).cv(LABELS, lams).mean, rtol=1e-4
@@ -129,7 +131,8 @@ def test_the_adaptive_lasso_is_a_weighted_lasso(small):
 def test_the_adaptive_lasso_repeats_its_first_fit_in_each_fold(sparse_truth):
     X, y = sparse_truth
     model = pickle.loads(pickle.dumps(adaptive_lasso(X, y)))
-    first_lam, out = ri.ridge(X, y, standardize=True).cv().lam_min, LABELS == 0
+    first_lam = ri.ridge(X, y, standardize=True).cv().lam_min
+    out = LABELS == 0
     first = ri.ridge(X[~out], y[~out], standardize=True).fit(first_lam).coef
     by_hand = ri.lasso(X[~out], y[~out], 1 / abs(first)).fit(0.2).predict(X[out])
     assert model.cv(LABELS, [0.2]).scores[0, 0] == pytest.approx(np.mean((by_hand - y[out]) ** 2))
@@ -141,9 +144,12 @@ def test_best_subset_matches_enumeration(seed, n, k, duplicated, forced):
     rng = np.random.default_rng(seed)
     X = (rng.standard_normal((n, 10)) + 2 * rng.standard_normal((n, 1))) * 10.0 ** rng.integers(-2, 3, 10)
     if duplicated:
-        X[:, 1], X[:, 2] = X[:, 3], 1.0
-    y, weights = rng.standard_normal(n), rng.uniform(0.5, 2, n)
-    root, always = np.sqrt(weights / weights.sum() / 2), [0] * forced
+        X[:, 1] = X[:, 3]
+        X[:, 2] = 1.0
+    y = rng.standard_normal(n)
+    weights = rng.uniform(0.5, 2, n)
+    root = np.sqrt(weights / weights.sum() / 2)
+    always = [0] * forced
 
     def loss(subset):
         columns = root[:, None] * np.column_stack([np.ones(n), X[:, [*always, *subset]]])
@@ -157,7 +163,8 @@ def test_best_subset_matches_enumeration(seed, n, k, duplicated, forced):
 
 
 def test_best_subset_refuses_what_it_cannot_finish(rng):
-    X, y = rng.standard_normal((100, 200)), rng.standard_normal(100)
+    X = rng.standard_normal((100, 200))
+    y = rng.standard_normal(100)
     with pytest.raises(ValueError, match="too large a search"):
         best_subset(X, y, 10)
     with pytest.raises(ValueError, match="Gaussian"):

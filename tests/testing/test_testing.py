@@ -25,7 +25,9 @@ def penalised_intercept(X, y, lam):
 
 
 def skips_dependent_columns(X, y, lam):
-    kept, centred, coef = [], X - X.mean(axis=0), np.zeros(X.shape[1])
+    kept = []
+    centred = X - X.mean(axis=0)
+    coef = np.zeros(X.shape[1])
     for j in range(X.shape[1]):
         kept += [j] * int(np.linalg.matrix_rank(centred[:, [*kept, j]], 1e-9) > len(kept))
     fit = lasso(X[:, kept], y, lam)

@@ -136,19 +136,23 @@ def shrink(values: Array, roughness: Array, starts: Array, step: float, data: fl
     """The prox of step ||roughness * b|| + data ||b|| on each run: that of the first, then of the second."""
     if not step:
         return values
-    # In c = roughness * b the first is a plain norm: a `group_prox` with this target and this metric.
-    result = values / roughness
-    _shrink(result, 1 / (roughness * roughness), frozen(roughness), frozen(starts), float(step), float(data))
+    result = values.copy()
+    _shrink(result, np.empty(len(values)), frozen(roughness), frozen(starts), float(step), float(data))
     return result
 
 
 @vector_kernel
-def _shrink(target: Array, metric: Array, roughness: Array, starts: Array, step: float, data: float) -> None:
-    """Overwrite `target` with b."""
+def _shrink(values: Array, metric: Array, roughness: Array, starts: Array, step: float, data: float) -> None:
+    """Overwrite `values` with b. `metric` is a workspace."""
     for g in range(len(starts) - 1):
-        s = target[starts[g] : starts[g + 1]]
+        s = values[starts[g] : starts[g + 1]]
         e = metric[starts[g] : starts[g + 1]]
         q = roughness[starts[g] : starts[g + 1]]
+        # In c = q b the first norm is a plain one: a `group_prox` with target s / q and metric 1 / q^2.
+        for j in range(len(s)):
+            inverse = 1 / q[j]
+            s[j] *= inverse
+            e[j] = inverse * inverse
         t = secular_root(s, e, step)
         squares = 0.0
         for j in range(len(s)):

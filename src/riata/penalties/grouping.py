@@ -212,6 +212,12 @@ def _read_weights(given: Any, names: list[Any], declared: int, weights: Array) -
             weights[:] = values
         else:
             count = declared or len(names)
-            weights[:count] = checks.one_dimensional(values, "group weights", count)
+            values = checks.one_dimensional(values, "group weights")
+            if len(values) != count:
+                raise ValueError(
+                    f"group weights has length {len(values)}, but {count} values are needed. "
+                    "Row weights belong to the loss, as in ri.Gaussian(y, weights=...)"
+                )
+            weights[:count] = values
     checks.finite(np.where(np.isinf(weights), 0.0, weights), "group weights")
     return checks.nonnegative(weights, "group weights")
