@@ -68,6 +68,8 @@ def test_a_wrong_prox_is_not_certified(penalty):
     assert not fit.certificate.ok and "prox" in str(warnings[0].message)
 
 
+@pytest.mark.fallback
+@pytest.mark.polish
 def test_the_reference_mends_what_a_wrong_prox_spoils():
     with pytest.warns(ri.ConvergenceWarning, match="prox"):
         fit = ri.Model(*data(), ri.CustomPenalty(l1, lambda v, step: soft(v, step / 2))).fit(0.1)
@@ -91,6 +93,8 @@ def test_a_prox_that_would_move_unpenalised_columns_is_not_used():
     assert ri.Model(*data(), penalty, unpenalized=[0]).fit(0.1).solver == "clarabel"
 
 
+@pytest.mark.fallback
+@pytest.mark.polish
 def test_a_lam_that_the_prox_cannot_finish_goes_to_the_reference(monkeypatch):
     monkeypatch.setattr("riata.solvers.proximal.solver.BACKED_ROUNDS", 0)
     model = ri.Model(*data(), CASES["l1"][0])
@@ -112,6 +116,8 @@ def test_a_default_path_stops_once_it_interpolates():
     assert len(path) < 10 and path.deviance_explained[-1] > 0.999 and "saturated" in path.stopped
 
 
+@pytest.mark.fallback
+@pytest.mark.polish
 def test_a_prox_that_iterates_for_long_is_given_up():
     """Fused columns whose bounds differ, in a box so narrow that any point of it has a small residual."""
     X, y = data(n=34, p=20)

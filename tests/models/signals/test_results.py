@@ -134,7 +134,7 @@ def test_a_long_cubic_trend_is_certified_on_its_knots(rng):
 
 @pytest.mark.parametrize("limit", ["MAX_PIECES", "MAX_ENTRIES"])
 def test_large_fused_regressions_take_another_route_to_the_same_fit(limit, rng, monkeypatch):
-    X = sp.random_array((60, 40), density=0.3, rng=rng, format="csc")
+    X = sp.random_array((60, 40), density=0.3, random_state=rng, format="csc")
     loss = ri.Binomial(X @ TRUTH[::5] + rng.standard_normal(60) > 1)
     expected = ri.fused_lasso(X.toarray(), loss, sparsity=0.3).fit(0.01)
     monkeypatch.setattr(fused, limit, 0)

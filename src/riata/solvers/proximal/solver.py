@@ -54,8 +54,7 @@ class ProximalSolver(Solver):
         target = settings.tol * (MARGIN**2 if len(lams) == 1 else MARGIN)
         for point, descent_residual in self._points(problem, lams, settings, target):
             points.append(point)
-            # A point that was given up early is no answer, even where a narrow box lets it pass.
-            certified = residual(problem, point) if descent_residual < np.inf else descent_residual
+            certified = _residual(problem, point, descent_residual)
             kkt.append(
                 verified_residual(problem, point, settings.tol) if certified <= settings.tol else certified
             )
@@ -76,8 +75,9 @@ class ProximalSolver(Solver):
     def refinements(self, problem: Problem, point: Point, tol: float) -> Iterator[Solutions]:
         """One careful descent. If the reference can follow, it is given up early."""
         settings = Settings(MIN_TOL, start=point, backed=written_in_cvxpy(problem))
-        found, _ = next(self._points(problem, np.array([point.lam]), settings, MARGIN * MIN_TOL))
-        yield Solutions.of([found], [residual(problem, found)])
+        lams = np.array([point.lam])
+        found, descent_residual = next(self._points(problem, lams, settings, MARGIN * MIN_TOL))
+        yield Solutions.of([found], [_residual(problem, found, descent_residual)])
 
     def _points(
         self, problem: Problem, lams: Array, settings: Settings, target: float
@@ -98,6 +98,11 @@ class ProximalSolver(Solver):
             point = on_face(problem, point, rounding)
             known = [*known[-1:], point]
             yield point, error
+
+
+def _residual(problem: Problem, point: Point, descent_residual: float) -> float:
+    """The certificate's. But a point that was given up is no answer, even where a narrow box lets it pass."""
+    return residual(problem, point) if descent_residual < np.inf else np.inf
 
 
 def _warm_start(known: list[Point], lam: float) -> Point:

@@ -14,6 +14,7 @@ import scipy.sparse as sp
 
 from riata._common.arrays import EPS, Array, Sparse
 from riata._numerics.group_norms import NormDerivatives, norm_derivatives
+from riata._numerics.group_prox import group_prox
 from riata._numerics.line_search import Line
 from riata._numerics.newton import damped_newton
 from riata.certificate import residual
@@ -199,8 +200,8 @@ class _Polish:
             if self.two_norms:
                 descent[members] = self.two_norms.prox(descent, point.lam)[members]
             else:
-                kept = np.fmax(1 - self.group / blocks.group_norms(descent), 0)
-                descent[members] *= kept[group]
+                runs = descent[blocks.members]
+                descent[members] = group_prox(runs, np.ones(len(runs)), blocks.starts, self.group)[zero]
             sizes[members] = blocks.group_norms(descent)[group]
             norms[members] = blocks.group_norms(norms)[group]
         scores = np.where(sizes > MIN_VIOLATION * blocks.kink(point.lam), sizes / norms, 0.0)

@@ -21,7 +21,7 @@ from riata.solvers.smooth.fused.penalty import FusedPenalty
 from riata.solvers.smooth.fused.step import MAX_NEWTON_STEPS, ProximalPointStep
 
 FIRST_SIGMA = 30  # at most, for a new lam: past this, finding which pieces change takes many line searches
-SAFE_SIGMA = 1e7  # rounding in the prox is about sigma * EPS, in units of the residual
+SAFE_SIGMA = 1e7  # at most, while steps gain quickly
 MAX_SIGMA = 1e11
 PATIENCE = 5  # steps without progress, near rounding
 SLOW = 0.3  # of the least residual so far: a step that ends above this calls for a new Hessian
@@ -73,6 +73,8 @@ class FusedProximalPoint:
         self.penalty = FusedPenalty(self.problem, lam)
         self.tol = tol
         self.sigma = self.first_sigma
+        # Rounding in the prox is about sigma * EPS in the residual, and a step is solved to tol / 10.
+        self.safe_sigma = min(max(tol / (20 * EPS), FIRST_SIGMA), SAFE_SIGMA)
         self.least_residual = np.inf
         self.is_first_step = True
         result = damped_newton(
@@ -139,11 +141,13 @@ class FusedProximalPoint:
             change = 2 if steps <= 1 else 1 if steps <= 5 else 0.3
             self.first_sigma = min(max(self.sigma * change, 1.0), FIRST_SIGMA)
             self.is_first_step = False
+        if self.is_slow and self.sigma >= self.safe_sigma:
+            self.safe_sigma = SAFE_SIGMA
         if length < 1 or steps == MAX_NEWTON_STEPS:
             self.sigma /= 4
         else:
             self.sigma *= 100 if steps == 0 else 10 if steps <= 3 else 3
         # Only slow progress is worth a sigma whose rounding comes near the residual.
-        ceiling = max(self.prox_residual / (4 * EPS), SAFE_SIGMA) if self.is_slow else SAFE_SIGMA
+        ceiling = max(self.prox_residual / (4 * EPS), self.safe_sigma) if self.is_slow else self.safe_sigma
         self.sigma = min(self.sigma, ceiling, MAX_SIGMA)
         return now
