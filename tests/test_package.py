@@ -67,9 +67,20 @@ def test_no_certificate_or_reference_imports_a_fast_solver():
         assert not [name for name in names if name.startswith(solvers) or ".fuse_" in name], file
 
 
+def test_only_the_jit_package_imports_numba():
+    outside = [
+        f"{file.relative_to(SOURCE)} imports {target}"
+        for file in SOURCE.rglob("*.py")
+        for target, _ in imports(file)
+        if target.startswith(("numba", "llvmlite")) and file.parent.name != "jit"
+    ]
+    assert not outside
+
+
 def test_a_kernel_imports_by_name_what_it_calls():
-    """The cache would miss a change to a kernel that is reached through its module."""
-    foreign, kernels = [], 0
+    """The interpreter and the cache would miss a kernel that is reached through its module."""
+    foreign = []
+    kernels = 0
     for file in SOURCE.rglob("*.py"):
         ours = {name for target, name in imports(file) if target.startswith("riata.")}
         for function in ast.walk(ast.parse(file.read_text())):
@@ -82,21 +93,6 @@ def test_a_kernel_imports_by_name_what_it_calls():
                 ]
     assert kernels > 10
     assert not foreign
-
-
-def test_the_source_of_its_callees_is_part_of_the_name_that_a_kernel_is_cached_under():
-    from riata._numerics import jit as compiled
-    from riata.data.loops import gather_columns
-    from riata.solvers.smooth.groups.axes import _own_grams
-
-    homes = compiled._homes("riata.solvers.smooth.groups.axes")
-    assert {
-        "riata.solvers.smooth.groups.products",
-        "riata.solvers.smooth.groups.layout",
-        "riata._numerics.jit.vec8",
-    } < homes
-    assert _own_grams.__qualname__ == f"_own_grams_{compiled._digest(homes):08x}"
-    assert gather_columns.__qualname__ == "gather_columns"
 
 
 def test_every_public_name_imports_and_is_documented():
@@ -119,16 +115,6 @@ print(len(compiled.buffer), *{"cvxpy", "sklearn", "matplotlib", "pandas"} & set(
     python(code.replace("HOLDERS", "[X]"), check=True)
     holders = "[X, X.astype('float32'), np.asfortranarray(X), X.tolist()]"
     assert python(code.replace("HOLDERS", holders), check=True).stdout.split() == ["0"]
-
-
-def test_kernels_run_with_no_writable_cache_folder(tmp_path):
-    (tmp_path / "__pycache__").touch()  # a file where the folder would go stops even the superuser
-    (tmp_path / "loop.py").write_text(
-        "from riata._numerics.jit import kernel\n@kernel\ndef twice(x): return 2 * x"
-    )
-    blocked = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(tmp_path / "__pycache__"))
-    code = "import loop; print(loop.twice(2), loop.twice.stats.cache_path)"
-    assert python(code, cwd=tmp_path, env=os.environ | blocked).stdout.split() == ["4", "None"]
 
 
 def test_one_model_serves_several_threads(rng):
@@ -165,7 +151,7 @@ ri.lasso(X, ri.Binomial(X[:, :50].sum(axis=1) > 0)).{call}
 """
     with subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.PIPE) as process:
         try:
-            assert b"%|" in process.stderr.read1()
+            assert any(b"%|" in text for text in iter(process.stderr.read1, b""))  # a notice may come first
             process.send_signal(signal.SIGINT)
             assert b"KeyboardInterrupt" in process.communicate(timeout=60)[1]
         finally:

@@ -4,6 +4,7 @@ import argparse
 
 import numpy as np
 
+from riata.models.precompile import compile_all
 from riata.models.regression import lasso
 
 NAMES = ["age", "sex", "bmi", "bp", "tc", "ldl", "hdl", "tch", "ltg", "glu"]
@@ -12,8 +13,15 @@ NAMES = ["age", "sex", "bmi", "bp", "tc", "ldl", "hdl", "tch", "ltg", "glu"]
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m riata", description=__doc__)
     parser.add_argument("--plot", default="riata_diabetes.png", help="where to save the figure")
-    target = parser.parse_args().plot
+    parser.add_argument("--compile", action="store_true", help="instead, compile every solver into the cache")
+    arguments = parser.parse_args()
+    if arguments.compile:
+        compile_all()
+    else:
+        demonstrate(arguments.plot)
 
+
+def demonstrate(target: str) -> None:
     from matplotlib.figure import Figure
     from sklearn.datasets import load_diabetes
 

@@ -3,12 +3,13 @@
 import numpy as np
 import pytest
 
-from riata._numerics import cholesky
+from riata._common.arrays import frozen
+from riata._numerics.jit.interpreter import InterpretedKernel
+from riata._numerics.products import combine, dots
 from riata._numerics.threads import own_threads
 from riata.data import products
 from riata.data.dense import Dense
-from riata.data.int16 import Rounded
-from riata.data.int16_gram import rounded_gram
+from riata.data.int16 import Int16Design
 from riata.data.scaled import Scaled
 from riata.solvers.smooth import by_output
 
@@ -32,12 +33,12 @@ def test_thin_products_agree_with_blas(rng, dtype, order):
 
 
 def test_each_output_is_multiplied_on_its_own_columns(rng):
-    z, column, output = rng.standard_normal((40, 53)), np.array([3, 39, 5, 0, 3]), np.array([0, 0, 2, 0, 2])
-    coefs, residuals, spread = (
-        rng.standard_normal((5, 5)),
-        rng.standard_normal((3, 5, 53)),
-        np.zeros((3, 5, 40)),
-    )
+    z = rng.standard_normal((40, 53))
+    column = np.array([3, 39, 5, 0, 3])
+    output = np.array([0, 0, 2, 0, 2])
+    coefs = rng.standard_normal((5, 5))
+    residuals = rng.standard_normal((3, 5, 53))
+    spread = np.zeros((3, 5, 40))
     coefs[:, 1] = 0
     spread[output, :, column] = coefs.T
     assert np.allclose(by_output.forward(coefs, z, column, output, 3), spread @ z, rtol=0, atol=1e-13)
@@ -45,59 +46,35 @@ def test_each_output_is_multiplied_on_its_own_columns(rng):
     assert np.allclose(by_output.backward(residuals, z, column, output), expected, rtol=0, atol=1e-13)
 
 
-@pytest.mark.parametrize(("n", "first"), [(5, 0), (737, 0), (3000, 31)])
-def test_a_rounded_gram_matrix_is_close_and_semidefinite(rng, n, first):
-    x = (rng.standard_t(2, (50, n)) * np.geomspace(1e-5, 1e5, 50)[:, None]).astype(np.float32)
-    x[3], x[4] = 0, np.arange(n) == 2
-    rows, weights, out = (
-        np.append(np.arange(50), [7, 7]),
-        rng.random(n) / n,
-        np.full((60, 60), np.nan, np.float32),
-    )
-    rounded_gram(x, rows[:first], weights, 0, out)
-    rounded_gram(x, rows, weights, first, out)
-    exact = x[rows] * weights @ x[rows].T
-    lengths = np.sqrt(exact.diagonal()) + 1e-12
-    scale = np.outer(lengths, lengths)
-    assert np.abs((out[:52, :52] - exact) / scale).max() < 1e-3
-    assert np.linalg.eigvalsh(out[:52, :52] / scale)[0] > -2e-6
-
-
 @pytest.mark.parametrize("order", "CF")
-@pytest.mark.parametrize("mixed", [False, True])
-def test_products_with_a_rounded_design_keep_within_their_radius(rng, order, mixed):
+def test_products_with_an_int16_design_keep_within_their_radius(rng, order):
     x = np.array((rng.standard_t(1, (120, 61)) + 50) * np.geomspace(1e-8, 1e8, 61), order=order)
-    x[:, 5], x[:, 6] = 3.0, np.arange(120) == 4
-    raw, weights = Dense(x, np.arange(3, 104)), rng.dirichlet(np.ones(101))
+    x[:, 5] = 3.0
+    x[:, 6] = np.arange(120) == 4
+    raw = Dense(x, np.arange(3, 104))
+    weights = rng.dirichlet(np.ones(101))
     mean, deviation = raw.moments(weights)
-    design, norms = (
-        Scaled.centred(raw, weights, mean, deviation, np.ones(61)),
-        np.where(deviation > 0, deviation, 1),
-    )
+    design = Scaled.centred(raw, weights, mean, deviation, np.ones(61))
+    norms = np.where(deviation > 0, deviation, 1)
     # A column's product with itself is the largest that there can be.
     vectors = np.vstack([rng.standard_normal((4, 101)), weights * design.columns(np.array([6, 9])).T])
-    mixing = rng.standard_normal((9, 6)) if mixed else None
-    integers, scales, radii = Rounded(design, weights, norms).products(vectors, mixing)
-    wanted = mixing @ vectors if mixed else vectors
-    error = np.abs((scales if mixed else np.diag(scales)) @ integers - design.rmatmul(wanted) / norms)
+    integers, scales, radii = Int16Design(design, weights, norms).products(vectors)
+    error = np.abs(scales[:, None] * integers - design.rmatmul(vectors) / norms)
     assert (error.max(axis=1) <= radii).all()
-    assert (radii < 2e-3 * np.linalg.norm(wanted / np.sqrt(weights), axis=1)).all()
+    assert (radii < 2e-3 * np.linalg.norm(vectors / np.sqrt(weights), axis=1)).all()
 
 
-def test_a_partial_factor_follows_members_in_and_out(rng):
-    z, m, count = rng.standard_normal((80, 45)), 45, 30
-    h, order, shift = z.T @ z, rng.permutation(m), rng.random(m)
-    factor, counting = np.zeros((m, m + cholesky.PAD)), np.arange(m)
-    scratch, vectors, steps = (np.zeros((rows, factor.shape[1])) for rows in (cholesky.PANEL, 5, 5))
-    for rows, entries in [((0, 17), (0, 35)), ((0, 17), (35, m)), ((17, count), (17, m))]:
-        cholesky.form_rows(h, order, shift, 1e-12, factor, rows, entries, scratch, counting)
-    for gone in (29, 4, 0):
-        cholesky.drop(factor, count, m, gone, np.zeros(m), scratch)
-        order[gone:count], shift[gone:count] = np.roll(order[gone:count], -1), np.roll(shift[gone:count], -1)
-        count -= 1
-    vectors[:, :count] = pulls = rng.standard_normal((5, count))
-    cholesky.solve_forward(factor, 0, count, m, vectors, scratch, counting)
-    cholesky.solve_back(factor, count, count, vectors, steps, scratch, counting)
-    changes = steps[:, :count] @ h[np.ix_(order[:count], order)]
-    assert np.allclose(changes[:, :count] + shift[:count] * steps[:, :count], pulls, rtol=0, atol=1e-12)
-    assert np.allclose(changes[:, count:], -vectors[:, count:m], rtol=0, atol=1e-12)
+@pytest.mark.parametrize("dtype", [np.float32, float, np.int32])
+def test_vector_instructions_mean_the_same_uncompiled(rng, dtype):
+    def small_integers(*shape):
+        return rng.integers(-9, 9, shape).astype(dtype)
+
+    x = frozen(small_integers(20, 61))
+    rows = rng.permutation(20)[:17]
+    for kernel, width in [(combine, 61), (dots, 17)]:
+        vectors = small_integers(5, 61)
+        compiled, interpreted = np.zeros((2, 5, width), dtype)
+        kernel(compiled, vectors, x, rows, 2, 61)
+        InterpretedKernel(kernel.py_func)(interpreted, vectors, x, rows, 2, 61)
+        assert compiled.any()
+        np.testing.assert_array_equal(interpreted, compiled)

@@ -31,17 +31,21 @@ def blas_count():
 
 @pytest.mark.parametrize("order", "CF")
 def test_products_in_pieces_match_numpy(rng, eager, order):
-    X, weights = np.asarray(rng.standard_normal((103, 77)), order=order), rng.dirichlet(np.ones(103))
+    X = np.asarray(rng.standard_normal((103, 77)), order=order)
+    weights = rng.dirichlet(np.ones(103))
     X[:, 5] = 0.1
-    design, index = Dense(X), rng.permutation(77)[:9]
+    design = Dense(X)
+    index = rng.permutation(77)[:9]
     with own_threads():
         assert len(in_pieces(lambda piece: piece, 77, 1e9)) == 3
         for shape in [(), (1,), (3,), (8,), (11,)]:
-            residuals, coefs = rng.standard_normal((*shape, 103)), rng.standard_normal((*shape, 77))
+            residuals = rng.standard_normal((*shape, 103))
+            coefs = rng.standard_normal((*shape, 77))
             np.testing.assert_allclose(design.rmatmul(residuals), residuals @ X, atol=1e-12)
             np.testing.assert_allclose(design.matmul(coefs), coefs @ X.T, atol=1e-12)
         np.testing.assert_array_equal(design.columns(index), X[:, index])
-        gram, (mean, deviation) = design.gram(weights, index, np.zeros(9)), design.moments(weights)
+        gram = design.gram(weights, index, np.zeros(9))
+        (mean, deviation) = design.moments(weights)
     np.testing.assert_allclose(gram, X[:, index].T * weights @ X[:, index], atol=1e-12)
     np.testing.assert_allclose(mean, weights @ X, atol=1e-12)
     np.testing.assert_allclose(deviation, np.sqrt(weights @ (X - mean) ** 2), atol=1e-12)

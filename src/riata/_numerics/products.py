@@ -22,17 +22,20 @@ from riata._numerics.jit.simd import (
 
 BUNDLE = 4  # vectors that share one reading of the matrix
 DEPTH = 16  # rows that are read side by side
+ALIASED_DEPTH = 6  # the same, if they compete for the eight ways of one cache set
+PREFETCH = 6  # registers' worth of a row that is asked for ahead: two tiles
 STRIP = 768  # registers' worth of a row: so much of every vector stays in the cache
 
 
 @leaf_kernel
 def combine(out: Array, weights: Array, x: Array, rows: Array, start: int, stop: int) -> None:
     """out[:, start:stop] += weights[:, :len(rows)] @ x[rows, start:stop]."""
-    last, width = len(out) - 1, lanes(x)
+    last = len(out) - 1
+    width = lanes(x)
     step = width * len(tile_columns(x, start))
-    whole = stop - (stop - start) % step
-    crowded = (x.strides[0] + 32) % 1024 <= 64  # rows so far apart share their places in the cache
-    depth = 6 if crowded else DEPTH
+    whole = stop - (stop - start) % step  # where the last full tile ends
+    aliased = (x.strides[0] + 32) % 1024 <= 64  # rows about a multiple of 1 KB apart share cache sets
+    depth = ALIASED_DEPTH if aliased else DEPTH
     for left in range(start, whole, STRIP * width):
         for top in range(0, len(rows), depth):
             bottom = min(top + depth, len(rows))
@@ -58,10 +61,11 @@ def _bundle(first: int, last: int) -> tuple[int, int, int, int]:
 def _combine_tile(
     out: Array, weights: Array, x: Array, rows: Array, top: int, bottom: int, at: Any, columns: Any, stop: Any
 ) -> None:
+    """Add the terms of rows[top:bottom] to the tile of `out` in the rows `at`."""
     sums = load(out, at, columns, stop)
     for k in range(top, bottom):
         row = rows[unsigned(k)]
-        prefetch(x, row, columns[0] + 6 * lanes(x))
+        prefetch(x, row, columns[0] + PREFETCH * lanes(x))
         sums = add_outer(sums, repeat(weights, at, k), load(x, (row,), columns, stop))
     store(out, at, columns, stop, sums)
 
@@ -69,7 +73,9 @@ def _combine_tile(
 @leaf_kernel
 def dots(out: Array, vectors: Array, x: Array, rows: Array, start: int, stop: int) -> None:
     """out[:, :len(rows)] += vectors[:, start:stop] @ x[rows, start:stop]'."""
-    last, end, width = len(out) - 1, len(rows) - 1, lanes(x)
+    last = len(out) - 1
+    end = len(rows) - 1
+    width = lanes(x)
     for left in range(start, stop, STRIP * width):
         right = min(left + STRIP * width, stop)
         for k in range(0, len(rows), 3):
@@ -81,7 +87,7 @@ def dots(out: Array, vectors: Array, x: Array, rows: Array, start: int, stop: in
                             out[i, k + n] += total
                     continue
                 sums = dot_tile(vectors, _bundle(i, last), x, three, left, right)
-                for n in range(12):
+                for n in range(BUNDLE * 3):
                     if i + n // 3 <= last and k + n % 3 <= end:
                         out[i + n // 3, k + n % 3] += sums[n]
 
@@ -89,7 +95,8 @@ def dots(out: Array, vectors: Array, x: Array, rows: Array, start: int, stop: in
 @inlined
 def dot_tile(a: Array, a_rows: Any, b: Array, b_rows: Any, start: int, stop: int) -> Any:
     """The flattened a[a_rows, start:stop] @ b[b_rows, start:stop]', for tuples of rows."""
-    sums, whole = zeros(b, a_rows, b_rows), stop - (stop - start) % lanes(b)
+    sums = zeros(b, a_rows, b_rows)
+    whole = stop - (stop - start) % lanes(b)
     for j in range(start, whole, lanes(b)):
         sums = add_outer(sums, load(a, a_rows, (j,), None), load(b, b_rows, (j,), None))
     if whole < stop:

@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cache, partial, reduce
 from itertools import pairwise
 from operator import iadd
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from riata._common.arrays import Array
 from riata._numerics.jit.dispatch import always_compiled
 
 MIN_PIECE = 3e6  # multiplications, or their worth in time: less does not repay waking a thread
-HEAD_START = 1.5e6  # multiplications that the caller does while a helper wakes and reports
+HEAD_START = 1.5e6  # multiplications that the caller does while a worker wakes and reports
 LARGE = 1e9  # multiplications, beside which it costs nothing to start or stop threads
 MAX_THREADS = 16  # each may hold a block and its product
 ALIGNED = 16  # pieces begin at multiples of this
@@ -27,40 +27,45 @@ ALIGNED = 16  # pieces begin at multiples of this
 Result = TypeVar("Result")
 
 
-class _Team(threading.local):
-    """The helpers of the calling thread, which `count` includes."""
+class _Workers(NamedTuple):
+    """The worker threads of one calling thread."""
 
     pool: ThreadPoolExecutor | None = None
-    count = 1
-    limit: ExitStack | None = None  # holds BLAS to one thread while there is a pool
+    threads: int = 1  # the caller included
+    blas_limit: ExitStack | None = None  # holds BLAS to one thread while there is a pool
 
 
-_team = _Team()
+class _ThreadState(threading.local):
+    workers = _Workers()
+
+
+_state = _ThreadState()
 _lock = threading.Lock()
 
 
 def in_pieces(task: Callable[[slice], Result], length: int, work: float) -> list[Result]:
     """`task` on consecutive slices of range(length): side by side within `own_threads`, else on the whole."""
-    pool, count = _team.pool, min(_team.count, int(work / MIN_PIECE), length // ALIGNED)
-    if pool is None or count < 2:
+    count = min(_state.workers.threads, int(work / MIN_PIECE), length // ALIGNED)
+    if count < 2:
         return [task(slice(0, length))]
-    lead = int(length * min(HEAD_START / work, 0.25))
+    lead = int(length * min(HEAD_START / work, 0.25))  # the caller's extra share
     starts = {(lead + (length - lead) * i // count) // ALIGNED * ALIGNED for i in range(1, count)}
     return side_by_side([partial(task, slice(*ends)) for ends in pairwise([0, *sorted(starts), length])])
 
 
 def side_by_side(tasks: Sequence[Callable[[], Result]]) -> list[Result]:
-    """The result of each task. Within `own_threads`, helpers take all but the first."""
-    pool, errors = _team.pool, np.geterr()
+    """The result of each task. Within `own_threads`, workers take all but the first."""
+    pool = _state.workers.pool
     if pool is None:
         return [task() for task in tasks]
+    errors = np.geterr()
 
-    def helped(task: Callable[[], Result]) -> Result:
+    def on_worker(task: Callable[[], Result]) -> Result:
         with np.errstate(**errors), one_blas_thread(), always_compiled():
             return task()
 
-    waiting = [(task, pool.submit(helped, task)) for task in tasks[1:]]
-    # On a busy machine a helper may not have begun: take its task back rather than wait.
+    waiting = [(task, pool.submit(on_worker, task)) for task in tasks[1:]]
+    # On a busy machine a worker may not have begun: take its task back rather than wait.
     with always_compiled():
         return [tasks[0](), *(task() if future.cancel() else future.result() for task, future in waiting)]
 
@@ -74,7 +79,7 @@ def summed(product: Callable[[slice], Array], length: int, step: int, entries: i
 
     work = length * entries
     with own_threads(work >= LARGE):
-        if length >= _team.count * entries**0.5:
+        if length >= _state.workers.threads * entries**0.5:
             return reduce(iadd, in_pieces(total, length, work))
     with blas_threads() if work >= LARGE else nullcontext():  # a total for each thread would be too large
         return total(slice(0, length))
@@ -83,7 +88,7 @@ def summed(product: Callable[[slice], Array], length: int, step: int, entries: i
 @contextmanager
 def own_threads(wanted: bool = True) -> Iterator[None]:
     """Let `in_pieces` use the cores that BLAS is allowed. No thread outlives the block."""
-    allowed = _blas().info() if wanted and _team.pool is None else []
+    allowed = _blas().info() if wanted and _state.workers.pool is None else []
     # Some solvers bring a serial BLAS of their own, so the least count says nothing.
     count = min(max((library["num_threads"] for library in allowed), default=1), MAX_THREADS)
     if count < 2:
@@ -92,25 +97,26 @@ def own_threads(wanted: bool = True) -> Iterator[None]:
     with ExitStack() as limit, ThreadPoolExecutor(count - 1) as pool:
         limit.enter_context(one_blas_thread())
         try:
-            _team.pool, _team.count, _team.limit = pool, count, limit
+            _state.workers = _Workers(pool, count, limit)
             yield
         finally:
-            _team.pool, _team.count, _team.limit = None, 1, None
+            _state.workers = _Workers()
 
 
 @contextmanager
 def blas_threads() -> Iterator[None]:
     """Within `own_threads`, give the cores back to BLAS for a while."""
-    pool, count, limit = _team.pool, _team.count, _team.limit
+    workers = _state.workers
+    limit = workers.blas_limit
     if limit is None:
         yield
         return
     try:
-        _team.pool, _team.count, _team.limit = None, 1, None
+        _state.workers = _Workers()
         limit.close()
         yield
     finally:
-        _team.pool, _team.count, _team.limit = pool, count, limit
+        _state.workers = workers
         limit.enter_context(one_blas_thread())
 
 

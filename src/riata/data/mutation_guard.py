@@ -8,35 +8,35 @@ from typing import Any
 import numpy as np
 
 from riata._common.arrays import Array, frozen
-from riata._numerics.jit import kernel
+from riata._numerics.jit import strict_leaf_kernel
 
 BLOCK = 1 << 18  # entries in a checksum, which are copied if they are not contiguous
 KEYS = frozen(np.random.default_rng(0).integers(0, 2**64, 1024, dtype=np.uint64))
 
 
-class _Call(threading.local):
-    """The watches that the outermost `checked_once` block of this thread has checked."""
+class _OpenBlock(threading.local):
+    """The guards that the outermost `checked_once` block of this thread has checked."""
 
     checked: list["MutationGuard"] | None = None
 
 
-_call = _Call()
+_block = _OpenBlock()
 
 
 @contextmanager
 def checked_once() -> Iterator[None]:
     """A block, or a decorated function, in which only the first check of each X reads it."""
-    if _call.checked is not None:
+    if _block.checked is not None:
         yield
         return
     checked: list[MutationGuard] = []
-    _call.checked = checked
+    _block.checked = checked
     try:
         yield
     finally:
-        _call.checked = None
-        for watch in checked:
-            watch.calls.pop()
+        _block.checked = None
+        for guard in checked:
+            guard.open_blocks.pop()
 
 
 class MutationGuard:
@@ -44,25 +44,25 @@ class MutationGuard:
 
     def __init__(self, values: Array | None = None) -> None:
         self.values = values
-        self.calls: list[None] = []  # one for each block that has checked it, and is still open on any thread
+        self.open_blocks: list[None] = []  # one for each, on any thread, that has checked it
         if values is not None:
             self.by_columns = abs(values.strides[0]) < abs(values.strides[1])
             self.checksums = self._checksums(values)
 
     def check(self) -> None:
-        if self.values is None or self.calls:
+        if self.values is None or self.open_blocks:
             return
         if self._checksums(self.values) != self.checksums:
             raise RuntimeError(
                 "X has been changed since the model was built, and this needs it as it was. "
                 "A large X is read in place: build the model on X.copy()"
             )
-        if _call.checked is not None:
-            self.calls.append(None)
-            _call.checked.append(self)
+        if _block.checked is not None:
+            self.open_blocks.append(None)
+            _block.checked.append(self)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"calls": []}
+        return vars(self) | {"open_blocks": []}
 
     def _checksums(self, values: Array) -> list[int]:
         lines = values.T if self.by_columns else values
@@ -78,13 +78,15 @@ def _words(block: Array) -> Array:
     return frozen(octets.view(np.uint64))
 
 
-@kernel
+@strict_leaf_kernel
 def _checksum(words: Array, keys: Array) -> int:
     """Each run of words gives the sum of low(w ^ key) * high(w ^ key) + w, and the runs are mixed in turn.
 
     The products make it depend on the place of each word, so that swaps and pairs of changes do not cancel.
     """
-    half, low, odd = np.uint64(32), np.uint64(0xFFFFFFFF), np.uint64(0x9E3779B97F4A7C15)
+    half = np.uint64(32)
+    low = np.uint64(0xFFFFFFFF)
+    multiplier = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio: odd, so it loses no bit
     state = np.uint64(0)
     for start in range(0, len(words), len(keys)):
         run = words[start : start + len(keys)]
@@ -92,6 +94,6 @@ def _checksum(words: Array, keys: Array) -> int:
         for i in range(len(run)):
             keyed = run[i] ^ keys[i]
             total += (keyed & low) * (keyed >> half) + run[i]
-        state = (state ^ total) * odd
+        state = (state ^ total) * multiplier
         state ^= state >> half
     return int(state >> np.uint64(1))

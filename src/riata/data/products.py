@@ -10,7 +10,7 @@ from riata._numerics.products import BUNDLE, combine, dots
 from riata._numerics.threads import MIN_PIECE, in_pieces
 
 MAX_THIN = 32  # vectors: over more, or over one, BLAS is as quick
-MIN_THIN = 20_000  # entries of the matrix
+MIN_THIN = 20_000  # entries of the matrix: on fewer, the call costs more than the kernel saves
 
 
 def product(vectors: Array, x: Array, width: int | None = None) -> Array:
@@ -19,8 +19,11 @@ def product(vectors: Array, x: Array, width: int | None = None) -> Array:
         return blas_product(vectors.astype(x.dtype, copy=False), x[: vectors.shape[-1], :width])
     if not x.flags.c_contiguous:
         return dot_products(vectors, x.T)
-    vectors, x, width = np.array(vectors, x.dtype, order="C"), frozen(x), width or x.shape[1]
-    rows, out = np.arange(vectors.shape[1]), np.zeros((len(vectors), width), x.dtype)
+    vectors = np.array(vectors, x.dtype, order="C")
+    x = frozen(x)
+    width = width or x.shape[1]
+    rows = np.arange(vectors.shape[1])
+    out = np.zeros((len(vectors), width), x.dtype)
     work = work_of(len(vectors), len(rows), x)
     in_pieces(lambda part: combine(out, vectors, x, rows, part.start, part.stop), width, work)
     return out
@@ -32,11 +35,15 @@ def dot_products(vectors: Array, x: Array) -> Array:
         return blas_product(vectors.astype(x.dtype, copy=False), x.T)
     if not x.flags.c_contiguous:
         return product(vectors, x.T)
-    vectors, x = np.require(vectors, x.dtype, ["C", "W"]), frozen(x)
-    rows, width, work = np.arange(len(x)), x.shape[1], work_of(len(vectors), len(x), x)
+    vectors = np.require(vectors, x.dtype, ["C", "W"])
+    x = frozen(x)
+    rows = np.arange(len(x))
+    width = x.shape[1]
+    work = work_of(len(vectors), len(x), x)
 
     def block(some: Array, start: int, stop: int) -> Array:
-        dots(out := np.zeros((len(vectors), len(some)), x.dtype), vectors, x, some, start, stop)
+        out = np.zeros((len(vectors), len(some)), x.dtype)
+        dots(out, vectors, x, some, start, stop)
         return out
 
     if len(rows) > width:
@@ -45,7 +52,9 @@ def dot_products(vectors: Array, x: Array) -> Array:
 
 
 def blas_product(vectors: Array, x: Array) -> Array:
-    if (work := x.size * (BUNDLE + vectors.size // max(len(x), 1))) < 2 * MIN_PIECE:
+    """vectors @ x by BLAS, with the columns shared among our threads."""
+    work = x.size * (BUNDLE + vectors.size // max(len(x), 1))
+    if work < 2 * MIN_PIECE:
         return vectors @ x
     out = np.empty((*vectors.shape[:-1], x.shape[1]), x.dtype)
     in_pieces(lambda piece: np.matmul(vectors, x[:, piece], out=out[..., piece]), x.shape[1], work)
@@ -53,6 +62,7 @@ def blas_product(vectors: Array, x: Array) -> Array:
 
 
 def _is_thin(vectors: Array, x: Array) -> bool:
+    """Whether our kernels, and not BLAS, should take the product."""
     if x.dtype == np.int32:  # pairs of int16, which mean nothing to BLAS
         return True
     return vectors.ndim == 2 and 1 < len(vectors) <= MAX_THIN and x.size >= MIN_THIN and x.flags.forc

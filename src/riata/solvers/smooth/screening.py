@@ -13,7 +13,7 @@ import numpy as np
 
 from riata._common.arrays import Array
 from riata._numerics.jit import vector_kernel
-from riata.data.int16 import Rounded
+from riata.data.int16 import Int16Design
 from riata.data.scaled import Scaled
 from riata.solvers.smooth.candidates import Candidates, batch_policy
 from riata.solvers.smooth.coordinates import Coordinates, Selection
@@ -69,7 +69,9 @@ class Screen:
         column, output = np.divmod(selection.index, width)
         place = column if columns is None else columns.searchsorted(column)
         gradients, errors = _select(products, count, place, output)
-        n_exact = count if self.int16 is None else self._make_exact(selection, lams, vectors, gradients, errors)
+        n_exact = (
+            count if self.int16 is None else self._make_exact(selection, lams, vectors, gradients, errors)
+        )
         return Candidates(selection, lams, gradients, n_exact)
 
     def _may_enter(self, bounds: Array, lam: float) -> Array:
@@ -95,7 +97,7 @@ class Screen:
         shape = vectors.shape[:2]
         flat = vectors.reshape(-1, design.shape[0])
         if self.int16 is not None:
-            values, scales, radii = self.int16.products(flat, None)
+            values, scales, radii = self.int16.products(flat)
             factors = np.array(self.problem.norms)
         else:
             values = design.rmatmul(flat) if columns is None else design.rmatmul_columns(flat, columns)
@@ -138,13 +140,13 @@ class Screen:
         return self.problem.design.product_bounds()
 
     @cached_property
-    def int16(self) -> Rounded | None:
+    def int16(self) -> Int16Design | None:
         design = self.problem.design
         repays = self.n_lams >= MIN_INT16_LAMS and design.shape[0] * design.shape[1] >= MIN_INT16_ENTRIES
-        if not (repays and Rounded.suits(design)):
+        if not (repays and Int16Design.suits(design)):
             return None
         assert isinstance(design, Scaled)
-        return Rounded(design, self.problem.loss.row_weights, self.problem.norms)
+        return Int16Design(design, self.problem.loss.row_weights, self.problem.norms)
 
 
 @vector_kernel
