@@ -14,7 +14,7 @@ import numpy as np
 from riata._common.arrays import Array, signed, unsigned
 from riata._numerics.jit import inlined, leaf_kernel, part
 from riata._numerics.jit.simd import lanes, read_only
-from riata._numerics.products import combine
+from riata._numerics.products import combine, dots
 
 PAD = 24  # zeros after each row that `fill_rows` writes, so that its products run in whole SIMD tiles
 PANEL = 12  # rows that are eliminated together, in one pass over the rows above
@@ -31,14 +31,14 @@ class ShiftedMatrix(NamedTuple):
 
 
 class PanelWorkspace(NamedTuple):
-    weights: Array  # (PANEL, width)
+    weights: Array  # (PANEL, width) for `fill_rows`; (vectors, PANEL) for the solves of many
     row_numbers: Array  # 0, 1, ..., width - 1
 
 
-def empty_factor(capacity: int) -> Array:
+def empty_factor(count: int, width: int) -> Array:
     """Rows are an odd number of cache lines, of 8 entries, apart: so they do not evict each other."""
-    lines = (capacity + PAD + 7) // 8
-    return np.empty((capacity, 8 * (lines | 1)))
+    lines = (width + PAD + 7) // 8
+    return np.empty((count, 8 * (lines | 1)))
 
 
 @leaf_kernel
@@ -146,6 +146,44 @@ def back_solve(factor: Array, count: int, z: Array, out: Array) -> None:
             out[t] = total / factor[t, t]
 
 
+@part
+def forward_solve_many(factor: Array, count: int, width: int, vectors: Array, space: PanelWorkspace) -> None:
+    """`forward_solve` on each row, with the work off the diagonal done in matrix products."""
+    for first in range(0, count, PANEL):
+        last = min(first + PANEL, count)
+        for t in range(unsigned(first), unsigned(last)):
+            inverse = 1 / factor[t, t]
+            for i in range(len(vectors)):
+                total = vectors[i, t]
+                for s in range(unsigned(first), t):
+                    total -= factor[s, t] * vectors[i, s]
+                vectors[i, t] = total * inverse
+                space.weights[i, t - unsigned(first)] = -total * inverse
+        combine(vectors, space.weights, read_only(factor), space.row_numbers[first:last], last, width)
+
+
+@part
+def back_solve_many(
+    factor: Array, count: int, width: int, z: Array, out: Array, space: PanelWorkspace
+) -> None:
+    """For each row, out[:count] = R^-1 (z[:count] - S out[count:width])."""
+    known = space.weights
+    for last in range(count, 0, -PANEL):
+        first = max(last - PANEL, 0)
+        for i in range(len(out)):
+            for t in range(PANEL):
+                known[i, t] = 0
+        dots(known, out, read_only(factor), space.row_numbers[first:last], last, width)
+        for back in range(1, last - first + 1):
+            t = unsigned(last - back)
+            inverse = 1 / factor[t, t]
+            for i in range(len(out)):
+                total = z[i, t] - known[i, t - unsigned(first)]
+                for later in range(1, back):
+                    total -= factor[t, unsigned(last - later)] * out[i, unsigned(last - later)]
+                out[i, t] = total * inverse
+
+
 @leaf_kernel
 def append_column(factor: Array, count: int, column: Array, min_pivot: float) -> float:
     """Extend a square factor by a variable whose column of A is column[: count + 1], which is overwritten.
@@ -165,7 +203,8 @@ def append_column(factor: Array, count: int, column: Array, min_pivot: float) ->
 def delete(factor: Array, count: int, width: int, position: int, vectors: Array, spare: Array) -> None:
     """Take a variable out of R, by Givens rotations. It moves to place count - 1, the first column of S.
 
-    Each row of `vectors` is a result of `forward_solve`, and stays one. `spare` is workspace of `width`.
+    Each row of `vectors` is a result of `forward_solve`, and stays one. The row that the factor loses
+    is left in spare[count - 1 : width].
     """
     last = count - 1
     for t in range(position + 1):

@@ -39,7 +39,9 @@ def folded_slope(size: float, level: float, gamma: float, flat: float) -> float:
 
 
 @inlined
-def coordinate_minimum(target: float, curvature: float, threshold: float, lower: float, upper: float) -> float:
+def coordinate_minimum(
+    target: float, curvature: float, threshold: float, lower: float, upper: float
+) -> float:
     """The b in [lower, upper] that minimises curvature b^2 / 2 - target b + threshold |b|."""
     shrunk = np.copysign(max(abs(target) - threshold, 0.0), target)
     return min(max(shrunk / curvature, lower), upper)

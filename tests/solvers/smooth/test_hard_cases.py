@@ -1,3 +1,5 @@
+"""Awkward data for the working-set solver, which has neither the fallback nor the polish to rescue it."""
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -6,7 +8,7 @@ import riata as ri
 from riata._common.errors import ConvergenceWarning
 
 
-@pytest.fixture(params=[30, 400], ids=["compiled walk", "general walk"])
+@pytest.fixture(params=[30, 400], ids=["small path", "general path"])
 def regression(request, rng):
     X = rng.standard_normal((request.param, 12))
     return X, X[:, :3] @ [2, -1, 1] + rng.standard_normal(len(X))
@@ -93,6 +95,7 @@ def test_an_iteration_limit_leaves_honest_residuals(rng):
     model = ri.lasso(X, ri.Binomial(X[:, 0] + rng.standard_normal(40) > 0))
     with pytest.warns(ConvergenceWarning):
         path = model.path(model.lam_max * np.array([0.5, 0.005]), tol=1e-12, max_iter=1)
+    assert path[1].objective < 0.5 * np.log(2)
     for fit in path:
         assert fit.certificate.kkt == pytest.approx(model.certify(fit.coef, fit.intercept, fit.lam).kkt)
 

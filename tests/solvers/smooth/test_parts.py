@@ -5,14 +5,15 @@ import scipy.sparse as sp
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import riata as ri
+from riata.certificate.separable import violations
 from riata.data.dense import Dense
 from riata.data.scaled import Scaled
 from riata.data.sparse import Compressed
 from riata.losses.curvature import Curvature
 from riata.solvers.smooth.coordinates import Coordinates
 from riata.solvers.smooth.hessian import Hessian
-from riata.solvers.smooth.sketch import sketch
-from riata.solvers.smooth.threshold_test import reaching
+from riata.solvers.smooth.screening import Screen
+from riata.solvers.smooth.screening_rule import dual_norm_ratios
 from riata.solvers.smooth.working_set import WorkingSet
 
 FORMS = {
@@ -44,25 +45,42 @@ def test_every_product_of_a_design_matches_numpy(rng, monkeypatch, form, subset)
     mean, deviation = design.moments(weights)
     np.testing.assert_allclose([mean, deviation**2], [weights @ Z, weights @ (Z - mean) ** 2], atol=1e-12)
 
-    mixing, floors = rng.standard_normal((2, 11)), rng.uniform(0, 30, 301)
     np.testing.assert_allclose(design.rmatmul_columns(residuals, index), residuals @ Z[:, index], atol=1e-12)
     if bounds := design.product_bounds():
         signs = np.sign(Z.T)  # the vectors that come nearest to the bound
         assert (abs(Z).sum(axis=0) <= bounds[0] * (1 + bounds[1] * abs(signs.sum(axis=1))) + 1e-12).all()
-    found, products = reaching(design.rmatmul(residuals), mixing, floors)
-    np.testing.assert_allclose(products, (mixing @ residuals @ Z)[:, found], atol=1e-11)
-    assert set(np.flatnonzero((abs(mixing @ residuals @ Z) >= floors).any(axis=0))) <= set(found)
-    assert len(found) < 301
 
 
-def test_a_sketch_is_short_and_keeps_within_its_radius(rng):
-    weights, X = rng.dirichlet(np.ones(50)), rng.standard_normal((50, 200))
-    residuals = np.linspace(0, 1, 16)[:, None] ** np.arange(8) @ rng.standard_normal((8, 50)) * weights
-    rough = sketch(residuals, weights, 0.1)
-    errors = residuals - rough.mixing(residuals) @ rough.basis
-    X[:, :16] = (errors / weights).T  # the columns at which the bound is reached
-    worst = (abs(errors @ X) / np.sqrt(weights @ X**2)).max()
-    assert len(rough.basis) == 4 and worst == pytest.approx(rough.radius) and 0 < worst <= 0.1
+def test_the_dual_norm_ratio_of_a_group_and_of_a_column(rng):
+    X, y = rng.standard_normal((10, 4)), rng.standard_normal(10)
+    gradients = np.array([[3.0, -4.0, 0.5, -1.0]])
+    lasso = ri.lasso(X, y).declaration.problem.blocks
+    np.testing.assert_allclose(dual_norm_ratios(lasso, np.array([2.0]), gradients), abs(gradients) / 2)
+    groups = ri.group_lasso(X, y, groups=[0, 0, 1, 1]).declaration.problem.blocks
+    expected = np.repeat([5, np.hypot(0.5, 1)], 2) / (2 * np.sqrt(2))
+    np.testing.assert_allclose(dual_norm_ratios(groups, np.array([2.0]), gradients)[0], expected)
+
+
+@pytest.mark.parametrize("form", ["dense", "int16", "sparse"])
+@pytest.mark.parametrize("tasks", [(), (2,)])
+@pytest.mark.parametrize("factory", [ri.lasso, ri.mcp, ri.group_lasso, ri.sparse_group_lasso])
+def test_screening_misses_no_violator(rng, monkeypatch, form, tasks, factory):
+    monkeypatch.setattr("riata.solvers.smooth.screening.MIN_INT16_ENTRIES", 0 if form == "int16" else np.inf)
+    X = rng.standard_normal((30, 200)) * (rng.random((30, 200)) < rng.random(200))
+    options = {"groups": np.arange(200) // 4} if "group" in factory.__name__ else {}
+    model = factory(sp.csc_array(X) if form == "sparse" else X, rng.standard_normal((30, *tasks)), **options)
+    problem = model.declaration.problem
+    lams = model.lam_max * np.array([1.2, 1.0001, 0.9999, 0.995, 0.7])
+    per_row = np.array([problem.loss.gradient(problem.null.eta)] * len(lams))
+    coordinates = Coordinates(problem)
+    screen = Screen(coordinates, 100)
+    found = screen.check(WorkingSet(coordinates, np.zeros(0, int)), lams, per_row, lams[-1])
+    gradients = np.tile(problem.null.gradient, (len(lams), 1))
+    expected = violations(problem, lams, 0 * gradients, gradients)
+    assert (screen.int16 is not None) == (form == "int16")
+    assert set(np.flatnonzero(expected.any(axis=0))) <= set(found.selection.index) < set(range(problem.size))
+    np.testing.assert_allclose(found.kkt[:4], expected[:4].max(axis=1), atol=1e-13)
+    assert found.kkt[2] > 0 and found.kkt[4] >= 0.999 * expected[4].max()
 
 
 @pytest.mark.parametrize("form", [np.asarray, sp.csc_array])

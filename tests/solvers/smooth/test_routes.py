@@ -1,4 +1,4 @@
-"""Every way through the engine gives the reference's answer. Sizes pick the way, so the limits are moved."""
+"""Every route through the solver gives the reference's answer. Sizes pick the route, so limits are moved."""
 
 from contextlib import ExitStack
 from unittest.mock import patch
@@ -17,26 +17,24 @@ from riata.solvers.smooth.hessian import Hessian
 from riata.solvers.smooth.working_set import WorkingSet
 from riata.testing import models
 
-WALK = {"small.MAX_ROWS": 0, "small_newton.MAX_ROWS": 0}
-SKETCH = {"screening.MIN_SKETCHED": 0, "screening.WIDE": 0}
-CORE = WALK | {"active_set.MIN_CORE": 1, "elimination.MIN_SHARED": 0}
-ROUNDED = WALK | {"screening.MIN_ROUNDED": 0, "screening.MIN_ROUNDED_LAMS": 0}
-DESCENT = WALK | {"choice.ALWAYS_FACTORED": 0, "choice.MAX_FACTORED": 0}
+GENERAL = {"small.MAX_ROWS": 0, "small_newton.MAX_ROWS": 0}
+FLOAT32 = {"working_set.MIN_FLOAT32": 0}
+SPARSE = {"working_set.MAX_DENSIFIED": 0}
+DESCENT = GENERAL | {"choice.ALWAYS_FACTORED": 0, "choice.MAX_FACTORED": 0}
+ELIMINATION = GENERAL | {"elimination.MIN_ELIMINATED": 1, "elimination.MIN_THREADED": 0}
 ROUTES = {
     "usual": {},
-    "walk": WALK,
-    "in place": WALK | {"working_set.MAX_COPIED": 0},
-    "float32": WALK | {"working_set.MIN_ROUGH": 0},
-    "sketched": WALK | SKETCH,
-    "rounded": ROUNDED,
-    "rounded and sketched": ROUNDED | SKETCH,
-    "core": CORE,
-    "float32 core": CORE | {"working_set.MIN_ROUGH": 0, "working_set.MIN_THIN": 0},
+    "general": GENERAL,
+    "in place": GENERAL | {"working_set.MAX_COPIED": 0},
+    "float32": GENERAL | FLOAT32,
+    "elimination": ELIMINATION,
+    "float32 elimination, by output": ELIMINATION | FLOAT32 | {"working_set.MIN_THIN": 0},
+    "int16": GENERAL | {"screening.MIN_INT16_ENTRIES": 0, "screening.MIN_INT16_LAMS": 0},
     "descent": DESCENT,
-    "float32 descent": DESCENT | {"working_set.MIN_ROUGH": 0},
-    "sparse": {"working_set.MAX_DENSIFIED": 0},
-    "float32 sparse": {"working_set.MAX_DENSIFIED": 0, "working_set.MIN_ROUGH": 0},
-    "sparse descent": DESCENT | SKETCH | {"working_set.MAX_DENSIFIED": 0},
+    "float32 descent": DESCENT | FLOAT32,
+    "sparse": SPARSE,
+    "float32 sparse": SPARSE | FLOAT32,
+    "sparse descent": DESCENT | SPARSE,
 }
 
 
@@ -117,9 +115,9 @@ def test_a_path_reports_the_residual_that_the_certificate_finds(route, kind, pen
         assert again.ok and fit.certificate.kkt == pytest.approx(again.kkt, abs=1e-10)
 
 
-@pytest.mark.parametrize("rough", [False, True])
+@pytest.mark.parametrize("in_float32", [False, True])
 @pytest.mark.parametrize("kind", ["cox", "late entry", "few classes", "many sure classes"])
-def test_a_hessian_is_the_curvature_in_the_working_set_as_it_grows(kind, rough, rng):
+def test_a_hessian_is_the_curvature_in_the_working_set_as_it_grows(kind, in_float32, rng):
     n, p = 900, 40
     X, time, event = rng.standard_normal((n, p)), rng.integers(2, 60, n), rng.random(n) < 0.7
     loss = {
@@ -132,11 +130,11 @@ def test_a_hessian_is_the_curvature_in_the_working_set_as_it_grows(kind, rough, 
     chosen = rng.permutation(problem.size)[: problem.size * 3 // 4]
     work = WorkingSet(Coordinates(problem), chosen[:9])
     eta = rng.standard_normal((n, *loss.outputs)) * (12 if "sure" in kind else 1)
-    hessian = Hessian(work, curvature := problem.loss.curvature(eta), rough)
+    hessian = Hessian(work, curvature := problem.loss.curvature(eta), in_float32)
     assert hessian.matrix.shape == (work.size, work.size)
     work.append(chosen[9:])
     exact = work.backward(curvature.apply(work.forward(np.eye(work.size))))
-    assert abs(hessian.matrix - exact).max() < (5e-3 if rough else 1e-13) * abs(exact).max()
+    assert abs(hessian.matrix - exact).max() < (5e-3 if in_float32 else 1e-13) * abs(exact).max()
     assert np.linalg.eigvalsh(hessian.matrix)[0] > -1e-7 * abs(exact).max()
 
 

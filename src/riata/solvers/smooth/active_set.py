@@ -1,24 +1,35 @@
 """The quadratic model of a Newton step, solved exactly by the method of active_set_kernels.py."""
 
+import itertools
+
 import numpy as np
 
 from riata._common.arrays import Array
-from riata._numerics.cholesky import PAD, empty_factor
+from riata._numerics.cholesky import PAD
 from riata._numerics.jit import vector_kernel
 from riata._numerics.penalty_table import LOWER, UPPER, TabulatedPenalty
-from riata.solvers.smooth.active_set_kernels import ActiveSetOptions, ActiveSetState, minimise_each
+from riata.solvers.smooth.active_set_kernels import (
+    ActiveSetOptions,
+    ActiveSetState,
+    empty_state,
+    minimise_each,
+)
+from riata.solvers.smooth.elimination import Elimination, eliminate
 from riata.solvers.smooth.hessian import Hessian
 from riata.solvers.smooth.subproblem import EXACT, Subproblem
 
 # Shares of the diagonal, just above the rounding error of a Hessian formed in each precision.
 DAMPING = 1e-12
 FLOAT32_DAMPING = 1e-5
+MAX_RETRIES = 3  # after eliminated coordinates overshoot, before elimination is given up
 
 
 class ActiveSet(Subproblem):
     def __init__(self, hessian: Hessian) -> None:
         super().__init__(hessian)
         self.state: ActiveSetState | None = None
+        self.elimination: Elimination | None = None
+        self.damping = FLOAT32_DAMPING if hessian.rough else DAMPING
         self.backwards = False
 
     @property
@@ -33,37 +44,49 @@ class ActiveSet(Subproblem):
     def solve(self, lams: Array, anchor: Array, gradient: Array, start: Array | None, tol: Array) -> Array:
         work = self.work
         h = self.hessian.buffer
-        penalty = TabulatedPenalty(work.selection.table, work.blocks.gamma, work.blocks.flat)
-        gradients = gradient.copy()
+        table = work.selection.table
+        quadratic = work.problem.loss.quadratic
+        lams = np.array(lams)
+        tol = np.array(tol)
+        chained = start is None
         if start is None:
             coefs = np.empty(anchor.shape)
             coefs[:] = np.minimum(np.maximum(anchor[0], work.blocks.lower), work.blocks.upper)
-            offsets = coefs - anchor
-            if offsets.any():
-                gradients += self.hessian.apply(offsets)
         else:
             coefs = start.copy()
-            _move_to_anchor(h, penalty.table, np.ascontiguousarray(anchor), coefs, gradients)
+        if self.elimination and self.elimination.size < work.size:
+            self.elimination = None
+        # Elimination pays where a batch is solved over and over, which a quadratic loss does not need.
+        if not (quadratic or work.blocks.has_folded) and (chained or not (self.elimination or self.state)):
+            self.elimination = eliminate(h, self.damping, table, lams, np.concatenate([coefs, anchor]))
 
-        if self.state is None:  # deleting is cheapest near the end, so large coefficients go first
-            self.state = empty_state(np.argsort(-np.abs(anchor).min(axis=0) * work.norms), len(h))
-        elif len(self.state.order) < len(h):
-            self.state = _enlarged(self.state, len(h))
-        self.backwards = start is not None and not self.backwards  # begin at the lam where the factor was left
-        options = ActiveSetOptions(
-            damping=FLOAT32_DAMPING if self.hessian.rough else DAMPING,
-            entry=EXACT if work.problem.loss.quadratic else 1.0,
-            chained=start is None,
-            backwards=self.backwards,
-        )
-        minimise_each(h, penalty, self.state, options, np.array(lams), np.array(tol), coefs, gradients)
+        for retries in itertools.count():
+            self.backwards = not (chained or self.backwards)  # begin at the lam where the factor was left
+            options = ActiveSetOptions(self.damping, EXACT if quadratic else 1.0, chained, self.backwards)
+            gradients = gradient.copy()
+            if not chained:
+                _move_to_anchor(h, table, np.ascontiguousarray(anchor), coefs, gradients)
+            elif (coefs != anchor).any():
+                gradients += self.hessian.apply(coefs - anchor)
+            if self.elimination is None:
+                penalty = TabulatedPenalty(table, work.blocks.gamma, work.blocks.flat)
+                minimise_each(
+                    h, penalty, self._state_for(anchor, len(h)), options, lams, tol, coefs, gradients
+                )
+                break
+            if self.elimination.minimise(options, lams, tol, coefs, gradients):
+                break
+            chained = False
+            if retries == MAX_RETRIES:
+                self.elimination = None
         return coefs
 
-
-def empty_state(order: Array, capacity: int) -> ActiveSetState:
-    """No coordinate is active. The first ones stand in that `order`."""
-    order = np.concatenate([order, np.arange(len(order), capacity)])
-    return ActiveSetState(empty_factor(capacity), order, np.zeros(capacity), *np.zeros((3, 1), np.intp))
+    def _state_for(self, anchor: Array, capacity: int) -> ActiveSetState:
+        if self.state is None:  # deleting is cheapest near the end, so large coefficients go first
+            self.state = empty_state(np.argsort(-np.abs(anchor).min(axis=0) * self.work.norms), capacity)
+        elif len(self.state.order) < capacity:
+            self.state = _enlarged(self.state, capacity)
+        return self.state
 
 
 def _enlarged(state: ActiveSetState, capacity: int) -> ActiveSetState:

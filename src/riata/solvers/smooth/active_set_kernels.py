@@ -25,6 +25,7 @@ from riata._numerics.cholesky import (
     ShiftedMatrix,
     back_solve,
     delete,
+    empty_factor,
     fill_rows,
     forward_solve,
     move_to_end,
@@ -84,6 +85,14 @@ class ActiveSetOptions(NamedTuple):
     entry: float  # of the tolerance: the violation at which a coordinate enters
     chained: bool  # all rows hold the same start, and each is to go on from the solution before it
     backwards: bool  # take the rows from last to first
+
+
+def empty_state(order: Array, capacity: int) -> ActiveSetState:
+    """No coordinate is active. The first ones stand in that `order`."""
+    order = np.concatenate([order, np.arange(len(order), capacity)])
+    return ActiveSetState(
+        empty_factor(capacity, capacity), order, np.zeros(capacity), *np.zeros((3, 1), np.intp)
+    )
 
 
 class _Vectors(NamedTuple):
@@ -263,7 +272,9 @@ def _classify(records: Array, gamma: float, flat: float, lam: float) -> tuple[fl
             growing = sign * smooth + threshold < 0
             if (size > gamma * level) | ((size == gamma * level) & growing):  # the constant piece
                 near = gamma * level
-            elif (size > flat * level) | ((size == flat * level) & (growing | (size == 0))):  # the concave one
+            elif (size > flat * level) | (
+                (size == flat * level) & (growing | (size == 0))
+            ):  # the concave one
                 near = flat * level
                 far = gamma * level
                 curvature -= 1 / (gamma - flat)
@@ -385,10 +396,3 @@ def _newton_step(
                     _deactivate(factor, order, records, count, k, vectors)
                     count -= 1
     return count, moved
-
-
-@vector_kernel
-def solve_each(h, factor, order, shift, damping, books, table, gamma, flat, lams, tols, entry, chain, back, b, g):
-    state = ActiveSetState(factor, order, shift, books[0:1], books[1:2], books[2:3])
-    options = ActiveSetOptions(damping, entry, chain, back)
-    minimise_each(h, TabulatedPenalty(table, gamma, flat), state, options, lams, tols, b, g)

@@ -19,7 +19,9 @@ def forward(coefs: Array, z: Array, column: Array, output: Array, width: int) ->
     eta = np.empty((width, len(coefs), z.shape[1]), z.dtype)
     arguments = (np.ascontiguousarray(coefs), frozen(z), column, output, eta)
     in_pieces(
-        lambda rows: _forward(*arguments, rows.start, rows.stop), z.shape[1], work_of(len(coefs), len(column), z)
+        lambda rows: _forward(*arguments, rows.start, rows.stop),
+        z.shape[1],
+        work_of(len(coefs), len(column), z),
     )
     return eta
 
@@ -27,7 +29,9 @@ def forward(coefs: Array, z: Array, column: Array, output: Array, width: int) ->
 def backward(residuals: Array, z: Array, column: Array, output: Array) -> Array:
     arguments = (np.ascontiguousarray(residuals, z.dtype), frozen(z), column, output)
     work = work_of(residuals.shape[1], len(column), z)
-    return reduce(iadd, in_pieces(lambda rows: _backward(*arguments, rows.start, rows.stop), z.shape[1], work))
+    return reduce(
+        iadd, in_pieces(lambda rows: _backward(*arguments, rows.start, rows.stop), z.shape[1], work)
+    )
 
 
 @vector_kernel

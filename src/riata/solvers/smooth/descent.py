@@ -75,7 +75,12 @@ class Descent(Subproblem):
         store = self.work.store
         if isinstance(store, SparseStore):
             csc = store.values
-            return csc.data, csc.indices.view(f"u{csc.indices.itemsize}"), csc.indptr, store.shift[self.work.column]
+            return (
+                csc.data,
+                csc.indices.view(f"u{csc.indices.itemsize}"),
+                csc.indptr,
+                store.shift[self.work.column],
+            )
         assert isinstance(store, DenseStore)
         starts = store.design.shape[0] * np.arange(len(store) + 1)
         return store.values(rough).ravel(), np.zeros(0, np.uint32), starts, np.zeros(self.work.size)

@@ -9,7 +9,9 @@ from riata.solvers.smooth.class_pairs import across_classes
 from riata.solvers.smooth.stores import CHUNK, DenseStore, Store, capacity_for
 from riata.solvers.smooth.working_set import WorkingSet
 
-FLOAT32_MARGIN = 1.003  # on the blocks within a class: the multinomial's H is singular, and must not turn indefinite
+FLOAT32_MARGIN = (
+    1.003  # on the blocks within a class: the multinomial's H is singular, and must not turn indefinite
+)
 MAX_EXPECTED = 1_000  # coordinates that are allocated for in advance
 
 

@@ -35,7 +35,9 @@ def dual_norm_ratios(blocks: Blocks, lams: Array, gradients: Array) -> Array:
     slope = blocks.l1.plus(blocks.folded) if blocks.has_folded else blocks.l1
     # Arrays of one type throughout, so that the kernel is compiled once.
     levels = (Level(*map(frozen, level)) for level in (slope, blocks.group))
-    _fill_ratios(*levels, blocks.members, blocks.starts, np.array(lams), np.ascontiguousarray(gradients), ratios)
+    _fill_ratios(
+        *levels, blocks.members, blocks.starts, np.array(lams), np.ascontiguousarray(gradients), ratios
+    )
     return ratios
 
 

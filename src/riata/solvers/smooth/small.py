@@ -19,8 +19,8 @@ from riata.losses.gaussian import Gaussian
 from riata.problem import Problem
 from riata.problem.solutions import Solutions
 from riata.solvers.base import Settings
-from riata.solvers.smooth.active_set import DAMPING, empty_state
-from riata.solvers.smooth.active_set_kernels import ActiveSetOptions, minimise_each
+from riata.solvers.smooth.active_set import DAMPING
+from riata.solvers.smooth.active_set_kernels import ActiveSetOptions, empty_state, minimise_each
 from riata.solvers.smooth.schedule import entry_lam, schedule
 from riata.solvers.smooth.screening_rule import inline_ratio
 from riata.solvers.smooth.subproblem import EXACT

@@ -97,7 +97,10 @@ class WorkingSet:
     @property
     def allows_rough(self) -> bool:
         """Whether float32 would pay, and is far from overflow and underflow."""
-        if isinstance(self.store, InPlaceStore) or len(self.store) * self.problem.design.shape[0] < MIN_FLOAT32:
+        if (
+            isinstance(self.store, InPlaceStore)
+            or len(self.store) * self.problem.design.shape[0] < MIN_FLOAT32
+        ):
             return False
         scales = (self.norms.min(), self.norms.max(), self.problem.null.unit, self.problem.null.stiffness)
         return bool(min(scales) > 1 / MAX_FLOAT32_SCALE and max(scales) < MAX_FLOAT32_SCALE)
