@@ -1,59 +1,87 @@
-"""Anderson acceleration of an iteration that minimises a smooth function.
+"""Anderson acceleration of a fixed-point iteration, by truncated Gram-Schmidt.
 
-Among the affine combinations of the last iterates, it takes the one whose residual is orthogonal to their
-differences (type I, in Fang and Saad, 2009). The differences are kept conjugate by Gram-Schmidt, so there is
-no system to solve: on a quadratic, this is the method of conjugate gradients.
+Among the affine combinations of the last iterates, it takes the one whose residual is orthogonal to the
+differences of their test vectors (Fang and Saad, 2009). If those are the residuals themselves, that is the
+shortest residual, as in GMRES. If they are the points, it is conjugate gradients, on a quadratic.
+Each difference is made orthogonal to the earlier ones, so there is no system to solve.
+
+An iterate is one vector: its point, its residual, and anything else that is to be combined alike. A history
+is a flat array of numbers, or a vec8 table, whose lanes are then separate iterations.
 """
 
-from riata._common.arrays import Array
+from typing import Any, NamedTuple
+
+from riata._common.arrays import unsigned
 from riata._numerics.jit import part
 
-DEPTH = 4  # differences that are remembered
+# The slots of a history. The differences follow, as a ring.
+CURRENT, PREVIOUS, FIRST_DIFFERENCE = range(3)
+MIN_NEW_SHARE = 1e-5  # of a difference's curvature: if less is left after Gram-Schmidt, it may be rounding
 
-# A history has the shape (SLOTS, PARTS, size). Its first DEPTH slots hold the differences, as a ring.
-LATEST = DEPTH  # the slot of the last iterate
-MIXED = DEPTH + 1  # and of the combination
-SLOTS = DEPTH + 2
-POINT, GRADIENT, RESIDUAL = range(3)  # the parts of a slot; the gradient is only carried along
-PARTS = 3
+
+class HistoryLayout(NamedTuple):
+    depth: int  # the differences that are remembered
+    stride: int  # from one slot to the next
+    first: int  # the entries of a slot that are in use
+    last: int
+    test: int  # where its test vector begins
+    residual: int  # and its residual
+    size: int  # of each of these two
 
 
 @part
-def accelerate(history: Array, curvatures: Array, iteration: int, restart: bool) -> None:
-    """Replace the new iterate, which the caller has put in the slot MIXED, by the best combination.
+def accelerate(history: Any, curvatures: Any, layout: HistoryLayout, iteration: int, remember: Any) -> None:
+    """Replace the new iterate, which the caller has put in the slot CURRENT, by the best combination.
 
-    `curvatures` holds the product of each difference of points with that of their residuals, or 0 if it is not
-    in use. A `restart` forgets all but the newest.
+    `curvatures` has an entry for each difference: its test vector times its residual, or 0 if it is not used.
+    Unless `remember` is true, all but the newest are forgotten. Iteration 0 starts a new history.
     """
-    newest = iteration % DEPTH
-    for k in range(PARTS):
-        for j in range(history.shape[2]):
-            history[newest, k, j] = history[MIXED, k, j] - history[LATEST, k, j] if iteration else 0.0
-            history[LATEST, k, j] = history[MIXED, k, j]
-    for slot in range(DEPTH):
-        if restart or slot == newest:
-            curvatures[slot] = 0.0
-    _orthogonalise(history, curvatures, newest, newest)
-    curvatures[newest] = _product(history, newest, newest)
-    _orthogonalise(history, curvatures, newest, MIXED)
+    newest = iteration % layout.depth
+    difference = unsigned((FIRST_DIFFERENCE + newest) * layout.stride)
+    previous = unsigned(PREVIOUS * layout.stride)
+    for j in range(unsigned(layout.first), unsigned(layout.last)):
+        if iteration:
+            history[difference + j] = history[j] - history[previous + j]
+        history[previous + j] = history[j]
+    if iteration == 0:
+        return
+    for k in range(layout.depth):
+        curvatures[k] *= remember
+    oldest = max(iteration - layout.depth + 1, 1)
+    slot = FIRST_DIFFERENCE + newest
+    whole = _product(history, layout, slot, slot)
+    _orthogonalise(history, curvatures, layout, oldest, iteration, slot)
+    left = _product(history, layout, slot, slot)
+    curvatures[newest] = left * (left > MIN_NEW_SHARE * abs(whole))
+    _orthogonalise(history, curvatures, layout, oldest, iteration + 1, CURRENT)
 
 
 @part
-def _orthogonalise(history: Array, curvatures: Array, newest: int, target: int) -> None:
-    """Subtract each difference from a slot, the oldest first, until that slot's residual is orthogonal to it."""
-    for age in range(DEPTH - 1, -1, -1):
-        slot = (newest + DEPTH - age) % DEPTH
-        if curvatures[slot] > 0:
-            share = _product(history, slot, target) / curvatures[slot]
-            for k in range(PARTS):
-                for j in range(history.shape[2]):
-                    history[target, k, j] -= share * history[slot, k, j]
+def _orthogonalise(
+    history: Any, curvatures: Any, layout: HistoryLayout, first: int, last: int, target: int
+) -> None:
+    """Take the differences of those iterations out of a slot, till its residual is orthogonal to each."""
+    out = unsigned(target * layout.stride)
+    for iteration in range(first, last):
+        curvature = curvatures[iteration % layout.depth]
+        slot = FIRST_DIFFERENCE + iteration % layout.depth
+        used = curvature > 0
+        share = used * _product(history, layout, slot, target) / (curvature + (1 - used))
+        difference = unsigned(slot * layout.stride)
+        for j in range(unsigned(layout.first), unsigned(layout.last)):
+            history[out + j] -= share * history[difference + j]
 
 
 @part
-def _product(history: Array, slot: int, other: int) -> float:
-    """The point of one slot times the residual of another."""
-    total = 0.0
-    for j in range(history.shape[2]):
-        total += history[slot, POINT, j] * history[other, RESIDUAL, j]
-    return total
+def _product(history: Any, layout: HistoryLayout, slot: int, other: int) -> Any:
+    """The test vector of one slot times the residual of another. Two sums hide each other's latency."""
+    test = unsigned(slot * layout.stride + layout.test)
+    residual = unsigned(other * layout.stride + layout.residual)
+    half = unsigned(layout.size // 2)
+    last = unsigned(layout.size - 1)
+    front = history[test + last] * history[residual + last] * (layout.size % 2)
+    back = front - front
+    for j in range(half):
+        front += history[test + j] * history[residual + j]
+        back += history[test + half + j] * history[residual + half + j]
+    return front + back

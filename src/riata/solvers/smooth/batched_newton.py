@@ -9,17 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from riata._common.arrays import Array
-from riata._numerics.anderson import (
-    DEPTH,
-    GRADIENT,
-    LATEST,
-    MIXED,
-    PARTS,
-    POINT,
-    RESIDUAL,
-    SLOTS,
-    accelerate,
-)
+from riata._numerics.anderson import CURRENT, FIRST_DIFFERENCE, PREVIOUS, HistoryLayout, accelerate
 from riata._numerics.jit import leaf_kernel
 from riata.solvers.smooth.warm_starts import WarmStarts
 
@@ -27,6 +17,9 @@ FORCING = 0.03  # a model is solved to this share of the residual that it starts
 RESTART = 0.7  # older iterates are forgotten when a step leaves more than this share of the residual
 FIRST_CEILING = 3  # times the largest residual after the first step
 CEILING_DECAY = 0.8  # at each step: a residual may rise for a while, but not for long
+DEPTH = 4  # differences that are remembered
+PARTS = 3
+POINT, GRADIENT, RESIDUAL = range(PARTS)  # of an iterate
 
 
 class _LiveModels(NamedTuple):
@@ -45,7 +38,8 @@ class _BatchProgress(NamedTuple):
     targets: Array
     kkt: Array  # of its last iterate
     ceilings: Array
-    history: Array  # these two are Anderson's
+    history: Array  # of Anderson acceleration, by slot and part
+    flat_history: Array  # the same memory
     curvatures: Array
     solved: Array
     solutions: Array
@@ -71,11 +65,13 @@ class NewtonBatch:
             gradients=np.array(guesses.gradients),
             tols=targets * (unit / 2),
         )
+        history = np.empty((count, FIRST_DIFFERENCE + DEPTH, PARTS, len(norms)))
         self._progress = _BatchProgress(
             targets=np.array(targets),
             kkt=np.ones(count),
             ceilings=np.ones(count),
-            history=np.empty((count, SLOTS, PARTS, len(norms))),
+            history=history,
+            flat_history=history.reshape(count, -1),
             curvatures=np.zeros((count, DEPTH)),
             solved=np.zeros(count, bool),
             solutions=guesses.coefs,
@@ -121,6 +117,8 @@ def _advance(
     residuals: Array,
     kkt: Array,
 ) -> tuple[int, float, float]:
+    m = len(norms)
+    layout = HistoryLayout(DEPTH, PARTS * m, 0, PARTS * m, test=POINT * m, residual=RESIDUAL * m, size=m)
     worst = 0.0
     for i in range(len(kkt)):
         worst = max(worst, kkt[i])
@@ -132,7 +130,7 @@ def _advance(
         target = progress.targets[row]
         if kkt[i] <= target:
             progress.solved[row] = True
-            for j in range(len(norms)):
+            for j in range(m):
                 progress.solutions[row, j] = coefs[i, j]
                 progress.gradients[row, j] = gradients[i, j]
             continue
@@ -141,22 +139,22 @@ def _advance(
             continue
 
         history = progress.history[row]
-        for j in range(len(norms)):
+        for j in range(m):
             coef = coefs[i, j]
             residual = residuals[i, j] * norms[j]
-            history[MIXED, POINT, j] = coef
-            history[MIXED, GRADIENT, j] = gradients[i, j]
-            history[MIXED, RESIDUAL, j] = residual
-            if step and np.sign(coef) != np.sign(history[LATEST, POINT, j]):  # leave out the jump at a kink
-                history[LATEST, RESIDUAL, j] = (
-                    residual - (gradients[i, j] - history[LATEST, GRADIENT, j]) / unit
-                )
-        accelerate(history, progress.curvatures[row], step, kkt[i] > RESTART * progress.kkt[row])
+            history[CURRENT, POINT, j] = coef
+            history[CURRENT, GRADIENT, j] = gradients[i, j]
+            history[CURRENT, RESIDUAL, j] = residual
+            if step and np.sign(coef) != np.sign(history[PREVIOUS, POINT, j]):  # leave out the jump at a kink
+                change = gradients[i, j] - history[PREVIOUS, GRADIENT, j]
+                history[PREVIOUS, RESIDUAL, j] = residual - change / unit
+        steady = kkt[i] <= RESTART * progress.kkt[row]
+        accelerate(progress.flat_history[row], progress.curvatures[row], layout, step, steady)
 
-        for j in range(len(norms)):
+        for j in range(m):
             coefs[n_live, j] = coefs[i, j]
-            live.anchors[n_live, j] = history[MIXED, POINT, j]
-            live.gradients[n_live, j] = history[MIXED, GRADIENT, j]
+            live.anchors[n_live, j] = history[CURRENT, POINT, j]
+            live.gradients[n_live, j] = history[CURRENT, GRADIENT, j]
         live.rows[n_live] = row
         live.lams[n_live] = live.lams[i]
         live.tols[n_live] = unit * max(target / 2, FORCING * kkt[i])

@@ -260,7 +260,7 @@ class _ProximalIterate:
 
 
 class _SingleLamSteps:
-    """What `damped_newton` needs at one lam. The attributes below describe the latest iterate and its step."""
+    """What `damped_newton` needs at one lam. These attributes describe the latest iterate and its step."""
 
     eta_gradient: Array
     expected: Array  # that gradient, as the last model predicted it

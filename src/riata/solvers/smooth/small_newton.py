@@ -9,19 +9,19 @@ from typing import NamedTuple
 import numpy as np
 
 from riata._common.arrays import Array, frozen, unsigned
-from riata._numerics.cholesky import PAD
 from riata._numerics.extrapolation import step_ratio
 from riata._numerics.jit import part, vector_kernel
-from riata._numerics.penalty_table import L1, LOWER, UPPER
+from riata._numerics.penalty_table import L1, L1_RATE, LOWER, UPPER, TabulatedPenalty
 from riata._numerics.products import combine, dots
 from riata.certificate.separable import coordinate_residuals
 from riata.losses.elementary import logistic_derivatives, poisson_derivatives
-from riata.solvers.smooth.active_set_kernels import solve_each
-from riata.solvers.smooth.factor import DAMPING
+from riata.solvers.smooth.active_set import DAMPING, empty_state
+from riata.solvers.smooth.active_set_kernels import ActiveSetOptions, ActiveSetState, minimise_each
 from riata.solvers.smooth.warm_starts import WarmStarts
 from riata.solvers.smooth.working_set import WorkingSet
 
 MAX_WORK = 2_500_000  # rows times squared coordinates: past it, a Hessian at each lam costs more than Python
+MAX_FINAL_WORK = 4 * MAX_WORK  # for the largest support: past it, too little of a path is small to matter
 MAX_ROWS = 2_500
 MAX_STEPS = 10
 MAX_RATIO = 2.0  # of the step ahead to the step behind: undamped steps need a cautious start
@@ -51,8 +51,10 @@ class _SmallGLMWorkspace(NamedTuple):
 def is_small(work: WorkingSet) -> bool:
     if work.rows is None or work.problem.loss.canonical is None or work.blocks.has_groups:
         return False
-    n = work.rows.shape[1]
-    return n <= MAX_ROWS and n * work.size**2 <= MAX_WORK and not work.blocks.has_folded
+    n, p = work.problem.design.shape
+    if n > MAX_ROWS or n * min(n, p) ** 2 > MAX_FINAL_WORK or work.blocks.has_folded:
+        return False
+    return n * work.size**2 <= MAX_WORK
 
 
 def solve_small(work: WorkingSet, path: WarmStarts, first: int, targets: Array) -> int:
@@ -68,11 +70,9 @@ def solve_small(work: WorkingSet, path: WarmStarts, first: int, targets: Array) 
         _SmallGLMWorkspace(
             np.empty((2, n)), np.empty((TILE, n)), np.empty((m, m)), np.empty((1, m)), np.empty(1)
         ),
-        np.empty((m, m + PAD)),
-        np.arange(m),
-        np.empty(m),
-        np.zeros(3, np.intp),
-        work.selection.table,
+        TabulatedPenalty(work.selection.table),
+        empty_state(np.arange(m), m),
+        ActiveSetOptions(DAMPING, 1.0, chained=False, backwards=False),
         null.stiffness,
         null.unit,
         path.lams,
@@ -88,11 +88,9 @@ def solve_small(work: WorkingSet, path: WarmStarts, first: int, targets: Array) 
 def _follow(
     glm: _SmallGLM,
     workspace: _SmallGLMWorkspace,
-    factor: Array,
-    order: Array,
-    shift: Array,
-    books: Array,
-    table: Array,
+    penalty: TabulatedPenalty,
+    active_set: ActiveSetState,
+    options: ActiveSetOptions,
     usual_curvature: float,
     unit: float,
     lams: Array,
@@ -102,6 +100,7 @@ def _follow(
     coefs: Array,
     gradients: Array,
 ) -> int:
+    table = penalty.table
     stale = True
     for row in range(first, len(lams)):
         b = coefs[row : row + 1]
@@ -123,29 +122,12 @@ def _follow(
                 return row - first
             if (stale and step == 0) or kkt > VERY_STALE * previous:
                 _form_hessian(glm, workspace.derivatives[1], workspace.weighted, workspace.hessian)
-                books[0] = 0
+                active_set.n_active[0] = 0
                 stale = False
             stale |= kkt > STALE * previous
             previous = kkt
             workspace.tol[0] = unit * max(target / 2, FORCING * kkt)
-            solve_each(
-                workspace.hessian,
-                factor,
-                order,
-                shift,
-                DAMPING,
-                books,
-                table,
-                np.inf,
-                0.0,
-                lam,
-                workspace.tol,
-                1.0,
-                False,
-                False,
-                b,
-                g,
-            )
+            minimise_each(workspace.hessian, penalty, active_set, options, lam, workspace.tol, b, g)
     return len(lams) - first
 
 
@@ -154,7 +136,7 @@ def _predict(table: Array, earlier: Array, last: Array, ratio: float, out: Array
     """Along the secant, up to any kink or bound."""
     for j in range(len(out)):
         guess = last[j] + ratio * (last[j] - earlier[j])
-        has_kink = table[L1, j] + table[L1 + 1, j] > 0
+        has_kink = table[L1, j] + table[L1_RATE, j] > 0
         if has_kink and not guess * last[j] > 0:
             guess = 0.0
         out[j] = min(max(guess, table[LOWER, j]), table[UPPER, j])

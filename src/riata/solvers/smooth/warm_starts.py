@@ -61,7 +61,7 @@ def compressed(pieces: list[tuple[Array, Array]], size: int) -> Sparse:
 
 @strict_leaf_kernel
 def _append_rows(index: Array, coefs: Array, data: Array, indices: Array, indptr: Array) -> None:
-    """Store the non-zeros from indptr[0] on. A zero is written too, and then overwritten: there is no branch."""
+    """Store the non-zeros from indptr[0] on. To spare a branch, a zero is written and then overwritten."""
     total = indptr[0]
     for i in range(len(coefs)):
         for j in range(len(index)):

@@ -29,7 +29,7 @@ HISTORY = (DEGREE + 1) * STRIDE
 
 
 class BlockDescent(Subproblem):
-    """Block coordinate descent in float32, with iterative refinement. Newton's method solves what it fails."""
+    """Block coordinate descent in float32, with iterative refinement. Newton's method backs it up."""
 
     def __init__(self, hessian: Hessian) -> None:
         super().__init__(hessian)

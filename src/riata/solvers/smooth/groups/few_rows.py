@@ -28,6 +28,7 @@ from riata.solvers.smooth.groups.few_rows_step import (
     newton_step,
 )
 from riata.solvers.smooth.schedule import entry_lam, schedule
+from riata.solvers.smooth.screening_rule import dual_norm_ratio
 from riata.solvers.smooth.warm_starts import compressed
 
 MAX_ROWS = 100  # a step costs their cube
@@ -124,7 +125,7 @@ class _FewRowsPath:
         known[0, self.free_part] = coefs * self.free_norms
         done = int(np.count_nonzero(self.lams >= top))
         self.points[:done] = known
-        ratios = problem.blocks.group_norms(null.gradient) / problem.blocks.group.at(top)
+        ratios = dual_norm_ratio(problem.blocks.group_norms(null.gradient), problem.blocks.group.at(top))
         rises = ratios / 4  # for each unit that log lam falls
         span = MAX_SPAN
         while done < len(logs):
@@ -150,7 +151,7 @@ class _FewRowsPath:
         return True
 
     def _solve(self, rows: Array, points: Array, working: Array) -> Array | None:
-        """Move the points to the solutions at those lams, from a working set of groups. Returns the ratios."""
+        """Move the points to the solutions at those lams, from those `working` groups. Returns the ratios."""
         loss = self.problem.loss
         n = len(self.offset)
         n_free = len(self.free)
@@ -186,7 +187,7 @@ class _FewRowsPath:
 
             products = self.columns @ np.ascontiguousarray(loss.gradient(eta).T)
             squares = self.membership @ np.square(products, out=products)
-            ratios = np.sqrt(squares).T / (weights * self.norms)
+            ratios = dual_norm_ratio(np.sqrt(squares).T, weights * self.norms)
             over = ~(ratios <= 1).all(axis=0)
             if not (over & ~working).any():
                 self.r[rows] = -gradient

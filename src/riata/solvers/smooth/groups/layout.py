@@ -12,11 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from riata._common.arrays import Array
+from riata._numerics.anderson import FIRST_DIFFERENCE
 from riata._numerics.jit.vec8 import LANES, aligned
 
 ROWS, GRAM, SPARSE = range(3)  # how H is held
 FACTORS = 8  # the common factors that are deflated: the columns of A
-DEPTH = 10  # iterates that Anderson acceleration remembers
+DEPTH = 6  # differences that Anderson acceleration remembers
 MAX_PANEL = 24  # columns in a panel of several blocks
 
 
@@ -103,7 +104,7 @@ class SweepScratch(NamedTuple):
     total_curvature: Array  # with l2
     spare: Array
     by_coordinate: Array
-    system: Array  # for a small Cholesky factor, and the right-hand sides below it
+    system: Array  # the capacitance matrix of `deflation`, and the right-hand sides below it
 
 
 class ActiveBlocks(NamedTuple):
@@ -119,11 +120,10 @@ class ActiveBlocks(NamedTuple):
 
 
 class SweepHistory(NamedTuple):
-    """Anderson's memory: a table for each of the last DEPTH sweeps."""
+    """The memory of Anderson acceleration; see `history`."""
 
-    iterates: Array  # the residual, the dual error and the total step, end to end
-    steps: Array  # that of the dual error, and the scaled step
-    gram: Array  # the inner products of those steps
+    slots: Array  # a table for each
+    curvatures: Array
 
 
 class SweepWorkspace(NamedTuple):
@@ -150,10 +150,9 @@ def allocate_workspaces(count: int, starts: Array, outputs: int, width: int) -> 
         "residual": (residual,),
         "dual_error": (dual,),
         "deflated": (FACTORS,),
-        "system": (DEPTH + 1 + outputs, DEPTH),
-        "iterates": (DEPTH, residual + dual + size),
-        "steps": (DEPTH, dual + size),
-        "gram": (DEPTH, DEPTH),
+        "system": (FACTORS + outputs, FACTORS),
+        "slots": (FIRST_DIFFERENCE + DEPTH, 2 * size + 2 * dual + residual),
+        "curvatures": (DEPTH,),
     }
     shapes = doubles | singles
     ends = [

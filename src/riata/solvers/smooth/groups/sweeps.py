@@ -12,11 +12,10 @@ from riata._common.arrays import Array
 from riata._numerics.jit import inlined, leaf_kernel, part
 from riata._numerics.jit.vec8 import Eight, Table, largest, spread, table, where
 from riata.solvers.smooth.groups.activation import NON_ZERO, activate
-from riata.solvers.smooth.groups.anderson import accelerate, extend_history, record_step
 from riata.solvers.smooth.groups.block_step import step_block, with_dual_error
 from riata.solvers.smooth.groups.deflation import END, MIDWAY, START, deflate
+from riata.solvers.smooth.groups.history import accelerate_sweeps, end_sweep, extend_history
 from riata.solvers.smooth.groups.layout import (
-    DEPTH,
     SPARSE,
     ActiveBlocks,
     ModelBatch,
@@ -72,7 +71,6 @@ def descend(
     deflate(penalty, metric, state, scratch, active.is_active, lams, K, lipschitz, START)
     n_active = activate(hessian, penalty, metric, state, active, lams, n_deflated, 1.0, False)
 
-    depth = spread(np.float32(0))  # of each lane's memory
     shortest = spread(np.float32(np.inf))
     unsolved = spread(1.0)
     n_swept = 0
@@ -105,18 +103,17 @@ def descend(
         if stopping or sweep == next_activation:
             share = 1.0 if stopping else NEAR
             n_active = activate(hessian, penalty, metric, state, active, lams, n_active, share, True)
-            extend_history(state, history, active.begin[n_swept] * K, active.begin[n_active] * K)
+            extend_history(history, len(state.coef), active.begin[n_swept] * K, active.begin[n_active] * K)
             unsolved += n_active - n_swept
             next_activation = 2 * sweep + 2 if n_active > n_swept else max_sweeps
         if is_last or not largest(unsolved):
             break
 
         columns = active.columns[: active.begin[n_active]]
-        length = record_step(state, history, len(columns) * K, sweep % DEPTH)
+        length = end_sweep(state, history, len(columns) * K)
         steady = length <= MAX_RISE * shortest
-        depth = where(steady, depth + 1, 1)
         shortest = where(steady, min(shortest, length), length)
-        accelerate(state, history, scratch.system, columns, K, hessian.kind != SPARSE, sweep, depth)
+        accelerate_sweeps(state, history, columns, K, hessian.kind != SPARSE, sweep, steady)
 
         full_sweep_due = (sweep + 1) % FULL_SWEEP_EVERY == 0 or sweep >= max_sweeps - 2
         skip_idle = not full_sweep_due and largest(kkt > FAR * target) > 0
