@@ -25,7 +25,7 @@ def data(rng):
 @pytest.mark.parametrize("view", [lambda X: X, np.asfortranarray, lambda X: X[1::2, 2:]])
 def test_any_change_is_seen(rng, dtype, view):
     X = view(rng.choice([-1, 1], (301, 17)).astype(dtype))
-    watch = MutationGuard(X)
+    guard = MutationGuard(X)
     original = X.copy()
     for _ in range(100):
         rows = rng.choice(len(X), 2, replace=False)
@@ -39,10 +39,10 @@ def test_any_change_is_seen(rng, dtype, view):
             X[place] = values
             if (original != X).any():
                 with pytest.raises(RuntimeError, match="changed"):
-                    watch.check()
+                    guard.check()
             X[:] = original
-    watch.check()
-    pickle.loads(pickle.dumps(watch)).check()
+    guard.check()
+    pickle.loads(pickle.dumps(guard)).check()
 
 
 @pytest.mark.parametrize("form", ["array", "frame", "map", "float32 map", "dask"])

@@ -101,7 +101,7 @@ def stability_selection(
     candidates = int(np.count_nonzero(~always))
     if not candidates:
         raise ValueError("stability selection needs columns that the null model leaves out, but it holds all")
-    if q is None:  # the largest q whose bound is 1, but room for a whole group
+    if q is None:  # the largest q whose bound is 1, but enough for a whole group
         widest = np.diff(declaration.problem.blocks.starts).max(initial=1) // declaration.problem.width
         q = min(max(int(np.sqrt((2 * threshold - 1) * candidates)), int(widest), 1), candidates)
     q = checks.count(q, "q", 1, candidates)
