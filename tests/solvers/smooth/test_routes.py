@@ -141,8 +141,10 @@ def test_a_hessian_is_the_curvature_in_the_working_set_as_it_grows(kind, in_floa
 def test_scad_gets_past_saddles(rng):
     """With this many non-zeros for its rows, the objective is not convex on them."""
     X = rng.standard_normal((150, 300))
-    path = ri.scad(X, X[:, :5].sum(axis=1) + rng.standard_normal(150)).path(solver="fast")
-    assert len(path[-1].support) > 60 and all(fit.certificate.kkt < 1e-6 for fit in path)
+    model = ri.scad(X, X[:, :5].sum(axis=1) + rng.standard_normal(150))
+    path = model.path()
+    assert len(path[-1].support) > 60
+    assert all(model.certify(fit.coef, fit.intercept, fit.lam).ok for fit in path)
 
 
 @pytest.mark.parametrize("kind", ["gaussian", "multitask", "logistic", "poisson"])

@@ -2,16 +2,17 @@
 
     minimise  g'(b - b0) + (b - b0)'H(b - b0) / 2 + sum_j P_j(b_j; lam).
 
-P_j is quadratic on each interval between its kinks and bounds. A coordinate is *active* while it lies strictly
-inside an interval. On the active set A, the Newton step solves (H_AA + diag(P'')) d = -(g + P')_A. It stops
-where a coordinate reaches the end of its interval, and that one leaves. Once A is optimal, the worst violators
-enter. The method ends when every violation, dist(-g_j, subdifferential of P_j) / norm_j, is within tolerance.
-See Osborne, Presnell and Turlach (2000), "A new approach to variable selection in least squares problems".
+P_j is quadratic on each interval between its kinks and bounds. A coordinate is *active* while it lies
+strictly inside an interval. On the active set A, the Newton step solves (H_AA + diag(P'')) d = -(g + P')_A.
+It stops where a coordinate reaches the end of its interval, and that one leaves. Once A is optimal, the worst
+violators enter. The method ends when every violation, dist(-g_j, subdifferential of P_j) / norm_j, is within
+tolerance. See Osborne, Presnell and Turlach (2000), "A new approach to variable selection in least squares
+problems".
 
-The Cholesky factor of H_AA + diag(shift) follows each change, and is kept from one lam to the next. `shift` is
-P'' at the time of entering, plus a little damping that lets dependent columns enter. Steps are solved from the
-true gradient, so a shift that is out of date costs iterations but no accuracy. Under SCAD and MCP, coordinate
-descent moves the support first.
+The Cholesky factor of H_AA + diag(shift) follows each change, and is kept from one lam to the next. `shift`
+is P'' at the time of entering, plus a little damping that lets dependent columns enter. Steps are solved from
+the true gradient, so a shift that is out of date costs iterations but no accuracy. Under SCAD and MCP,
+coordinate descent moves the support first.
 """
 
 from typing import NamedTuple

@@ -72,7 +72,7 @@ def entry_ratios(selection: Selection, lams: Array, gradients: Array) -> Array:
 class Candidates:
     """Coefficients held at zero, with their gradients at each lam of a batch.
 
-    At the first `n_exact` lams, a gradient is exact wherever it could violate. The next lam fails for certain.
+    At the first `n_exact` lams, a gradient is exact wherever it could violate. The next lam surely fails.
     """
 
     def __init__(self, selection: Selection, lams: Array, gradients: Array, n_exact: int) -> None:
@@ -86,7 +86,7 @@ class Candidates:
     def entering(
         self, n_passed: int, lams: Array, counts: Array, allowance: int, policy: BatchPolicy
     ) -> tuple[int, Array]:
-        """How many of the coming `lams` to solve next, and the flat coefficients that they are likely to need.
+        """How many of the coming `lams` to solve next, and the flat coefficients that they will likely need.
 
         The number is one of the decreasing `counts`. Violators at the lams from `n_passed` on come first.
         """

@@ -63,7 +63,7 @@ class _EliminatedBlock(NamedTuple):
 
 
 def eliminate(h: Array, damping: float, table: Array, lams: Array, points: Array) -> "Elimination | None":
-    """Eliminate the coordinates that are safely inside one interval at all the points, if there are enough."""
+    """Eliminate the coordinates that are safely inside one interval at all the points, if enough are."""
     first = points[0]
     has_kink = table[L1] + table[L1_RATE] > 0
     low = np.where(has_kink & (first >= 0), np.maximum(table[LOWER], 0), table[LOWER])
@@ -108,7 +108,7 @@ class Elimination:
     ) -> bool:
         """As `minimise_each`, but `gradients` stay as they are.
 
-        An eliminated coordinate that would leave its interval stops at the end. False if that spoils a solution.
+        An eliminated coordinate stops at the end of its interval. False if that spoils a solution.
         """
         self._release(coefs)
 
@@ -199,7 +199,7 @@ def _substitute(
     steps: Array,
     space: PanelWorkspace,
 ) -> float:
-    """Put in the solutions on the rest, and solve for the block. Returns the worst overshoot, in tolerances."""
+    """Put in the solutions on the rest; solve for the block. Returns the worst overshoot, in tolerances."""
     m = len(block.order)
     for i in range(len(coefs)):
         for k in range(count, m):

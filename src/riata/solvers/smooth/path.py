@@ -202,7 +202,7 @@ class _WorkingSetPath:
         return count, known
 
     def _is_oversized(self, needed: int) -> bool:
-        """Whether to prune the working set. That costs little if the next batch forms a new Hessian anyway."""
+        """Whether to prune the working set. That is cheap if the next batch forms a new Hessian anyway."""
         if self.problem.loss.quadratic or self.problem.blocks.has_groups:
             return self.work.size > self.policy.max_surplus * needed + self.policy.min_entering
         return self.work.size > needed + MIN_ENTERING

@@ -1,9 +1,9 @@
 """Checking a batch of solutions on the coefficients outside the working set, in one pass over X.
 
-The rule of screening_rule.py is applied to ever tighter bounds on the gradient, and to ever fewer coefficients:
-a bound from the sizes of the columns, if X is sparse; the largest product over the batch, from an int16 copy of
-X if there is one; and last the product at each lam, made exact wherever its error could matter. A coefficient
-that passes has a KKT residual of exactly zero.
+The rule of screening_rule.py is applied to ever tighter bounds on the gradient, and to ever fewer
+coefficients: a bound from the sizes of the columns, if X is sparse; the largest product over the batch, from
+an int16 copy of X if there is one; and last the product at each lam, made exact wherever its error could
+matter. A coefficient that passes has a KKT residual of exactly zero.
 """
 
 from functools import cached_property
@@ -28,7 +28,7 @@ MAX_GATHERED = 0.1  # of the columns: for more, a pass over all of X is quicker 
 
 
 class _Products(NamedTuple):
-    """For vector i and output k, column j has x_j'r = factors[j] (scales[i, k] values[i, k, j] +- radii[i, k])."""
+    """For vector i and output k, x_j'r = factors[j] (scales[i, k] values[i, k, j] +- radii[i, k])."""
 
     values: Array
     scales: Array
@@ -49,7 +49,7 @@ class Screen:
         return Candidates(selection, np.array([lam]), gradient[None, selection.index], 1)
 
     def check(self, work: WorkingSet, lams: Array, per_row: Array, ahead: float) -> Candidates:
-        """The candidates at `lams` and down to `ahead`, from the loss's gradients in eta, one for each lam."""
+        """The candidates at `lams` and down to `ahead`, from the loss's gradients in eta at each lam."""
         count = len(lams)
         width = self.problem.width
         per_row = per_row.reshape(count, -1, width).swapaxes(1, 2)

@@ -5,9 +5,9 @@ Zero is optimal for a group G, with loss gradient g, if and only if its dual-nor
     ||S(g_G, l1)|| / weight_G
 
 is at most 1, where S is the soft threshold. A coefficient in no group is a group of one, whose weight is the
-slope of its penalty at zero: its ratio is |g_j| / (l1_j + folded_j). The ratio grows with each |g_j|, so bounds
-on a gradient give bounds on the ratio. Applied to a forecast of the gradient, this is a heuristic like the
-strong rule of Tibshirani et al. (2012); applied to an upper bound, it is a proof.
+slope of its penalty at zero: its ratio is |g_j| / (l1_j + folded_j). The ratio grows with each |g_j|, so
+bounds on a gradient give bounds on the ratio. Applied to a forecast of the gradient, this is a heuristic like
+the strong rule of Tibshirani et al. (2012); applied to an upper bound, it is a proof.
 """
 
 from typing import Any

@@ -2,7 +2,8 @@
 
 It is path.py with its bookkeeping compiled. The same active-set method solves a few lams at a time, and the
 same screening rule, on a float32 product with its rounding allowed for, proves the other columns to be zero.
-With z_j = sqrt(w) x_j and the weighted residual e = sqrt(w) (eta - y), the gradient of coefficient j is z_j'e.
+With z_j = sqrt(w) x_j and the weighted residual e = sqrt(w) (eta - y), the gradient of coefficient j is
+z_j'e.
 """
 
 from typing import NamedTuple
@@ -168,7 +169,7 @@ def _normalised(data: _WeightedColumns) -> Array:
 def _record(
     coefs: Array, z: Array, null_error: Array, unit: float, path: Array, errors: Array, scaled: Array
 ) -> float:
-    """Store the solutions, each one's e, and e / unit in float32. Returns a bound on its products' rounding."""
+    """Store the solutions, each one's e, and e / unit in float32. Returns a bound on products' rounding."""
     n = len(null_error)
     longest = 0.0
     for row in range(len(coefs)):

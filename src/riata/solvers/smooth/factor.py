@@ -1,1 +1,0 @@
-from riata.solvers.smooth.active_set import DAMPING  # noqa: F401
