@@ -76,8 +76,9 @@ import numpy as np, riata as ri
 from numba.core import event
 X = np.random.default_rng(1).standard_normal((500, 5000))
 y = X[:, :20].sum(axis=1)
+groups = np.arange(5000) // 5
 with event.install_recorder("numba:compile") as compiled:
-    for model in (ri.lasso(X, y), ri.lasso(X, ri.Binomial(y > 0)), ri.group_lasso(X, y, np.arange(5000) // 5)):
+    for model in (ri.lasso(X, y), ri.lasso(X, ri.Binomial(y > 0)), ri.group_lasso(X, y, groups)):
         model.path()
 print(len(compiled.buffer))
 """

@@ -27,7 +27,7 @@ ALIGNED = 16  # pieces begin at multiples of this
 Result = TypeVar("Result")
 
 
-class _Workers(NamedTuple):
+class _ThreadTeam(NamedTuple):
     """The worker threads of one calling thread."""
 
     pool: ThreadPoolExecutor | None = None
@@ -36,7 +36,7 @@ class _Workers(NamedTuple):
 
 
 class _ThreadState(threading.local):
-    workers = _Workers()
+    workers = _ThreadTeam()
 
 
 _state = _ThreadState()
@@ -97,10 +97,10 @@ def own_threads(wanted: bool = True) -> Iterator[None]:
     with ExitStack() as limit, ThreadPoolExecutor(count - 1) as pool:
         limit.enter_context(one_blas_thread())
         try:
-            _state.workers = _Workers(pool, count, limit)
+            _state.workers = _ThreadTeam(pool, count, limit)
             yield
         finally:
-            _state.workers = _Workers()
+            _state.workers = _ThreadTeam()
 
 
 @contextmanager
@@ -112,7 +112,7 @@ def blas_threads() -> Iterator[None]:
         yield
         return
     try:
-        _state.workers = _Workers()
+        _state.workers = _ThreadTeam()
         limit.close()
         yield
     finally:

@@ -72,7 +72,7 @@ def _round(
     stop: int,
     out: Array,
 ) -> None:
-    """Fill out[start:stop]: its row k holds rows[2 k] of the scaled x in the low halves, and the next above."""
+    """Fill out[start:stop]: its row k has the scaled rows[2 k] in its low halves, and the next above."""
     for left in range(0, len(centre), strip):
         for k in range(start, stop):
             even = rows[2 * k]

@@ -24,7 +24,7 @@ from riata._common.arrays import Array
 from riata._numerics.jit.source import globals_used, is_kernel, names_used, reachable
 from riata._numerics.jit.vec8 import maximum, minimum
 
-LOOPS_PER_CHECK = 100  # reading the clock costs as much as a short loop
+ITERATIONS_PER_CHECK = 1000  # reading the clock costs as much as a few
 
 
 class InterpretedKernel:
@@ -74,17 +74,20 @@ def arrays_in(value: Any) -> Iterator[Array]:
 
 class _Clock(threading.local):
     deadline = math.inf
-    loops = 0
+    iterations = 0  # of the loops begun since it was read
 
 
 _clock = _Clock()
 
 
 def _timed_range(*bounds: int) -> range:
-    _clock.loops += 1
-    if _clock.loops % LOOPS_PER_CHECK == 0 and time.thread_time() > _clock.deadline:
-        raise TimeoutError
-    return range(*bounds)
+    loop = range(*bounds)
+    _clock.iterations += 1 + len(loop)
+    if _clock.iterations > ITERATIONS_PER_CHECK:
+        _clock.iterations = 0
+        if time.thread_time() > _clock.deadline:
+            raise TimeoutError
+    return loop
 
 
 class _Unsigned:
