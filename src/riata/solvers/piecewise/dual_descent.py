@@ -11,7 +11,7 @@ import numpy as np
 
 from riata._common.arrays import Array
 from riata._numerics.jit import vector_kernel
-from riata.solvers.piecewise.operators import DualOperator, RidgeIterate, RidgeOperator, RowLosses
+from riata.solvers.piecewise.operators import DualOperator, PrimalDualIterate, RidgeOperator, RowLosses
 from riata.solvers.piecewise.row_major import RowMajor, add_row, row_dot, row_major
 
 SWEEPS = 10  # a round: one over all rows, and the rest over those that may still move
@@ -58,7 +58,7 @@ class DualCoordinateDescent:
         diagonal = np.maximum(diagonal - 2 * means + constant, 1e-12 * diagonal.max() or 1.0)
         self.gram = CentredGram(row_major(matrix), is_gram, means, constant, augmentation, diagonal)
 
-    def descend(self, lam: float, start: RidgeIterate, tol: float) -> RidgeIterate:
+    def descend(self, lam: float, start: PrimalDualIterate, tol: float) -> PrimalDualIterate:
         """Sweep until no row is off by `tol`, or until the polish would have been cheaper."""
         operator, losses, gram = self.operator, self.losses, self.gram
         rng = np.random.default_rng(0)

@@ -15,7 +15,7 @@ from riata._common.arrays import Array
 from riata._numerics.jit import vector_kernel
 from riata._numerics.line_search import Line
 from riata._numerics.newton import damped_newton
-from riata.solvers.piecewise.operators import RidgeIterate, RidgeOperator, RowLosses
+from riata.solvers.piecewise.operators import PrimalDualIterate, RidgeOperator, RowLosses
 
 MAX_STEPS = 60  # of Newton's method for one centre
 MAX_FREE_MOVE = 10.0  # times the largest residual: how far the free columns may move r in a step
@@ -35,7 +35,7 @@ class SmoothedLoss(NamedTuple):
 
 
 class SmoothedIterate(NamedTuple):
-    iterate: RidgeIterate
+    iterate: PrimalDualIterate
     residuals: Array
     sides: Array  # of each row: below the smoothed part of its kink (-1), on it (0) or above it (1)
     last_move: float  # the largest change in r; or 0 after a step that is known to be exact
@@ -45,11 +45,11 @@ def method_of_multipliers(
     operator: RidgeOperator,
     losses: RowLosses,
     lam: float,
-    start: RidgeIterate,
+    start: PrimalDualIterate,
     rho: float,
     tol: float,
     max_rounds: int,
-) -> RidgeIterate:
+) -> PrimalDualIterate:
     """From `start`, until each row is within `tol`, in the predictor's scale, of satisfying its condition."""
     iterate = start
     residuals = operator.residuals(start, losses)
@@ -114,7 +114,7 @@ def _newton_step(
         change *= length
         sides, u = _gradient(loss, state.residuals + change)
         move = abs(change).max()
-    iterate = RidgeIterate(w + length * step, free + length * free_step, u)
+    iterate = PrimalDualIterate(w + length * step, free + length * free_step, u)
     return Line(lambda _: (0.0, SmoothedIterate(iterate, state.residuals + change, sides, move)), 0.0)
 
 

@@ -29,7 +29,7 @@ FEW_COLUMNS = 100  # a system on so few is cheap, however few rows have curvatur
 JITTERS = (1e-14, 1e-11, 1e-8, 1e-4, 1.0)  # of the diagonal, added in turn until a matrix factorises
 
 
-class RidgeIterate(NamedTuple):
+class PrimalDualIterate(NamedTuple):
     w: Array  # the penalised coefficients
     free: Array  # f
     u: Array
@@ -58,19 +58,19 @@ class RidgeOperator(ABC):
     def fitted(self, w: Array) -> Array:
         return self.matrix @ w
 
-    def residuals(self, iterate: RidgeIterate, losses: RowLosses, fitted: Array | None = None) -> Array:
+    def residuals(self, iterate: PrimalDualIterate, losses: RowLosses, fitted: Array | None = None) -> Array:
         """r, given A w if that is known."""
         fitted = self.fitted(iterate.w) if fitted is None else fitted
         return fitted + self.free @ iterate.free - losses.kinks
 
-    def objective(self, iterate: RidgeIterate, losses: RowLosses, lam: float) -> float:
+    def objective(self, iterate: PrimalDualIterate, losses: RowLosses, lam: float) -> float:
         fitted = self.fitted(iterate.w)
         r = self.residuals(iterate, losses, fitted)
         loss = np.maximum(losses.below * r, losses.above * r).sum()
         return float(loss + lam * self.inner(iterate.w, iterate.w, fitted) / 2)
 
-    def from_dual(self, u: Array, free: Array, lam: float) -> RidgeIterate:
-        return RidgeIterate(self.adjoint(u) / -lam, free, u)
+    def from_dual(self, u: Array, free: Array, lam: float) -> PrimalDualIterate:
+        return PrimalDualIterate(self.adjoint(u) / -lam, free, u)
 
     @abstractmethod
     def gram(self, rows: Array) -> Array:

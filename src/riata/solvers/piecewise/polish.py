@@ -9,7 +9,7 @@ from scipy.linalg import lapack
 
 from riata._common.arrays import Array
 from riata.solvers.piecewise.box import DEPENDENT, BoxQuadratic, solve_box
-from riata.solvers.piecewise.operators import RidgeIterate, RidgeOperator, RowLosses
+from riata.solvers.piecewise.operators import PrimalDualIterate, RidgeOperator, RowLosses
 
 MIN_ENTERING = 100  # rows of a block beyond those on their kinks
 MAX_ROWS = 8_000  # of a block, whose matrix and factor then take 1 GB
@@ -18,8 +18,8 @@ MAX_WORK = 4e9  # multiplications on one block, after which Ctrl-C is seen
 
 
 def polish_dual(
-    operator: RidgeOperator, losses: RowLosses, lam: float, start: RidgeIterate, tol: float
-) -> RidgeIterate | None:
+    operator: RidgeOperator, losses: RowLosses, lam: float, start: PrimalDualIterate, tol: float
+) -> PrimalDualIterate | None:
     """The solution, with each row within `tol` of its condition; or None if `start` is too far from it.
 
     The only free column, if there is one, is constant.

@@ -9,7 +9,7 @@ from riata._common.arrays import EPS, Array
 from riata.data.kernels import inner_products
 from riata.penalties.kernel import KernelNorm
 from riata.problem import Point, Problem
-from riata.solvers.piecewise.operators import DualOperator, PrimalOperator, RidgeIterate, RidgeOperator
+from riata.solvers.piecewise.operators import DualOperator, PrimalDualIterate, PrimalOperator, RidgeOperator
 from riata.solvers.piecewise.row_major import scaled_rows
 
 MAX_NORM_RATIO = 3e3  # of the longest column to the lower quartile; beyond it XX' loses the short ones
@@ -30,9 +30,9 @@ class RidgeReparametrisation(ABC):
     def strength(self, lam: float) -> float: ...
 
     @abstractmethod
-    def coef(self, iterate: RidgeIterate) -> Array: ...
+    def coef(self, iterate: PrimalDualIterate) -> Array: ...
 
-    def point(self, lam: float, iterate: RidgeIterate) -> Point:
+    def point(self, lam: float, iterate: PrimalDualIterate) -> Point:
         coef = self.coef(iterate)
         intercept = iterate.free[0] if self.problem.intercept else 0.0
         return Point(lam, coef, np.asarray(intercept + self.centre @ coef), iterate.u)
@@ -57,7 +57,7 @@ class KernelReparametrisation(RidgeReparametrisation):
     def strength(self, lam: float) -> float:
         return self.term.strength.at(lam)
 
-    def coef(self, iterate: RidgeIterate) -> Array:
+    def coef(self, iterate: PrimalDualIterate) -> Array:
         coef = np.where(iterate.u == 0, 0.0, iterate.w)
         if self.centre.any():  # the constant in K would magnify any rounding in sum c = 0
             coef -= coef.sum() * abs(coef) / (abs(coef).sum() or 1.0)
@@ -91,7 +91,7 @@ class ColumnReparametrisation(RidgeReparametrisation):
     def strength(self, lam: float) -> float:
         return lam if self.problem.blocks.l2.rate.any() else 1.0
 
-    def coef(self, iterate: RidgeIterate) -> Array:
+    def coef(self, iterate: PrimalDualIterate) -> Array:
         problem = self.problem
         w = self.columns.T @ iterate.w if isinstance(self.operator, DualOperator) else iterate.w
         coef = self.factor * w

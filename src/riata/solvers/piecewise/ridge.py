@@ -22,7 +22,7 @@ from riata.solvers.base import Settings, Solver
 from riata.solvers.piecewise.block_simplex import BlockSimplex
 from riata.solvers.piecewise.dual_descent import DualCoordinateDescent
 from riata.solvers.piecewise.multipliers import method_of_multipliers
-from riata.solvers.piecewise.operators import RidgeIterate, RowLosses
+from riata.solvers.piecewise.operators import PrimalDualIterate, RowLosses
 from riata.solvers.piecewise.polish import polish_dual
 from riata.solvers.piecewise.reparametrisation import (
     ColumnReparametrisation,
@@ -129,7 +129,7 @@ class RidgeDualPath:
                 break
         return point, kkt
 
-    def _attempts(self, strength: float, warm: bool) -> Iterator[RidgeIterate]:
+    def _attempts(self, strength: float, warm: bool) -> Iterator[PrimalDualIterate]:
         """Solutions by ever surer methods. Each aims below tol, since the certificate has other units."""
         operator, losses = self.operator, self.losses
         tol, max_iter = self.settings.tol, self.settings.max_iter
