@@ -20,7 +20,7 @@ class Direction(NamedTuple):
     slope: float  # of the loss along it
 
 
-class Refit(NamedTuple):
+class LossIterate(NamedTuple):
     total: Array | float  # the sum of the steps so far
     eta: Array
     value: float  # of the loss
@@ -29,29 +29,29 @@ class Refit(NamedTuple):
 
 def minimise_loss(
     loss: Any, eta: Array, direction: Callable[[Array], Direction | None], rtol: float = 0.0
-) -> Refit:
+) -> LossIterate:
     """Take the Newton `direction` at each eta, until it is None or the steps stall.
 
     They also end after a decrement below `rtol` times the height of the loss above the saturated model.
     """
     saturated = loss.saturated() if rtol else 0.0
 
-    def residual(now: Refit) -> float:
+    def residual(now: LossIterate) -> float:
         return now.decrement - rtol * abs(now.value - saturated)
 
-    def line(now: Refit, _: float) -> Line[Refit] | None:
+    def line(now: LossIterate, _: float) -> Line[LossIterate] | None:
         newton = direction(now.eta)
         if newton is None:
             return None
 
-        def trial(length: float) -> tuple[float, Refit]:
+        def trial(length: float) -> tuple[float, LossIterate]:
             moved = now.eta + length * newton.change
             value = float(loss.value(moved))
-            return value, Refit(now.total + length * newton.step, moved, value, -newton.slope)
+            return value, LossIterate(now.total + length * newton.step, moved, value, -newton.slope)
 
         return Line(trial, now.value, newton.slope)
 
-    start = Refit(0.0, eta, float(loss.value(eta)), np.inf)
+    start = LossIterate(0.0, eta, float(loss.value(eta)), np.inf)
     return damped_newton(start, residual, line, tol=0.0, max_steps=MAX_STEPS).state
 
 

@@ -6,6 +6,8 @@ from numpy.testing import assert_allclose
 
 import riata as ri
 from riata.problem import Point
+from riata.solvers.base import Settings
+from riata.solvers.smooth import ridge
 from riata.solvers.smooth.polish import polished
 
 LOSSES = {"squared": lambda y: y, "logistic": lambda y: ri.Binomial(y > 0)}
@@ -40,3 +42,13 @@ def test_the_polish_finds_the_solution_from_the_null_model(name, loss, rng):
     problem = reference.certificate.problem
     found = polished(problem, Point(reference.lam, problem.null.coef, problem.null.intercept))
     assert_allclose(found.point(0).coef, reference.certificate.point.coef, atol=1e-6)
+
+
+@pytest.mark.parametrize(("loss", "p"), [("squared", 6), ("squared", 30), ("logistic", 30)])
+def test_a_ridge_factorisation_needs_no_repair(loss, p, rng):
+    """The path redoes a lam that it missed, which would hide a fault."""
+    model = ri.ridge(rng.standard_normal((12, p)), LOSSES[loss](rng.standard_normal(12)))
+    lams = np.geomspace(1, 0.1, 5)
+    reference = model.fit(lams[-1], "clarabel").certificate
+    coefs, _ = ridge._by_factorisation(reference.problem, lams, Settings(tol=1e-9))
+    assert_allclose(coefs[-1], reference.point.coef, atol=1e-6)

@@ -17,7 +17,7 @@ MAX_STEPS = 20
 MAX_FORCING = 0.1  # the share of the gradient that a step may leave unsolved
 
 
-class _RidgeIterate(NamedTuple):
+class _ConjugateIterate(NamedTuple):
     x: Array  # the flat coefficients, then any intercepts
     eta: Array
 
@@ -26,7 +26,7 @@ def conjugate_fit(problem: Problem, lam: float, tol: float, budget: int) -> Poin
     """The fit to within `tol`, or None if it takes more than `budget` products with the Hessian."""
     null = problem.null
     newton = _NewtonCG(problem, lam, tol, budget)
-    start = _RidgeIterate(np.append(null.coef, null.intercept)[: newton.size], null.eta)
+    start = _ConjugateIterate(np.append(null.coef, null.intercept)[: newton.size], null.eta)
     result = damped_newton(start, newton.residual, newton.line, tol=tol, max_steps=MAX_STEPS, patience=2)
     return Point(lam, *newton.split(result.state.x)) if result.status == "converged" else None
 
@@ -46,11 +46,11 @@ class _NewtonCG:
         intercept = x[problem.size :] if problem.intercept else np.zeros(problem.width)
         return x[: problem.size], intercept.reshape(problem.loss.outputs)
 
-    def residual(self, now: _RidgeIterate) -> float:
+    def residual(self, now: _ConjugateIterate) -> float:
         self.gradient = self._backward(self.problem.loss.gradient(now.eta)) + self.ridge * now.x
         return float(np.abs(self.gradient / self.norms).max() / self.problem.null.unit)
 
-    def line(self, now: _RidgeIterate, residual: float) -> Line[_RidgeIterate] | None:
+    def line(self, now: _ConjugateIterate, residual: float) -> Line[_ConjugateIterate] | None:
         if self.budget <= 0:
             return None
         loss = self.problem.loss
@@ -69,13 +69,13 @@ class _NewtonCG:
         step, _ = cg(hessian, -self.gradient, rtol=rtol, maxiter=self.budget, M=jacobi)
         change = self._forward(step)
 
-        def trial(length: float) -> tuple[float, _RidgeIterate]:
-            moved = _RidgeIterate(now.x + length * step, now.eta + length * change)
+        def trial(length: float) -> tuple[float, _ConjugateIterate]:
+            moved = _ConjugateIterate(now.x + length * step, now.eta + length * change)
             return self._objective(moved), moved
 
         return Line(trial, self._objective(now), float(self.gradient @ step))
 
-    def _objective(self, at: _RidgeIterate) -> float:
+    def _objective(self, at: _ConjugateIterate) -> float:
         return float(self.problem.loss.value(at.eta) + self.ridge @ at.x**2 / 2)
 
     def _forward(self, x: Array) -> Array:
