@@ -143,7 +143,7 @@ class Elimination:
     def _release(self, coefs: Array) -> None:
         """Return to the rest those eliminated coordinates that have left their intervals at some lam."""
         block = self.block
-        inside = ((block.low < coefs) & (coefs < block.high)).all(axis=0)
+        inside = (block.low < coefs.min(axis=0)) & (coefs.max(axis=0) < block.high)
         positions = np.flatnonzero(~inside[block.order[: self.count]])
         number = len(positions)
         if not number:

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from riata._common.arrays import Array, frozen, unsigned
+from riata._common.arrays import Array, unsigned
 from riata._numerics.jit import inlined, leaf_kernel
 from riata.penalties.blocks import Blocks, Level
 
@@ -33,11 +33,8 @@ def dual_norm_ratios(blocks: Blocks, lams: Array, gradients: Array) -> Array:
     """For each coefficient, the ratio of its group. `gradients` has a row for each lam. NaN is kept."""
     ratios = np.empty(gradients.shape)
     slope = blocks.l1.plus(blocks.folded) if blocks.has_folded else blocks.l1
-    # Arrays of one type throughout, so that the kernel is compiled once.
-    levels = (Level(*map(frozen, level)) for level in (slope, blocks.group))
-    _fill_ratios(
-        *levels, blocks.members, blocks.starts, np.array(lams), np.ascontiguousarray(gradients), ratios
-    )
+    gradients = np.ascontiguousarray(gradients)
+    _fill_ratios(slope, blocks.group, blocks.members, blocks.starts, np.array(lams), gradients, ratios)
     return ratios
 
 
