@@ -175,6 +175,7 @@ def test_the_reference_tries_other_settings_when_refitting_fails_too(n, p, fract
     assert model.fit(model.lam).certificate.ok
 
 
+@pytest.mark.fallback
 def test_the_reference_finishes_a_lam_that_the_fast_path_misses(small, monkeypatch):
     model, walk = ri.lasso(*small), WorkingSetSolver.path
     expected = model.fit(0.1).coef
@@ -185,7 +186,6 @@ def test_the_reference_finishes_a_lam_that_the_fast_path_misses(small, monkeypat
         return replace(found, coefs=found.coefs.toarray() * kept[:, None], kkt=np.where(kept, found.kkt, 1.0))
 
     monkeypatch.setattr(WorkingSetSolver, "path", spoiled)
-    monkeypatch.setattr(WorkingSetSolver, "refinements", lambda *_: iter(()))
     path = model.path([0.5, 0.1])
     assert [fit.solver for fit in path] == ["fast", "clarabel"]
     assert path[1].coef == pytest.approx(expected)

@@ -99,7 +99,7 @@ def dual_point(problem: Problem, point: Point) -> DualPoint | None:
         if not unopposed.any():
             break
         refitted |= unopposed
-    return DualPoint(eta, gradient, -descent @ coef, *_shrunk(problem, point, descent))
+    return DualPoint(eta, gradient, float(-descent @ coef), *_shrunk(problem, point, descent))
 
 
 def _balanced_point(problem: Problem, point: Point, balanced: Callable[[Array], Array]) -> DualPoint | None:
@@ -113,7 +113,7 @@ def _balanced_point(problem: Problem, point: Point, balanced: Callable[[Array], 
     descent = -problem.pull_back(gradient)[0]
     descent.reshape(-1, problem.width)[index] = 0.0
     eta = problem.eta(coef, point.intercept)
-    return DualPoint(eta, gradient, -descent @ coef, *_shrunk(problem, point, descent))
+    return DualPoint(eta, gradient, float(-descent @ coef), *_shrunk(problem, point, descent))
 
 
 def _unpenalised(blocks: Blocks, lam: float) -> Array:
