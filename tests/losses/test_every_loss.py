@@ -117,7 +117,7 @@ def test_links_keep_relative_accuracy_in_the_tails(link, y):
     slope = (loss.row_loss(eta + step) - loss.row_loss(eta - step)) / (2 * step)
     assert_allclose(loss.row_gradient(eta), slope, rtol=1e-5, atol=1e-300)
     if loss.convex:
-        curvature = (loss.row_gradient(eta + step) - loss.row_gradient(eta - step)) / (2 * step)
+        second = (loss.row_gradient(eta + step) - loss.row_gradient(eta - step)) / (2 * step)
         assert (
             abs(loss.row_curvature(eta) - curvature) <= 1e-5 * curvature + 1e-6 * abs(slope) + 1e-300
         ).all()

@@ -12,14 +12,14 @@ import scipy.sparse as sp
 from riata._common.arrays import Array, Sparse
 from riata.data.columns import Columns
 from riata.data.rounding import DOUBLE, SINGLE
-from riata.data.tables import NUMBER, TEXT, Table
+from riata.data.tables import NUMBER, TEXT, InputTable
 from riata.data.text import check_levels
 
 MAX_DENSE = 250_000  # entries; a larger coding is dense only if at least a quarter of it is filled
 MAX_LISTED = 5  # names in a message
 
 
-def code_table(table: Table, categorical: Any, reference: Any = None) -> tuple[Array | Sparse, Columns]:
+def code_table(table: InputTable, categorical: Any, reference: Any = None) -> tuple[Array | Sparse, Columns]:
     """The matrix of a training table, and the coding that was chosen for it."""
     _check_names(table.labels or [])
     plain = Columns(table.shape[1], table.labels)
@@ -67,7 +67,7 @@ def code_table(table: Table, categorical: Any, reference: Any = None) -> tuple[A
     return _assemble(table, np.arange(table.shape[1]), places, columns), columns
 
 
-def code_new_table(table: Table, columns: Columns, unseen: str = "error") -> Array | Sparse:
+def code_new_table(table: InputTable, columns: Columns, unseen: str = "error") -> Array | Sparse:
     """The matrix of new rows. Columns are matched by name if both sides have names, else by position.
 
     A level with no training row has no effect. Unless it was declared, `unseen` says what else happens:
@@ -126,7 +126,7 @@ def _listed(names: Sequence[Any]) -> str:
     return ", ".join(map(repr, names[:MAX_LISTED])) + ", ..." * (len(names) > MAX_LISTED)
 
 
-def _match(table: Table, columns: Columns) -> Array:
+def _match(table: InputTable, columns: Columns) -> Array:
     """The position in the table of each of the model's variables."""
     if table.labels is None or columns.labels is None:
         columns.check_width(table.shape[1])
@@ -146,7 +146,7 @@ def _check_names(labels: list[Any]) -> None:
         raise ValueError(f"X has a duplicate column name: {label!r} occurs {times} times")
 
 
-def _factorise(table: Table, position: int, name: str) -> tuple[Array, list[Any]]:
+def _factorise(table: InputTable, position: int, name: str) -> tuple[Array, list[Any]]:
     places, levels = table.factorise(position)
     if (places < 0).any():
         raise ValueError(f"X has a missing value at row {np.argmax(places < 0)}, column {name}")
@@ -163,7 +163,9 @@ def _tidy(level: Any) -> Any:
     return int(level) if level.is_integer() else level
 
 
-def _assemble(table: Table, positions: Array, places: dict[int, Array], columns: Columns) -> Array | Sparse:
+def _assemble(
+    table: InputTable, positions: Array, places: dict[int, Array], columns: Columns
+) -> Array | Sparse:
     """The numeric columns and the coded factors, in the order of the variables. A place of -1 gives zeros."""
     if not places:
         return table.numbers(positions)

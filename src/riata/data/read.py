@@ -16,7 +16,7 @@ from riata.data.mutation_guard import MutationGuard
 from riata.data.rounding import DOUBLE, SINGLE, is_constant
 from riata.data.sparse import Compressed
 from riata.data.streamed import Mapped
-from riata.data.tables import Table, as_table, is_frame
+from riata.data.tables import InputTable, as_table, is_frame
 
 
 def read_design(X: Any, categorical: Any = None, reference: Any = None) -> tuple[Design, Columns]:
@@ -123,7 +123,7 @@ def _read_streamed(X: Any) -> Design:
     return DaskRows(X)
 
 
-def _read_table(X: Any) -> Table:
+def _read_table(X: Any) -> InputTable:
     if is_dask(X):
         raise TypeError(
             "X is a Dask array, which cannot have categorical columns: code them as dummies first"

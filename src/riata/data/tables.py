@@ -13,7 +13,7 @@ NUMBER = "number"
 TEXT = "text"
 
 
-class Table(ABC):
+class InputTable(ABC):
     """Columns are asked for by position."""
 
     shape: tuple[int, ...]
@@ -53,7 +53,7 @@ def is_frame(X: Any) -> bool:
     return X.dtype.names is not None if isinstance(X, np.ndarray) else hasattr(type(X), "columns")
 
 
-def as_table(X: Any) -> Table:
+def as_table(X: Any) -> InputTable:
     if not is_frame(X):
         return ArrayTable(X)
     if isinstance(X, np.ndarray):
@@ -61,7 +61,7 @@ def as_table(X: Any) -> Table:
     return PandasTable(X) if hasattr(X, "iat") else NarwhalsTable(X)
 
 
-class ArrayTable(Table):
+class ArrayTable(InputTable):
     """A dense or sparse array, or a list of rows. Only the caller can say that a column is a factor."""
 
     def __init__(self, X: Any) -> None:
@@ -86,7 +86,7 @@ class ArrayTable(Table):
         return _factorise((column.toarray() if sp.issparse(column) else column).ravel().tolist())
 
 
-class RecordTable(Table):
+class RecordTable(InputTable):
     """A NumPy structured array."""
 
     def __init__(self, X: Array) -> None:
@@ -111,7 +111,7 @@ class RecordTable(Table):
         return _factorise(self.fields[position].tolist())
 
 
-class NarwhalsTable(Table):
+class NarwhalsTable(InputTable):
     """Polars, Arrow and the like."""
 
     def __init__(self, X: Any) -> None:
@@ -179,7 +179,7 @@ class NarwhalsTable(Table):
         return places, levels
 
 
-class PandasTable(Table):
+class PandasTable(InputTable):
     """Read directly: narwhals knows no sparse, interval or object column, and is slow at large p."""
 
     backend = "pandas"

@@ -24,7 +24,7 @@ MAX_KEPT = 20_000_000  # coefficients, over all the resamples
 LAMS_PER_BATCH = 15  # lams solved at a time, until enough columns have entered
 
 
-class _Refit(NamedTuple):
+class _ResampleFit(NamedTuple):
     chosen: Array
     log: FitLog
     coef: Array | None = None
@@ -59,7 +59,7 @@ def _refit(
     keep: bool,
     seed: Any,
     settings: Settings,
-) -> _Refit | str:
+) -> _ResampleFit | str:
     try:
         drawn = resampled(declaration, units.bootstrap(np.random.default_rng(seed)))
         solution = solve_path(drawn.problem, np.array([lam]), solver, settings)
@@ -70,17 +70,17 @@ def _refit(
         coef = sp.csr_array(drawn.to_caller(solution)[0]).toarray().reshape(declaration.shape)
     names, chosen = drawn.selected(solution)
     own = None if names is drawn.columns.names else names  # the usual ones need not be sent back
-    return _Refit(chosen.nonzero()[1], FitLog.of([solution]), coef, own)
+    return _ResampleFit(chosen.nonzero()[1], FitLog.of([solution]), coef, own)
 
 
-def _found_and_lost(outcomes: list[_Refit | str]) -> tuple[list[_Refit], dict[int, str]]:
+def _found_and_lost(outcomes: list[_ResampleFit | str]) -> tuple[list[_ResampleFit], dict[int, str]]:
     lost = {number: cause for number, cause in enumerate(outcomes) if isinstance(cause, str)}
     if len(lost) == len(outcomes):
         raise UnboundedError(f"none of the {len(lost)} resamples has a finite fit. In the first, {lost[0]}")
     return [outcome for outcome in outcomes if not isinstance(outcome, str)], lost
 
 
-def _frequency(refits: list[_Refit], names: list[str]) -> Array:
+def _frequency(refits: list[_ResampleFit], names: list[str]) -> Array:
     return np.bincount(np.concatenate([refit.chosen for refit in refits]), minlength=len(names)) / len(refits)
 
 
@@ -125,8 +125,8 @@ def _select_on_both_halves(
     solver: str,
     seed: Any,
     settings: Settings,
-) -> list[_Refit | str]:
-    outcomes: list[_Refit | str] = []
+) -> list[_ResampleFit | str]:
+    outcomes: list[_ResampleFit | str] = []
     for multiples in units.shares(2, np.random.default_rng(seed)):
         try:
             outcomes.append(_first_to_enter(resampled(declaration, multiples), always, q, solver, settings))
@@ -135,7 +135,9 @@ def _select_on_both_halves(
     return outcomes
 
 
-def _first_to_enter(half: Declaration, always: Array, q: int, solver: str, settings: Settings) -> _Refit:
+def _first_to_enter(
+    half: Declaration, always: Array, q: int, solver: str, settings: Settings
+) -> _ResampleFit:
     """All that has entered the path by the last lam at which no more than q candidates have."""
     entered = always
     parts: list[Solutions] = []
@@ -158,4 +160,4 @@ def _first_to_enter(half: Declaration, always: Array, q: int, solver: str, setti
         lams = lams[LAMS_PER_BATCH:]
         if not len(lams) and half.underfits(last):
             lams = further_lams(grid, last.lam)
-    return _Refit(np.flatnonzero(entered), FitLog.of(parts))
+    return _ResampleFit(np.flatnonzero(entered), FitLog.of(parts))
