@@ -2,10 +2,11 @@
 
 from weakref import WeakKeyDictionary
 
+import numpy as np
+
 from riata._common.arrays import EPS, Array
 from riata._numerics.axes import Axes, principal_axes
 from riata.problem import Problem
-from riata.problem.null import weighted_columns
 
 MAX_WORK = 2e9  # multiplications
 MAX_ENTRIES = 10_000_000  # in the dense copy of the columns
@@ -23,7 +24,8 @@ def axes_of(problem: Problem, index: Array) -> Axes | None:
     known = _FOUND.setdefault(problem, {})
     key = index.tobytes()
     if key not in known:
-        columns = weighted_columns(problem.design, problem.loss, problem.intercept, index)
-        columns[:, :-1] /= problem.norms[index]
+        columns = problem.design.columns(index) / problem.norms[index]
+        columns = np.column_stack([columns, np.full(n, float(problem.intercept))])
+        columns *= np.sqrt(problem.loss.row_weights)[:, None]
         known[key] = principal_axes(columns, rtol=DEPENDENT)
     return known[key]
