@@ -96,9 +96,8 @@ class Candidates:
         needed = np.count_nonzero(ratios > 1, axis=1)
         choice = min(int(np.count_nonzero(needed > policy.risk * allowance)), len(counts) - 1)
         scores = ratios[choice]
-        if (
-            choice and 2 * needed[choice] < min(policy.risk, 1) * allowance
-        ):  # room for the best of the longer batch
+        # With room to spare, the best for the longer batch enter too. For groups it is too far ahead to tell.
+        if choice and 2 * needed[choice] < allowance and policy.lanes == 1:
             scores = ratios[choice - 1]
             allowance //= 2
         if n_passed < len(self.lams):
