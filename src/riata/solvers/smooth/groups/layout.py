@@ -17,7 +17,7 @@ from riata._numerics.jit.vec8 import LANES, aligned
 
 ROWS, GRAM, SPARSE = range(3)  # how H is held
 FACTORS = 8  # the common factors that are deflated: the columns of A
-DEPTH = 6  # differences that Anderson acceleration remembers
+DEPTH = 6  # differences that Anderson acceleration remembers: 4 fail under strong factors, and more cost time
 MAX_PANEL = 24  # columns in a panel of several blocks
 
 
