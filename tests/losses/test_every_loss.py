@@ -118,9 +118,7 @@ def test_links_keep_relative_accuracy_in_the_tails(link, y):
     assert_allclose(loss.row_gradient(eta), slope, rtol=1e-5, atol=1e-300)
     if loss.convex:
         second = (loss.row_gradient(eta + step) - loss.row_gradient(eta - step)) / (2 * step)
-        assert (
-            abs(loss.row_curvature(eta) - curvature) <= 1e-5 * curvature + 1e-6 * abs(slope) + 1e-300
-        ).all()
+        assert (abs(loss.row_curvature(eta) - second) <= 1e-5 * second + 1e-6 * abs(slope) + 1e-300).all()
     for extreme in (np.full(16, -1e9), np.full(16, 1e9)):
         assert np.isfinite(
             [loss.value(extreme), *loss.gradient(extreme), *loss.curvature(extreme).diagonal]
