@@ -4,7 +4,6 @@ import argparse
 
 import numpy as np
 
-from riata.models.precompile import compile_all
 from riata.models.regression import lasso
 
 NAMES = ["age", "sex", "bmi", "bp", "tc", "ldl", "hdl", "tch", "ltg", "glu"]
@@ -16,6 +15,8 @@ def main() -> None:
     parser.add_argument("--compile", action="store_true", help="instead, compile every solver into the cache")
     arguments = parser.parse_args()
     if arguments.compile:
+        from riata.models.precompile import compile_all
+
         compile_all()
     else:
         demonstrate(arguments.plot)

@@ -15,8 +15,10 @@ from riata._numerics.jit.dispatch import ALWAYS_COMPILE
 from riata.losses.binomial import Binomial
 from riata.losses.cox import Cox
 from riata.losses.multinomial import Multinomial
+from riata.losses.negative_binomial import NegativeBinomial
 from riata.losses.poisson import Poisson
 from riata.losses.quantile import Quantile
+from riata.losses.zero_inflated import ZeroInflatedPoisson
 from riata.model import Model
 from riata.models.additive.factories import additive, cosso, spam
 from riata.models.fused import fused_lasso
@@ -58,6 +60,11 @@ def _models(rng: np.random.Generator) -> Iterator[Model]:
     X, y = _regression(rng, *SHAPES[0])
     yield from (factory(X, y) for factory in (spam, cosso, additive))
     yield svm(X, y > 0, kernel="rbf")
+    counts = rng.poisson(np.exp(2 * y)) * (X[:, -1] < 1)
+    yield from (lasso(X, loss(counts)) for loss in (NegativeBinomial, ZeroInflatedPoisson))
+    words = sparse.random(1500, 6000, density=0.003, format="csc", random_state=rng)  # as in a text corpus
+    topic = words @ rng.standard_normal(6000)
+    yield from (lasso(words, topic), lasso(words, Binomial(topic > 0)), svm(words, topic > 0))
     yield from _signals(rng)
 
 
@@ -98,6 +105,7 @@ def _signals(rng: np.random.Generator) -> Iterator[Model]:
             yield signals.nearly_isotonic(y, weights=weights)
             yield signals.trend_filter(y, weights=weights)
         yield signals.total_variation(y.reshape(-1, int(n**0.5)))
+    yield signals.fused_signal(np.linspace(0, 1, len(y)) ** 2)  # a smooth signal takes another algorithm
     y = y[:100]
     yield signals.trend_filter(y, degree=2)
     yield signals.fused_signal(y, sparsity=0.5)
