@@ -118,7 +118,8 @@ def test_every_route_reaches_the_same_fit(route, penalty, loss, monkeypatch):
 def test_few_rows_need_no_fallback(monkeypatch):
     model = build("latent", "logistic", shape=(25, 300))
     monkeypatch.setattr(path, "walk", None)
-    assert model.path(n_lams=40)[39].certificate.ok
+    fit = model.path(n_lams=40)[39]
+    assert model.certify(fit.coef, fit.intercept, fit.lam).ok
 
 
 @pytest.mark.parametrize("factor", [1e-30, 1e30])
