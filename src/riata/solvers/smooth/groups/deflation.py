@@ -102,10 +102,10 @@ def deflate(
         if is_active[g]:
             for j in range(penalty.starts[g], penalty.starts[g + 1]):
                 for k in range(K):
-                    i = np.uintp(j * K + k)
+                    at = np.uintp(j * K + k)
                     error = with_dual_error(spread(np.float32(0)), metric.factors, dual_error, np.uintp(j), k)
-                    moved = coef[i] - inverse_curvature[i] * error
-                    coef[i] = min(penalty.upper[i], max(penalty.lower[i], moved))
+                    moved = coef[at] - inverse_curvature[at] * error
+                    coef[at] = min(penalty.upper[at], max(penalty.lower[at], moved))
 
 
 @inlined
