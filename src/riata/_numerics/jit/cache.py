@@ -21,7 +21,8 @@ from typing import Any
 import llvmlite
 import numba
 import numpy as np
-from numba.core import config, serialize, types
+from numba import types
+from numba.core import config, serialize
 from numba.core.compiler import CompileResult
 from numba.misc.appdirs import user_cache_dir
 

@@ -8,7 +8,8 @@ only the kernel that Python calls is optimised and emitted, once, with its calle
 from collections.abc import Callable
 from typing import Any
 
-from numba.core import compiler, event, types
+from numba import types
+from numba.core import compiler, event
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.extending import _Intrinsic
@@ -55,7 +56,7 @@ class _UnoptimisedLibrary(JITCodeLibrary):
         self._finalized = True
 
 
-class Intrinsic(_Intrinsic):
+class Intrinsic(_Intrinsic):  # type: ignore[misc]
     """A function that Python runs by its `definition`, and that a compiled kernel gets as LLVM code."""
 
     def __init__(self, definition: Callable[..., Any], emitter: Callable[..., Any], literal: bool) -> None:

@@ -1,7 +1,7 @@
 """What happens when a kernel is called with types for which this process has no machine code.
 
 1. If the cache holds the code, it is loaded.
-2. If the arguments are small, the kernel is interpreted, until that has taken about as long as compiling
+2. If all arrays so far were small, the kernel is interpreted, until that has taken about as long as compiling
    would. The time adds up over processes, so that small work, if repeated, also ends up compiled.
 3. Otherwise it is compiled. A call that runs out of time is undone, and made again.
 
@@ -18,7 +18,7 @@ from contextvars import ContextVar
 from functools import cached_property
 from typing import Any
 
-from numba.core import types
+from numba import types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.dispatcher import OmittedArg
 from numba.core.registry import CPUDispatcher
@@ -33,7 +33,6 @@ MAX_ENTRIES = 250_000  # of an array: one interpreted pass over more takes as lo
 MIN_COMPILE_SECONDS = 0.3  # what the shortest kernel takes to compile
 SECONDS_PER_BYTE = 2e-4  # and what each byte of bytecode adds, its callees' included
 MAX_SECONDS = 3.0  # of interpreting one kernel: past this the work is not small
-LARGE_WORK_SHARE = 0.03  # of that time, once large arrays were seen: a busy kernel will be compiled anyway
 NOTICE_SECONDS = 1.0  # of compiling, after which the user is told
 NOTICE = "riata: compiling solvers for first use (`python -m riata --compile` does it ahead of time)"
 
@@ -65,7 +64,7 @@ def _collector_paused() -> Iterator[None]:
 class Kernel(CPUDispatcher):
     """A function that is loaded, interpreted or compiled, as above."""
 
-    large_work_seen = False  # by any kernel of this process
+    large_work_seen = False  # by any kernel of this process, whose small arrays are then parts of large work
 
     def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
         super().__init__(function, locals={}, targetoptions=options)
@@ -85,7 +84,7 @@ class Kernel(CPUDispatcher):
         """Numba's hook: returns what to call with these arguments."""
         if any(array.size > MAX_ENTRIES for array in arrays_in(args)):
             Kernel.large_work_seen = True
-        elif self._may_interpret(args):
+        if not Kernel.large_work_seen and self._may_interpret(args):
             return self._interpret
         return self._machine_code(args)
 
@@ -131,8 +130,7 @@ class Kernel(CPUDispatcher):
             self._cache.add_interpreted(ticks)
 
     def _seconds_left(self) -> float:
-        share = LARGE_WORK_SHARE if Kernel.large_work_seen else 1.0
-        return share * self._allowance - self._seconds
+        return self._allowance - self._seconds
 
     @cached_property
     def _allowance(self) -> float:

@@ -16,15 +16,15 @@ LANES = 8
 FUSED = ("contract",)  # a product and a sum may be one instruction
 
 
-class _Table(types.Type):
+class _TableType(types.Type):
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
         super().__init__(f"Table({dtype})")
 
 
-@register_model(_Table)
+@register_model(_TableType)
 class _TableModel(models.StructModel):
-    def __init__(self, manager: Any, kind: _Table) -> None:
+    def __init__(self, manager: Any, kind: _TableType) -> None:
         super().__init__(manager, kind, [("data", types.CPointer(kind.dtype)), ("rows", types.intp)])
 
 
@@ -35,7 +35,7 @@ def table(_typing: Any, array: Any) -> Any:
             builder, [given.data, builder.udiv(given.nitems, given.nitems.type(LANES))]
         )
 
-    return (_Table(array.dtype)(array), emit) if array.layout == "C" else None
+    return (_TableType(array.dtype)(array), emit) if array.layout == "C" else None
 
 
 def registers(_typing: Any, rows: Any, like: Any) -> Any:
@@ -46,7 +46,7 @@ def registers(_typing: Any, rows: Any, like: Any) -> Any:
         data = builder.bitcast(slot, context.get_value_type(like.dtype).as_pointer())
         return cgutils.pack_struct(builder, [data, context.get_constant(types.intp, rows.literal_value)])
 
-    return (_Table(like.dtype)(rows, like), emit) if isinstance(rows, types.IntegerLiteral) else None
+    return (_TableType(like.dtype)(rows, like), emit) if isinstance(rows, types.IntegerLiteral) else None
 
 
 def spread(_typing: Any, number: Any) -> Any:
@@ -145,12 +145,12 @@ def _row(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.gep(builder.bitcast(data, vector.as_pointer()), [row], inbounds=True)
 
 
-@lower_builtin(operator.getitem, _Table, types.Integer)
+@lower_builtin(operator.getitem, _TableType, types.Integer)
 def _read(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.load(_row(context, builder, signature, values), align=4)
 
 
-@lower_builtin(operator.setitem, _Table, types.Integer, types.Any)
+@lower_builtin(operator.setitem, _TableType, types.Integer, types.Any)
 def _write(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     value = _cast(context, builder, values[2], signature.args[2], Lanes(signature.args[0].dtype, LANES))
     builder.store(value, _row(context, builder, signature, values), align=4)
@@ -158,9 +158,11 @@ def _write(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 
 type_callable(operator.getitem)(
-    lambda _: lambda a, i: Lanes(a.dtype, LANES) if isinstance(a, _Table) else None
+    lambda _: lambda a, i: Lanes(a.dtype, LANES) if isinstance(a, _TableType) else None
 )
-type_callable(operator.setitem)(lambda _: lambda a, i, value: types.none if isinstance(a, _Table) else None)
+type_callable(operator.setitem)(
+    lambda _: lambda a, i, value: types.none if isinstance(a, _TableType) else None
+)
 
 for _name, _code in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
     for _function in (getattr(operator, _name), getattr(operator, f"i{_name}")):
