@@ -40,7 +40,7 @@ class Lopsided(Term):
     def expr(self, coef):
         return self.weights @ cp.maximum(coef, -2 * coef), []
 
-    def reach(self, size):
+    def acts_on(self, size):
         return self.weights > 0
 
 

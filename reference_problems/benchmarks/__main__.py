@@ -8,6 +8,7 @@ from pathlib import Path
 
 for setting in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # before NumPy loads: BLAS should choose for itself
     os.environ.pop(setting, None)
+os.environ["RIATA_ALWAYS_COMPILE"] = "1"  # small workloads must not be timed uncompiled
 
 from . import report  # noqa: E402
 from .race import HERE, race  # noqa: E402

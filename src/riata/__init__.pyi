@@ -34,7 +34,6 @@ from .models.regression import lasso as lasso
 from .models.regression import mcp as mcp
 from .models.regression import ridge as ridge
 from .models.regression import scad as scad
-from .models.signals.factories import SignalModel as SignalModel
 from .models.signals.factories import fused_signal as fused_signal
 from .models.signals.factories import isotonic as isotonic
 from .models.signals.factories import nearly_isotonic as nearly_isotonic
@@ -42,6 +41,7 @@ from .models.signals.factories import smooth_distribution as smooth_distribution
 from .models.signals.factories import total_variation as total_variation
 from .models.signals.factories import trend_filter as trend_filter
 from .models.signals.fit import SignalFit as SignalFit
+from .models.signals.model import SignalModel as SignalModel
 from .models.survival import kaplan_meier as kaplan_meier
 from .models.survival import logrank as logrank
 from .models.svm.factories import svm as svm

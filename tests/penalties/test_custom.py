@@ -163,9 +163,9 @@ def test_a_numpy_penalty_says_why_it_has_no_reference():
 def test_the_rows_of_a_custom_loss_that_can_run_away_are_found():
     labels = np.array([0.0, 1.0, 0.5])
     logistic = ri.CustomLoss(lambda eta, y: cp.logistic(eta) - cp.multiply(y, eta), labels)
-    np.testing.assert_array_equal(logistic.escapes(), [-1, 1, 0])
+    np.testing.assert_array_equal(logistic.recession_signs(), [-1, 1, 0])
     hinge = ri.CustomLoss(lambda eta, y: cp.pos(1 - cp.multiply(y, eta)), 2 * labels - 1)
-    assert logistic.runaway and not hinge.runaway
+    assert logistic.unbounded_cause and not hinge.unbounded_cause
 
 
 def test_separation_under_a_custom_loss_is_reported(rng):

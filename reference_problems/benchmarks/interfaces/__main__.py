@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 os.environ |= {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "BENCHMARK_CLOCK": "processor"}
+os.environ["RIATA_ALWAYS_COMPILE"] = "1"
 
 import pandas as pd
 from scipy import sparse

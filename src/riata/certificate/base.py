@@ -94,7 +94,7 @@ class Certifier(ABC):
         # Summing a column's products with the gradient in eta rounds too.
         spread = np.sqrt(np.sum(problem.loss.gradient(null.eta) ** 2 / problem.loss.entry_weights))
         in_sums = 4 * EPS * spread * np.max(_magnitudes(problem) / problem.flat_norms)
-        return float(rounding_in_eta(problem, point) * null.stiffness + in_sums) / null.unit
+        return float(rounding_in_eta(problem, point) * null.curvature + in_sums) / null.unit
 
 
 def rounding_in_eta(problem: Problem, point: Point) -> float:

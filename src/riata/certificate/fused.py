@@ -131,7 +131,7 @@ def sufficient_residuals(problem: Problem, lams: Array) -> Array:
     conditioning, norms = _SENSITIVITIES[problem]
     costs = term.costs[term.costs > 0]
     l1 = blocks.l1.at(1.0) > 0
-    joined = term.reach(problem.size)
+    joined = term.acts_on(problem.size)
     fixed = blocks.l1.fixed[l1]
     rate = blocks.l1.rate[l1]
     # The weights are linear in lam, so these are lower bounds on the least of them.
@@ -175,7 +175,7 @@ def _conditions(problem: Problem, point: Point, gradient: Array) -> StepConditio
         blocks.l1.at(point.lam),
         point.coef,
         gradient=gradient + ridge * point.coef,
-        curvature=problem.null.stiffness * problem.flat_norms**2 + ridge,
+        curvature=problem.null.curvature * problem.flat_norms**2 + ridge,
         shares=units,
         units=units,
         bounds=(blocks.lower, blocks.upper) if blocks.bounded.any() else None,
@@ -236,7 +236,7 @@ def _ridge_dual_point(problem: Problem, point: Point, eta: Array) -> Iterator[Du
         return
     eta = refit(problem.design, problem.loss, problem.intercept, problem.free, eta)[2]
     gradient = problem.loss.gradient(eta)
-    conditions = _conditions(problem, point, problem.pull_back(gradient)[0])
+    conditions = _conditions(problem, point, problem.apply_transpose(gradient)[0])
     left = (conditions.best().residual - ridge * point.coef)[~free]
     conjugate = float(np.sum(left**2 / ridge[~free])) / 2
     yield DualPoint(eta, gradient, _product(problem, eta, gradient), 1.0, conjugate)
@@ -257,7 +257,7 @@ def _shrink(problem: Problem, lam: float, gradient: Array) -> float:
     l1 = problem.blocks.l1.at(lam)
     labels = _connected(problem, lam)
     strength = term.strength.at(lam)
-    descent = -problem.pull_back(gradient)[0]
+    descent = -problem.apply_transpose(gradient)[0]
     flat = (np.bincount(labels, l1) == 0)[labels]
     descent -= flat * (np.bincount(labels, descent) / np.bincount(labels))[labels]  # zero, but for rounding
     if not (term.network or l1.any()):

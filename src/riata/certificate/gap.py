@@ -86,7 +86,9 @@ def dual_point(problem: Problem, point: Point) -> DualPoint | None:
     unpenalised = _unpenalised(blocks, point.lam)
     refitted = unpenalised.copy()
     if (unpenalised & blocks.bounded).any():  # one that a gradient step takes to its bound is held there
-        step = problem.pull_back(loss.gradient(eta))[0] / (problem.null.stiffness * problem.flat_norms**2)
+        step = problem.apply_transpose(loss.gradient(eta))[0] / (
+            problem.null.curvature * problem.flat_norms**2
+        )
         refitted &= (blocks.lower < coef - step) & (coef - step < blocks.upper)
     for _ in range(MAX_REFITS):
         system = NewtonSystem(problem, np.flatnonzero(refitted))
@@ -94,7 +96,7 @@ def dual_point(problem: Problem, point: Point) -> DualPoint | None:
         if not system.accurate:
             return None
         gradient = loss.gradient(eta)
-        descent = np.where(refitted, 0.0, -problem.pull_back(gradient)[0])
+        descent = np.where(refitted, 0.0, -problem.apply_transpose(gradient)[0])
         unopposed = unpenalised & (descent != 0) & _is_unbounded(blocks, descent)
         if not unopposed.any():
             break
@@ -110,7 +112,7 @@ def _balanced_point(problem: Problem, point: Point, balanced: Callable[[Array], 
     if not can_refit(problem.design, problem.loss, index):
         return None
     gradient = balanced(index)
-    descent = -problem.pull_back(gradient)[0]
+    descent = -problem.apply_transpose(gradient)[0]
     descent.reshape(-1, problem.width)[index] = 0.0
     eta = problem.eta(coef, point.intercept)
     return DualPoint(eta, gradient, float(-descent @ coef), *_shrunk(problem, point, descent))

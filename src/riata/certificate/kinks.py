@@ -57,7 +57,7 @@ class Kinks:
         """max_j |x_j'u| / norm_j at the null model, where the rows on their kinks share what is left of u."""
         below, above = self.loss.slopes
         excess = self.loss.baseline(self.problem.intercept) - self.loss.y
-        tied = abs(excess) <= NEAR[0] * self.loss.reach
+        tied = abs(excess) <= NEAR[0] * self.loss.predictor_scale
         u = np.where(tied | (excess < 0), below, above)
         if tied.any():
             u[tied] -= u.sum() * (above - below)[tied] / (above - below)[tied].sum()
@@ -79,7 +79,7 @@ class KinkConditions:
         coef = point.coef
         lam = point.lam
         self.fitted = problem.design.matmul(coef)
-        self.excess = (self.fitted + point.intercept - loss.kinks) / loss.reach
+        self.excess = (self.fitted + point.intercept - loss.kinks) / loss.predictor_scale
         self.lower, self.upper = loss.slopes
         self.hard = bool(lam == 0 and loss.hard_margin and (loss.y * self.excess > -1).all())
         if self.hard:  # the penalty alone is minimised, and u holds the multipliers of the margins
@@ -90,14 +90,14 @@ class KinkConditions:
         self.ridge = blocks.l2.at(lam)
         self.quadratic = self.ridge * coef
         # The weakest slope of the penalty, on a coefficient that moves eta by one unit.
-        slopes = (self.threshold + self.ridge * loss.reach / problem.norms) / problem.norms
+        slopes = (self.threshold + self.ridge * loss.predictor_scale / problem.norms) / problem.norms
         self.least_slope = float(np.min(slopes[slopes > 0], initial=np.inf))
         self.guess = np.zeros(len(loss))
         strength = kinks.kernel.strength.at(lam) if kinks.kernel else 0.0
         if kinks.kernel and strength:
             self.quadratic = strength * self.fitted
             self.guess = -strength * coef
-            self.least_slope = strength * loss.reach / (kinks.kernel.gram.diagonal().max() or 1.0)
+            self.least_slope = strength * loss.predictor_scale / (kinks.kernel.gram.diagonal().max() or 1.0)
 
     def unit(self, u: Array) -> float:
         size = max(float(abs(u).sum()), self.least_slope)
@@ -112,7 +112,7 @@ class KinkConditions:
         rows = abs(np.clip(self.excess, (self.lower - u) / share, (self.upper - u) / share))
         # d (b - prox(b - g / d)), as for a smooth loss
         gradient = problem.design.rmatmul(u) + self.quadratic
-        d = unit * problem.norms**2 / self.loss.reach + self.ridge
+        d = unit * problem.norms**2 / self.loss.predictor_scale + self.ridge
         columns = np.clip(d * coef, gradient - self.threshold, gradient + self.threshold)
         columns = np.clip(columns, d * (coef - blocks.upper), d * (coef - blocks.lower))
         intercept = abs(float(u.sum())) / unit if problem.intercept else 0.0
@@ -151,7 +151,7 @@ class KinkConditions:
         lengths = np.hypot(problem.norms, kernel.gram.mean(axis=0)) if kernel else problem.norms
         eta = lengths @ abs(self.point.coef) + abs(self.point.intercept) + np.median(abs(self.loss.y))
         gradient = np.max(lengths / problem.norms) * abs(self.witness).sum() / self.unit(self.witness)
-        return float(4 * EPS * (eta / self.loss.reach + gradient))
+        return float(4 * EPS * (eta / self.loss.predictor_scale + gradient))
 
 
 class WitnessSearch:
@@ -170,7 +170,7 @@ class WitnessSearch:
         coef = conditions.point.coef
         blocks = self.problem.blocks
         threshold = conditions.threshold
-        close = near * conditions.loss.reach / self.problem.norms
+        close = near * conditions.loss.predictor_scale / self.problem.norms
         # Under a ridge term a coefficient is pinned by its gradient, however small it is.
         close = np.where(conditions.ridge > 0, np.minimum(close, near * abs(coef).max()), close)
         self.low = -conditions.quadratic - np.where(coef < -close, -threshold, threshold)

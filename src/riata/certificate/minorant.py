@@ -112,12 +112,12 @@ class Minorant:
             signs = np.random.default_rng(0).permutation(np.resize([1.0, -1.0], problem.size))
             z = self.typical * signs
             rises = [term.size(z) + term.size(-z) - 2 * term.size(0 * z) for term in terms]
-            runs = [2 * self.typical * max(term.reach(problem.size).sum(), 1) for term in terms]
+            runs = [2 * self.typical * max(term.acts_on(problem.size).sum(), 1) for term in terms]
             known[self.typical] = [rise / run for rise, run in zip(rises, runs, strict=True)]
         slope = np.zeros(problem.size)
         for term, mean in zip(terms, known.get(self.typical, ()), strict=True):
             if 0 < mean < np.inf:
-                slope += term.strength.at(self.point.lam) * mean * term.reach(problem.size)
+                slope += term.strength.at(self.point.lam) * mean * term.acts_on(problem.size)
         return slope
 
     def _unpenalised_columns(self) -> Iterator[Array]:
@@ -150,7 +150,7 @@ class Minorant:
             error_in_w = float(np.linalg.norm(abs(axes.right[:, :-1]) @ errors / axes.singular[:, None]))
             scaled = axes.left @ (along / axes.singular[:, None])
         w = (root * scaled).reshape(-1, *problem.loss.outputs)
-        rest = self.residual - problem.pull_back(w)[0] if w.any() else self.residual.copy()
+        rest = self.residual - problem.apply_transpose(w)[0] if w.any() else self.residual.copy()
         if axes is not None:  # the same on these columns, without the rounding of a large w
             whole = len(axes.singular) == len(loose) + problem.intercept
             unexplained = (wanted - axes.right.T @ along)[:-1] * (not whole)

@@ -41,7 +41,7 @@ class PiecewiseCertifier(Certifier):
         if kernel and (point.lam or conditions.hard):
             return _of_kernel_machine(conditions, kernel)
         u = np.clip(conditions.witness, conditions.lower, conditions.upper)
-        excess = conditions.excess * loss.reach
+        excess = conditions.excess * loss.predictor_scale
         value = 0.0 if conditions.hard else float(loss.value(loss.y + excess))
         if conditions.hard:
             point = replace(point, lam=1.0)
@@ -56,7 +56,7 @@ class PiecewiseCertifier(Certifier):
         slack += abs(residual[held]) @ distance[held]
         residual[held] = 0.0
         penalty = problem.penalty(point)
-        minorant = Minorant(problem, point, value, penalty, slack, residual, u.sum(), loss.reach)
+        minorant = Minorant(problem, point, value, penalty, slack, residual, u.sum(), loss.predictor_scale)
         # Against the sign of a coefficient whose penalty counts, the violation is larger than that residual.
         counts = (threshold * abs(coef) > MAX_SUBOPTIMALITY**2 * minorant.height) & ~held
         against = abs(subgradient - threshold * np.sign(coef))[counts] / threshold[counts]
@@ -76,8 +76,15 @@ class PiecewiseCertifier(Certifier):
         penalty = lams * (sizes @ blocks.l1.rate + sizes.power(2) @ blocks.l2.rate / 2)
         # The error in x_j'u, for a column of norm 1
         error = 4 * solutions.kkt * np.sum(loss.slopes[1] - loss.slopes[0])
-        spread = sizes @ norms + abs(solutions.intercepts) + loss.row_weights @ abs(loss.kinks) + loss.reach
-        near_zero = (blocks.l1.fixed @ (1 / norms) + lams * (blocks.l1.rate @ (1 / norms))) * loss.reach
+        spread = (
+            sizes @ norms
+            + abs(solutions.intercepts)
+            + loss.row_weights @ abs(loss.kinks)
+            + loss.predictor_scale
+        )
+        near_zero = (
+            blocks.l1.fixed @ (1 / norms) + lams * (blocks.l1.rate @ (1 / norms))
+        ) * loss.predictor_scale
         gap = 4 * error * spread + 2 * solutions.kkt * near_zero
         if by_l1:
             share = error * np.max(norms / blocks.l1.rate) / lams
@@ -138,7 +145,7 @@ def _of_kernel_machine(conditions: KinkConditions, kernel: KernelNorm) -> float:
     loss = conditions.loss
     objective = float(conditions.quadratic @ point.coef) / 2
     if not conditions.hard:
-        objective += float(loss.value(loss.y + conditions.excess * loss.reach))
+        objective += float(loss.value(loss.y + conditions.excess * loss.predictor_scale))
     least = _kernel_dual(conditions, kernel)
     if objective - least <= MAX_SUBOPTIMALITY * least:
         return max(objective - least, 0.0) / (least or 1.0)

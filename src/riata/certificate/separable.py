@@ -63,7 +63,7 @@ def residuals(
         table,
         blocks.gamma,
         blocks.flat,
-        null.stiffness,
+        null.curvature,
         null.unit,
         np.array(lams),
         coefs,

@@ -119,7 +119,7 @@ def _by_cone_program(
         rest = float(abs(end.intercept - point.intercept).max() / units.predictor_scale)
     if not problem.loss.smooth:
         per_row = -conic.program.unpacked(answer).dual_vars[conic.link.id] / length
-        gradient = problem.pull_back(per_row.reshape(conic.origin.shape))[0]
+        gradient = problem.apply_transpose(per_row.reshape(conic.origin.shape))[0]
     violations = abs(end.coef - point.coef) / conic.steps
     sizes = curvature * (conic.steps + abs(point.coef) * (distance <= FAR)) + abs(gradient)
     sizes *= conic.steps / conic.scales

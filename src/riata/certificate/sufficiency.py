@@ -41,7 +41,7 @@ class Sufficiency:
         self.steepening = steepening
         self.norms = problem.flat_norms
         self.unit = null.unit
-        self.null_curvature = null.stiffness
+        self.null_curvature = null.curvature
         self.amplification = _amplification(problem, blocks)
         self.null_excess = 0.0
         if problem.null.complete and not (blocks.bounded & ~blocks.shrunk).any():

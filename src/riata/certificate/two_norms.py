@@ -24,7 +24,7 @@ def two_norms(problem: Problem) -> TwoNorms | None:
 
 
 def violations(problem: Problem, point: Point, gradient: Array) -> Array:
-    d = problem.null.stiffness
+    d = problem.null.curvature
     stepped = _term(problem).prox(point.coef - gradient / d, point.lam / d)
     return d * abs(point.coef - stepped) / problem.null.unit
 
@@ -89,11 +89,11 @@ def sufficiency(problem: Problem) -> Sufficiency:
 def _dual_point(problem: Problem, point: Point) -> DualPoint | None:
     """The gradient in eta after the free columns are refitted, shrunk until it is dual feasible."""
     term = _term(problem)
-    penalised = term.reach(problem.size) & (point.lam > 0)
+    penalised = term.acts_on(problem.size) & (point.lam > 0)
     system = NewtonSystem(problem, np.flatnonzero(~penalised))
     eta = system.minimise(problem.eta(point.coef, point.intercept))
     gradient = problem.loss.gradient(eta)
-    descent = -problem.pull_back(gradient)[0] * penalised
+    descent = -problem.apply_transpose(gradient)[0] * penalised
     largest = term.dual_norms(descent).max()
     shrink = point.lam / largest if largest > point.lam else 1.0
     return DualPoint(eta, gradient, -descent @ point.coef, shrink, 0.0) if system.accurate else None

@@ -29,7 +29,7 @@ def read_design(X: Any, categorical: Any = None, reference: Any = None) -> tuple
     return design, Columns(design.shape[1], rounding=rounding)
 
 
-def watch_over(X: Any, design: Design, columns: Columns) -> MutationGuard:
+def guard_for(X: Any, design: Design, columns: Columns) -> MutationGuard:
     """A guard on the memory that `design` may share with the caller's X. A small or sparse X is a copy."""
     if isinstance(design, Mapped):
         return MutationGuard(design.stored)

@@ -64,7 +64,7 @@ class Loss:
     # arguments of `logistic_derivatives` or `poisson_derivatives` in `elementary`.
     canonical: tuple[bool, Array, Array] | None = None
     classes: Array | None = None  # the labels, if y is categorical
-    runaway: str | None = None  # for a loss that may have no minimum: the cause, as users are told it
+    unbounded_cause: str | None = None  # for a loss that may have no minimum: the cause, as users are told it
     frequencies: Array | None = None  # None if each row stands for itself alone
 
     @explains_keywords
@@ -194,13 +194,13 @@ class Loss:
     # For a loss that may have no minimum. It never rises along a recession direction: a change z in eta
     # that meets some constraints r'z >= 0.
 
-    def escapes(self) -> Array:
+    def recession_signs(self) -> Array:
         """A sum of all those r: +1 or -1 for a row whose loss falls for ever that way, else 0."""
-        raise NotImplementedError(f"{type(self).__name__} must define escapes")
+        raise NotImplementedError(f"{type(self).__name__} must define recession_signs")
 
-    def tightest_rules(self, change: Array) -> Sparse:
+    def recession_constraints(self, change: Array) -> Sparse:
         """The r, over the flattened eta, that `change` comes nearest to breaking or breaks most."""
-        signs = self.escapes()
+        signs = self.recession_signs()
         return sp.diags_array(np.where(signs == 0, -np.sign(change), signs), format="csr")
 
     def initial_intercept(self) -> Array:

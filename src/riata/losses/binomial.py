@@ -48,7 +48,7 @@ class Binomial(Loss):
     """
 
     measures = ("deviance", "class", "misclassification", "auc", "mse", "mae")
-    runaway = "there is separation of the classes (perfect or quasi-complete)"
+    unbounded_cause = "there is separation of the classes (perfect or quasi-complete)"
     per_row = ("y", "trials")
     classes: Array
     trials: Array | None = None
@@ -181,7 +181,7 @@ class Binomial(Loss):
         share = np.clip(successes / (successes + failures), 1e-15, 1 - 1e-15)
         return LINKS[self.link].quantile(share) + super().initial_intercept()
 
-    def escapes(self) -> Array:
+    def recession_signs(self) -> Array:
         return (self.y == 1).astype(float) - (self.y == 0)
 
     @property

@@ -59,7 +59,7 @@ class Cox(Loss):
     per_row = ("y", "event", "start", "strata")
     measures = ("deviance", "concordance")
     has_intercept = False
-    runaway = "the partial likelihood is monotone (separation of the events from the others at risk)"
+    unbounded_cause = "the partial likelihood is monotone (separation of the events from the others at risk)"
     stratum_labels: Array | None
     strata: Array | None  # each row's place among the labels
     time_scale: Times  # how the caller holds times; it has no values
@@ -162,11 +162,11 @@ class Cox(Loss):
         terms = self.risk_sets.terms
         return float(terms.counts @ np.log(terms.shares * self.risk_sets.deaths[terms.times]))
 
-    def escapes(self) -> Array:
+    def recession_signs(self) -> Array:
         unweighted = self.replaced(weights=np.ones(len(self)), frequencies=None)
         return -len(self) * unweighted.gradient(np.zeros(len(self)))
 
-    def tightest_rules(self, change: Array) -> Sparse:
+    def recession_constraints(self, change: Array) -> Sparse:
         # An event must keep up with the highest row of its risk set.
         sets = self.risk_sets
         dead = np.flatnonzero(self.event)

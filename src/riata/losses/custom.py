@@ -23,7 +23,7 @@ from riata._numerics.cones.expressions import (
 )
 from riata._numerics.cones.program import Program, solve
 from riata.losses.base import Loss
-from riata.losses.ladder import best_intercept
+from riata.losses.bracket import best_intercept
 
 
 class CustomLoss(Loss):
@@ -104,10 +104,12 @@ class CustomLoss(Loss):
         return eta + best_intercept(self, eta) if intercept else eta
 
     @cached_property
-    def runaway(self) -> str | None:  # type: ignore[override]
-        return "the rows are separated, and their loss falls for ever" if self.escapes().any() else None
+    def unbounded_cause(self) -> str | None:  # type: ignore[override]
+        return (
+            "the rows are separated, and their loss falls for ever" if self.recession_signs().any() else None
+        )
 
-    def escapes(self) -> Array:
+    def recession_signs(self) -> Array:
         """The rows whose loss tails off as the logistic does, and which way: found by trying."""
         signs = np.zeros(len(self))
         if self.outputs:

@@ -48,7 +48,7 @@ class Multinomial(Loss):
     measures = ("deviance", "class", "misclassification", "mse", "mae")
     symmetric = True
     takes_float32 = True
-    runaway = "there is separation of the classes (perfect or quasi-complete)"
+    unbounded_cause = "there is separation of the classes (perfect or quasi-complete)"
     classes: Array
 
     def read_response(self, y: Any) -> Array:
@@ -114,10 +114,10 @@ class Multinomial(Loss):
         logs = np.log(self.row_weights @ self.y) + super().initial_intercept()
         return logs - logs.mean()
 
-    def escapes(self) -> Array:
+    def recession_signs(self) -> Array:
         return len(self.classes) * self.y - 1
 
-    def tightest_rules(self, change: Array) -> Sparse:
+    def recession_constraints(self, change: Array) -> Sparse:
         # A row's own class must keep up with the best of the others.
         rival = np.where(self.y == 1, -np.inf, change).argmax(axis=1)
         first = np.arange(len(self)) * len(self.classes)

@@ -34,7 +34,7 @@ class PiecewiseLinear(Loss):
         return self.y if self.offset is None else frozen(self.y - self.offset)
 
     @property
-    def reach(self) -> float:
+    def predictor_scale(self) -> float:
         """A typical distance from the kink: the unit of eta."""
         return 1.0
 

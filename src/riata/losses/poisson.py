@@ -14,7 +14,7 @@ from riata.losses.elementary import exp
 class Counts(Loss):
     """What the losses for counts share: y >= 0, and a mean proportional to exp(eta)."""
 
-    runaway = "there is separation of some zero counts from the rest"
+    unbounded_cause = "there is separation of some zero counts from the rest"
 
     def read_response(self, y: Any) -> Array:
         return checks.nonnegative(checks.vector(y, "y"), "the counts y")
@@ -23,7 +23,7 @@ class Counts(Loss):
         if not self.y.any():
             raise ValueError("the counts y are all zero, so no finite fit exists")
 
-    def escapes(self) -> Array:
+    def recession_signs(self) -> Array:
         return np.where(self.y == 0, -1.0, 0.0)
 
     def initial_intercept(self) -> Array:

@@ -51,7 +51,7 @@ class Quantile(PiecewiseLinear):
         return -self.q, 1 - self.q
 
     @cached_property
-    def reach(self) -> float:
+    def predictor_scale(self) -> float:
         """The median distance from the median, ties apart, so that outliers do not set the unit."""
         centre = weighted_quantile(self.kinks, self.row_weights, 0.5)
         distances = abs(self.kinks - centre)

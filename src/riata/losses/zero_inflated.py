@@ -99,9 +99,9 @@ class ZeroInflatedPoisson(Profiled):
         structural[self._zeros] = self._sampled(eta)[1] < MIN_POISSON_SHARE
         return super().at(eta).replaced(structural=structural)
 
-    def escapes(self) -> Array:
+    def recession_signs(self) -> Array:
         # A structural zero costs -log(pi) however far its eta rises.
-        signs = super().escapes()
+        signs = super().recession_signs()
         return signs if self.structural is None else np.where(self.structural, 1.0, signs)
 
     def initial_intercept(self) -> Array:

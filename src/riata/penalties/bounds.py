@@ -77,11 +77,11 @@ class Box(Term):
         return 0.0, constraints + ([coef[above] <= self.upper[above]] if len(above) else [])
 
     def merged(self, blocks: Blocks) -> Blocks | None:
-        if (self.reach(len(self.lower)) & blocks.grouped).any():
+        if (self.acts_on(len(self.lower)) & blocks.grouped).any():
             return None
         lower = np.maximum(blocks.lower, self.lower)
         upper = np.minimum(blocks.upper, self.upper)
         return replace(blocks, lower=frozen(lower), upper=frozen(upper))
 
-    def reach(self, size: int) -> Array:
+    def acts_on(self, size: int) -> Array:
         return np.isfinite(self.lower) | np.isfinite(self.upper)

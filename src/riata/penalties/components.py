@@ -82,7 +82,7 @@ class TwoNorms(Term):
         parts = (held, cp.multiply(self.roughness, held))
         return sum(sum_of_norms(part, np.arange(len(self.members)), self.starts, ones) for part in parts), []
 
-    def reach(self, size: int) -> Array:
+    def acts_on(self, size: int) -> Array:
         return np.bincount(self.members, minlength=size) > 0
 
     def data_norms(self, size: int) -> Blocks:

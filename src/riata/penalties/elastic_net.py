@@ -136,7 +136,7 @@ class WeightedL1(Term):
     def merged(self, blocks: Blocks) -> Blocks:
         return replace(blocks, l1=blocks.l1.plus(self.strength.times(self.weights)))
 
-    def reach(self, size: int) -> Array:
+    def acts_on(self, size: int) -> Array:
         return self.weights > 0
 
 
@@ -157,5 +157,5 @@ class SquaredL2(Term):
     def merged(self, blocks: Blocks) -> Blocks:
         return replace(blocks, l2=blocks.l2.plus(self.strength.times(self.weights)))
 
-    def reach(self, size: int) -> Array:
+    def acts_on(self, size: int) -> Array:
         return self.weights > 0

@@ -121,5 +121,5 @@ class Folded(Term):
         folded = blocks.folded.plus(self.strength.times(self.weights))
         return replace(blocks, folded=folded, gamma=self.gamma, flat=self.flat)
 
-    def reach(self, size: int) -> Array:
+    def acts_on(self, size: int) -> Array:
         return self.weights > 0

@@ -198,7 +198,7 @@ class TotalVariation(Term):
         wrong_way = steps if self.rise else -steps
         return (0.0, [wrong_way <= 0]) if self.is_constraint else (cp.sum(cp.pos(wrong_way)), [])
 
-    def reach(self, size: int) -> Array:
+    def acts_on(self, size: int) -> Array:
         return np.bincount(self.ties().ravel(), minlength=size) > 0
 
     def ties(self) -> Array:

@@ -58,11 +58,11 @@ class Generalized(Penalty):
         checks.finite(operator.data, "the stored entries of D")
         operator = sp.kron(operator, sp.eye_array(layout.width), format="csr")
         operator.eliminate_zeros()
-        return [MappedSum(operator)]
+        return [GeneralizedL1(operator)]
 
 
 @dataclass(frozen=True, eq=False)
-class MappedSum(Term):
+class GeneralizedL1(Term):
     """|A b|_1, with A the CSR `operator`."""
 
     operator: Sparse
@@ -75,7 +75,7 @@ class MappedSum(Term):
 
         return cp.norm1(self.operator @ coef), []
 
-    def reach(self, size: int) -> Array:
+    def acts_on(self, size: int) -> Array:
         return np.bincount(self.operator.indices, minlength=size) > 0
 
     def ties(self) -> Array:

@@ -152,7 +152,7 @@ class GroupNorms(Term):
     def expr(self, coef: Expression) -> tuple[Expression, list[Any]]:
         return sum_of_norms(coef, self.members, self.starts, self.weights), []
 
-    def reach(self, size: int) -> Array:
+    def acts_on(self, size: int) -> Array:
         return np.bincount(self.members, minlength=size) > 0
 
     def merged(self, blocks: Blocks) -> Blocks | None:

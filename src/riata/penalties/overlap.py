@@ -75,7 +75,7 @@ class LatentNorm(Reducible):
         import cvxpy as cp
 
         total = sp.kron(self.basis, sp.eye_array(self.width), format="csr")
-        inside = np.flatnonzero(self.reach(total.shape[0]))
+        inside = np.flatnonzero(self.acts_on(total.shape[0]))
         copies = np.arange(total.shape[1])
         latent = cp.Variable(len(copies))
         size = sum_of_norms(latent, copies, self.grouping.starts * self.width, self.grouping.weights)

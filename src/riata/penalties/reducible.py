@@ -38,5 +38,5 @@ class Reducible(Term):
         lengths = norms_of_runs(self.coordinates(coef), self.grouping.starts * self.width)
         return float(self.grouping.weights @ lengths)
 
-    def reach(self, size: int) -> Array:
+    def acts_on(self, size: int) -> Array:
         return np.bincount(flat_index(self.grouping.members, self.width), minlength=size) > 0

@@ -9,7 +9,7 @@ from riata.penalties.term import Layout, Term
 
 
 @dataclass(frozen=True, eq=False)
-class Only(Penalty):
+class SupportConstraint(Penalty):
     """The constraint that every penalised column outside `columns` has a zero coefficient."""
 
     columns: Array  # of the design, so one for each dummy of a factor

@@ -15,7 +15,7 @@ from riata.penalties.term import Term
 
 
 @dataclass(frozen=True, eq=False)
-class Shown(Penalty):
+class DisplayedPenalty(Penalty):
     """How a signal's penalty reads. Its declaration builds the terms, on the rows that it keeps."""
 
     formula: str

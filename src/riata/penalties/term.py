@@ -82,7 +82,7 @@ class Term(ABC):
         """`blocks` with this term added, or None if the sum is not block-separable."""
         return None
 
-    def reach(self, size: int) -> Array:
+    def acts_on(self, size: int) -> Array:
         """Which of the `size` coefficients h depends on."""
         return np.ones(size, dtype=bool)
 

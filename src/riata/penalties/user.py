@@ -44,7 +44,7 @@ class UserTerm(Term):
     def prox(self, values: Array, step: float) -> Array:
         return np.where(self.penalized, np.ravel(self._prox_of_seen(values, step)), values)
 
-    def reach(self, size: int) -> Array:
+    def acts_on(self, size: int) -> Array:
         return self.penalized
 
     @cached_property

@@ -103,7 +103,7 @@ class Problem:
         """The columns that no term touches."""
         free = self.blocks.free.copy()
         for term in self.coupled:
-            free &= ~term.reach(self.size)
+            free &= ~term.acts_on(self.size)
         return np.flatnonzero(free.reshape(-1, self.width).all(axis=1))
 
     @cached_property
@@ -126,7 +126,7 @@ class Problem:
         self.guard.check()
         return linear_predictor(self.design, coefs, intercepts, self.loss.offset, self.loss.outputs)
 
-    def pull_back(self, per_row: Array) -> tuple[Array, Array]:
+    def apply_transpose(self, per_row: Array) -> tuple[Array, Array]:
         """From the gradient in eta (or a batch) to those in the flat coefficients and the intercept."""
         if not self.loss.outputs:
             return self.design.rmatmul(per_row), per_row.sum(axis=-1)
@@ -138,7 +138,7 @@ class Problem:
 
     def gradient(self, point: Point) -> tuple[Array, Array]:
         """The gradients of a smooth loss in the coefficients and in the intercept."""
-        return self.pull_back(self.loss.gradient(self.eta(point.coef, point.intercept)))
+        return self.apply_transpose(self.loss.gradient(self.eta(point.coef, point.intercept)))
 
     def penalty(self, point: Point) -> float:
         return sum(term.value(point.coef, point.lam) for term in self.terms)

@@ -66,7 +66,7 @@ class NewtonSystem:
         """Z'u."""
         if self.factored:
             return (self._columns.T @ per_row).ravel()[self.places]
-        coef, intercept = self.problem.pull_back(per_row)
+        coef, intercept = self.problem.apply_transpose(per_row)
         return np.concatenate([coef[self.entries], np.ravel(intercept)[: self.n_intercepts]])
 
     def step(
@@ -141,7 +141,7 @@ class NewtonSystem:
         hessian = curvature.gram(q)
         if not np.isfinite(hessian).all():
             return np.zeros(self.size)
-        curvatures, vectors = floored_eigh(hessian, MIN_CURVATURE, self.problem.null.stiffness)
+        curvatures, vectors = floored_eigh(hessian, MIN_CURVATURE, self.problem.null.curvature)
         factor = np.vstack([np.sqrt(curvatures)[:, None] * (vectors.T @ r), root.toarray()])
         scale = column_lengths(factor)
         axes = principal_axes(factor / scale, atol=MIN_SINGULAR_VALUE)
@@ -162,7 +162,7 @@ class NewtonSystem:
             step = scaled / scale
             return (self.backward(curvature.apply(self.forward(step))) + root.T @ (root @ step)) / scale
 
-        typical = curvature.diagonal.sum(axis=0).mean() or self.problem.null.stiffness
+        typical = curvature.diagonal.sum(axis=0).mean() or self.problem.null.curvature
         scale = np.sqrt(self.norms**2 + root.power(2).sum(axis=0) / typical)
         operator = LinearOperator((self.size, self.size), product, dtype=float)
         scaled, unfinished = cg(operator, -gradient / scale, rtol=1e-12, atol=noise, maxiter=MAX_ITERATIONS)

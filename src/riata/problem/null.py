@@ -23,7 +23,7 @@ class Null:
     gradient: Array  # of the loss, in the flat coefficients
     complete: bool  # False if the free columns were too many to fit here, and stay at zero
     unit: float  # max_j |gradient_j| / norm_j: what KKT residuals are measured against
-    stiffness: float  # the curvature along a column of norm 1: it turns coefficients into gradients
+    curvature: float  # the curvature along a column of norm 1: it turns coefficients into gradients
 
 
 def fit_null(design: Design, loss: Loss, intercept: bool, free: Array, norms: Array) -> Null:
@@ -34,15 +34,15 @@ def fit_null(design: Design, loss: Loss, intercept: bool, free: Array, norms: Ar
     residual = loss.gradient(eta)
     gradient = design.rmatmul(residual.T).T
 
-    stiffness = float(loss.curvature(eta).diagonal.sum(axis=0).mean())
+    curvature = float(loss.curvature(eta).diagonal.sum(axis=0).mean())
     residual_size = float(np.sqrt(np.sum(residual**2 / loss.entry_weights)))
-    eta_size = stiffness * float(np.sqrt(np.sum(loss.entry_weights * eta**2)))
+    eta_size = curvature * float(np.sqrt(np.sum(loss.entry_weights * eta**2)))
     if residual_size <= 100 * EPS * eta_size:  # the intercept fits to rounding
         unit = eta_size or 1.0
     else:
         unit = max(_largest_scaled(gradient, norms), MIN_UNIT * residual_size)
     # A loss that is linear at the null model (Huber) has no curvature to offer.
-    stiffness = stiffness or 1.0
+    curvature = curvature or 1.0
 
     complete = len(free) == 0 or (len(free) < min(n, p) and can_refit(design, loss, free))
     if complete and len(free):
@@ -52,7 +52,7 @@ def fit_null(design: Design, loss: Loss, intercept: bool, free: Array, norms: Ar
         unit = max(_largest_scaled(gradient, norms), MIN_UNIT * unit)
     # In a balanced design a gradient is 0 but for rounding, which must not pass for a lam_max.
     gradient = np.where((64 * EPS * residual_size * norms < abs(gradient).T).T, gradient, 0.0)
-    return Null(coef.ravel(), np.asarray(b0), eta, gradient.ravel(), complete, unit, stiffness)
+    return Null(coef.ravel(), np.asarray(b0), eta, gradient.ravel(), complete, unit, curvature)
 
 
 def can_refit(design: Design, loss: Loss, index: Array) -> bool:

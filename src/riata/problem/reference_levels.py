@@ -61,7 +61,7 @@ def unbounded_shifts(problem: Problem) -> list[Shift]:
         return []
     bounded = np.zeros(problem.shape, dtype=bool)
     for box in (term for term in problem.terms if isinstance(term, Box)):
-        bounded |= box.reach(problem.size).reshape(problem.shape)
+        bounded |= box.acts_on(problem.size).reshape(problem.shape)
     return [shift for shift in shifts(problem, 1.0) if not bounded[shift.columns].any()]
 
 
@@ -90,7 +90,7 @@ def shifts(problem: Problem, lam: float) -> list[Shift]:
     reached = np.zeros(problem.size, dtype=bool)
     for term in terms:
         if not term.is_constraint:
-            reached |= term.reach(problem.size)
+            reached |= term.acts_on(problem.size)
     held = reached.reshape(-1, width).sum(axis=1) > 0
     free = [variable for variable in columns.references if not held[columns.of(variable)].any()]
     if not free:

@@ -13,7 +13,7 @@ from riata._common.snapshot import snapshot
 from riata.data.alignment import check_aligned
 from riata.data.base import Design
 from riata.data.columns import Columns
-from riata.data.read import checked_moments, read_design, read_new_rows, watch_over
+from riata.data.read import checked_moments, guard_for, read_design, read_new_rows
 from riata.data.scaled import Scaled
 from riata.losses.base import Loss
 from riata.losses.custom import frozen_loss
@@ -61,7 +61,7 @@ class Regression(Declaration):
         self.constraints = snapshot(constraints)
         if not self.loss.weights.all():
             checked_moments(self._X, self.columns, self.loss.row_weights)  # rows about to be dropped too
-        self.guard = watch_over(X, self._X, self.columns)
+        self.guard = guard_for(X, self._X, self.columns)
         self.problem = self.declare()
 
     @property
@@ -114,7 +114,7 @@ class Regression(Declaration):
             return []
         reached = np.zeros(layout.shape, dtype=bool)
         for term in penalties:
-            reached |= term.reach(reached.size).reshape(layout.shape)
+            reached |= term.acts_on(reached.size).reshape(layout.shape)
         held = []
         for variable, place in self.columns.references.items():
             dummies = self.columns.of(variable)

@@ -34,7 +34,7 @@ def underfits(problem: Problem, point: Point) -> bool:
     per_row, size = _residual(problem, point)
     if not (held_back.max() > bar * size and size > MIN_RESIDUAL * units_of(problem).gradient):
         return False
-    gradient = abs(problem.pull_back(per_row)[0]) / problem.flat_norms
+    gradient = abs(problem.apply_transpose(per_row)[0]) / problem.flat_norms
     return bool(np.minimum(gradient, held_back).max() > bar * size)
 
 
@@ -47,7 +47,7 @@ def _penalty_slopes(problem: Problem, point: Point) -> Array:
     # A coupled term gives no bound. Its gradient tells, unless something but lam may hold that up.
     if problem.coupled and all(term.strength.rate and not term.strength.fixed for term in problem.terms):
         for term in problem.coupled:
-            rates[term.reach(problem.size)] = np.inf
+            rates[term.acts_on(problem.size)] = np.inf
     return point.lam * rates
 
 

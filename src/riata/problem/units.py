@@ -7,7 +7,7 @@ import numpy as np
 
 from riata._common.arrays import Array
 from riata.losses.base import Loss
-from riata.losses.ladder import best_intercept, ladder
+from riata.losses.bracket import best_intercept, trial_shifts
 from riata.problem import Problem
 
 
@@ -33,7 +33,7 @@ _MEASURED: WeakKeyDictionary[Problem, ProblemUnits] = WeakKeyDictionary()
 def units_of(problem: Problem) -> ProblemUnits:
     if problem.loss.smooth:
         null = problem.null
-        return ProblemUnits(null.intercept, null.unit / null.stiffness, null.unit)
+        return ProblemUnits(null.intercept, null.unit / null.curvature, null.unit)
     if problem not in _MEASURED:
         with np.errstate(all="ignore"):
             _MEASURED[problem] = _measured(problem)
@@ -50,7 +50,7 @@ def _measured(problem: Problem) -> ProblemUnits:
     eta = eta + shift
     intercept = np.asarray(shift * problem.intercept)
     here = loss.row_loss(eta)
-    steps = ladder(loss)
+    steps = trial_shifts(loss)
     axes = np.eye(problem.width).reshape(-1, *loss.outputs)
     # What the rows would gain by a step each grows in proportion to the step, then levels off or falls.
     gains = np.array([abs(_gains(loss, eta, here, step * axes[0])).sum() for step in steps])

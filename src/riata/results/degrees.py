@@ -54,7 +54,9 @@ def degrees_of_freedom(problem: Problem, solutions: Solutions) -> Array:
 
 def _rows_on_kinks(problem: Problem, loss: PiecewiseLinear, point: Point) -> int:
     """Tied rows may all lie there, but no more can be followed than there are coefficients to move."""
-    count = loss.row_counts @ (abs(problem.eta(point.coef, point.intercept) - loss.y) <= 1e-7 * loss.reach)
+    count = loss.row_counts @ (
+        abs(problem.eta(point.coef, point.intercept) - loss.y) <= 1e-7 * loss.predictor_scale
+    )
     return int(np.clip(count, problem.intercept, problem.intercept + np.count_nonzero(point.coef)))
 
 
@@ -129,7 +131,7 @@ def _trace(hessian: _FaceHessian, face: Face) -> float:
     curvature = hessian.curvature
     padded = sp.block_diag([face.hessian, sp.csr_array((hessian.ones, hessian.ones))])
     penalty = sp.csc_array(
-        padded + sp.diags_array(MIN_CURVATURE * problem.null.stiffness * _sizes(hessian, face))
+        padded + sp.diags_array(MIN_CURVATURE * problem.null.curvature * _sizes(hessian, face))
     )
     entries = curvature.diagonal.size
     count = penalty.shape[0]

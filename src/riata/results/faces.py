@@ -11,7 +11,7 @@ from riata._common.arrays import Array, Sparse
 from riata.penalties.blocks import Blocks
 from riata.penalties.components import TwoNorms
 from riata.penalties.fused import TotalVariation
-from riata.penalties.generalized import MappedSum
+from riata.penalties.generalized import GeneralizedL1
 from riata.problem import Point, Problem
 
 
@@ -22,7 +22,7 @@ class Face(NamedTuple):
 
 
 def has_faces(problem: Problem) -> bool:
-    return all(isinstance(term, TotalVariation | MappedSum | TwoNorms) for term in problem.coupled)
+    return all(isinstance(term, TotalVariation | GeneralizedL1 | TwoNorms) for term in problem.coupled)
 
 
 def face_at(problem: Problem, point: Point) -> Face:
@@ -57,7 +57,7 @@ def _directions(terms: list[Any], coef: Array, held: Array) -> Sparse:
         piece = connected_components(graph, directed=False)[1]
         basis = sp.csc_array((np.ones(size), (np.arange(size), piece)))
     basis = basis[:, held @ basis == 0]
-    for operator in (term.operator for term in terms if isinstance(term, MappedSum)):
+    for operator in (term.operator for term in terms if isinstance(term, GeneralizedL1)):
         vanishing = abs(operator @ coef) <= 1e-9 * abs(coef).max() * abs(operator).sum(axis=1)
         if vanishing.any() and basis.shape[1]:
             basis = sp.csc_array(basis @ null_space((operator[vanishing] @ basis).toarray()))

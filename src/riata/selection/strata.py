@@ -26,7 +26,11 @@ def outcome_strata(loss: Loss) -> Array:
     """An integer a row: its class, whether it is an event, or whether its count is zero."""
     if (strata := loss.fold_strata) is not None:
         return strata
-    return np.zeros(len(loss), np.intp) if loss.runaway is None else (loss.escapes() != 0).astype(np.intp)
+    return (
+        np.zeros(len(loss), np.intp)
+        if loss.unbounded_cause is None
+        else (loss.recession_signs() != 0).astype(np.intp)
+    )
 
 
 def rare_cells(declaration: Declaration, strata: Array, penalized: bool = True) -> list[Array]:

@@ -27,7 +27,7 @@ def with_middle_intercepts(problem: Problem, solutions: Solutions) -> Solutions:
         kinks = loss.kinks - problem.design.matmul(point.coef)
         low = weighted_quantile(kinks, widths, -below.sum())
         high = -weighted_quantile(-kinks, widths, above.sum())
-        if high - low > 1e-7 * loss.reach:
+        if high - low > 1e-7 * loss.predictor_scale:
             intercepts[i] = (low + high) / 2
             moved = replace(point, intercept=np.asarray(intercepts[i]))
             kkt[i] = verified_residual(problem, moved, max(Settings.tol, kkt[i]))

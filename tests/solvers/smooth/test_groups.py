@@ -117,7 +117,7 @@ def test_every_route_reaches_the_same_fit(route, penalty, loss, monkeypatch):
 
 def test_few_rows_need_no_fallback(monkeypatch):
     model = build("latent", "logistic", shape=(25, 300))
-    monkeypatch.setattr(path, "walk", None)
+    monkeypatch.setattr(path, "working_set_path", None)
     fit = model.path(n_lams=40)[39]
     assert model.certify(fit.coef, fit.intercept, fit.lam).ok
 
@@ -209,7 +209,7 @@ def test_a_fit_does_not_depend_on_the_lams_beside_it(case, count):
 @pytest.mark.parametrize("loss", ["gaussian", "logistic", "poisson"])
 def test_few_rows_report_the_residual_of_what_they_return(loss, intercept, monkeypatch):
     model = build("zero weight", loss, "unequal scales", (16, 200), weighted=True, intercept=intercept)
-    monkeypatch.setattr(path, "walk", None)
+    monkeypatch.setattr(path, "working_set_path", None)
     for fit in model.path(n_lams=20, min_ratio=0.05):
         again = model.certify(fit.coef, fit.intercept, fit.lam)
         assert again.ok

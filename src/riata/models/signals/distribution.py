@@ -10,11 +10,11 @@ from riata.certificate.signals.distribution import normalisers
 from riata.losses.signal import RelativeEntropy, SquaredSum
 from riata.models.signals.declaration import Signal
 from riata.models.signals.positions import Axis
-from riata.penalties.signal import Radius, Shown
+from riata.penalties.signal import DisplayedPenalty, Radius
 from riata.problem import Point
 from riata.problem.signals.distribution import DistributionProblem
 
-CONSTRAINTS = Shown(
+CONSTRAINTS = DisplayedPenalty(
     "[sum q = 1, w |q - r| <= {lam}]",
     r"\mathbb I\{\textstyle\sum_k q_k = 1,\ w_k \lvert q_k - r_k\rvert \le {lam}\}",
 )

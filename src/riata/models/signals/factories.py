@@ -20,7 +20,7 @@ from riata.models.signals.series import Series, Trend
 from riata.penalties.base import Penalty
 from riata.penalties.elastic_net import L1
 from riata.penalties.fused import Fused, TotalVariation, read_costs, read_edges
-from riata.penalties.signal import Shown
+from riata.penalties.signal import DisplayedPenalty
 from riata.penalties.term import Strength
 
 MAX_DEGREE = 3
@@ -182,7 +182,7 @@ def trend_filter(
     """
     degree = checks.count(degree, "degree", 0, MAX_DEGREE)
     loss, axis = _read(y, x, weights, by)
-    penalty = Shown(f"sum |D({degree + 1}) b|", rf"\lVert D^{{({degree + 1})}}\beta\rVert_1")
+    penalty = DisplayedPenalty(f"sum |D({degree + 1}) b|", rf"\lVert D^{{({degree + 1})}}\beta\rVert_1")
     if degree == 0:
         return SignalModel.of(Series(loss, axis, penalty, _chain(axis)))
     return SignalModel.of(Trend(loss, axis, penalty, degree))
@@ -222,7 +222,7 @@ def isotonic(
     """
     loss, axis = _read(y, x, weights, by)
     steps = replace(_one_sided(axis, increasing, np.inf), strength=Strength(1.0, 0.0))
-    return SignalModel.of(Series(loss, axis, Shown("", ""), steps))
+    return SignalModel.of(Series(loss, axis, DisplayedPenalty("", ""), steps))
 
 
 @explains_keywords
@@ -262,7 +262,9 @@ def nearly_isotonic(
     loss, axis = _read(y, x, weights, by)
     steps = _one_sided(axis, increasing, 1.0)
     a, b = ("i", "i+1") if increasing else ("i+1", "i")
-    penalty = Shown(f"sum max(b[{a}] - b[{b}], 0)", rf"\textstyle\sum_i (\beta_{{{a}}} - \beta_{{{b}}})_+")
+    penalty = DisplayedPenalty(
+        f"sum max(b[{a}] - b[{b}], 0)", rf"\textstyle\sum_i (\beta_{{{a}}} - \beta_{{{b}}})_+"
+    )
     return SignalModel.of(Series(loss, axis, penalty, steps))
 
 

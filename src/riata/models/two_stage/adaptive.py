@@ -9,7 +9,7 @@ import numpy as np
 from riata._common.arrays import Array
 from riata.penalties.base import Penalty
 from riata.penalties.elastic_net import WeightedL1
-from riata.penalties.restricted import Only
+from riata.penalties.restricted import SupportConstraint
 from riata.penalties.term import Layout, Term
 from riata.problem.regression import Regression
 from riata.solvers.base import Settings
@@ -33,7 +33,7 @@ class Adaptive(Penalty):
         sizes = np.linalg.norm(self.initial.reshape(len(self.initial), -1), axis=1) * layout.scale
         kept = np.flatnonzero(sizes)
         factors = np.where(sizes > 0, sizes, 1.0) ** -self.gamma * layout.penalized
-        return [WeightedL1(layout.flat(factors)), *Only(kept).terms(layout)]
+        return [WeightedL1(layout.flat(factors)), *SupportConstraint(kept).terms(layout)]
 
 
 class AdaptiveRegression(Regression):

@@ -15,7 +15,7 @@ from riata.models.options import model_options
 from riata.models.regression import lasso
 from riata.models.two_stage.adaptive import Adaptive, AdaptiveRegression
 from riata.penalties.elastic_net import L1, Ridge
-from riata.penalties.restricted import Only
+from riata.penalties.restricted import SupportConstraint
 from riata.problem.regression import Regression
 from riata.results.fit import Fit
 from riata.results.tuning import Tuning, best_curve
@@ -177,7 +177,7 @@ def relaxed_lasso(
 
     def relaxed(selecting: Fit) -> Fit:
         kept = np.union1d(selecting.support, model.declaration.problem.free)
-        return Model(X, y, L1(factors) + Only(kept), **options).fit(values[best] * selecting.lam)
+        return Model(X, y, L1(factors) + SupportConstraint(kept), **options).fit(values[best] * selecting.lam)
 
     return Tuning("relaxation", values, curves, relaxed(curves[best].fit_min), relaxed(curves[best].fit_1se))
 
@@ -243,7 +243,7 @@ def best_subset(
     if type(declaration.loss) is not Gaussian or declaration.loss.outputs:
         raise ValueError("best_subset needs a single Gaussian response")
     k = checks.count(k, "k", 0, int(declaration.penalized.sum()))
-    return Model(X, y, Only(best_columns(declaration.problem, k)), **options).fit()
+    return Model(X, y, SupportConstraint(best_columns(declaration.problem, k)), **options).fit()
 
 
 def _refuse_constraints(options: dict[str, Any], function: str) -> None:

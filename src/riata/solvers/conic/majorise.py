@@ -48,7 +48,7 @@ class Majoriser:
         costs = {"coef": (nearness, np.zeros(self.problem.size))}
         if self.problem.loss.smooth:
             rows = np.broadcast_to(self.problem.loss.entry_weights, self.conic.origin.shape).ravel()
-            costs["eta"] = (sp.diags_array(self.problem.null.stiffness * rows), 0 * rows)
+            costs["eta"] = (sp.diags_array(self.problem.null.curvature * rows), 0 * rows)
         return self.conic.point(self.solve_form(self.conic.program.form([0.0, 0.0], **costs), 0.0), 0.0)
 
     def descend(self, point: Point, tol: float, max_iter: int | None = None) -> CertifiedPoint:
@@ -96,7 +96,7 @@ class Majoriser:
             columns = curvature.apply(np.eye(eta.size).reshape(-1, *eta.shape)).reshape(eta.size, -1)
             hessian = sp.csr_array((columns + columns.T) / 2)
         if not loss.quadratic:
-            floor = np.broadcast_to(damping * self.problem.null.stiffness * loss.entry_weights, eta.shape)
+            floor = np.broadcast_to(damping * self.problem.null.curvature * loss.entry_weights, eta.shape)
             hessian = hessian + sp.diags_array(floor.ravel())
         return {"eta": (hessian, loss.gradient(eta).ravel() - hessian @ (eta - self.conic.origin).ravel())}
 

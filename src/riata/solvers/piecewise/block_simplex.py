@@ -58,7 +58,7 @@ class BlockSimplex:
         tightening = min(tol / Settings.tol, 1.0)
         self.problem = problem
         self.n = n
-        self.scale = loss.reach
+        self.scale = loss.predictor_scale
         self.centre = float(loss.initial_intercept()) * problem.intercept
         self.kinks = (loss.kinks - self.centre) / self.scale
         jitter = max(tightening * JITTER, 10 * ROUNDING)

@@ -96,7 +96,7 @@ class RidgeDualPath:
         self.problem = problem
         self.settings = settings
         self.kinks = Kinks(problem)
-        self.losses = RowLosses(loss.kinks, *loss.slopes, float(loss.reach))
+        self.losses = RowLosses(loss.kinks, *loss.slopes, float(loss.predictor_scale))
         kernel = kernel_norm(problem)
         self.form = KernelReparametrisation(problem, kernel) if kernel else ColumnReparametrisation(problem)
         self.operator = self.form.operator

@@ -65,7 +65,7 @@ class Composite:
     def iterate(self, x: Array, subgradient: Array | None = None, eta: Array | None = None) -> ProxIterate:
         problem = self.problem
         eta = self.eta(x) if eta is None else eta
-        in_coef, in_intercept = problem.pull_back(problem.loss.gradient(eta))
+        in_coef, in_intercept = problem.apply_transpose(problem.loss.gradient(eta))
         in_coef = in_coef + self.operator.ridge * x[: self.size]
         in_intercept = self.constant * problem.intercept * np.ravel(in_intercept)
         gradient = np.concatenate([in_coef, in_intercept])

@@ -33,7 +33,7 @@ class ProximalDescent:
         self.problem = problem
         self.careful = careful
         self.objective = Composite(problem)
-        self.step = 1 / (problem.null.stiffness * self.objective.norms.max() ** 2)
+        self.step = 1 / (problem.null.curvature * self.objective.norms.max() ** 2)
         self.max_step = MAX_STEP * self.step
         self.gradient_steps = GRADIENT_STEPS
 

@@ -85,7 +85,7 @@ class ProximalSolver(Solver):
         """Each solution, and the descent's descent_residual residual. Starts extrapolate the last two."""
         descent = ProximalDescent(problem, careful=settings.tol <= MIN_TOL)
         null = problem.null
-        rounding = 1e-13 * null.unit / null.stiffness / problem.flat_norms  # in each coefficient
+        rounding = 1e-13 * null.unit / null.curvature / problem.flat_norms  # in each coefficient
         max_rounds = settings.max_iter or MAX_ROUNDS
         max_sweeps = np.inf
         if settings.backed:  # about as long as the cone program would take

@@ -40,7 +40,7 @@ def finite_solutions(problem: Problem, solutions: Solutions, may_stop: bool) -> 
             range(last), True, key=lambda i: bool(_why_unbounded(problem, solutions.point(i)))
         )
         if count:
-            stopped = f"no finite fit exists below this lam: {problem.loss.runaway}"
+            stopped = f"no finite fit exists below this lam: {problem.loss.unbounded_cause}"
             return replace(solutions.take(np.arange(count)), stopped=stopped)
     raise UnboundedError(cause)
 
@@ -52,7 +52,7 @@ def check_finite(problem: Problem, point: Point) -> None:
 
 
 def _why_unbounded(problem: Problem, point: Point) -> str | None:
-    if problem.loss.runaway is None:
+    if problem.loss.unbounded_cause is None:
         return None
     directions = unpenalised_directions(problem, point)
     if directions is None:
@@ -63,7 +63,7 @@ def _why_unbounded(problem: Problem, point: Point) -> str | None:
         columns = unbounded_columns(problem, point, directions)
         if columns is None and not problem.loss.convex:  # it may level off from this point, and no other
             local = replace(problem, loss=problem.loss.at(problem.eta(point.coef, point.intercept)))
-            if not np.array_equal(local.loss.escapes(), problem.loss.escapes()):
+            if not np.array_equal(local.loss.recession_signs(), problem.loss.recession_signs()):
                 columns = unbounded_columns(local, point, replace(directions, problem=local))
     if columns is None:
         return None
@@ -77,7 +77,7 @@ def _why_unbounded(problem: Problem, point: Point) -> str | None:
     else:
         remedy = "The penalty leaves that direction unpenalized: penalise it, bound it, or drop a column"
     return (
-        f"no finite solution exists at lam={point.lam:.6g}: {problem.loss.runaway}, so the coefficients are "
+        f"no finite solution exists at lam={point.lam:.6g}: {problem.loss.unbounded_cause}, so the coefficients are "
         f"unbounded in {'columns' if len(columns) > 1 else 'column'} {names}. {remedy}"
     )
 
@@ -89,7 +89,7 @@ def _plainly_finite(problem: Problem, point: Point, directions: Directions) -> b
         return False
     eta = problem.eta(point.coef, point.intercept)
     hessian = _hessian(problem, directions, loss.curvature(eta))
-    gradient = directions.pull_back(loss.gradient(eta)).ravel()
+    gradient = directions.apply_transpose(loss.gradient(eta)).ravel()
     if not (np.isfinite(hessian).all() and np.isfinite(gradient).all()):
         return False
     # A coefficient that the loss presses firmly against its bound is not about to leave it.
@@ -97,9 +97,9 @@ def _plainly_finite(problem: Problem, point: Point, directions: Directions) -> b
     moves = (directions.rises | directions.falls).ravel() & ~held
     moving = np.flatnonzero(moves)
     if loss.symmetric:  # moving all classes alike changes nothing, so give that direction a curvature
-        alike = np.full((problem.width, problem.width), null.stiffness / problem.width)
+        alike = np.full((problem.width, problem.width), null.curvature / problem.width)
         hessian += np.kron(np.diag(moves.reshape(-1, problem.width).all(axis=1)), alike)
-    hessian = hessian[np.ix_(moving, moving)] / null.stiffness
+    hessian = hessian[np.ix_(moving, moving)] / null.curvature
     least = MIN_CURVATURE_WITHOUT_STEP if directions.terms else MIN_CURVATURE
     if lapack.dpotrf(hessian - least * np.eye(len(moving)))[1] == 0:  # no curvature is weak
         newton = np.linalg.solve(hessian, gradient[moving])
@@ -113,7 +113,7 @@ def _plainly_finite(problem: Problem, point: Point, directions: Directions) -> b
             return False
         newton = axes[:, ~weak] @ (gradient[moving] @ axes[:, ~weak] / curvatures[~weak])
     step = np.zeros(len(gradient))
-    step[moving] = newton / null.stiffness
+    step[moving] = newton / null.curvature
     return bool(directions.terms or abs(directions.eta(step)).max() < SHORT_STEP)
 
 

@@ -69,7 +69,7 @@ class Directions:
             return self.columns @ steps
         return self.problem.design.matmul(steps[:-1].T @ self.basis).T + steps[-1]
 
-    def pull_back(self, per_row: Array) -> Array:
+    def apply_transpose(self, per_row: Array) -> Array:
         """The transpose of `eta`."""
         if self.fits_in_memory:
             return self.columns.T @ per_row
@@ -102,7 +102,7 @@ def unpenalised_directions(problem: Problem, point: Point) -> Directions | None:
             continue
         if isinstance(term, NORMS) or (isinstance(term, UserTerm) and term.expr_fn is None):
             # A penalty with no cvxpy form cannot be examined, and is taken to be such a norm.
-            flat &= ~term.reach(problem.size)
+            flat &= ~term.acts_on(problem.size)
         elif not term.convex:
             flat &= term.majorant(point.coef, lam) == 0
         elif isinstance(term, TotalVariation):

@@ -26,7 +26,7 @@ CONIC_MARGIN = 1e-3
 
 def unbounded_columns(problem: Problem, point: Point, directions: Directions) -> Array | None:
     """A few columns of X whose coefficients can grow for ever, the chief first; None if there are none."""
-    gain = problem.loss.escapes()
+    gain = problem.loss.recession_signs()
     if not gain.any():
         return None
     order = (
@@ -54,14 +54,14 @@ def _fit_separates(problem: Problem, point: Point) -> bool:
 
 def _breach(loss: Loss, change: Array) -> float:
     """The most by which a change in eta breaks a rule."""
-    return -float(np.min(loss.tightest_rules(change) @ change.ravel()))
+    return -float(np.min(loss.recession_constraints(change) @ change.ravel()))
 
 
 def _search(directions: Directions, signs: Array) -> Array | None:
     """The directions that make up a recession direction, the chief first; None if there is none."""
     loss = directions.problem.loss
     width = directions.problem.width
-    gain = directions.pull_back(signs).ravel()
+    gain = directions.apply_transpose(signs).ravel()
     slack, margin = (CONIC_SLACK, CONIC_MARGIN) if directions.terms else (SLACK, MARGIN)
     matrix = sp.csr_array((1, len(gain)))  # the rules found so far, in terms of t
     while True:
@@ -69,7 +69,7 @@ def _search(directions: Directions, signs: Array) -> Array | None:
         if steps is None or gain @ steps <= 0:
             return None
         change = directions.eta(steps).reshape(signs.shape)
-        rules = loss.tightest_rules(change)
+        rules = loss.recession_constraints(change)
         values = rules @ change.ravel()
         broken = np.flatnonzero(values < 2 * np.min(matrix @ steps) - slack)  # so none that is there already
         if not len(broken):

@@ -29,7 +29,7 @@ class ActiveSet(Subproblem):
         super().__init__(hessian)
         self.state: ActiveSetState | None = None
         self.elimination: Elimination | None = None
-        self.damping = FLOAT32_DAMPING if hessian.rough else DAMPING
+        self.damping = FLOAT32_DAMPING if hessian.in_float32 else DAMPING
         self.backwards = False
 
     @property

@@ -9,7 +9,7 @@ import numpy as np
 
 from riata._common.arrays import Array
 from riata.problem import Problem
-from riata.solvers.smooth.coordinates import Selection
+from riata.solvers.smooth.coordinates import CoordinateSubset
 from riata.solvers.smooth.groups.descent import TOGETHER
 from riata.solvers.smooth.screening_rule import dual_norm_ratios
 from riata.solvers.smooth.warm_starts import forecast
@@ -61,7 +61,7 @@ def batch_policy(problem: Problem) -> BatchPolicy:
     )
 
 
-def entry_ratios(selection: Selection, lams: Array, gradients: Array) -> Array:
+def entry_ratios(selection: CoordinateSubset, lams: Array, gradients: Array) -> Array:
     """The dual-norm ratios, where a coefficient that a bound holds at zero has none."""
     blocks = selection.blocks
     if selection.coordinates.has_bounds:
@@ -75,7 +75,7 @@ class Candidates:
     At the first `n_exact` lams, a gradient is exact wherever it could violate. The next lam surely fails.
     """
 
-    def __init__(self, selection: Selection, lams: Array, gradients: Array, n_exact: int) -> None:
+    def __init__(self, selection: CoordinateSubset, lams: Array, gradients: Array, n_exact: int) -> None:
         self.selection = selection
         self.lams = lams
         self.gradients = gradients

@@ -61,7 +61,7 @@ class _NewtonCG:
             return self._backward(curvature.apply(self._forward(direction))) + self.ridge * direction
 
         shape = (self.size, self.size)
-        diagonal = self.problem.null.stiffness * self.norms**2 + self.ridge
+        diagonal = self.problem.null.curvature * self.norms**2 + self.ridge
         hessian = LinearOperator(shape, times_hessian, dtype=float)
         jacobi = LinearOperator(shape, lambda gradient: gradient / diagonal, dtype=float)
         forcing = 0.0 if loss.quadratic else min(MAX_FORCING, residual)
@@ -82,4 +82,4 @@ class _NewtonCG:
         return linear_predictor(self.problem.design, *self.split(x), None, self.problem.loss.outputs)
 
     def _backward(self, per_row: Array) -> Array:
-        return np.append(*self.problem.pull_back(per_row))[: self.size]
+        return np.append(*self.problem.apply_transpose(per_row))[: self.size]

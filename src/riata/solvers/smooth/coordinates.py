@@ -48,7 +48,7 @@ class Coordinates:
         return group
 
 
-class Selection:
+class CoordinateSubset:
     """Some coordinates, in the order of `index`, where the members of a group stand together."""
 
     def __init__(self, coordinates: Coordinates, index: Array) -> None:

@@ -44,7 +44,7 @@ class _ColumnModel(NamedTuple):
 
 
 class Descent(Subproblem):
-    lockstep = False
+    takes_batches = False
 
     def solve(self, lams: Array, anchor: Array, gradient: Array, start: Array | None, tol: Array) -> Array:
         work = self.work
@@ -55,7 +55,7 @@ class Descent(Subproblem):
         if isinstance(curvature, Softmax):
             v = np.array(curvature.probabilities.T * np.sqrt(curvature.weights), order="C")
         # Only changes of the gradient are summed, so float32 loses nothing that the next step cannot mend.
-        data, rows, starts, shift = self._columns(work.allows_rough and not len(v))
+        data, rows, starts, shift = self._columns(work.allows_float32 and not len(v))
         d = np.array(curvature.diagonal.reshape(n, -1).T, data.dtype, order="C")
         places = np.column_stack([starts[work.column], starts[work.column + 1], work.output])
         # Descend on the columns as stored, uncentred; the intercept takes up the difference.
@@ -70,7 +70,7 @@ class Descent(Subproblem):
             coef[: work.n_intercepts] += np.bincount(work.output, shift * (coef - anchor[0]))
         return coef[None]
 
-    def _columns(self, rough: bool) -> tuple[Array, Array, Array, Array]:
+    def _columns(self, in_float32: bool) -> tuple[Array, Array, Array, Array]:
         """The three arrays of CSC, and each coordinate's shift."""
         store = self.work.store
         if isinstance(store, SparseStore):
@@ -83,7 +83,7 @@ class Descent(Subproblem):
             )
         assert isinstance(store, DenseStore)
         starts = store.design.shape[0] * np.arange(len(store) + 1)
-        return store.values(rough).ravel(), np.zeros(0, np.uint32), starts, np.zeros(self.work.size)
+        return store.values(in_float32).ravel(), np.zeros(0, np.uint32), starts, np.zeros(self.work.size)
 
 
 @vector_kernel

@@ -18,17 +18,17 @@ MAX_EXPECTED = 1_000  # coordinates that are allocated for in advance
 class Hessian:
     """H = Z' curvature Z. The matrix is formed only if asked for, and grows with the working set."""
 
-    def __init__(self, work: WorkingSet, curvature: Curvature, rough: bool = False) -> None:
+    def __init__(self, work: WorkingSet, curvature: Curvature, in_float32: bool = False) -> None:
         self.work = work
         self.curvature = curvature
-        self.rough = rough  # whether its products are taken in float32
+        self.in_float32 = in_float32  # whether its products are taken in float32
         self._buffer = np.empty((0, 0))
         self._filled = 0  # the coordinates whose rows and columns are formed
 
     @property
     def exact(self) -> bool:
         """Whether the matrix has been formed, and in float64."""
-        return self._filled > 0 and not self.rough
+        return self._filled > 0 and not self.in_float32
 
     @property
     def matrix(self) -> Array:
@@ -74,19 +74,19 @@ class Hessian:
         store = self.work.store
         out = self._buffer
         if isinstance(curvature, Diagonal) and work.single:
-            return _write_gram(store, np.arange(work.size), curvature.diagonal, first, self.rough, out)
+            return _write_gram(store, np.arange(work.size), curvature.diagonal, first, self.in_float32, out)
         if isinstance(curvature, Diagonal):
             out[first : work.size, : work.size] = out[: work.size, first : work.size] = 0
             return self._within_outputs(curvature.diagonal, first)
         if isinstance(curvature, Softmax) and isinstance(store, DenseStore):
-            across_classes(work, store.values(self.rough), curvature, out)
+            across_classes(work, store.values(self.in_float32), curvature, out)
             # Formed apart, the blocks within a class do not cancel where a probability is near 1.
-            return self._within_outputs(curvature.own * (FLOAT32_MARGIN if self.rough else 1), 0)
+            return self._within_outputs(curvature.own * (FLOAT32_MARGIN if self.in_float32 else 1), 0)
         if work.rows is not None and work.single:
-            root = curvature.root(work.rows, np.float32 if self.rough else float)
+            root = curvature.root(work.rows, np.float32 if self.in_float32 else float)
             if root is not None:
                 return _write_rows(_gram_rows(root, first), out)
-            rows = work.backward(curvature.apply(work.rows[first:]), self.rough)
+            rows = work.backward(curvature.apply(work.rows[first:]), self.in_float32)
         else:
             step = max(1, 4 * CHUNK // curvature.diagonal.size)
             units = (np.eye(min(step, work.size - i), work.size, i) for i in range(first, work.size, step))
@@ -103,21 +103,25 @@ class Hessian:
             columns = work.column[places]
             if isinstance(work.store, DenseStore) and not alike:
                 own = np.empty((len(places), len(places)))
-                _write_gram(work.store, columns, weights[:, k], old, self.rough, own)
+                _write_gram(work.store, columns, weights[:, k], old, self.in_float32, own)
             else:
-                gram = gram if alike and gram is not None else work.store.gram(weights[:, k], 0, self.rough)
+                gram = (
+                    gram if alike and gram is not None else work.store.gram(weights[:, k], 0, self.in_float32)
+                )
                 own = gram[np.ix_(columns, columns)]
             self._buffer[np.ix_(places[old:], places)] = own[old:]
             self._buffer[np.ix_(places[:old], places[old:])] = own[:old, old:]
 
 
-def _write_gram(store: Store, columns: Array, weights: Array, first: int, rough: bool, out: Array) -> None:
+def _write_gram(
+    store: Store, columns: Array, weights: Array, first: int, in_float32: bool, out: Array
+) -> None:
     """The weighted Gram matrix of those columns. Only a dense store can give fewer than all."""
     if np.array_equal(columns, np.arange(len(store))):
-        _write_rows(store.gram(weights, first, rough), out)
+        _write_rows(store.gram(weights, first, in_float32), out)
     else:
         assert isinstance(store, DenseStore)
-        block = store.values(rough)[columns]
+        block = store.values(in_float32)[columns]
         block *= np.sqrt(weights, dtype=block.dtype)
         _write_rows(_gram_rows(block, first), out)
 

@@ -77,7 +77,7 @@ class Newton:
         problem = self.problem
         begin = int(np.searchsorted(-known.lams, -lams[0]))
         self.review_solver()
-        if problem.loss.quadratic and self.constant_subproblem().lockstep:
+        if problem.loss.quadratic and self.constant_subproblem().takes_batches:
             nearest = [min(begin, len(known.lams) - 1)] * len(lams)
             tol = targets * problem.null.unit / 2
             return self.constant_subproblem().solve(
@@ -96,7 +96,7 @@ class Newton:
             row += solve_small(work, path, begin, targets)
             filled = max(row, 1)
         while row < total:
-            batched = may_batch and not self.backoff and choose(work, self.stalled).lockstep
+            batched = may_batch and not self.backoff and choose(work, self.stalled).takes_batches
             end = row + (self._batch_size(path.lams[row:]) if batched else 1)
             warm = end <= filled
             if not warm:
@@ -131,7 +131,7 @@ class Newton:
 
     def new_subproblem(self, curvature: Curvature, in_float32: bool, damping: float) -> Subproblem:
         if damping > STRONG_DAMPING or (damping and isinstance(curvature, Diagonal)):
-            added = damping * self.problem.null.stiffness * self.problem.loss.entry_weights
+            added = damping * self.problem.null.curvature * self.problem.loss.entry_weights
             curvature = Diagonal(curvature.diagonal + added)
         self.subproblem = None  # frees its matrices before the new ones are made
         self.subproblem = choose(self.work, self.stalled)(Hessian(self.work, curvature, in_float32))
@@ -151,7 +151,7 @@ class Newton:
         count = len(targets)
         guesses = path.part(slice(first, first + count))
         batch = NewtonBatch(guesses, targets, work.norms, self.problem.null.unit)
-        allowed = work.allows_rough
+        allowed = work.allows_float32
         float32_hessian = allowed and work.size > 2 * self.coarse_hessians
         float32_gradients = (
             allowed and work.size > 2 * self.coarse_gradients and bool(targets.min() >= MIN_FLOAT32_TARGET)

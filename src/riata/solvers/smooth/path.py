@@ -36,7 +36,7 @@ MAX_GRAM_COLUMNS = 1_500  # the largest least-squares problem that starts from i
 MAX_GRAM_SIZE = 3_000
 
 
-def walk(problem: Problem, lams: Array, settings: Settings) -> Solutions:
+def working_set_path(problem: Problem, lams: Array, settings: Settings) -> Solutions:
     with np.errstate(all="ignore"):  # a trial step may overflow, and is then refused
         return _WorkingSetPath(problem, lams, settings).run()
 
@@ -278,4 +278,4 @@ def _first_point(problem: Problem, start: Point | None, top: float) -> tuple[Poi
             return start, per_row[None], np.append(null.gradient, per_row.sum(axis=0))
     start = Point(start.lam, np.clip(start.coef, blocks.lower, blocks.upper), np.asarray(start.intercept))
     per_row = problem.loss.gradient(problem.eta(start.coef, start.intercept))
-    return start, per_row[None], np.append(*problem.pull_back(per_row))
+    return start, per_row[None], np.append(*problem.apply_transpose(per_row))

@@ -209,7 +209,7 @@ class _Polish:
             return None
         count = min(1 + len(self.system.entries) // 10, int(np.count_nonzero(scores)))
         entering = scores >= np.sort(scores)[-count]
-        step = entering * descent / (count * (problem.null.stiffness * norms**2 + self.l2))
+        step = entering * descent / (count * (problem.null.curvature * norms**2 + self.l2))
         # Under a bound that is not zero, so small a step may be lost to rounding.
         step = np.sign(step) * np.maximum(ENTRY_STEP * abs(step), 2 * EPS * abs(coef))
         half_width = (blocks.upper - blocks.lower) / 2

@@ -21,7 +21,7 @@ from riata.problem.solutions import Solutions
 from riata.solvers.base import Settings
 from riata.solvers.smooth.conjugate import conjugate_fit
 from riata.solvers.smooth.coordinates import Coordinates
-from riata.solvers.smooth.path import MAX_BATCHED, walk
+from riata.solvers.smooth.path import MAX_BATCHED, working_set_path
 from riata.solvers.smooth.working_set import WorkingSet
 
 MAX_FACTORED = 4_000  # the lesser of the rows and the columns
@@ -85,7 +85,7 @@ def _by_factorisation(problem: Problem, lams: Array, settings: Settings) -> tupl
         coefs, intercepts = _least_squares_path(reduced, lams)
         settings.advance(len(lams))
     else:
-        solved = walk(reduced, lams, replace(settings, start=None, tol=settings.tol / 2))
+        solved = working_set_path(reduced, lams, replace(settings, start=None, tol=settings.tol / 2))
         coefs = sp.csr_array(solved.coefs).toarray()
         intercepts = solved.intercepts
     return coefs if lift is None else lift(coefs), intercepts
@@ -99,11 +99,13 @@ def _certified(problem: Problem, solutions: Solutions, settings: Settings) -> So
         rows = slice(first, first + batch)
         coefs = solutions.coefs[rows]
         eta = problem.eta(coefs, solutions.intercepts[rows])
-        gradients, intercept_gradients = problem.pull_back(problem.loss.gradient(eta))
+        gradients, intercept_gradients = problem.apply_transpose(problem.loss.gradient(eta))
         errors = violations(problem, lams[rows], coefs, gradients)
         solutions.kkt[rows] = largest(problem, errors, intercept_gradients)
     for i in np.flatnonzero(solutions.kkt > settings.tol).tolist():
-        again = walk(problem, lams[i : i + 1], Settings(settings.tol, settings.max_iter, solutions.point(i)))
+        again = working_set_path(
+            problem, lams[i : i + 1], Settings(settings.tol, settings.max_iter, solutions.point(i))
+        )
         solutions.coefs[i] = again.point(0).coef
         solutions.intercepts[i] = again.intercepts[0]
         solutions.kkt[i] = again.kkt[0]

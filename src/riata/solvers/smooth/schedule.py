@@ -61,7 +61,7 @@ def schedule(problem: Problem, lams: Array, tol: float, top: float, start: float
 def _halving_lam(problem: Problem) -> float:
     """About where a ridge penalty halves the coefficients."""
     ridge = (problem.blocks.l2.rate / problem.flat_norms**2).mean()
-    return problem.null.stiffness / ridge if ridge else 1e-300
+    return problem.null.curvature / ridge if ridge else 1e-300
 
 
 def _continuation_lams(problem: Problem, lams: Array, start: float, top: float) -> list[float]:

@@ -16,7 +16,7 @@ from riata._numerics.jit import vector_kernel
 from riata.data.int16 import Int16Design
 from riata.data.scaled import Scaled
 from riata.solvers.smooth.candidates import Candidates, batch_policy
-from riata.solvers.smooth.coordinates import Coordinates, Selection
+from riata.solvers.smooth.coordinates import Coordinates, CoordinateSubset
 from riata.solvers.smooth.screening_rule import dual_norm_ratios
 from riata.solvers.smooth.warm_starts import forecast
 from riata.solvers.smooth.working_set import WorkingSet
@@ -78,9 +78,9 @@ class Screen:
         """A mask of the coefficients that those bounds on their gradients do not prove to be zero."""
         return ~(dual_norm_ratios(self.problem.blocks, np.array([lam]), bounds[None])[0] <= 1)
 
-    def _outside(self, work: WorkingSet, chosen: Array) -> Selection:
+    def _outside(self, work: WorkingSet, chosen: Array) -> CoordinateSubset:
         chosen[work.index] = False
-        return Selection(self.coordinates, self.coordinates.in_group_order(chosen))
+        return CoordinateSubset(self.coordinates, self.coordinates.in_group_order(chosen))
 
     def _columns_in_reach(self, vectors: Array, stretch: Array, lam: float) -> Array | None:
         """Most columns of a sparse X have too few entries ever to reach their threshold. None means all."""
@@ -108,7 +108,7 @@ class Screen:
         return _Products(values, scales.reshape(shape), radii.reshape(shape), factors)
 
     def _make_exact(
-        self, selection: Selection, lams: Array, vectors: Array, gradients: Array, errors: Array
+        self, selection: CoordinateSubset, lams: Array, vectors: Array, gradients: Array, errors: Array
     ) -> int:
         """Replace the gradients that could violate by exact ones, up to the first lam that fails for certain.
 

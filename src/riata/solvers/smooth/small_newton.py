@@ -73,7 +73,7 @@ def solve_small(work: WorkingSet, path: WarmStarts, first: int, targets: Array) 
         TabulatedPenalty(work.selection.table),
         empty_state(np.arange(m), m),
         ActiveSetOptions(DAMPING, 1.0, chained=False, backwards=False),
-        null.stiffness,
+        null.curvature,
         null.unit,
         path.lams,
         step_ratio(roots[:-2], roots[1:-1], roots[2:], MAX_RATIO),

@@ -11,7 +11,7 @@ from riata._numerics.threads import own_threads
 from riata.problem import Point, Problem
 from riata.problem.solutions import Solutions
 from riata.solvers.base import Settings, Solver
-from riata.solvers.smooth.path import walk
+from riata.solvers.smooth.path import working_set_path
 from riata.solvers.smooth.polish import polished
 
 MIN_THREADED_GROUPS = 300  # coefficients: from here on, block descent repays a second thread
@@ -56,7 +56,7 @@ class WorkingSetSolver(Solver):
             if len(lams) > 1 and settings.start is None and not problem.null_is_known:
                 top, null = _solve_for_null(problem)  # so that the path begins with its exact zeros
                 settings = replace(settings, start=replace(null, lam=max(top, lams[0]))) if top else settings
-            return walk(problem, lams, settings)
+            return working_set_path(problem, lams, settings)
 
     def refinements(self, problem: Problem, point: Point, tol: float) -> Iterator[Solutions]:
         yield polished(problem, point)
@@ -69,6 +69,6 @@ def _suits_threads(problem: Problem) -> bool:
 def _solve_for_null(problem: Problem) -> tuple[float | None, Point]:
     """lam_max, and the null model."""
     blocks = problem.blocks
-    point = walk(problem, np.array([INFINITE_LAM]), Settings(tol=1e-10)).point(0)
+    point = working_set_path(problem, np.array([INFINITE_LAM]), Settings(tol=1e-10)).point(0)
     point.coef[blocks.shrunk] = np.clip(0.0, blocks.lower, blocks.upper)[blocks.shrunk]
     return blocks.lam_max(point.coef, problem.gradient(point)[0]), point

@@ -41,15 +41,15 @@ class Store(ABC):
         self.index = self.index[kept[self.ones :] - self.ones]
 
     @abstractmethod
-    def forward(self, coefs: Array, rough: bool) -> Array:
+    def forward(self, coefs: Array, in_float32: bool) -> Array:
         """Z b for each row b."""
 
     @abstractmethod
-    def backward(self, residuals: Array, rough: bool) -> Array:
+    def backward(self, residuals: Array, in_float32: bool) -> Array:
         """Z'r for each row r."""
 
     @abstractmethod
-    def gram(self, weights: Array, first: int, rough: bool) -> Array:
+    def gram(self, weights: Array, first: int, in_float32: bool) -> Array:
         """The rows of Z' diag(weights) Z from `first` on."""
 
 
@@ -83,9 +83,9 @@ class DenseStore(Store):
         if self._cast:
             pack_rows(self._float32, kept[: self._cast])
 
-    def values(self, rough: bool) -> Array:
+    def values(self, in_float32: bool) -> Array:
         """Z', in either precision."""
-        if not rough:
+        if not in_float32:
             return self.rows
         if len(self._float32) < len(self.rows):
             self._float32 = np.empty(self._buffer.shape, np.float32)
@@ -97,14 +97,14 @@ class DenseStore(Store):
             self._cast = len(self.rows)
         return self._float32[: self._cast]
 
-    def forward(self, coefs: Array, rough: bool) -> Array:
-        return product(coefs, self.values(rough))
+    def forward(self, coefs: Array, in_float32: bool) -> Array:
+        return product(coefs, self.values(in_float32))
 
-    def backward(self, residuals: Array, rough: bool) -> Array:
-        return dot_products(residuals, self.values(rough))
+    def backward(self, residuals: Array, in_float32: bool) -> Array:
+        return dot_products(residuals, self.values(in_float32))
 
-    def gram(self, weights: Array, first: int, rough: bool) -> Array:
-        rows = self.values(rough)
+    def gram(self, weights: Array, first: int, in_float32: bool) -> Array:
+        rows = self.values(in_float32)
         size, n = rows.shape
         if 3 * first > size:
             return blas_product(rows[first:] * weights.astype(rows.dtype), rows.T)
@@ -145,24 +145,24 @@ class SparseStore(Store):
         self.shift = self.shift[kept]
         self._forms.clear()
 
-    def _by_columns_and_rows(self, rough: bool) -> tuple[Sparse, Sparse]:
+    def _by_columns_and_rows(self, in_float32: bool) -> tuple[Sparse, Sparse]:
         if False not in self._forms:
             self._forms[False] = (self.values, self.values.tocsr())
-        if rough not in self._forms:
+        if in_float32 not in self._forms:
             by_columns, by_rows = self._forms[False]
             self._forms[True] = (_in_float32(by_columns), _in_float32(by_rows))
-        return self._forms[rough]
+        return self._forms[in_float32]
 
-    def forward(self, coefs: Array, rough: bool) -> Array:
-        eta = line_products(self._by_columns_and_rows(rough)[1], coefs)
+    def forward(self, coefs: Array, in_float32: bool) -> Array:
+        eta = line_products(self._by_columns_and_rows(in_float32)[1], coefs)
         eta -= (coefs @ self.shift)[:, None].astype(eta.dtype)
         return eta
 
-    def backward(self, residuals: Array, rough: bool) -> Array:
+    def backward(self, residuals: Array, in_float32: bool) -> Array:
         sums = residuals.sum(axis=1, keepdims=True, dtype=float)
-        return line_products(self._by_columns_and_rows(rough)[0], residuals) - sums * self.shift
+        return line_products(self._by_columns_and_rows(in_float32)[0], residuals) - sums * self.shift
 
-    def gram(self, weights: Array, first: int, rough: bool) -> Array:
+    def gram(self, weights: Array, first: int, in_float32: bool) -> Array:
         # (X - 1c')' W (X - 1c') = X'WX - s c' - c s', with s = X'w - c sum(w) / 2
         shift = self.shift
         sums = self.values.T @ weights - shift * weights.sum() / 2
@@ -174,17 +174,17 @@ class SparseStore(Store):
 class InPlaceStore(Store):
     """Copies nothing, so each product is a pass over all of X."""
 
-    def forward(self, coefs: Array, rough: bool) -> Array:
+    def forward(self, coefs: Array, in_float32: bool) -> Array:
         spread = np.zeros((len(coefs), self.design.shape[1]))
         spread[:, self.index] = coefs[:, self.ones :]
         eta = self.design.matmul(spread)
         return eta + coefs[:, :1] if self.ones else eta
 
-    def backward(self, residuals: Array, rough: bool) -> Array:
+    def backward(self, residuals: Array, in_float32: bool) -> Array:
         products = self.design.rmatmul(residuals)[:, self.index]
         return np.column_stack([residuals.sum(axis=1), products]) if self.ones else products
 
-    def gram(self, weights: Array, first: int, rough: bool) -> Array:
+    def gram(self, weights: Array, first: int, in_float32: bool) -> Array:
         total = np.empty((len(self), len(self)))
         ones = self.ones
         total[ones:, ones:] = self.design.gram(weights, self.index, np.zeros(len(self.index)))

@@ -14,7 +14,7 @@ class Subproblem(ABC):
     The working set may grow between calls.
     """
 
-    lockstep = True  # takes many lams at once; if False, it gets one lam at a time, with start = anchor
+    takes_batches = True  # takes many lams at once; if False, it gets one lam at a time, with start = anchor
     setup = 0.0  # the cost of starting afresh with a new H, in evaluations of the gradient
     stalled = False  # set when another kind of solver should be tried
 

@@ -12,7 +12,7 @@ from riata.penalties.blocks import Blocks
 from riata.problem import Problem
 from riata.problem.solutions import Solutions
 from riata.solvers.base import Settings
-from riata.solvers.smooth.coordinates import Coordinates, Selection
+from riata.solvers.smooth.coordinates import Coordinates, CoordinateSubset
 
 MAX_JOINT = 600  # coefficients: up to here, one path is quicker than many
 
@@ -43,7 +43,7 @@ def task_by_task(
     kkt = np.zeros(len(lams))
     for k in range(width):
         own = loss.replaced(y=loss.y[:, k].copy(), offset=None if loss.offset is None else loss.offset[:, k])
-        part = Selection(coordinates, np.arange(k, problem.size, width)).blocks
+        part = CoordinateSubset(coordinates, np.arange(k, problem.size, width)).blocks
         task = _TaskProblem(problem.design, own, (), problem.intercept, problem.norms, problem.columns, part)
         share = task.null.unit / problem.null.unit
         solved.append(path(task, lams, Settings(settings.tol / max(share, 1), settings.max_iter)))

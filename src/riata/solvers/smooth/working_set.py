@@ -7,7 +7,7 @@ import numpy as np
 from riata._common.arrays import Array
 from riata.data.products import MAX_THIN, MIN_THIN
 from riata.solvers.smooth import by_output
-from riata.solvers.smooth.coordinates import Coordinates, Selection
+from riata.solvers.smooth.coordinates import Coordinates, CoordinateSubset
 from riata.solvers.smooth.stores import (
     MAX_COPIED,
     MAX_DENSIFIED,
@@ -53,7 +53,7 @@ class WorkingSet:
         design = self.problem.design
         width = self.problem.width
         self.index = np.concatenate([self.index, index])
-        self.selection = Selection(
+        self.selection = CoordinateSubset(
             self.coordinates, np.concatenate([self.coordinates.intercepts, self.index])
         )
         self.size = self.selection.size
@@ -95,33 +95,35 @@ class WorkingSet:
         return InPlaceStore if entries > (MAX_DENSIFIED if once else MAX_COPIED) else DenseStore
 
     @property
-    def allows_rough(self) -> bool:
+    def allows_float32(self) -> bool:
         """Whether float32 would pay, and is far from overflow and underflow."""
         if (
             isinstance(self.store, InPlaceStore)
             or len(self.store) * self.problem.design.shape[0] < MIN_FLOAT32
         ):
             return False
-        scales = (self.norms.min(), self.norms.max(), self.problem.null.unit, self.problem.null.stiffness)
+        scales = (self.norms.min(), self.norms.max(), self.problem.null.unit, self.problem.null.curvature)
         return bool(min(scales) > 1 / MAX_FLOAT32_SCALE and max(scales) < MAX_FLOAT32_SCALE)
 
-    def forward(self, coefs: Array, rough: bool = False) -> Array:
+    def forward(self, coefs: Array, in_float32: bool = False) -> Array:
         """(L, m) coordinates to their (L, N) or (L, N, K) linear predictors, without the offset."""
         store = self.store
         count = len(coefs)
         width = self.problem.width
         if isinstance(store, DenseStore) and self._by_output(count):
-            eta = by_output.forward(coefs, store.values(rough), self.column, self.output, width)
+            eta = by_output.forward(coefs, store.values(in_float32), self.column, self.output, width)
             return eta[0] if self.single else eta.transpose(1, 2, 0)
         if self.single:
-            return store.forward(coefs, rough)
+            return store.forward(coefs, in_float32)
         spread = np.zeros((width, count, len(store)))
         spread[self.output, :, self.column] = coefs.T
         return (
-            store.forward(spread.reshape(-1, len(store)), rough).reshape(width, count, -1).transpose(1, 2, 0)
+            store.forward(spread.reshape(-1, len(store)), in_float32)
+            .reshape(width, count, -1)
+            .transpose(1, 2, 0)
         )
 
-    def backward(self, residuals: Array, rough: bool = False, first: int = 0) -> Array:
+    def backward(self, residuals: Array, in_float32: bool = False, first: int = 0) -> Array:
         """The transpose of `forward`, for the coordinates from `first` on."""
         store = self.store
         count, n = residuals.shape[:2]
@@ -129,8 +131,10 @@ class WorkingSet:
         if isinstance(store, DenseStore) and (
             self._by_output(count) or (first and store.rows.size > MIN_THIN)
         ):
-            return by_output.backward(outputs, store.values(rough), self.column[first:], self.output[first:])
-        products = store.backward(outputs.reshape(-1, n), rough)
+            return by_output.backward(
+                outputs, store.values(in_float32), self.column[first:], self.output[first:]
+            )
+        products = store.backward(outputs.reshape(-1, n), in_float32)
         if not self.single:
             products = products.reshape(len(outputs), count, -1)[self.output, :, self.column].T
         return np.ascontiguousarray(products[:, first:], dtype=float)
@@ -173,12 +177,12 @@ class WorkingSet:
         self._centre_eta = self.eta(coef[None])[0]
         return self._centre_eta
 
-    def gradient(self, coefs: Array, rough: bool = False) -> Array:
+    def gradient(self, coefs: Array, in_float32: bool = False) -> Array:
         """The gradient of the loss at each of a batch of points. One in float32 follows `centre_on`."""
         loss = self.problem.loss
-        if not rough:
+        if not in_float32:
             return self.backward(loss.gradient(self.eta(coefs)))
-        eta = self.forward(coefs - self._centre_coef, rough)
+        eta = self.forward(coefs - self._centre_coef, in_float32)
         eta = eta if loss.takes_float32 else eta.astype(float)
         eta += self._centre_eta.astype(eta.dtype, copy=False)
-        return self.backward(loss.gradient(eta), rough)
+        return self.backward(loss.gradient(eta), in_float32)

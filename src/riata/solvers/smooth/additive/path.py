@@ -50,7 +50,7 @@ class AdditivePath:
             np.append(start.coef, start.intercept), problem.eta(start.coef, start.intercept)
         )
         self.history: list[tuple[float, Array]] = []  # log lam and x, while the components stay the same
-        self.lipschitz = problem.null.stiffness  # the loss's curvature along a column of norm 1
+        self.lipschitz = problem.null.curvature  # the loss's curvature along a column of norm 1
         self.damping = MIN_DAMPING  # it grows while steps overshoot
 
     def solve(self, lam: float, tol: float, max_steps: int | None) -> tuple[Point, float]:
@@ -111,7 +111,7 @@ class AdditivePath:
             self.now = guessed
 
     def _residual(self, now: _AdditiveIterate) -> float:
-        self.gradients = self.problem.pull_back(self.loss.gradient(now.eta))
+        self.gradients = self.problem.apply_transpose(self.loss.gradient(now.eta))
         self.residuals.append(self.kkt_residual(self._point(now), *self.gradients))
         return self.residuals[-1]
 
@@ -129,7 +129,7 @@ class AdditivePath:
 
         curvature = self.loss.curvature(now.eta)
         mean = float(curvature.diagonal.sum()) / self.problem.width
-        self.lipschitz = max(mean, 1e-9 * self.problem.null.stiffness)
+        self.lipschitz = max(mean, 1e-9 * self.problem.null.curvature)
         hessian = self.norms.hessian(now.x, self.lam)
         gradient += hessian.diagonal * now.x
         hessian.diagonal[:] += self.damping * self.lipschitz * self.norms.scales**2

@@ -62,7 +62,7 @@ class PredictorMap:
         """A' r."""
         if self.transposed is not None:
             return (self.transposed @ per_row).ravel()
-        return np.append(*self.problem.pull_back(per_row))[: self.size]
+        return np.append(*self.problem.apply_transpose(per_row))[: self.size]
 
 
 class PieceHessian:

@@ -39,7 +39,7 @@ class FusedPenalty:
     @cached_property
     def metric(self) -> Array:
         """The loss's curvature along each coefficient, at the null model."""
-        return self.problem.null.stiffness * self.problem.flat_norms**2
+        return self.problem.null.curvature * self.problem.flat_norms**2
 
     def value(self, coef: Array) -> float:
         return self.term.value(coef, self.lam) + float(self.l1 @ np.abs(coef) + self.l2 @ coef**2 / 2)

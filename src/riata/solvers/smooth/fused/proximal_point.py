@@ -61,7 +61,7 @@ class FusedProximalPoint:
         self.problem = problem
         self.design = PredictorMap(problem)
         norms = np.append(problem.flat_norms, np.ones(problem.width))[: self.design.size]
-        self.metric = problem.null.stiffness * norms**2
+        self.metric = problem.null.curvature * norms**2
         self.units = problem.null.unit * norms
         self.hessian: PieceHessian | None = None
         self.first_sigma = 1.0

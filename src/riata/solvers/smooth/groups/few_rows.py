@@ -18,7 +18,7 @@ from riata.losses.curvature import Diagonal
 from riata.problem import Problem
 from riata.problem.solutions import Solutions
 from riata.solvers.base import Settings
-from riata.solvers.smooth.coordinates import Coordinates, Selection
+from riata.solvers.smooth.coordinates import Coordinates, CoordinateSubset
 from riata.solvers.smooth.groups.descent import DEGREE, HISTORY, STRIDE
 from riata.solvers.smooth.groups.few_rows_step import (
     MOVED,
@@ -168,7 +168,7 @@ class _FewRowsPath:
                 weights=np.ascontiguousarray(weights[:, groups].T),
                 offset=self.offset,
                 row_weights=loss.row_weights,
-                usual_curvature=self.problem.null.stiffness,
+                usual_curvature=self.problem.null.curvature,
                 tol=self.tols[rows],
             )
             unknowns = np.ascontiguousarray(np.vstack([a.T, lengths[:, groups].T / data.weights]))
@@ -221,7 +221,7 @@ class _FewRowsPath:
         gradients = problem.loss.gradient(coefs @ z + self.offset) @ z.T
         index = np.append(self.ungrouped, blocks.members[kept])
         coordinates = Coordinates(problem)
-        selection = Selection(coordinates, np.append(coordinates.intercepts, index))
+        selection = CoordinateSubset(coordinates, np.append(coordinates.intercepts, index))
         kkt = selection.residuals(self.lams[asked], coefs, gradients)[1]
 
         order = index.argsort()

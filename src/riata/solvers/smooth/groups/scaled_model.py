@@ -78,7 +78,7 @@ class ScaledModel:
         self.coarse_hessian = Hessian(self.work, self.curvature, True)
         problem = self.work.problem
         self.weights = self.curvature.diagonal.reshape(-1, problem.width)
-        self.unit = problem.null.unit / np.sqrt(problem.null.stiffness)
+        self.unit = problem.null.unit / np.sqrt(problem.null.curvature)
         self.kind = SPARSE
         self.outputs = 0
         self.size = 0
@@ -101,7 +101,7 @@ class ScaledModel:
             self.hessian = Hessian(work, self.curvature)
         elif self.outputs > 1:
             self.hessian = SharedHessian(work, self.curvature)
-        self.column_scale = work.norms[:: self.outputs] * np.sqrt(work.problem.null.stiffness)
+        self.column_scale = work.norms[:: self.outputs] * np.sqrt(work.problem.null.curvature)
         self._scale_penalty()
         self.shift = None
         if self.kind == SPARSE:
@@ -222,7 +222,7 @@ class ScaledModel:
         if self.kind == GRAM:
             source = self._gram_buffer()
             across = down
-            if not (self.hessian.exact or self.hessian.rough):
+            if not (self.hessian.exact or self.hessian.in_float32):
                 precision = COARSE_PRECISION
         elif self._root.ndim == 1:
             assert work.rows is not None
@@ -264,7 +264,7 @@ class ScaledModel:
         work = self.work
         if isinstance(self.hessian, SharedHessian):
             return self.hessian.gram
-        if work.problem.loss.quadratic and work.allows_rough and work.size > MIN_COARSE_GRAM:
+        if work.problem.loss.quadratic and work.allows_float32 and work.size > MIN_COARSE_GRAM:
             self.hessian = Hessian(work, self.curvature)
             return self.coarse_hessian.buffer
         return self.hessian.buffer
@@ -305,7 +305,7 @@ class ScaledModel:
             v = curvature.probabilities * np.sqrt(curvature.weights)[:, None]
         diagonal = (z.power(2).T @ (self.weights - v**2) / self.block_scale[:, None] ** 2).ravel()
 
-        usual_curvature = work.problem.null.stiffness
+        usual_curvature = work.problem.null.curvature
         column_factors = np.repeat(np.sqrt(usual_curvature) / self.block_scale, np.diff(z.indptr))
         data = (z.data * column_factors).astype(np.float32)
         d = (self.weights / usual_curvature).astype(np.float32, "C")

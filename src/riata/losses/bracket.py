@@ -9,7 +9,7 @@ from riata._common.arrays import Array
 HUGE = 1e300  # stands for a value that is not finite
 
 
-def ladder(loss: Any) -> Array:
+def trial_shifts(loss: Any) -> Array:
     """A geometric grid of changes in eta, about the scale of y, among which a minimum is bracketed."""
     y = loss.y.reshape(len(loss), -1)
     varies = np.ptp(y, axis=0).any()
@@ -32,7 +32,7 @@ def _best_shift(loss: Any, eta: Array, axis: Array) -> float:
         return float(np.nan_to_num(loss.value(eta + shift * axis), nan=HUGE, posinf=HUGE))
 
     with np.errstate(all="ignore"):
-        steps = ladder(loss)
+        steps = trial_shifts(loss)
         shifts = np.r_[-steps[::-1], 0.0, steps]
         values = np.array([value(shift) for shift in shifts])
         # A convex function's minimum lies beside the best of the grid, or beside a run that ties.
