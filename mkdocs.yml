@@ -1,6 +1,13 @@
 site_name: riata
-theme: readthedocs
+theme:
+  name: readthedocs
+  highlightjs: false
 exclude_docs: "*.py*"
+markdown_extensions:
+  - pymdownx.snippets:
+      check_paths: true
+hooks:
+  - docs/lessons_hook.py
 nav:
   - index.md
   - Models:
@@ -24,6 +31,14 @@ nav:
       - moving.md
   - Learning:
       - teaching.md
+      - lessons/1_soft_thresholding.md
+      - lessons/2_bound_and_lagrangian.md
+      - lessons/3_coordinate_descent.md
+      - lessons/4_group_conditions.md
+      - lessons/5_fused_dual.md
+      - lessons/6_support_vectors.md
+      - lessons/7_scad_and_mcp.md
+      - lessons/8_your_own_model.md
       - gallery.md
       - data.md
   - The project:
