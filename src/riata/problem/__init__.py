@@ -1,8 +1,8 @@
 """The optimisation problem: all that a solver or a certificate sees."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -28,6 +28,13 @@ class Point:
     witness: Any = None  # dual variables, in whatever form the problem's certifier reads
 
 
+class Reading(NamedTuple):
+    """The terms of a model as its user wrote them, and the equal terms that they were read as."""
+
+    written: tuple[Term, ...]
+    read: tuple[Term, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class Problem:
     """Minimise loss(b0 + X b + offset) + sum of terms(b; lam).
@@ -43,6 +50,22 @@ class Problem:
     columns: Columns
     # Notices a change to the caller's X, if the design reads it in place
     guard: MutationGuard = field(default=MutationGuard(), kw_only=True)
+    reading: Reading | None = field(default=None, kw_only=True)
+
+    @property
+    def as_written(self) -> "Problem":
+        """The same problem with the user's own formulas in place of what they were read as."""
+        return self._written or self
+
+    @cached_property
+    def _written(self) -> "Problem | None":
+        terms = self.terms
+        if self.reading and self.reading.read is terms:  # a problem that was given other terms has no formula
+            terms = self.reading.written
+        loss = self.loss.as_written() if hasattr(self.loss, "as_written") else self.loss
+        if terms is self.terms and loss is self.loss:
+            return None
+        return replace(self, terms=terms, loss=loss, reading=None)
 
     @property
     def shape(self) -> tuple[int, ...]:
