@@ -33,35 +33,28 @@ CUT_OFF = """elements => elements.filter(element => {
 
 @contextmanager
 def browser_page(origin):
-    """A page that may ask for nothing but what is under `origin`, and must get all that it asks for."""
-    faults = []
-
-    def guard(route):
-        faults.append(route.request.url)
-        route.abort()
-
+    """A page that may ask for nothing but what is under `origin`. No other host's name resolves."""
+    requests = []
+    offline = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
     with (
         sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=shutil.which("chromium")) as browser,
+        playwright.chromium.launch(executable_path=shutil.which("chromium"), args=offline) as browser,
     ):
         page = browser.new_page()
         page.set_default_timeout(PATIENCE)
-        page.route(lambda url: not url.startswith(origin), guard)
+        page.on("request", lambda request: requests.append(request.url))
         yield page
-    assert not faults
+    assert requests
+    assert [url for url in requests if not url.removeprefix("blob:").startswith((origin, "data:"))] == []
 
 
-def check_layout(page, selector):
-    for width in WIDTHS:
-        page.set_viewport_size({"width": width, "height": 1800})
-        assert page.locator(selector).evaluate_all(CUT_OFF) == [], (page.url, width)
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
-
-
-def photograph(page, stem):
+def check_layout(page, selector, screenshots=None):
     for width in WIDTHS:
         page.set_viewport_size({"width": width, "height": 2100 if width < 500 else 1300})
-        page.screenshot(path=f"{stem}_{width}.png")
+        assert page.locator(selector).evaluate_all(CUT_OFF) == [], (page.url, width)
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        if screenshots:
+            page.screenshot(path=f"{screenshots}_{width}.jpg")
 
 
 def ends(lesson):
@@ -83,8 +76,7 @@ def test_the_pages_work_with_no_python_and_no_network(tmp_path):
             lesson = load(name)
             page.goto((site / "lessons" / name / "index.html").as_uri())
             stage = page.locator(".lesson-scene")
-            check_layout(page, parts)
-            photograph(page, tmp_path / name)
+            check_layout(page, parts, screenshots=tmp_path / name)
             position = {key: control.start for key, control in lesson.CONTROLS.items()}
             for key, value, press in ends(lesson):
                 if not lesson.CONTROLS[key].on_page:
@@ -156,8 +148,7 @@ def test_one_command_serves_every_live_lesson(classroom, tmp_path):
             position = {key: control.start for key, control in lesson.CONTROLS.items()}
             picture = page.locator("#App img").first
             check_text(page.locator("#App"), lesson.scene(**position))
-            check_layout(page, parts)
-            photograph(page, tmp_path / name)
+            check_layout(page, parts, screenshots=tmp_path / name)
             for key, value, press in ends(lesson):
                 control = page.locator("#App :is(marimo-slider, marimo-dropdown, marimo-text)").nth(
                     list(position).index(key)

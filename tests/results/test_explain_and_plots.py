@@ -26,7 +26,56 @@ def test_a_student_sees_which_condition_fails(small):
     best = model.fit(0.3).coef
     assert failing(0 * best) == {"stationarity", "dual feasibility"}
     assert failing(1.02 * best) == {"stationarity", "complementary slackness"}
+    assert failing(0.98 * best) == {"stationarity", "dual feasibility", "complementary slackness"}
     assert "primal feasibility" in failing(np.array([3.0, 0, 0, 0]))
+
+
+def test_a_smooth_model_can_fail_only_stationarity(small):
+    table = ri.Model(*small, ri.Ridge()).explain([1, 0, 0, 0], 0, 0.3)
+    assert [condition.holds for condition in table.conditions] == [False, True, True, True]
+
+
+def test_a_slack_constraint_with_a_multiplier_fails_slackness(small):
+    model = ri.Model(*small, ri.Ridge(), constraints=lambda b: [b[0] + b[1] <= 1])
+    table = model.explain([0.5, -0.5, 0, 0], 0, 0.1)
+    assert table.limits[0].slack * table.limits[0].multiplier > 0.01
+    assert not table.conditions[3].holds
+
+
+def test_a_groups_conditions_speak_of_norms(small):
+    table = ri.group_lasso(*small, list("AABB")).fit(0.3).explain()
+    assert "gradient = threshold * subgradient" in table.conditions[0].statement
+    assert table["gradient"] == pytest.approx(table["threshold"] * table["subgradient"])
+
+
+def test_a_signals_edges_are_differences_of_the_fit(small):
+    y = small[1][:4]
+    fit = ri.fused_signal(y).fit(0.3)
+    table = fit.explain()
+    assert list(table["name"]) == ["b[1] - b[0]", "b[2] - b[1]", "b[3] - b[2]"]
+    assert table["coef"] == pytest.approx(np.diff(fit.coef))
+    assert -table["gradient"] == pytest.approx(np.cumsum(fit.coef - y)[:-1])
+    assert table.plot().get_ylabel() == "dual variable"
+
+
+@pytest.mark.parametrize("penalty", [ri.Ridge(), ri.L1()], ids=["ridge", "l1"])
+def test_the_hinge_has_the_slackness_of_its_margins(small, penalty):
+    X, y = small
+    fit = ri.Model(X, ri.Hinge(y > 0), penalty).fit(0.1)
+    margins = np.sign(y) * fit.predict(X, kind="link")
+    _, _, dual, slackness = fit.explain().conditions
+    assert "from 0 to 1" in dual.evidence
+    assert f"{np.sum(margins > 1.0001)} rows are beyond the margin" in slackness.evidence
+    assert f"{np.sum(margins < 0.9999)} inside it" in slackness.evidence
+    assert ("b_j is non-zero" in slackness.statement) == isinstance(penalty, ri.L1)
+
+
+def test_a_quantile_has_the_slackness_of_its_residuals(small):
+    X, y = small
+    fit = ri.lasso(X, ri.Quantile(y, 0.8)).fit(0.1)
+    _, _, dual, slackness = fit.explain().conditions
+    assert "from -0.2 to 0.8" in dual.evidence
+    assert f"{np.sum(y - fit.predict(X) > 1e-4)} rows are above the fit" in slackness.evidence
 
 
 def test_slack_and_multipliers(small):

@@ -9,6 +9,7 @@ import numpy as np
 from riata.certificate.base import KKTRows
 from riata.certificate.step_duals import StepConditions
 from riata.problem import Problem
+from riata.problem.signals.base import SignalProblem
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,12 @@ def edge_rows(problem: Problem, conditions: StepConditions) -> KKTRows:
     subgradient = np.where(steps == 0, subgradient, np.sign(steps))
 
     shown = np.flatnonzero(term.costs)
-    name = problem.flat_names.__getitem__ if problem.loss.outputs else problem.columns.name
+
+    def name(j: int) -> str:
+        column = problem.flat_names[j] if problem.loss.outputs else problem.columns.name(j)
+        # A signal's columns are named after y, but its edges are differences of the fit.
+        return column.replace("y[", "b[", 1) if isinstance(problem, SignalProblem) else column
+
     names = RowNames(len(shown), lambda i: f"{name(graph.heads[shown[i]])} - {name(graph.tails[shown[i]])}")
     table = steps, -required, threshold, subgradient, violation
     return KKTRows("edge", names, *(column[shown] for column in table))

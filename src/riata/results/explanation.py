@@ -4,7 +4,7 @@ import html
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,30 +12,18 @@ from riata._common.arrays import Array
 from riata._common.pickling import Withheld
 from riata.certificate import Certificate, certifier_for
 from riata.certificate.base import KKTRows, Limit
-from riata.certificate.general import GeneralCertifier
 from riata.data.mutation_guard import checked_once
 from riata.penalties.custom import Constraints
-from riata.penalties.elastic_net import WeightedL1
+from riata.problem import Problem
 from riata.problem.declaration import Declaration
 from riata.results import display
+from riata.results.kkt_conditions import Condition, blamed_rows, kkt_conditions
 from riata.results.objective import as_text
 from riata.results.report import left_out
 from riata.results.saving import ModelResult
 
 COLUMNS = ("name", "coef", "gradient", "threshold", "subgradient", "violation")
 MAX_ROWS = 25
-
-# For each kind of row: what `coef` holds, and what `gradient` holds.
-SYMBOLS = {"coefficient": ("b_j", "g_j"), "group": ("b_g", "g_g"), "edge": ("(Db)_e", "g_e")}
-
-
-class Condition(NamedTuple):
-    """One of the four KKT conditions."""
-
-    name: str
-    statement: str
-    evidence: str
-    holds: bool
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,7 +33,8 @@ class Explanation(ModelResult):
     The table has a row per coefficient, group or edge, and is indexed by column: `table["gradient"]`.
     The columns are `name`, `coef`, `gradient`, `threshold`, `subgradient` and `violation`. At a solution,
     gradient + threshold * subgradient = 0 in every row that no bound holds; a group's row has the norms of
-    those vectors, so there gradient = threshold * subgradient. Values are on the scale that the penalty saw.
+    those vectors, so there gradient = threshold * subgradient. An edge's row has a difference of the
+    coefficients, and minus its dual variable as the gradient. Values are on the scale that the penalty saw.
 
     Attributes:
         certificate: The verdict that the table explains.
@@ -97,69 +86,9 @@ class Explanation(ModelResult):
     @cached_property
     def conditions(self) -> list[Condition]:
         """Stationarity, primal feasibility, dual feasibility and complementary slackness, with numbers."""
-        rows = self.rows
-        limits = self.limits
-        tol = self.certificate.tol
-        b, g = SYMBOLS.get(rows.kind, ("b", "g"))
-        wrong = self._wrong
-        active = rows.coef != 0
-        # A violated row has its gradient beyond its threshold, or is non-zero with it short or reversed.
-        beyond = wrong & (abs(rows.gradient) > rows.threshold)
-        loose = wrong & active & ~beyond
-        infeasible = [limit for limit in limits if limit.violated]
-
-        worst = f", worst at {rows.name[int(np.argmax(rows.violation))]}" if wrong.any() else ""
-        if not (self.certificate.ok or wrong.any() or infeasible) and self.certificate.problem.intercept:
-            worst = "; no row is to blame, so look to the intercept, whose gradient must be 0"
-        inside = ~active & (rows.threshold > 0)
-        nearest = np.max(abs(rows.gradient[inside]) / rows.threshold[inside], initial=0.0)
-        slackness = np.abs(rows.coef * (rows.threshold - abs(rows.gradient))).max(initial=0.0)
-        least_slack = min((limit.slack for limit in limits), default=0.0)
-        products = max((abs(limit.slack * limit.multiplier) for limit in limits), default=0.0)
-        return [
-            Condition(
-                "stationarity",
-                f"{g} + t s = 0 for each {rows.kind}, with {self._legend(b)}",
-                f"the largest scaled violation is {self.certificate.kkt:.1e}, against tol = {tol:g}{worst}",
-                self.certificate.ok,
-            ),
-            Condition(
-                "primal feasibility",
-                "each bound and constraint has slack >= 0",
-                f"the least slack is {least_slack:.3g}" if limits else "there are none",
-                not infeasible,
-            ),
-            Condition(
-                "dual feasibility",
-                f"|s| <= 1, so |{g}| <= t unless a bound takes up the rest",
-                f"among the {inside.sum()} at zero, the largest |g| / t is {nearest:.4g}; "
-                f"{beyond.sum()} violate it",
-                not beyond.any(),
-            ),
-            Condition(
-                "complementary slackness",
-                f"{b} is non-zero only where {g} opposes it with |{g}| = t; multiplier * slack = 0",
-                f"{active.sum()} non-zero, the largest |b| (t - |g|) is {slackness:.1e}"
-                + (f", the largest multiplier * slack {products:.1e}" if limits else "")
-                + f"; {loose.sum()} violate it",
-                not loose.any(),
-            ),
-        ]
-
-    @property
-    def _wrong(self) -> Array:
-        """The rows to blame, if the certificate fails."""
-        return ~(self.rows.violation <= self.certificate.tol) & (not self.certificate.ok)
-
-    def _legend(self, b: str) -> str:
-        problem = self.certificate.problem
-        gradient = "gradient g"
-        if isinstance(certifier_for(problem), GeneralCertifier):
-            if any(isinstance(term, Constraints) for term in problem.terms):
-                gradient += " (of the loss, plus each constraint times its multiplier)"
-            if not all(isinstance(term, Constraints | WeightedL1) for term in problem.terms):
-                return f"{gradient} and t s the entry, of size t, of a subgradient of the whole penalty"
-        return f"{gradient}, threshold t and s a subgradient of |{b}|"
+        return kkt_conditions(
+            _as_explained(self.certificate.problem), self.certificate, self.rows, self.limits
+        )
 
     def plot(self, ax: Any = None) -> Any:
         """Draw each gradient against its threshold, and return the Matplotlib axes.
@@ -209,7 +138,8 @@ class Explanation(ModelResult):
 
     def _table_lines(self) -> list[str]:
         """The violated rows first, then the largest, as many as fit; in their own order."""
-        ranked = np.lexsort((-abs(self.rows.gradient), -abs(self.rows.coef), ~self._wrong))
+        wrong = blamed_rows(self.rows, self.certificate)
+        ranked = np.lexsort((-abs(self.rows.gradient), -abs(self.rows.coef), ~wrong))
         shown = np.sort(ranked[:MAX_ROWS])
         width = max([4, *(len(self.rows.name[i]) for i in shown)])
         lines = [f"{'name':{width}}" + "".join(f"{column:>13}" for column in COLUMNS[1:])]
@@ -219,12 +149,21 @@ class Explanation(ModelResult):
         return lines + left_out(len(self) - len(shown), "more rows")
 
     def _repr_html_(self) -> str:
-        return f"<pre>{html.escape(repr(self))}</pre>"
+        """The sentences wrap; the table keeps its columns, and scrolls if it must."""
+        sentences, table, verdict = html.escape(repr(self)).rsplit("\n\n", 2)
+        wrapped = '<pre style="white-space: pre-wrap">{}</pre>'.format
+        return f'{wrapped(sentences)}<pre style="overflow-x: auto">{table}</pre>{wrapped(verdict)}'
+
+
+def _as_explained(problem: Problem) -> Problem:
+    """With the user's constraints as they were written, so that each has its own slack and multiplier."""
+    written = problem.as_written
+    return written if any(isinstance(term, Constraints) for term in written.terms) else problem
 
 
 @checked_once()
 def explain(declaration: Declaration, certificate: Certificate, bound: float | None) -> Explanation:
-    problem = certificate.problem
+    problem = _as_explained(certificate.problem)
     point = certificate.point
     problem.guard.check()
     certifier = certifier_for(problem)

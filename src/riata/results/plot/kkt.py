@@ -8,6 +8,7 @@ from riata.results.plot.common import ACCENT, axes, plain
 
 MAX_TICKS = 30
 MAX_LABELS = 8
+HEIGHTS = {"coefficient": "negative gradient", "group": "norm of the gradient", "edge": "dual variable"}
 
 
 def plot_kkt(explanation: Any, ax: Any = None) -> Any:
@@ -48,7 +49,7 @@ def plot_kkt(explanation: Any, ax: Any = None) -> Any:
     ax.axhline(0, color="black", lw=0.6)
     ax.margins(y=0.12)
     ax.set_xlabel(explanation.kind)
-    ax.set_ylabel("negative gradient" if signed else "norm of the gradient")
+    ax.set_ylabel(HEIGHTS[explanation.kind])
     title = rf"$\lambda$ = {explanation.lam:.3g}: {certificate.status}, kkt = {certificate.kkt:.1e}"
     ax.set_title(title, loc="left", fontsize=10, pad=22)
     if n:
