@@ -17,6 +17,8 @@ from .losses.hinge import Hinge as Hinge
 from .losses.huber import Huber as Huber
 from .losses.multinomial import Multinomial as Multinomial
 from .losses.negative_binomial import NegativeBinomial as NegativeBinomial
+from .losses.ordinal import Ordinal as Ordinal
+from .losses.tweedie import Tweedie as Tweedie
 from .losses.poisson import Poisson as Poisson
 from .losses.quantile import Quantile as Quantile
 from .losses.zero_inflated import ZeroInflatedPoisson as ZeroInflatedPoisson

@@ -58,7 +58,8 @@ class Loss:
     convex = True
     quadratic = False  # the curvature does not depend on eta
     takes_float32 = False  # `gradient` may be given a float32 eta, where single precision will do
-    has_intercept = True  # False if adding a constant to eta changes nothing (Cox)
+    has_intercept = True  # False if adding a constant to eta changes nothing (Cox, Ordinal)
+    relative = False  # True if predictions are relative to the average training row (Cox)
     symmetric = False  # True if adding a constant to a row of eta changes nothing (multinomial)
     # For kernels, under a canonical link: whether it is logistic rather than Poisson, and each row's last two
     # arguments of `logistic_derivatives` or `poisson_derivatives` in `elementary`.

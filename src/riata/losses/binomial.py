@@ -10,6 +10,7 @@ from scipy.special import entr, xlog1py
 from riata._common import checks
 from riata._common.arrays import Array, Expression, frozen
 from riata._common.keywords import explains_keywords
+from riata._common.times import merge_ties
 from riata.losses.base import Loss, clipped, whole_numbers
 from riata.losses.curvature import Curvature, Diagonal
 from riata.losses.elementary import logistic_density, softplus, softplus_slope
@@ -29,8 +30,8 @@ class Binomial(Loss):
 
     Args:
         y: Any two labels, of which the later is the success: in the order of a categorical y, or else in
-            sorted order. Or, with `trials`, the number of successes in each row. Or, with `weights` in
-            proportion to the trials, their share.
+            sorted order. Or, with `trials`, the number of successes in each row. Or the share of
+            successes, between 0 and 1; `weights` may then be in proportion to the trials.
         trials: The number of trials, for each row or for all. A row counts once for each of its trials.
         link: "logit"; "probit", where F is the normal distribution function; "cloglog", 1 - exp(-exp(eta));
             or "cauchit", 1/2 + arctan(eta) / pi, whose loss is not convex.
@@ -66,7 +67,7 @@ class Binomial(Loss):
     ) -> None:
         self.link = checks.choice(link, "link", LINKS)
         self.counted = trials is not None
-        self.proportions = weights is not None and _are_proportions(y)
+        self.proportions = _are_proportions(y, weights is not None)
         super().__init__(y, weights=weights, frequencies=frequencies, offset=offset)
         if self.counted:
             self.row_indexes["trials"] = checks.row_index(trials)
@@ -94,7 +95,7 @@ class Binomial(Loss):
         if self.proportions:
             self.classes = frozen(np.arange(2))
             return checks.vector(y, "y")
-        advice = "use Multinomial for more; pass trials if y counts successes, or weights if it is a share"
+        advice = "use Multinomial or Ordinal for more, or pass trials if y counts successes"
         self.classes, codes = two_classes(y, "Binomial", advice)
         return frozen(codes.astype(float))
 
@@ -205,9 +206,12 @@ class Binomial(Loss):
         return super().score(measure, eta)
 
 
-def _are_proportions(y: Any) -> bool:
+def _are_proportions(y: Any, weighted: bool) -> bool:
+    """Whether y holds shares. With no weights, just two distinct values are two labels."""
     values = np.asarray(y)
-    return values.dtype.kind == "f" and bool(((values >= 0) & (values <= 1)).all() and (values % 1).any())
+    if values.dtype.kind != "f" or not (((values >= 0) & (values <= 1)).all() and (values % 1).any()):
+        return False
+    return weighted or len(np.unique(merge_ties(values, float(np.finfo(values.dtype).eps)))) != 2
 
 
 def _read_trials(trials: Any, successes: Array) -> Array:

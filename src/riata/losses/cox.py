@@ -59,6 +59,7 @@ class Cox(Loss):
     per_row = ("y", "event", "start", "strata")
     measures = ("deviance", "concordance")
     has_intercept = False
+    relative = True
     unbounded_cause = "the partial likelihood is monotone (separation of the events from the others at risk)"
     stratum_labels: Array | None
     strata: Array | None  # each row's place among the labels

@@ -25,7 +25,7 @@ def read_labels(value: Any, name: str, length: int | None = None) -> tuple[Array
         distinct, codes = np.unique(labels, return_inverse=True)
     except TypeError as error:
         raise ValueError(f"{name} mixes labels of different types: {error}") from None
-    if (declared := _declared_order(value)) is not None:
+    if (declared := declared_order(value)) is not None:
         places = {label: place for place, label in enumerate(np.asarray(declared).tolist())}
         order = np.argsort([places[label] for label in distinct.tolist()])
         distinct = distinct[order]
@@ -33,7 +33,7 @@ def read_labels(value: Any, name: str, length: int | None = None) -> tuple[Array
     return frozen(distinct), frozen(codes)
 
 
-def _declared_order(value: Any) -> Any:
+def declared_order(value: Any) -> Any:
     """The categories of a pandas Categorical, a Polars Enum or an ordered Arrow dictionary, else None."""
     if hasattr(value, "columns"):  # a frame of one column
         value = value.column(0) if hasattr(value, "column_names") else value[value.columns[0]]

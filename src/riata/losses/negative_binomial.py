@@ -12,6 +12,7 @@ from riata._common.keywords import explains_keywords
 from riata.losses.base import clipped
 from riata.losses.elementary import exp, logistic_density, softplus
 from riata.losses.estimates import MAX_THETA, best_thetas
+from riata.losses.poisson import Counts
 from riata.losses.profiled import Profiled
 
 MIN_STIRLING_THETA = (
@@ -20,7 +21,7 @@ MIN_STIRLING_THETA = (
 MAX_TRUSTED_THETA = 4.0  # a greater estimate of theta may be a local optimum
 
 
-class NegativeBinomial(Profiled):
+class NegativeBinomial(Profiled, Counts):
     """Over-dispersed counts, with the mean mu = exp(eta) and the variance mu + mu^2 / theta.
 
         mean_i [(y_i + theta) log(1 + exp(eta_i) / theta) - y_i eta_i]

@@ -8,7 +8,7 @@ import numpy as np
 from riata._common.times import Times
 from riata.losses.base import Loss
 
-LABELS = ("classes", "stratum_labels", "tasks")  # collections of names, rather than of rows
+LABELS = ("classes", "stratum_labels", "tasks", "parameter")  # collections, but not of rows
 PREDICTING = ("mean", "classify", "outputs", "read_offset")
 
 

@@ -9,12 +9,13 @@ from scipy.special import gammaln, logit
 from riata._common.arrays import Array
 from riata.losses.elementary import exp
 from riata.losses.estimates import best_zero_probabilities
+from riata.losses.poisson import Counts
 from riata.losses.profiled import Profiled
 
 MIN_POISSON_SHARE = 1e-6  # the chance of being a Poisson zero, below which a row's loss has levelled off
 
 
-class ZeroInflatedPoisson(Profiled):
+class ZeroInflatedPoisson(Profiled, Counts):
     """A count that is zero with probability pi, and otherwise Poisson with the mean mu = exp(eta).
 
         -mean_i log[pi 1(y_i = 0) + (1 - pi) exp(-mu_i) mu_i^y_i / y_i!]

@@ -14,8 +14,10 @@ from riata.losses.cox import Cox
 from riata.losses.gamma import Gamma
 from riata.losses.gaussian import Gaussian
 from riata.losses.huber import Huber
+from riata.losses.ordinal import Ordinal
 from riata.losses.poisson import Counts
 from riata.losses.quantile import Quantile
+from riata.losses.tweedie import Tweedie
 from riata.penalties.elastic_net import WeightedL1
 from riata.problem import Problem
 from riata.problem.declaration import Declaration
@@ -34,7 +36,9 @@ MIN_SPARE_ROWS = 30  # beyond p, for the unpenalised fit to estimate that scale 
 
 def degrees_of_freedom(declaration: Declaration, solutions: Solutions) -> Array:
     own = declaration.degrees_of_freedom(solutions)
-    return degrees.degrees_of_freedom(declaration.problem, solutions) if own is None else own
+    counts = degrees.degrees_of_freedom(declaration.problem, solutions) if own is None else own
+    loss = declaration.problem.loss
+    return counts + len(loss.classes) - 1 if isinstance(loss, Ordinal) else counts  # its thresholds
 
 
 def information_criterion(
@@ -81,7 +85,7 @@ def _dispersion(problem: Problem, n: float) -> float:
     equal = np.ptp(weights) <= 1e-12
     rates = isinstance(loss, Counts) and (not equal or (loss.weighted and (loss.y % 1).any()))
     shares = isinstance(loss, Binomial) and loss.proportions and not loss.counted
-    if not (isinstance(loss, SCALED) or rates or shares):
+    if not (isinstance(loss, (*SCALED, Tweedie)) or rates or shares):
         # The mean fixes the variance, g^2 averages h, and what is left is Kish's design effect, mean w^2.
         return 1.0 if equal else float(loss.row_weights @ weights)
 

@@ -31,6 +31,15 @@ class ThetaViews:
         return self.loss.theta
 
 
+class ThresholdViews:
+    loss: Any
+
+    @property
+    def thresholds(self) -> Array:
+        """The K - 1 increasing thresholds t of an ordinal fit: P(y <= k) = expit(t_k - x'b - offset)."""
+        return self.loss.thresholds
+
+
 class ZeroInflationViews:
     loss: Any
 

@@ -36,6 +36,10 @@ def counts(signal: Array, rng: Generator) -> dict[str, Array]:
     return {"y": y + (np.arange(len(y)) == 0)}
 
 
+def amounts(signal: Array, rng: Generator) -> dict[str, Array]:
+    return {"y": np.round(rng.gamma(2 * counts(signal, rng)["y"]), 3)}
+
+
 def successes(signal: Array, rng: Generator) -> dict[str, Array]:
     trials = rng.integers(2, 6, len(signal))
     return {"y": np.append(1, rng.binomial(trials, 1 / (1 + np.exp(-signal)))[1:]), "trials": trials}
@@ -74,6 +78,8 @@ LOSSES: dict[str, tuple[Callable[[Array, Generator], dict[str, Array]], Callable
     "negative-binomial-estimated": (counts, ri.NegativeBinomial),
     "zero-inflated": (counts, ri.ZeroInflatedPoisson),
     "gamma": (positive, ri.Gamma),
+    "tweedie": (amounts, partial(ri.Tweedie, power=1.4)),
+    "ordinal": (partial(classes, 3), ri.Ordinal),
     "huber": (real, partial(ri.Huber, delta=1.0)),
     "quantile": (real, partial(ri.Quantile, q=0.3)),
     "hinge": (binary, ri.Hinge),

@@ -10,9 +10,16 @@ import numpy as np
 import scipy.sparse as sp
 
 from riata._common import checks
+from riata._common.arrays import Array
+from riata.certificate import certifier_for, residual
 from riata.model import Model
+from riata.problem.units import units_of
+from riata.results.fit import Fit
 from riata.testing import strategies
 from riata.testing.recipes import Example
+
+MAX_COLUMNS = 40  # of the default problems
+NEGLIGIBLE = 1e-4  # of the largest standardised coefficient: a smaller one stands for a zero
 
 
 class Counterexample(AssertionError):
@@ -54,19 +61,24 @@ def check_solver(
     models: hypothesis.strategies.SearchStrategy[Example] | None = None,
     *,
     tol: float = 1e-6,
+    exact_zeros: bool = False,
     max_examples: int = 100,
     seed: int = 0,
 ) -> None:
     """Hold a solver to the reference on many small models, and raise the smallest `Counterexample`.
 
-    Solutions need not be unique, so the objectives are compared, not the coefficients.
+    Solutions need not be unique, so the coefficients are not compared. The objective must be the reference's,
+    and under a smooth loss the KKT residual must be small too, which shows a lam that is off by 0.1%.
 
     Args:
         solver: `solver(X, y, lam)` or `solver(model, lam)`. It returns `(coef, intercept)`, a `Fit`, or a
             fitted scikit-learn estimator. A parameter `weights` or `sample_weight` is given the row weights.
         models: The problems that it solves, from `models(...)`. By default the lasso,
-            ||y - b0 - X b||^2 / (2 N) + lam ||b||_1, weighted only if the solver takes weights.
-        tol: The excess allowed in the objective, as a fraction of the loss at the null model.
+            ||y - b0 - X b||^2 / (2 N) + lam ||b||_1, with up to 40 columns, and weighted only if the
+            solver takes weights.
+        tol: The excess allowed in the objective, as a fraction of the loss at the null model. The KKT residual
+            may be a third of its square root.
+        exact_zeros: Whether a coefficient that the penalty holds at zero must be exactly 0, not merely tiny.
         max_examples: How many models to try.
         seed: Chooses them.
 
@@ -78,7 +90,10 @@ def check_solver(
     weights = next((name for name in ("weights", "sample_weight") if name in parameters), None)
     takes_model = _takes_model(solver)
     if models is None:
-        models = strategies.models("gaussian", "l1", options="default", weights="all" if weights else "equal")
+        kinds = "all" if weights else "equal"
+        models = strategies.models(
+            "gaussian", "l1", options="default", weights=kinds, columns=(1, MAX_COLUMNS)
+        )
 
     @hypothesis.seed(seed)
     @hypothesis.settings(
@@ -96,7 +111,7 @@ def check_solver(
         arguments = (model,) if takes_model else deepcopy((model.X, model.y.astype(float)))
         given = np.ones(len(model.y)) if model.weights is None else model.weights.astype(float)
         answer = solver(*arguments, model.lam, **({weights: given} if weights else {}))
-        if fault := _fault(model, *_read(answer, model), tol):
+        if fault := _fault(model, *_read(answer, model), tol, exact_zeros):
             raise Counterexample(fault, model)
 
     holds()
@@ -125,7 +140,7 @@ def _read(answer: Any, model: Model) -> tuple[Any, Any]:
     )
 
 
-def _fault(model: Example, coef: Any, intercept: Any, tol: float) -> str | None:
+def _fault(model: Example, coef: Any, intercept: Any, tol: float, exact_zeros: bool) -> str | None:
     try:
         certificate = model.certify(coef, intercept, model.lam, min(tol**0.5, 0.5))
     except ValueError as error:
@@ -139,12 +154,28 @@ def _fault(model: Example, coef: Any, intercept: Any, tol: float) -> str | None:
         return None
     reference = model.fit(model.lam, "clarabel")
     objective = problem.objective(certificate.point)
-    if objective - reference.objective <= tol * objective_scale(model):
-        return None
-    return (
-        f"The solver's objective is {objective:.9g}, but the optimum is {reference.objective:.9g}.\n"
-        f"{answer}\nThe reference has {_spelled(reference.coef, reference.intercept)}."
-    )
+    answers = f"{answer}\nThe reference has {_spelled(reference.coef, reference.intercept)}."
+    if not objective - reference.objective <= tol * objective_scale(model):
+        return f"The solver's objective is {objective:.9g}, but the optimum is {reference.objective:.9g}.\n{answers}"
+    # The objective is flat at its least, so it misses small errors that the gradient shows.
+    if problem.loss.smooth and not (kkt := residual(problem, certificate.point)) <= tol**0.5 / 3:
+        return f"The solver's answer violates the KKT conditions by {kkt:.2g}.\n{answers}"
+    if exact_zeros and len(inexact := _inexact_zeros(certificate.point.coef, reference)):
+        return f"The solver's coefficient {inexact[0]} is tiny, but should be exactly 0.\n{answers}"
+    return None
+
+
+def _inexact_zeros(coef: Array, reference: Fit) -> Array:
+    """The flat coefficients that are tiny where the reference's are 0, unless those are about to enter."""
+    problem = reference.declaration.problem
+    best = reference.point
+    sizes = abs(coef) * problem.flat_norms
+    largest = max(sizes.max(), units_of(problem).predictor_scale)
+    inexact = (best.coef == 0) & (coef != 0) & (sizes < NEGLIGIBLE * largest)
+    rows = certifier_for(problem).rows(problem, best)
+    if rows.kind == "coefficient":
+        inexact &= abs(rows.subgradient) < 1 - NEGLIGIBLE
+    return np.flatnonzero(inexact)
 
 
 def _spelled(coef: Any, intercept: Any) -> str:

@@ -1,24 +1,28 @@
 """Hypothesis strategies for models."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from hypothesis import assume, reject
 from hypothesis import strategies as st
 
 from riata._common import checks
-from riata._common.errors import UnboundedError
+from riata._common.errors import InfeasibleError, UnboundedError
+from riata.losses.base import Loss
+from riata.penalties.base import Penalty
 from riata.testing import cases
 from riata.testing.recipes import Example, Recipe
 
 Names = str | Sequence[str]
+Parts = Any  # a name or a user's own loss or penalty, or a list of them
 
 
 def choices(
-    losses: Names = ("gaussian", "logistic", "poisson"),
-    penalties: Names = ("l1", "elastic-net", "group"),
+    losses: Parts = ("gaussian", "logistic", "poisson"),
+    penalties: Parts = ("l1", "elastic-net", "group"),
     *,
     options: Names = ("default", "standardize"),
+    constraints: Callable[[Any], Any] | None = None,
     weights: Names = "all",
     offset: bool = False,
     sparse: bool = False,
@@ -39,20 +43,33 @@ def choices(
         "sparse": [False, True][: 1 + sparse],
         "fraction": [0.5, 0.1, 0.9, 0.3, 0.03, *((1e-3, 1e-4, 1.0, 1.5) if harsh else ())],
         "seed": range(10_000),
+        **({} if constraints is None else {"constraints": [constraints]}),
     }
 
 
-def _named(names: Names, argument: str, table: Collection[str]) -> list[str]:
-    if names == "all":
+def _named(parts: Parts, argument: str, table: Collection[str]) -> list[Any]:
+    """The names, checked. A loss or a penalty may be the user's own instead."""
+    if isinstance(parts, str) and parts == "all":
         return list(table)
-    return [checks.choice(name, argument, table) for name in ([names] if isinstance(names, str) else names)]
+    is_pair = isinstance(parts, tuple) and len(parts) == 2 and callable(parts[1]) and argument == "losses"
+    listed = (
+        list(parts) if isinstance(parts, Collection) and not (isinstance(parts, str) or is_pair) else [parts]
+    )
+    own = {"losses": (Loss, tuple), "penalties": (Penalty,)}.get(argument)
+    for part in listed:
+        if own is None or not (callable(part) or isinstance(part, own)):
+            checks.choice(part, argument, table)
+        elif isinstance(part, tuple):
+            checks.choice(part[0], "the first of a pair in losses", table)
+    return listed
 
 
 def recipes(
-    losses: Names = ("gaussian", "logistic", "poisson"),
-    penalties: Names = ("l1", "elastic-net", "group"),
+    losses: Parts = ("gaussian", "logistic", "poisson"),
+    penalties: Parts = ("l1", "elastic-net", "group"),
     *,
     options: Names = ("default", "standardize"),
+    constraints: Callable[[Any], Any] | None = None,
     weights: Names = "all",
     offset: bool = False,
     sparse: bool = False,
@@ -63,8 +80,12 @@ def recipes(
     """A Hypothesis strategy for `Recipe`s: small models, not yet built, that a test may alter.
 
     Args:
-        losses: A name from `riata.testing.cases.LOSSES`, several, or "all".
-        penalties: Likewise from the tables `PENALTIES`, `FACTORIES` and `SIGNALS`.
+        losses: A name from `riata.testing.cases.LOSSES`, several, or "all". Or your own: a `Loss` class or
+            any function of `(y, weights=, offset=)`, which is given a real response; a pair such as
+            `("poisson", MyLoss)`, for that loss's response; or a `Loss` with data, whose rows are resampled.
+        penalties: Likewise from the tables `PENALTIES`, `FACTORIES` and `SIGNALS`. Or your own: a `Penalty`,
+            or a function from the number of columns to one.
+        constraints: A function from the cvxpy coefficients to a list of constraints, for every model.
         options: Likewise from `OPTIONS`, which holds sets of keywords of `Model`.
         weights: Likewise from `WEIGHTS`. "equal" gives only unweighted models.
         offset: Whether some have an offset.
@@ -86,6 +107,7 @@ def recipes(
         losses,
         penalties,
         options=options,
+        constraints=constraints,
         weights=weights,
         offset=offset,
         sparse=sparse,
@@ -97,10 +119,11 @@ def recipes(
 
 
 def models(
-    losses: Names = ("gaussian", "logistic", "poisson"),
-    penalties: Names = ("l1", "elastic-net", "group"),
+    losses: Parts = ("gaussian", "logistic", "poisson"),
+    penalties: Parts = ("l1", "elastic-net", "group"),
     *,
     options: Names = ("default", "standardize"),
+    constraints: Callable[[Any], Any] | None = None,
     weights: Names = "all",
     offset: bool = False,
     sparse: bool = False,
@@ -114,8 +137,12 @@ def models(
     three rows and one column. Each has a finite solution, and a `lam_max` that is not 0.
 
     Args:
-        losses: A name from `riata.testing.cases.LOSSES`, several, or "all".
-        penalties: Likewise from the tables `PENALTIES`, `FACTORIES` and `SIGNALS`.
+        losses: A name from `riata.testing.cases.LOSSES`, several, or "all". Or your own: a `Loss` class or
+            any function of `(y, weights=, offset=)`, which is given a real response; a pair such as
+            `("poisson", MyLoss)`, for that loss's response; or a `Loss` with data, whose rows are resampled.
+        penalties: Likewise from the tables `PENALTIES`, `FACTORIES` and `SIGNALS`. Or your own: a `Penalty`,
+            or a function from the number of columns to one.
+        constraints: A function from the cvxpy coefficients to a list of constraints, for every model.
         options: Likewise from `OPTIONS`, which holds sets of keywords of `Model`.
         weights: Likewise from `WEIGHTS`. "equal" gives only unweighted models.
         offset: Whether some have an offset.
@@ -136,6 +163,7 @@ def models(
         losses,
         penalties,
         options=options,
+        constraints=constraints,
         weights=weights,
         offset=offset,
         sparse=sparse,
@@ -149,7 +177,7 @@ def models(
 def _built(recipe: Recipe) -> Example:
     try:
         example = recipe.build()
-    except UnboundedError:
+    except (UnboundedError, InfeasibleError):
         reject()
     assume(example.lam_max != 0)
     return example
