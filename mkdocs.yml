@@ -19,6 +19,7 @@ nav:
       - additive.md
       - signals.md
       - custom.md
+      - cookbook.md
   - Using them:
       - certificates.md
       - selection.md

@@ -16,7 +16,7 @@ from latex2mathml.converter import convert
 from mkdocs.structure.files import File
 
 LESSONS = Path(__file__).parents[1] / "reference_problems" / "teaching"
-FORMULA = re.compile(r'<span class="arithmatex">\\\((.*?)\\\)</span>', re.DOTALL)
+FORMULA = re.compile(r'<span class="arithmatex">\\\((.*?)\\\)</span>([.,:;]?)', re.DOTALL)
 PAGE = """# {title}
 
 <link rel="stylesheet" href="{folder}lesson.css">
@@ -81,7 +81,8 @@ def typeset(text):
     """Markdown as HTML, with its formulas in MathML."""
     settings = {"pymdownx.arithmatex": {"generic": True}}
     page = markdown.markdown(text, extensions=list(settings), extension_configs=settings)
-    return FORMULA.sub(lambda formula: mathml(html.unescape(formula[1])), page)
+    unbroken = '<span style="white-space:nowrap">{}{}</span>'.format  # a formula keeps its punctuation
+    return FORMULA.sub(lambda formula: unbroken(mathml(html.unescape(formula[1])), formula[2]), page)
 
 
 def mathml(latex):

@@ -81,8 +81,8 @@ def slice_through(b, plane, t, penalty):
         f"The slice at {labels[held]} = {number(b[held], 2)}",
         xlabel=labels[plane[0]],
         ylabel=labels[plane[1]],
-        xlim=(-3.2, 4.7),
-        ylim=(-3.24, 3.24),
+        xlim=(-3.5, 5),
+        ylim=(-3.49, 3.49),
     )
     angles = np.linspace(0, 2 * np.pi, 73)
     circle = np.column_stack([np.cos(angles), np.sin(angles)])

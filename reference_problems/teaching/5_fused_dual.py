@@ -35,10 +35,10 @@ with app.setup:
     $\lambda$, touches the top at each jump up and the bottom at each jump down, and ends at 0.
 
     **Try it.** At $\lambda = 0$ the fit is the data. Raise $\lambda$: the tube widens, $u$ lets go of its walls, and
-    segments merge. By $\lambda = 40$ it touches nowhere, and the fit is the mean.
+    segments merge. By $\lambda = 60$ it touches nowhere, and the fit is the mean.
     """
-    ON_PAGE = [0, 0.1, 0.2, 0.5, 1, 2, 4, 8, 12, 16, 24, 32, 40]
-    CONTROLS = {"lam": Control("λ", 4, sorted({*ON_PAGE, *steps(0, 1, 0.1), *steps(1, 40, 1)}), ON_PAGE)}
+    ON_PAGE = [0, 0.1, 0.2, 0.5, 1, 2, 4, 8, 12, 16, 24, 32, 60]
+    CONTROLS = {"lam": Control("λ", 4, sorted({*ON_PAGE, *steps(0, 1, 0.1), *steps(1, 60, 1)}), ON_PAGE)}
 
     y = np.repeat([0.0, 2, 0.8, -1], [25, 20, 30, 25]) + 0.5 * np.random.default_rng(0).standard_normal(100)
     model = ri.fused_signal(y)
@@ -60,7 +60,7 @@ def scene(lam):
 
     tube = panel("The dual in its tube", xlabel="position i", ylabel="running sum u (log scale)")
     logarithmic(tube, "y", [-30, -10, -3, -1, 0, 1, 3, 10, 30])
-    tube.set(xlim=(-2, 103), ylim=(-60, 60))
+    tube.set(xlim=(-2, 103), ylim=(-90, 90))
     tube.axhspan(-lam, lam, color=SHADE, label="the tube, ±λ")
     tube.plot(positions + 0.5, u, lw=1.2, label="running sum u")
     for sign, marker, label in ((1, "^", "the fit jumps up"), (-1, "v", "the fit jumps down")):

@@ -56,10 +56,10 @@ def scene(lam):
     beyond = (margins > 1) & ~on
 
     # Slackness fixes each multiplier off the dashed lines; stationarity gives the few on them.
-    signed_rows = np.column_stack([X, np.ones(len(s))]).T * s / len(s)
+    signed_rows = np.column_stack([X, np.ones(len(s))]).T * s
     a = inside.astype(float)
     if on.any():
-        missing = np.append(lam * b, 0) - signed_rows @ a
+        missing = np.append(len(s) * lam * b, 0) - signed_rows @ a
         a[on] = lsq_linear(signed_rows[:, on], missing, (0, 1), method="bvls").x
     sums = signed_rows @ a
 
@@ -91,9 +91,9 @@ def scene(lam):
         ),
         Condition(
             "Stationarity in $b$",
-            r"$\lambda b = \sum_i a_i s_i x_i / N$.",
-            f"The left side is ${vector(lam * b)}$, and the right is ${vector(sums[:2])}$.",
-            np.allclose(lam * b, sums[:2], atol=TOLERANCE),
+            r"$N \lambda b = \sum_i a_i s_i x_i$.",
+            f"The left side is ${vector(len(s) * lam * b)}$, and the right is ${vector(sums[:2])}$.",
+            np.allclose(len(s) * lam * b, sums[:2], atol=TOLERANCE),
         ),
         Condition(
             "Stationarity in $b_0$",

@@ -101,6 +101,7 @@ def scene(penalty, constraint, b1, b2, mu):
         least = minimise_lagrangian(penalty, constraint, mu)
     except Exception as error:  # cvxpy raises plain Exceptions too, and each is the student's to read
         reason = re.sub(r"[\s`]+", " ", str(error))
+        reason = re.sub(r"\(<lambda>, at .*?\)", "", reason)  # the student did not write that function
         return Scene([], f"**That model cannot be fitted:** `{reason}`", [])
     proposal = np.array([b1, b2])
     h = value_at(lambda b: read(constraint, b).expr, proposal)
@@ -132,7 +133,7 @@ def scene(penalty, constraint, b1, b2, mu):
         ),
     ]
     failing = [condition.name.lower() for condition in conditions if not condition.holds]
-    verdict = f"Your proposal fails {' and '.join(failing)}." if failing else "Your proposal is the solution."
+    verdict = f"Your proposal fails: {', '.join(failing)}." if failing else "Your proposal is the solution."
     multiplier = fit.explain().limits[0].multiplier
     text = (
         f"**{verdict}**\n\n<details><summary>riata's answer</summary>"
