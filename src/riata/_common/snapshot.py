@@ -32,7 +32,7 @@ class FrozenFunction:
     def __init__(self, fn: Callable[..., Any], owner: Any = None) -> None:
         self.fn = fn
         self.owner = owner
-        self.first: tuple[tuple[Any, ...], list[Array]] | None = None  # the arguments and result of a check
+        self.first: tuple[Any, list[Array]] | None = None  # the arguments and result of a check
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
         return self.fn(*args, **keywords) if self.owner is None else self.fn(self.owner, *args, **keywords)
@@ -57,13 +57,14 @@ def _unpickled(fn: bytes) -> FrozenFunction:
     return FrozenFunction(pickle.loads(fn))
 
 
-def check_unchanged(fn: Any, label: str, *args: Any) -> None:
+def check_unchanged(fn: Any, label: str, /, *args: Any, **keywords: Any) -> None:
     """Raise if a frozen function no longer gives what it did at the first check, whose arguments are kept."""
     if not isinstance(fn, FrozenFunction):
         return
-    args = fn.first[0] if fn.first else args
-    numbers = list(_numbers(fn(*(each.copy() if isinstance(each, np.ndarray) else each for each in args))))
-    fn.first = fn.first or (args, numbers)
+    args, keywords = fn.first[0] if fn.first else (args, keywords)
+    copies = (each.copy() if isinstance(each, np.ndarray) else each for each in args)
+    numbers = list(_numbers(fn(*copies, **keywords)))
+    fn.first = fn.first or ((args, keywords), numbers)
     if len(numbers) != len(fn.first[1]) or not all(map(_agree, numbers, fn.first[1])):
         raise ValueError(
             f"{label} has changed since the model was built: it reads something that cannot be copied, such "

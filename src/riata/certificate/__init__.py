@@ -7,6 +7,7 @@ import numpy as np
 
 from riata._common.pickling import Result
 from riata.certificate.base import MAX_SUBOPTIMALITY, Certifier
+from riata.certificate.custom_loss import NormCertifier, SeveralKinksCertifier
 from riata.certificate.registry import CERTIFIERS
 from riata.data.mutation_guard import checked_once
 from riata.problem import Point, Problem
@@ -16,7 +17,8 @@ MAX_FLOOR = 0.1  # a point so large that rounding causes more is simply wrong
 
 
 def certifier_for(problem: Problem) -> Certifier:
-    return next(certifier for certifier in CERTIFIERS if certifier.applies(problem))
+    by_equivalence = (SeveralKinksCertifier(), NormCertifier(certifier_for))  # these turn to the others
+    return next(certifier for certifier in (*by_equivalence, *CERTIFIERS) if certifier.applies(problem))
 
 
 @checked_once()

@@ -56,7 +56,7 @@ def gap_by_conjugate(problem: Problem, point: Point, dual: DualPoint) -> float |
     conjugate = loss.conjugate(dual.shrink * dual.gradient)
     if conjugate is not None:
         return above_dual(problem, point, dual.shrink * dual.gradient, conjugate + dual.penalty_conjugate)
-    if loss.smooth and type(loss).saturated is not Loss.saturated:
+    if loss.smooth and type(loss).saturated is not Loss.saturated and getattr(loss, "has_least", True):
         return gap_by_chord(problem, point, dual)
     return None
 

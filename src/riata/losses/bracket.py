@@ -9,12 +9,17 @@ from riata._common.arrays import Array
 HUGE = 1e300  # stands for a value that is not finite
 
 
-def trial_shifts(loss: Any) -> Array:
-    """A geometric grid of changes in eta, about the scale of y, among which a minimum is bracketed."""
+def response_scale(loss: Any) -> float:
+    """The spread of y, or failing that its size, or 1."""
     y = loss.y.reshape(len(loss), -1)
     varies = np.ptp(y, axis=0).any()
     spread = np.sqrt(loss.row_weights @ (y - loss.row_weights @ y) ** 2).max() if varies else 0.0
-    return (float(spread) or float(abs(loss.y).max()) or 1.0) * 8.0 ** np.arange(-10, 11)
+    return float(spread) or float(abs(loss.y).max()) or 1.0
+
+
+def trial_shifts(loss: Any) -> Array:
+    """A geometric grid of changes in eta, about the scale of y, among which a minimum is bracketed."""
+    return response_scale(loss) * 8.0 ** np.arange(-10, 11)
 
 
 def best_intercept(loss: Any, eta: Array) -> Array:
