@@ -19,6 +19,7 @@ from riata._numerics.cones.expressions import (
 )
 from riata.penalties.base import Penalty
 from riata.penalties.term import ALWAYS, Layout, Term
+from riata.penalties.user import UserTerm
 
 
 class CustomPenalty(Penalty):
@@ -64,6 +65,11 @@ class CustomPenalty(Penalty):
         return CustomPenalty(self.fn, self.prox_fn)  # the user's functions may hold what cannot be copied
 
 
+def is_formula(term: Term) -> bool:
+    """Whether a user wrote it in cvxpy."""
+    return isinstance(term, Constraints) or (isinstance(term, UserTerm) and term.expr_fn is not None)
+
+
 def constraint_terms(constraints: Callable[[Any], Any] | None, layout: Layout) -> list[Term]:
     """The term for a user's `constraints=`, which are in the caller's units."""
     if constraints is None:
@@ -91,7 +97,12 @@ class Constraints(Term):
     shape: tuple[int, ...]
     scale: Array
     on_copy: bool = False  # whether to constrain a new variable, whose equality with b comes first
+    kept: tuple[int, ...] | None = None  # the numbers of the constraints to impose, if not all
     is_constraint = True
+
+    @property
+    def label(self) -> str:
+        return describe("constraints", self.fn)
 
     def size(self, coef: Array) -> float:
         return 0.0
@@ -102,8 +113,9 @@ class Constraints(Term):
         if self.on_copy:
             copy = cp.Variable(coef.shape)
             return 0.0, [coef == copy, *replace(self, on_copy=False).expr(copy)[1]]
-        check_unchanged(self.fn, describe("constraints", self.fn), cp.Variable(self.shape))
+        check_unchanged(self.fn, self.label, cp.Variable(self.shape))
         if np.any(self.scale != 1):
             coef = cp.multiply(1 / self.scale, coef)
         shaped = cp.reshape(coef, self.shape, order="C") if len(self.shape) > 1 else coef
-        return 0.0, as_constraints(self.fn(shaped), "constraints")
+        rules = as_constraints(self.fn(shaped), "constraints")
+        return 0.0, rules if self.kept is None else [rules[number] for number in self.kept]

@@ -33,6 +33,7 @@ class Reading(NamedTuple):
 
     written: tuple[Term, ...]
     read: tuple[Term, ...]
+    routes: tuple[str, ...]  # a sentence on each formula
 
 
 @dataclass(frozen=True, eq=False)

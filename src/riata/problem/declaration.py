@@ -12,7 +12,6 @@ from riata.data.columns import Columns
 from riata.losses.base import Loss
 from riata.penalties.base import Penalty
 from riata.problem import Point, Problem
-from riata.problem.signals.base import SignalProblem
 from riata.problem.solutions import Solutions
 from riata.problem.underfitting import underfits
 
@@ -91,12 +90,8 @@ class Declaration(ABC):
     def underfits(self, point: Point) -> bool:
         """Whether this fit plainly leaves signal in its residual, so that a default path should go on."""
         problem = self.problem
-        if not isinstance(problem, SignalProblem):
-            # With as many columns as rows selected, what is left of the residual tells nothing.
-            return underfits(problem, point) and self._count_selected(point) < len(problem.loss)
-        noise = self.noise_variance()
-        misfit = problem.loss.weights @ (problem.loss.y - problem.eta(point.coef, point.intercept)) ** 2
-        return bool(noise and misfit > 2 * noise * len(problem.loss))
+        # With as many columns as rows selected, what is left of the residual tells nothing.
+        return underfits(problem, point) and self._count_selected(point) < len(problem.loss)
 
     def _count_selected(self, point: Point) -> int:
         return int(self.selected(Solutions.of([point], [0.0]))[1].sum())

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,17 +14,20 @@ from riata._common.snapshot import snapshot
 from riata.data.alignment import check_aligned
 from riata.data.base import Design
 from riata.data.columns import Columns
+from riata.data.missing import imputed
 from riata.data.read import checked_moments, guard_for, read_design, read_new_rows
 from riata.data.scaled import Scaled
 from riata.losses.base import Loss
-from riata.losses.custom import frozen_loss
+from riata.losses.custom import CustomLoss, frozen_loss
 from riata.losses.gaussian import Gaussian
 from riata.penalties.base import Penalty
 from riata.penalties.bounds import bound_terms, check_left_out
-from riata.penalties.custom import constraint_terms
+from riata.penalties.custom import constraint_terms, is_formula
 from riata.penalties.term import Layout, Term
 from riata.problem import Point, Problem, linear_predictor
+from riata.problem.custom_loss import with_readable_loss
 from riata.problem.declaration import Declaration
+from riata.problem.new_rows import new_linear_predictor
 from riata.problem.reference_levels import unbounded_shifts, without_reference_dummies
 from riata.problem.solutions import Solutions
 
@@ -42,12 +46,13 @@ class Regression(Declaration):
         unpenalized: Any = None,
         categorical: Any = None,
         reference: Any = None,
+        missing: str = "error",
         bounds: Any = None,
         constraints: Callable[[Any], Any] | None = None,
     ) -> None:
         if not isinstance(penalty, Penalty):
             raise TypeError(f"penalty must be a riata penalty such as L1(), not {penalty!r}")
-        self._X, self.columns = read_design(X, categorical, reference)
+        self._X, self.columns = read_design(X, categorical, reference, missing)
         self.loss = frozen_loss(loss) if isinstance(loss, Loss) else Gaussian(loss)
         self.penalty = snapshot(penalty)
         _check_rows_agree(X, self._X, self.loss)
@@ -62,6 +67,7 @@ class Regression(Declaration):
         if not self.loss.weights.all():
             checked_moments(self._X, self.columns, self.loss.row_weights)  # rows about to be dropped too
         self.guard = guard_for(X, self._X, self.columns)
+        self._formulas: dict[Any, Any] = {}  # what the user's functions were read as; folds share it
         self.problem = self.declare()
 
     @property
@@ -72,6 +78,7 @@ class Regression(Declaration):
 
     def declare(self) -> Problem:
         """Build the problem on the rows of positive weight, and set the columns' moments and scaling."""
+        self._X, self.columns = imputed(self._X, self.columns, self.loss.weights)
         design = self._X
         loss = self.loss
         if not loss.weights.all():
@@ -103,8 +110,18 @@ class Regression(Declaration):
         check_left_out(terms, layout)
         norms = np.where(lengths > 0, lengths / self.scale, 1.0)
         problem = Problem(design, loss, terms, self.intercept, norms, self.columns, guard=self.guard)
-        problem, self.shifts = without_reference_dummies(problem)
+        problem, self.shifts = without_reference_dummies(self._read(problem))
         return problem
+
+    def _read(self, problem: Problem) -> Problem:
+        """With the user's formulas as the fastest terms and loss that equal them."""
+        if not any(map(is_formula, problem.terms)):
+            return with_readable_loss(problem)
+        from riata.problem.reading.terms import with_read_terms  # which loads cvxpy
+
+        read = with_read_terms(problem, self._formulas)
+        loss = with_readable_loss(read).loss
+        return read if loss is read.loss else with_read_terms(replace(problem, loss=loss), self._formulas)
 
     def _held_references(self, penalties: list[Term], layout: Layout) -> list[int]:
         """The reference dummies of the unpenalised factors. Bounds on the others are relative to them."""
@@ -139,6 +156,9 @@ class Regression(Declaration):
             sides = zip(self.bounds, (-np.inf, np.inf), strict=True)
             lower, upper = (self.columns.per_column(side, "bounds", far)[column] for side, far in sides)
             coefs.data = np.clip(coefs.data, lower, upper)
+        if self.constraints is not None and (box := self._read_bounds()):
+            lower, upper = (side[coefs.indices] for side in (box.lower, box.upper))
+            coefs.data = np.clip(coefs.data, lower, upper)
         if not self.intercept:
             return coefs, solutions.intercepts
         place = np.repeat(np.arange(len(solutions)), np.diff(coefs.indptr)) * width + output
@@ -148,10 +168,15 @@ class Regression(Declaration):
             intercepts -= intercepts.mean(axis=-1, keepdims=True)
         return coefs, intercepts
 
+    def _read_bounds(self) -> Any:
+        """The box that `constraints=` was read as, in the caller's units; None if there is none."""
+        formula = self._formulas.get(self.constraints)
+        return next(iter(formula.sets.box), None) if hasattr(formula, "sets") else None
+
     def predicting(self, solutions: Solutions) -> tuple[Sparse, Array]:
         """Coefficients and intercepts to predict with. A Cox risk is relative to the average training row."""
         coefs, intercepts = self.to_caller(solutions)
-        return coefs, intercepts if self.loss.has_intercept else -(coefs @ self.centre)
+        return coefs, -(coefs @ self.centre) if self.loss.relative else intercepts
 
     def from_caller(self, coef: Array, intercept: Array, lam: float) -> Point:
         if not self.intercept and self.loss.has_intercept and intercept.any():
@@ -164,7 +189,7 @@ class Regression(Declaration):
 
     def link(self, solutions: Solutions, X: Any, offset: Any, unseen: str = "error") -> Array:
         design, offset = new_rows(self.columns, self.loss, X, offset, unseen)
-        return linear_predictor(design, *self.predicting(solutions), offset, self.loss.outputs)
+        return new_linear_predictor(design, *self.predicting(solutions), offset, self.loss.outputs)
 
     def link_at_rows(self, solutions: Solutions, rows: Array) -> Array:
         offset = None if self.loss.offset is None else self.loss.offset[rows]
@@ -176,7 +201,7 @@ class Regression(Declaration):
         from riata.problem.formulation import in_callers_units
 
         X = self.X.take(np.flatnonzero(self.loss.weights))
-        written = in_callers_units(self.problem, X, self.scale, lam, bound)
+        written = in_callers_units(self.problem.as_written, X, self.scale, lam, bound)
         held = [shift.reference for shift in (*self.shifts, *unbounded_shifts(self.problem))]
         if not held:
             return written
@@ -192,7 +217,10 @@ class Regression(Declaration):
         scale = (
             "standardised columns (unit weighted variance)" if self.standardize else "the columns as given"
         )
-        return [f"The penalty saw {scale}; coefficients are in the caller's units."]
+        notes = [f"The penalty saw {scale}; coefficients are in the caller's units."]
+        if isinstance(loss := self.problem.loss, CustomLoss):
+            notes.append(f"The route of the custom loss: {loss.route}.")
+        return [*notes, *(self.problem.reading.routes if self.problem.reading else ())]
 
 
 def new_rows(

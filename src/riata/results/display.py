@@ -64,6 +64,8 @@ def fit_report(fit: Any) -> Report:
         values = np.concatenate([[fit.intercept], values])
     table = dict(list(_coefficients(fit, names, values).items())[: 1 + MAX_OUTPUTS])
     below = left_out(len(support) - MAX_ROWS, "smaller")
+    if hasattr(fit, "thresholds"):
+        below.append("thresholds: " + ", ".join(f"{each:.6g}" for each in fit.thresholds))
     if problem.width > MAX_OUTPUTS:
         below.append(f"The first {MAX_OUTPUTS} of {problem.width} outputs are shown.")
     return Report(above, table, [*below, repr(fit.certificate)])
