@@ -4,14 +4,17 @@ from riata.certificate.base import Certifier
 from riata.certificate.fused import FusedCertifier
 from riata.certificate.general import GeneralCertifier
 from riata.certificate.piecewise import PiecewiseCertifier
+from riata.certificate.proximal import ProximalCertifier
 from riata.certificate.reduced import ReducedCertifier
 from riata.certificate.separable import SeparableCertifier
 from riata.certificate.signals.distribution import DistributionCertifier
+from riata.certificate.signals.likelihood import LikelihoodCertifier
 from riata.certificate.signals.steps import StepCertifier
 from riata.certificate.signals.trend import TrendCertifier
 from riata.certificate.two_norms import TwoNormCertifier
 
 CERTIFIERS: tuple[Certifier, ...] = (
+    LikelihoodCertifier(),
     StepCertifier(),
     TrendCertifier(),
     DistributionCertifier(),
@@ -20,5 +23,6 @@ CERTIFIERS: tuple[Certifier, ...] = (
     SeparableCertifier(),
     PiecewiseCertifier(),
     TwoNormCertifier(),
+    ProximalCertifier(),
     GeneralCertifier(),
 )

@@ -119,7 +119,8 @@ class Ordinal(Profiled):
 
     def row_curvature(self, eta: Array) -> Array:
         """With the thresholds held still."""
-        return sum(expit(excess) * expit(-excess) for excess in self._excesses(eta, self.parameter_at(eta)))
+        above, below = self._excesses(eta, self.parameter_at(eta))
+        return expit(above) * expit(-above) + expit(below) * expit(-below)
 
     def curvature(self, eta: Array) -> Curvature:
         if self.parameter is not None:
@@ -213,9 +214,7 @@ class Ordinal(Profiled):
 
     def mean(self, eta: Array) -> Array:
         """The chance of each class, along a last axis."""
-        edges = _edges(self.parameter_at(eta))[..., None, :]
-        eta = eta[..., None]
-        return expit(edges[..., 1:] - eta) * expit(eta - edges[..., :-1]) * -np.expm1(-np.diff(edges))
+        return class_chances(self.parameter_at(eta), eta)
 
     def classify(self, eta: Array) -> Array:
         return self.classes[self.mean(eta).argmax(axis=-1)]
@@ -230,6 +229,13 @@ class Ordinal(Profiled):
         if measure == "mae":
             return abs((chances.cumsum(axis=-1) < 0.5).sum(axis=-1) - self.y) @ self.row_weights
         return (chances.argmax(axis=-1) != self.y) @ self.row_weights
+
+
+def class_chances(thresholds: Array, eta: Array) -> Array:
+    """expit(t_k - eta) - expit(t_(k-1) - eta) for each class k, as a product in which nothing cancels."""
+    edges = _edges(thresholds)[..., None, :]
+    eta = eta[..., None]
+    return expit(edges[..., 1:] - eta) * expit(eta - edges[..., :-1]) * -np.expm1(-np.diff(edges))
 
 
 def _edges(thresholds: Array) -> Array:

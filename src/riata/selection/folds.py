@@ -106,7 +106,14 @@ def _random_splits(
         count = available
     _check_size(count, len(declaration.loss))
     if groups is None and (own := declaration.fold_labels(count, seed)) is not None:
-        return _by_label(own)
+        splits = _by_label(own)
+        buffers = declaration.fold_buffers(count) if hasattr(declaration, "fold_buffers") else None
+        if buffers is None:
+            return splits
+        return [
+            Split(np.setdiff1d(each.train, near), each.test)
+            for each, near in zip(splits, buffers, strict=True)
+        ]
     rng = np.random.default_rng(seed)
     if parted:
         return [

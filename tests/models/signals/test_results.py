@@ -54,7 +54,7 @@ def test_cross_validation_denoises_and_bic_counts_df(factory, truth, rng):
     bic = [np.sum((y - fit.coef) ** 2) / variance + np.log(n) * fit.df for fit in cv.path]
     assert cv.path.select("bic").lam == cv.lams[np.argmin(bic)]
     assert cv.fit_min.plot().get_xlabel()
-    assert cv.path.plot().get_ylabel() == "fitted value"
+    assert cv.path.plot().get_ylabel() == ("y" if truth.ndim == 1 else "fitted value")
 
 
 def test_folds_interleave_in_the_order_of_x(rng):

@@ -13,6 +13,8 @@ from riata._common import checks
 from riata._common.arrays import Array, Expression, Sparse, frozen
 from riata._numerics.differences.chain import packed
 from riata.data.columns import Columns
+from riata.losses.base import Loss
+from riata.losses.pooled import PooledLoss
 from riata.losses.signal import SquaredSum
 from riata.penalties.base import Penalty
 from riata.penalties.elastic_net import WeightedL1
@@ -21,8 +23,10 @@ from riata.penalties.term import Strength, Term
 from riata.problem import Point
 from riata.problem.declaration import Declaration
 from riata.problem.signals.base import SignalProblem
+from riata.problem.signals.likelihood import LikelihoodProblem
 from riata.problem.signals.steps import StepProblem
 from riata.problem.solutions import Solutions
+from riata.results.criteria import SCALED
 
 MAX_PROFILES = 200  # points drawn in a path plot
 MAX_MAGNITUDE = 1e150  # of y, so that its squares and their sums stay finite
@@ -79,23 +83,37 @@ class EntryNames(Sequence[str]):
 class Signal(Declaration):
     """The caller's coefficients are fitted values. The problem's are those at its own points."""
 
-    problem: SignalProblem
-    loss: SquaredSum
+    problem: Any  # a `SignalProblem`
+    loss: Any  # a `SquaredSum`, or the user's own loss, which is then summed
     sparsity = 0.0
     intercept = False
+    has_offset = False
 
     coefficient_per_row = True
 
-    def __init__(self, loss: SquaredSum, shape: tuple[int, ...], penalty: Penalty) -> None:
+    def __init__(self, loss: Loss, shape: tuple[int, ...], penalty: Penalty) -> None:
         self.loss = loss
+        self.has_offset = loss.offset is not None
         self.shape = shape
         self.penalty = penalty
         self.columns = self.named(range(len(loss)))
-        self.problem = self.declare()
+        self.problem = self._problem()
 
     @abstractmethod
-    def declare(self) -> SignalProblem:
-        """Build the problem from the weights of `loss`."""
+    def declare(self, loss: SquaredSum) -> SignalProblem:
+        """Build the problem of those rows, under squared error."""
+
+    def _problem(self) -> SignalProblem:
+        if isinstance(self.loss, SquaredSum):
+            return self.declare(self.loss)
+        self.problem = template = self.declare(SquaredSum(np.zeros(len(self.loss)), self.loss.weights))
+        live = np.flatnonzero(self.loss.weights)
+        rows = self.loss.take(live)
+        rows.validate()
+        pooled: Any = PooledLoss(rows, self.by_row(np.arange(template.size), -1)[live], template.size)
+        return LikelihoodProblem.of(
+            pooled, list(template.terms), template.columns, self.intercept, template=template
+        )
 
     def named(self, entries: Array | range) -> Columns:
         return Columns(len(entries), EntryNames(self.shape, entries))
@@ -109,7 +127,7 @@ class Signal(Declaration):
     def reweighted(self, multiples: Array) -> Self:
         other = copy.copy(self)
         other.loss = self.loss.resampled(multiples)
-        other.problem = other.declare()
+        other.problem = other._problem()
         return other
 
     # Where the problem's points are the caller's rows, these four are all that is needed.
@@ -135,7 +153,8 @@ class Signal(Declaration):
         return self.at_rows(solutions, None), solutions.intercepts
 
     def link_at_rows(self, solutions: Solutions, rows: Array) -> Array:
-        return self.at_rows(solutions, rows) + solutions.intercepts[:, None]
+        offset = 0.0 if self.loss.offset is None else self.loss.offset[rows]
+        return self.at_rows(solutions, rows) + solutions.intercepts[:, None] + offset
 
     def link(self, solutions: Solutions, X: Any, offset: Any, unseen: str = "error") -> Array:
         raise ValueError("this signal has no x to predict at; its fitted values are in coef")
@@ -156,17 +175,20 @@ class Signal(Declaration):
         return SignalPredictor(self, objective), replace(saved, witnesses=breakpoints)
 
     def notes(self) -> list[str]:
+        notes = (
+            [] if isinstance(self.loss, SquaredSum) else ["The loss is summed; coef is on the link scale."]
+        )
         dropped = len(self.loss) - np.count_nonzero(self.loss.weights)
-        return [f"{dropped:,} values are missing or have no weight, and are filled in."] if dropped else []
+        if dropped:
+            notes.append(f"{dropped:,} values are missing or have no weight, and are filled in.")
+        return notes
 
     def pieces(self, point: Point) -> Array:
         """A label for each of the problem's points, shared within each constant piece."""
-        assert isinstance(self.problem, StepProblem)
         return self.problem.term.pieces(point.coef)
 
     def changes(self, point: Point) -> Array:
         """The points at which the fit steps or bends."""
-        assert isinstance(self.problem, StepProblem)
         term = self.problem.term
         return term.graph.heads[(term.steps(point.coef) != 0) & (term.costs > 0)]
 
@@ -183,7 +205,11 @@ class Signal(Declaration):
     def noise_variance(self) -> float | None:
         """From the median absolute difference of neighbours, which a few true steps or bends barely move."""
         loss = self.problem.loss
-        operator = self.problem.terms[0].operator  # type: ignore[attr-defined]
+        if isinstance(self.problem, LikelihoodProblem):
+            if not isinstance(self.loss, SCALED):  # the mean fixes the variance
+                return 1.0
+            loss = self.problem.model_at(Point(0.0, self.problem.constant, np.zeros(()))).loss
+        operator = self.problem.terms[0].operator
         with np.errstate(divide="ignore"):
             variances = operator.power(2) @ (1 / loss.weights)
         usable = (variances > 0) & (variances < np.inf)
@@ -191,6 +217,15 @@ class Signal(Declaration):
         if not scores.any():
             return None
         return float((np.median(scores) / NORMAL_MAD) ** 2 or np.mean(scores**2))
+
+    def underfits(self, point: Point) -> bool:
+        """Whether the deviance is over twice what noise alone would leave."""
+        loss = self.problem.loss
+        noise = self.noise_variance()
+        deviance = loss.deviance(point.coef + point.intercept) * loss.weights.sum() - 2 * getattr(
+            loss, "scatter", 0
+        )
+        return bool(noise and deviance > 2 * noise * len(loss if isinstance(loss, SquaredSum) else loss.rows))
 
     def selected(self, solutions: Solutions) -> tuple[list[str], Array]:
         """The rows at which the fit steps or bends."""
@@ -215,7 +250,7 @@ class Network(Signal):
 
     def __init__(
         self,
-        loss: SquaredSum,
+        loss: Loss,
         shape: tuple[int, ...],
         penalty: Penalty,
         steps: TotalVariation,
@@ -229,8 +264,8 @@ class Network(Signal):
         self.intercept = intercept
         super().__init__(loss, shape, penalty)
 
-    def declare(self) -> SignalProblem:
-        return self.step_problem(self.loss, self.steps, self.columns)
+    def declare(self, loss: SquaredSum) -> SignalProblem:
+        return self.step_problem(loss, self.steps, self.columns)
 
     def fold_labels(self, count: int, seed: int | None) -> Array:
         """A lattice, so that the neighbours of a held-out pixel are in other folds."""

@@ -42,8 +42,8 @@ class Distribution(Signal):
         entropy = RelativeEntropy(counts / totals[runs], loss.weights, u / np.bincount(runs, u)[runs])
         super().__init__(entropy, (len(loss),), CONSTRAINTS)
 
-    def declare(self) -> DistributionProblem:
-        return DistributionProblem.of(self.loss, [Radius()], self.columns, runs=np.array(self.axis.runs))
+    def declare(self, loss: SquaredSum) -> DistributionProblem:
+        return DistributionProblem.of(loss, [Radius()], self.columns, runs=np.array(self.axis.runs))
 
     def changes(self, point: Point) -> Array:
         """The cells that the data hold away from a multiple of the reference."""

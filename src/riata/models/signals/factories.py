@@ -10,6 +10,7 @@ from riata._common.docstrings import inherits_args
 from riata._common.keywords import explains_keywords
 from riata.data.alignment import check_aligned
 from riata.data.columns import Columns
+from riata.losses.base import Loss
 from riata.losses.signal import SquaredSum
 from riata.models.signals.declaration import Network, read_signal
 from riata.models.signals.distribution import Distribution
@@ -46,6 +47,8 @@ def fused_signal(
 
     Args:
         y: The signal. NaN marks a missing value, whose fitted value is filled in from its neighbours.
+            For `fused_signal` and `trend_filter` it may be any smooth loss, such as `Poisson(counts)`: the
+            sum of its rows' losses takes the place of the squares, and b is on the link scale.
         edges: Pairs (i, j), triples (i, j, c_e), or a sparse adjacency matrix; by default the chain.
         sparsity: The weight of the l1 term, as a multiple of lam.
         intercept: Whether to fit the baseline b0. Without sparsity it is just the weighted mean of y.
@@ -74,7 +77,7 @@ def fused_signal(
         Friedman, Hastie, Hoefling and Tibshirani (2007). Pathwise coordinate optimization.
         Annals of Applied Statistics 1.
     """
-    loss, axis = _read(y, None, weights, by)
+    loss, axis = _read_any(y, None, weights, by)
     sparsity = checks.number(sparsity, "sparsity")
     intercept = checks.flag(intercept, "intercept")
     penalty: Penalty = Fused() + sparsity * L1() if sparsity else Fused()
@@ -181,7 +184,7 @@ def trend_filter(
         Annals of Statistics 42.
     """
     degree = checks.count(degree, "degree", 0, MAX_DEGREE)
-    loss, axis = _read(y, x, weights, by)
+    loss, axis = _read_any(y, x, weights, by)
     penalty = DisplayedPenalty(f"sum |D({degree + 1}) b|", rf"\lVert D^{{({degree + 1})}}\beta\rVert_1")
     if degree == 0:
         return SignalModel.of(Series(loss, axis, penalty, _chain(axis)))
@@ -306,6 +309,18 @@ def smooth_distribution(y: Any, reference: Any = None, *, weights: Any = None, b
     loss, axis = _read(y, None, weights, by)
     _check_aligned(y=y, reference=reference)
     return SignalModel.of(Distribution(loss, axis, reference, checks.floats(y, "y").ravel()))
+
+
+def _read_any(y: Any, x: Any, weights: Any, by: Any) -> tuple[Loss, Axis]:
+    """A signal, or any smooth loss of one."""
+    if not isinstance(y, Loss):
+        return _read(y, x, weights, by)
+    if weights is not None:
+        raise TypeError(f"weights belongs to the loss: write {type(y).__name__}(y, weights=...)")
+    if not y.smooth or y.outputs:
+        raise ValueError(f"a signal needs a smooth loss with one output, which {y!r} is not")
+    check_aligned(y.row_indexes | {"x": checks.row_index(x), "by": checks.row_index(by)})
+    return y, Axis(len(y), x, by)
 
 
 def _read(y: Any, x: Any, weights: Any, by: Any) -> tuple[SquaredSum, Axis]:

@@ -4,13 +4,16 @@ import math
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 
+from riata.losses.poisson import Counts
 from riata.models.signals.images import COLOUR_CHANNELS
 from riata.problem.signals.base import members_of
 from riata.problem.signals.distribution import DistributionProblem
 from riata.results.plot.common import ACCENT, MUTED, axes, plain
 
 MAX_POINTS = 20_000  # of the data; more are thinned
+PATH_CURVES = 5
 MAX_KNOTS = 60
 MAX_RUN_LABELS = 30
 MAX_SHADED_RUNS = 100  # with more, the bands would hide the data
@@ -18,7 +21,7 @@ MAX_SHADED_RUNS = 100  # with more, the bands would hide the data
 
 def plot_signal(fit: Any, ax: Any = None) -> Any:
     declaration = fit.declaration
-    observed = np.where(declaration.loss.weights > 0, declaration.loss.y, np.nan)
+    observed = _observed(declaration.loss)
     ax = axes(ax)
     if fit.coef.ndim > 1:
         _image(ax, fit.fitted, declaration.channel_axis)
@@ -28,7 +31,7 @@ def plot_signal(fit: Any, ax: Any = None) -> Any:
         _series(ax, fit, observed)
     else:
         ax.plot(observed, ".", color=MUTED, label="observed")
-        ax.plot(fit.fitted, "_", color=ACCENT, mew=2, label="fitted")
+        ax.plot(_means(fit), "_", color=ACCENT, mew=2, label="fitted")
         ax.set(xlabel="node", ylabel="y")
     if fit.coef.ndim == 1:
         ax.legend(loc="best" if len(observed) <= MAX_POINTS else "upper right", fontsize=9)
@@ -66,19 +69,58 @@ def _series(ax: Any, fit: Any, observed: Any) -> None:
     """Runs that share a range of x are drawn side by side."""
     axis = fit.declaration.axis
     degree = fit.declaration.degree
-    fitted = fit.fitted
-    runs = [axis.sorted_rows[run] for run in members_of(axis.runs[axis.sorted_rows])]
-    x = _side_by_side(ax, axis, runs) if len(runs) > 1 else axis.shown(axis.x)
-    shown = axis.sorted_rows[:: math.ceil(axis.n / MAX_POINTS)]
-    ax.plot(x[shown], observed[shown], ".", color="0.65", ms=7 if axis.n < 200 else 2.5, label="observed")
+    fitted = _means(fit)
+    x, runs = _draw_data(ax, axis, observed)
     for number, rows in enumerate(runs):
         style = {"drawstyle": "default" if degree else "steps-mid", "marker": "_" if len(rows) == 1 else None}
         ax.plot(x[rows], fitted[rows], color=ACCENT, lw=1.8, label=None if number else "fitted", **style)
     if degree and 0 < len(fit.knot_rows) <= MAX_KNOTS:
         knots = fit.knot_rows
         ax.plot(x[knots], fitted[knots], "o", color="black", ms=3.5, label="knots")
+
+
+def _draw_data(ax: Any, axis: Any, observed: Any) -> tuple[Any, list[Any]]:
+    """Returns each row's place on the x axis, and the rows of each run."""
+    runs = [axis.sorted_rows[run] for run in members_of(axis.runs[axis.sorted_rows])]
+    x = _side_by_side(ax, axis, runs) if len(runs) > 1 else axis.shown(axis.x)
+    shown = axis.sorted_rows[:: math.ceil(axis.n / MAX_POINTS)]
+    ax.plot(x[shown], observed[shown], ".", color="0.75", ms=7 if axis.n < 200 else 2.5, label="observed")
     label = "position" if axis.given is None else "x"
     ax.set(xlabel="run" if len(runs) > 1 else label, ylabel="y")
+    return x, runs
+
+
+def plot_series_path(path: Any, ax: Any = None) -> Any:
+    """The data, and a few fits from the stiffest to the loosest. The stiffer lie on top."""
+    ax = axes(ax)
+    declaration = path.declaration
+    x, runs = _draw_data(ax, declaration.axis, _observed(declaration.loss))
+    order = np.argsort(-path.lams, kind="stable")
+    df = np.maximum.accumulate(path.df[order])
+    wanted = np.geomspace(max(df[0], 1), max(min(df[-1], max(declaration.axis.n / 5, 20)), 1), PATH_CURVES)
+    chosen = np.unique(np.searchsorted(df, wanted * (1 - 1e-9)).clip(max=len(df) - 1))
+    colours = colormaps["viridis"](np.linspace(0, 0.85, len(chosen)))
+    drawstyle = "default" if declaration.degree else "steps-mid"
+    for rank, (fit, colour) in enumerate(zip((path[i] for i in order[chosen]), colours, strict=True)):
+        label = rf"$\lambda$ = {fit.lam:.3g}, df = {fit.df:,}"
+        style = {"color": colour, "lw": 2 - rank / PATH_CURVES, "drawstyle": drawstyle, "zorder": 9 - rank}
+        fitted = _means(fit)
+        for number, rows in enumerate(runs):
+            ax.plot(x[rows], fitted[rows], label=None if number else label, **style)
+    ax.legend(loc="upper left", bbox_to_anchor=(1.01, 1), fontsize=9, frameon=False)
+    return ax
+
+
+def _observed(loss: Any) -> Any:
+    """The response, per unit of any exposure."""
+    values = loss.y / np.exp(loss.offset) if isinstance(loss, Counts) and loss.offset is not None else loss.y
+    return np.where(loss.weights > 0, values, np.nan)
+
+
+def _means(fit: Any) -> Any:
+    """The fit on the scale of the response, with no offset. An ordinal fit stays on the link scale."""
+    means = fit.loss.mean(fit.fitted)
+    return means if means.shape == fit.fitted.shape else fit.fitted
 
 
 def _side_by_side(ax: Any, axis: Any, runs: list[Any]) -> Any:

@@ -6,11 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from riata._common import checks
 from riata._common.arrays import Array, Expression
 from riata._numerics.differences.stages import Spline
 from riata.certificate.signals.knots import recover, spline_of
 from riata.data.columns import Columns
+from riata.losses.base import Loss
 from riata.losses.signal import SquaredSum
+from riata.models.signals.correlation import correlation_length
 from riata.models.signals.declaration import Signal
 from riata.models.signals.positions import Axis, Points
 from riata.penalties.base import Penalty
@@ -18,8 +21,13 @@ from riata.penalties.fused import TotalVariation
 from riata.penalties.signal import TrendNorm
 from riata.problem import Point
 from riata.problem.signals.base import SignalProblem
+from riata.problem.signals.likelihood import LikelihoodProblem
 from riata.problem.signals.trend import TrendProblem
 from riata.problem.solutions import Solutions
+
+GAP_LAGS = 3  # correlation lengths between a held-out block and the training rows
+MIN_TRAINED = 0.3  # the share of the rows that the blocks and their gaps must leave
+MIN_PERIODS = 3  # blocks in each fold
 
 
 class Series(Signal):
@@ -29,7 +37,7 @@ class Series(Signal):
 
     def __init__(
         self,
-        loss: SquaredSum,
+        loss: Loss,
         axis: Axis,
         penalty: Penalty,
         steps: TotalVariation,
@@ -43,11 +51,11 @@ class Series(Signal):
         self.intercept = intercept
         super().__init__(loss, (len(loss),), penalty)
 
-    def declare(self) -> SignalProblem:
-        points = Points(self.axis, self.loss.y, self.loss.weights)
+    def declare(self, loss: SquaredSum) -> SignalProblem:
+        points = Points(self.axis, loss.y, loss.weights)
         self.points = points
         if points.kept is None:
-            return self.problem_on(self.loss, self.columns)
+            return self.problem_on(loss, self.columns)
         return self.problem_on(SquaredSum(points.y, points.weights, points.scatter), self.named(points.rows))
 
     def problem_on(self, loss: SquaredSum, columns: Columns) -> SignalProblem:
@@ -98,11 +106,18 @@ class Series(Signal):
         return values
 
     def link(self, solutions: Solutions, X: Any, offset: Any, unseen: str = "error") -> Array:
-        if offset is not None:
-            raise ValueError("a signal takes no offset")
         x, by = (X["x"], X["by"]) if isinstance(X, Mapping) else (X, None)
         x = self.axis.read(x)
-        return self.at(solutions, x, self.axis.codes(by, len(x))) + solutions.intercepts[:, None]
+        link = self.at(solutions, x, self.axis.codes(by, len(x))) + solutions.intercepts[:, None]
+        if not self.has_offset:
+            if offset is not None:
+                raise ValueError("this signal takes no offset: it was fitted without one")
+            return link
+        if offset is None:
+            raise ValueError("offset is needed: the model was fitted with one")
+        return link + checks.vector(
+            np.full(len(x), offset) if np.ndim(offset) == 0 else offset, "offset", len(x)
+        )
 
     def from_caller(self, coef: Array, intercept: Array, lam: float) -> Point:
         """Rows tied in x must agree, so the one farthest from their mean is judged."""
@@ -131,11 +146,37 @@ class Series(Signal):
         return own, [coef[others] == filled]
 
     def fold_labels(self, count: int, seed: int | None) -> Array:
-        """Every count-th point, so that a held-out point's neighbours are in other folds."""
-        rows = self.axis.sorted_rows[self.loss.weights[self.axis.sorted_rows] > 0]
+        """Every count-th point; or, if the noise is correlated, every count-th block of points."""
+        rows, block, _ = self._blocks(count)
         labels = np.zeros(len(self.loss), dtype=np.intp)
-        labels[rows] = np.arange(len(rows)) % count
+        labels[rows] = np.arange(len(rows)) // block % count
         return labels
+
+    def fold_buffers(self, count: int) -> list[Array] | None:
+        """The rows beside each fold's blocks. They share its noise, so would reward a fit that follows it."""
+        rows, block, gap = self._blocks(count)
+        if not gap:
+            return None
+        places = np.arange(len(rows))
+        return [
+            rows[(places - fold * block + gap) % (count * block) < block + 2 * gap] for fold in range(count)
+        ]
+
+    def _blocks(self, count: int) -> tuple[Array, int, int]:
+        """The live rows in order, and the lengths of a held-out block and of the gap on each side of it.
+
+        This is hv-block cross-validation (Racine, 2000).
+        """
+        rows = self.axis.sorted_rows[self.loss.weights[self.axis.sorted_rows] > 0]
+        block_lags = max(2 * GAP_LAGS / ((1 - MIN_TRAINED) * count - 1), 1.0)
+        limit = int(len(rows) / (MIN_PERIODS * count * block_lags))
+        lag = correlation_length(self.loss.y[rows].astype(float), limit)
+        return (rows, 1, 0) if lag == 1 else (rows, round(block_lags * lag), GAP_LAGS * lag)
+
+    def plot_path(self, path: Any, ax: Any) -> Any:
+        from riata.models.signals.plot import plot_series_path
+
+        return plot_series_path(path, ax)
 
     def min_ratio(self) -> float:
         """lam_max grows like N^(degree + 1) faster than the lam at which the fit follows the noise."""
@@ -146,9 +187,7 @@ class Series(Signal):
 class Trend(Series):
     """A piecewise polynomial of degree 1 or more. Dropped rows are filled in from their polynomial piece."""
 
-    problem: TrendProblem
-
-    def __init__(self, loss: SquaredSum, axis: Axis, penalty: Penalty, degree: int) -> None:
+    def __init__(self, loss: Loss, axis: Axis, penalty: Penalty, degree: int) -> None:
         self.axis = axis
         self.degree = degree
         Signal.__init__(self, loss, (len(loss),), penalty)
@@ -175,7 +214,10 @@ class Trend(Series):
         """The polynomial pieces: the point's witness, or else those that the certificate recovers."""
         if point.witness is not None:
             return point.witness
-        return spline_of(self.problem, recover(self.problem, point).stages)
+        problem = (
+            self.problem.model_at(point) if isinstance(self.problem, LikelihoodProblem) else self.problem
+        )
+        return spline_of(problem, recover(problem, point).stages)
 
     def pieces(self, point: Point) -> Array:
         starts = np.zeros(self.problem.size, dtype=np.intp)

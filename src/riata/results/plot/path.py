@@ -14,6 +14,8 @@ MAX_CURVES = 2_000
 
 def plot_path(path: Any, ax: Any = None, against: str = "lam", labels: int = 10) -> Any:
     checks.choice(against, "against", ("lam", "norm", "deviance"))
+    if against == "lam" and hasattr(path.declaration, "plot_path"):  # a signal is drawn along its own axis
+        return path.declaration.plot_path(path, ax)
     order = np.argsort(-path.lams, kind="stable")
     names, curves, quantity = path.declaration.profiles(path.solutions.take(order))
     # Curves are ranked by their area, so that those which enter early and stay are the ones named.

@@ -1,14 +1,15 @@
 """The exact solvers of signals. Each answer goes to the certificate with its witness."""
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.optimize import brentq
 
 from riata._common.arrays import EPS, Array
-from riata._numerics.differences.stages import Spline
+from riata._numerics.differences.stages import Spline, Stages
 from riata.certificate import residual
 from riata.certificate.signals.distribution import DistributionCertifier
 from riata.certificate.signals.steps import StepCertifier, conditions_at
@@ -41,6 +42,15 @@ class ExactSignalSolver(SignalSolver):
             return ((point, DistributionCertifier().kkt(problem, point)) for point in points)
         assert isinstance(problem, TrendProblem)
         return _trend_fits(problem, lams, settings.max_iter)
+
+    def solve_model(self, model: Any, lam: float, near: Point) -> tuple[Point, Callable[[Any], float]]:
+        if not isinstance(model, TrendProblem):
+            return super().solve_model(model, lam, near)
+        solver = _trend_filter(model)
+        if near.witness is not None and near.lam > 0:
+            solver.set_knots(near.witness.knots, np.sign(near.witness.jumps))
+        point, stages = _trend_fit(model, solver, lam, None)
+        return point, lambda other: stage_residual(other, other.loss.y, point.coef, stages, lam)
 
     def refinements(self, problem: Problem, point: Point, tol: float) -> Iterator[Solutions]:
         """No tolerance is at work. But the rounding of far larger values may have swamped the penalty."""
@@ -128,14 +138,19 @@ def _trend_filter(problem: TrendProblem) -> TrendFilter:
 
 def _trend_fits(problem: TrendProblem, lams: Array, max_rounds: int | None) -> Iterator[tuple[Point, float]]:
     solver = _trend_filter(problem)
-    term, y = problem.term, problem.loss.y
     for lam in map(float, lams):
-        stages = solver.solve(lam, max_rounds)
-        coef = (stages.values[0] if lam else y).copy()
-        spline = Spline.of(
-            term.x, term.bounds, solver.fitter.places, stages.knots, stages.jumps, stages.values
-        )
-        yield Point(lam, coef, NO_INTERCEPT, spline), stage_residual(problem, y, coef, stages, lam)
+        point, stages = _trend_fit(problem, solver, lam, max_rounds)
+        yield point, stage_residual(problem, problem.loss.y, point.coef, stages, lam)
+
+
+def _trend_fit(
+    problem: TrendProblem, solver: TrendFilter, lam: float, max_rounds: int | None
+) -> tuple[Point, Stages]:
+    term = problem.term
+    stages = solver.solve(lam, max_rounds)
+    coef = (stages.values[0] if lam else problem.loss.y).copy()
+    spline = Spline.of(term.x, term.bounds, solver.fitter.places, stages.knots, stages.jumps, stages.values)
+    return Point(lam, coef, NO_INTERCEPT, spline), stages
 
 
 def _distribution_fits(problem: DistributionProblem, lams: Array) -> Iterator[Point]:

@@ -78,7 +78,7 @@ class TrendFilter:
         self.knots = self.separators
         self.signs = np.zeros(len(self.separators))
 
-    def _set_knots(self, knots: Array, signs: Array) -> None:
+    def set_knots(self, knots: Array, signs: Array) -> None:
         self.knots, firsts = np.unique(np.append(self.separators, knots), return_index=True)
         self.signs = np.append(np.zeros(len(self.separators)), signs)[firsts]
 
@@ -89,7 +89,7 @@ class TrendFilter:
         jumps = self.fitter.fit(knots, np.zeros(len(knots)))
         rounding = np.repeat(self.magnitudes, self.lengths) * 2 ** (degree + 3) * EPS
         needed = abs(jumps) > rounding[knots] / self.fitter.h[1:, knots].prod(axis=0)
-        self._set_knots(knots[needed], np.sign(jumps[needed]))
+        self.set_knots(knots[needed], np.sign(jumps[needed]))
 
     def _start_from_coarse(self, lam: float, max_rounds: int) -> None:
         coarse, degree = self.coarse, self.fitter.degree
@@ -97,7 +97,7 @@ class TrendFilter:
         interior = coarse.signs != 0
         knots = coarse.knots[interior]
         middles = (self.bins[knots] + self.bins[knots - degree] + degree + 1) // 2
-        self._set_knots(middles, coarse.signs[interior])
+        self.set_knots(middles, coarse.signs[interior])
 
     def _find_knots(self, lam: float, max_rounds: int) -> Array:
         """Move the knots to their optimum. Returns the jumps."""
