@@ -1,5 +1,6 @@
 """A Problem as an equilibrated cone program: what the reference solves, and the general certificate asks."""
 
+from functools import cached_property
 from threading import Lock
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
@@ -132,6 +133,18 @@ class Conic:
 
     def form(self, lam: float, **costs: tuple[Sparse, Array]) -> Form:
         return self.program.form([1.0, lam], **costs)
+
+    def penalty(self, answer: Answer, lam: float) -> float:
+        """With no loss: the value of the terms, with the answer's own auxiliary variables."""
+        return self.program.objective(answer, [1.0, lam])
+
+    def restricted(self, answer: Answer, smaller: "Conic") -> Answer | None:
+        """The terms' part of an answer, for the program with no loss. It is a guess, to be checked there."""
+        return self.program.restricted(answer, *self._of_terms, smaller.program)
+
+    @cached_property
+    def _of_terms(self) -> tuple[Array, Array]:
+        return self.program.apart_from("eta", "coef")
 
     def point(self, answer: Answer, lam: float) -> Point:
         intercept = self.units.intercept

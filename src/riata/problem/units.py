@@ -7,7 +7,7 @@ import numpy as np
 
 from riata._common.arrays import Array
 from riata.losses.base import Loss
-from riata.losses.bracket import best_intercept, trial_shifts
+from riata.losses.bracket import best_intercept, response_scale, trial_shifts
 from riata.problem import Problem
 
 
@@ -49,6 +49,10 @@ def _measured(problem: Problem) -> ProblemUnits:
         shift = best_intercept(loss, eta)
     eta = eta + shift
     intercept = np.asarray(shift * problem.intercept)
+    if not getattr(loss, "row_wise", True):  # no row has a loss of its own, so go by the spread of y
+        spread = response_scale(loss)
+        height = abs(float(loss.value(eta)) - loss.saturated())
+        return ProblemUnits(intercept, spread, height / spread if 0 < height < np.inf else 1.0)
     here = loss.row_loss(eta)
     steps = trial_shifts(loss)
     axes = np.eye(problem.width).reshape(-1, *loss.outputs)

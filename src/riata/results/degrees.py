@@ -15,10 +15,12 @@ from riata._common.arrays import Array, Sparse
 from riata.losses.curvature import Curvature, Diagonal
 from riata.losses.piecewise import PiecewiseLinear
 from riata.problem import Point, Problem
+from riata.problem.custom_loss import with_one_kink_a_row
 from riata.problem.gram import bordered_gram
 from riata.problem.reduction import reduction_of
 from riata.problem.solutions import Solutions
-from riata.results.faces import Face, face_at, has_faces
+from riata.results.cone_faces import followed
+from riata.results.faces import Face, face_at, has_cone_faces, has_faces
 from riata.solvers.base import Settings
 from riata.solvers.dispatch import choose, solve
 
@@ -32,6 +34,7 @@ def degrees_of_freedom(problem: Problem, solutions: Solutions) -> Array:
     """For each solution, the intercept included."""
     problem.guard.check()
     points = [solutions.point(i) for i in range(len(solutions))]
+    problem = with_one_kink_a_row(problem) or problem
     reduction = reduction_of(problem)
     if reduction is not None:
         problem = reduction.problem
@@ -44,6 +47,10 @@ def degrees_of_freedom(problem: Problem, solutions: Solutions) -> Array:
         loss = problem.loss
         if isinstance(loss, PiecewiseLinear):  # a fit follows just the rows on their kinks
             return np.array([_rows_on_kinks(problem, loss, point) for point in points], dtype=float)
+        if problem.convex and not loss.not_dcp and has_cone_faces(problem, "exact"):
+            _check_order(min(problem.design.shape) * problem.width)
+            probes = _probes(problem)
+            return np.array([followed(problem, point, probes) for point in points])
         return by_refitting(problem, solutions.lams)
     uniform = _FaceHessian(problem, _uniform_curvature(problem), faces)
     degrees = np.empty(len(points))
@@ -200,13 +207,19 @@ def by_refitting(problem: Problem, lams: Array) -> Array:
         return perturbed.eta(solutions.coefs, solutions.intercepts).reshape(len(lams), -1) - offset.ravel()
 
     offset = np.zeros((n, *loss.outputs)) if loss.offset is None else loss.offset
-    span = orth(np.column_stack([problem.design.columns(np.arange(p)) / problem.norms, np.ones(n)]))
     before = fitted(offset)
     total = np.zeros(len(lams))
     step = 1e-5 * np.sqrt(n) * (before.std() or 1.0)
-    for probe in np.kron(span, np.eye(problem.width)).T:
+    for probe in _probes(problem).T:
         total += (before - fitted(offset + step * probe.reshape(offset.shape))) @ probe / step
     return total
+
+
+def _probes(problem: Problem) -> Array:
+    """Orthonormal columns that span all that the fit can do to the flat linear predictor."""
+    (n, p) = problem.design.shape
+    span = orth(np.column_stack([problem.design.columns(np.arange(p)) / problem.norms, np.ones(n)]))
+    return np.kron(span, np.eye(problem.width))
 
 
 def _check_order(order: int) -> None:

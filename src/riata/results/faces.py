@@ -8,11 +8,17 @@ from scipy.linalg import null_space
 from scipy.sparse.csgraph import connected_components
 
 from riata._common.arrays import Array, Sparse
+from riata._numerics.cones import faces
+from riata.certificate.exact_step import has_exact_prox
+from riata.certificate.proximal import active_face
+from riata.certificate.step import written_in_cvxpy
 from riata.penalties.blocks import Blocks
 from riata.penalties.components import TwoNorms
 from riata.penalties.fused import TotalVariation
 from riata.penalties.generalized import GeneralizedL1
 from riata.problem import Point, Problem
+from riata.problem.conic import LossForm, compiled
+from riata.results.cone_faces import cone_face
 
 
 class Face(NamedTuple):
@@ -22,11 +28,29 @@ class Face(NamedTuple):
 
 
 def has_faces(problem: Problem) -> bool:
+    if _is_built_in(problem) or has_exact_prox(problem):
+        return True
+    return problem.loss.smooth and has_cone_faces(problem, "none")
+
+
+def has_cone_faces(problem: Problem, loss: LossForm) -> bool:
+    return written_in_cvxpy(problem) and faces.has_faces(compiled(problem, loss).form(0.0).cones)
+
+
+def _is_built_in(problem: Problem) -> bool:
     return all(isinstance(term, TotalVariation | GeneralizedL1 | TwoNorms) for term in problem.coupled)
 
 
 def face_at(problem: Problem, point: Point) -> Face:
     """SCAD and MCP count as flat: their selected coefficients are as free as the lasso's."""
+    if _is_built_in(problem):
+        return _built_in_face(problem, point)
+    basis, hessian = (active_face if has_exact_prox(problem) else cone_face)(problem, point)
+    moving = np.unique(basis.indices)
+    return Face(moving, basis[moving], hessian)
+
+
+def _built_in_face(problem: Problem, point: Point) -> Face:
     blocks = problem.blocks
     coef = point.coef
     lam = point.lam

@@ -43,6 +43,11 @@ class Compilation(NamedTuple):
     chain: Any  # cvxpy's reductions
     inverse: Any  # what they need to undo themselves
 
+    @property
+    def constant(self) -> float:
+        """The objective's constant, which the form leaves out."""
+        return float(self.inverse[-1][cp.settings.OFFSET])
+
     def solution(self, x: Array, z: Array) -> Any:
         """cvxpy's solution: `primal_vars` and `dual_vars`, by the id of each variable and constraint."""
         return self.chain.invert(_as_clarabel_result(x, z), self.inverse)
@@ -85,6 +90,11 @@ def store_values(problem: Any, values: dict[int, Array], stats: dict[str, Any], 
 def with_values(item: Any, values: dict[int, Array]) -> Any:
     """An expression or constraint with each variable replaced by its value, given by id."""
     return item.tree_copy({id(variable): cp.Constant(values[variable.id]) for variable in item.variables()})
+
+
+def substitute(item: Any, replacements: dict[int, Any]) -> Any:
+    """An expression or a constraint with some variables, given by id, replaced by expressions."""
+    return item.tree_copy({id(v): replacements[v.id] for v in item.variables() if v.id in replacements})
 
 
 def clarabel_arguments(cones: Any, options: dict[str, Any]) -> tuple[list[Any], Any]:

@@ -9,11 +9,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse.linalg import splu
 
 from riata._common.arrays import Array
 from riata._numerics.cones.faces import Face, face, has_faces
-from riata._numerics.cones.form import Answer, Form, assembled
+from riata._numerics.cones.form import Answer, Form
+from riata._numerics.cones.system import FaceSystem
 from riata._numerics.line_search import Line
 from riata._numerics.newton import damped_newton
 
@@ -32,8 +32,13 @@ class ConeIterate(NamedTuple):
     primal: Array  # the residual A x + s - b
 
 
-def polish(form: Form, answer: Answer, steps: int = 25, damping: float = DAMPING) -> Answer:
-    """The best answer met on the way, with its error. Steps are full: there is no objective to search on."""
+def polish(
+    form: Form, answer: Answer, steps: int = 25, damping: float = DAMPING, enough: float = ROUNDING
+) -> Answer:
+    """The best answer met on the way, with its error. Steps are full: there is no objective to search on.
+
+    An answer that starts with an error of at most `enough` takes no step.
+    """
     magnitudes = replace(form, P=abs(form.P), q=abs(form.q), A=abs(form.A), b=abs(form.b))
     transposed = form.A.T
     transposed_magnitudes = magnitudes.A.T
@@ -44,7 +49,7 @@ def polish(form: Form, answer: Answer, steps: int = 25, damping: float = DAMPING
         primal = form.A @ x + s - form.b
         dual_size = 1 + magnitudes.P @ abs(x) + magnitudes.q + transposed_magnitudes @ abs(z)
         primal_size = 1 + magnitudes.A @ abs(x) + magnitudes.b
-        error = np.max(np.r_[abs(dual) / dual_size, abs(primal) / primal_size])
+        error = np.concatenate([abs(dual) / dual_size, abs(primal) / primal_size]).max()
         return Answer(x, s, z, float(error)), dual, primal
 
     def iterate(x: Array, v: Array) -> ConeIterate:
@@ -74,6 +79,8 @@ def polish(form: Form, answer: Answer, steps: int = 25, damping: float = DAMPING
     if _has_diverged(answer.x, answer.z - answer.s):
         return best
     start = iterate(answer.x, answer.z - answer.s)
+    if start.answer.error <= enough:
+        return start.answer
     end = damped_newton(
         start,
         lambda now: now.answer.error,
@@ -91,35 +98,16 @@ def _better(best: Answer, other: Answer) -> Answer:
 
 
 def _has_diverged(x: Array, v: Array) -> bool:
-    return not abs(np.r_[x, v]).max() < DIVERGED
+    return not abs(np.concatenate([x, v])).max() < DIVERGED
 
 
 def _newton_step(form: Form, at: Face, dual: Array, primal: Array, weight: float) -> tuple[Array, Array]:
     """Solve P dx + A' t dv = -dual and A dx + (t - 1) dv = -primal, in the face's own axes."""
     rotation, slopes = at
     n = len(dual)
-    held = np.flatnonzero(slopes > 1e-16)
-    P = form.P.tocoo()
-    rows = (rotation[held] @ form.A).tocoo()
-    t = slopes[held]
-    # [[P, rows'], [rows, diag(1 - 1 / t)]], with the damping on its diagonal
-    damping = np.repeat([weight, -weight], [n, len(held)])
-    diagonal = np.arange(n + len(held))
-    pieces = [
-        (P.data, P.row, P.col),
-        (rows.data, rows.row + n, rows.col),
-        (rows.data, rows.col, rows.row + n),
-        (np.r_[np.zeros(n), 1 - 1 / t] + damping, diagonal, diagonal),
-    ]
-    system = assembled(pieces, len(diagonal))
-    # The symmetric ordering fills in far less, but is slow to find where X is dense.
-    sparse = {"permc_spec": "MMD_AT_PLUS_A", "diag_pivot_thresh": 1e-3}
-    factor = splu(system, **(sparse if system.nnz < 20 * system.shape[0] else {}))
-    target = -np.r_[dual, (rotation @ primal)[held]]
-    step = factor.solve(target)
-    for _ in range(3):
-        step += factor.solve(target - system @ step + damping * step)
+    system = FaceSystem(form, at, weight)
+    step = system.solve(-np.concatenate([dual, (rotation @ primal)[system.held]]))
     # dv = dz - ds, and ds is whatever restores A x + s = b.
     dv = rotation @ (form.A @ step[:n] + primal)
-    dv[held] = step[n:] / t
+    dv[system.held] = step[n:] / slopes[system.held]
     return step[:n], rotation.T @ dv

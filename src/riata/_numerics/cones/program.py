@@ -5,11 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components
 
 from riata._common.arrays import EPS, Array, Expression, Sparse
 from riata._numerics.cones.form import Answer, Form, assembled
-from riata._numerics.cones.polish import DAMPING, HEAVY_DAMPING, polish
-from riata._numerics.cones.scaling import equilibrated, natural_sizes, rebalanced, scaled
+from riata._numerics.cones.polish import DAMPING, HEAVY_DAMPING, ROUNDING, polish
+from riata._numerics.cones.scaling import cone_of_rows, equilibrated, natural_sizes, rebalanced, scaled
 from riata._numerics.cones.solvers import ATTEMPTS
 
 EXACT = 1e-11  # an answer with a smaller error needs no second attempt
@@ -41,11 +43,13 @@ class Program:
         ours = {weight.id for weight in weights}
         given = any(each.id not in ours for each in problem.parameters())
         parts = []
+        constants = []
         for chosen in weights:
             for weight in weights:
                 weight.value = float(weight is chosen)
             self._compilation = compile_problem(problem, ignore_dpp=given)
             parts.append(self._compilation.form)
+            constants.append(self._compilation.constant)
 
         form = self._compilation.form
         first = self._compilation.first_column
@@ -57,6 +61,7 @@ class Program:
         scale, self._row_size = natural_sizes(form.A, form.b, form.cones, known)
         self._scale = scale
         self._cost = cost
+        self.constants = np.array(constants) / cost  # what the form leaves out of each objective
         # Each objective's quadratic part as entries, so that a weighted sum of them is assembled at once.
         self._quadratic = [scaled(part.P, scale, scale / cost).tocoo() for part in parts]
         self._linear = np.array([scale * part.q / cost for part in parts])
@@ -81,6 +86,42 @@ class Program:
     def value(self, answer: Answer, name: str) -> Array:
         place = self._places[name]
         return answer.x[place] * self._scale[place]
+
+    def objective(self, answer: Answer, weights: Sequence[float]) -> float:
+        """The weighted sum of the objectives, with the answer's own auxiliary variables."""
+        x = answer.x
+        curved = np.array([P.data @ (x[P.row] * x[P.col]) / 2 for P in self._quadratic])
+        return self._cost * float(np.asarray(weights) @ (curved + self._linear @ x + self.constants))
+
+    def apart_from(self, name: str, shared: str) -> tuple[Array, Array]:
+        """The columns and rows that the variable `name` reaches only through `shared`, if at all."""
+        entries = self._form.A.tocoo()
+        cone = cone_of_rows(self._form.cones)
+        count = len(self._scale)
+        through = self._places[shared]
+        kept = (entries.col < through.start) | (entries.col >= through.stop)
+        edges = (np.ones(kept.sum()), (entries.col[kept], count + cone[entries.row[kept]]))
+        part = connected_components(sp.coo_array(edges, (count + len(cone),) * 2), directed=False)[1]
+        apart = ~np.isin(part, part[self._places[name]])
+        return np.flatnonzero(apart[:count]), np.flatnonzero(apart[count + cone])
+
+    def restricted(self, answer: Answer, columns: Array, rows: Array, smaller: "Program") -> Answer | None:
+        """The answer in the units of a program that has just those columns and rows; None if it has others."""
+        if smaller._form.A.shape != (len(rows), len(columns)):
+            return None
+        sizes = self._row_size[rows] / smaller._row_size
+        x = answer.x[columns] * self._scale[columns] / smaller._scale
+        return Answer(x, answer.s[rows] * sizes, answer.z[rows] / sizes * self._cost / smaller._cost)
+
+    def place(self, name: str) -> tuple[slice, Array]:
+        """Where a named variable is in x, and the unit of each of its entries there."""
+        return self._places[name], self._scale[self._places[name]]
+
+    def rows_of(self, equality: Any) -> Array:
+        """The rows of the form that hold a vector equality."""
+        numbers = np.arange(len(self._row_size), dtype=float)
+        rows = abs(self._compilation.solution(self._scale, numbers).dual_vars[equality.id]).astype(np.intp)
+        return np.ravel(rows)
 
     def unpacked(self, answer: Answer) -> Any:
         """cvxpy's own solution: `primal_vars` and `dual_vars`, by the id of each variable and constraint."""
@@ -138,10 +179,12 @@ def _refutes(form: Form, answer: Answer, verdict: str | None) -> bool:
     return bool(answer.error <= 1e-8 and (errors <= 1e-13).all())
 
 
-def follow(form: Form, near: Answer, steps: int = 8, damping: float = DAMPING) -> Answer:
+def follow(
+    form: Form, near: Answer, steps: int = 8, damping: float = DAMPING, enough: float = ROUNDING
+) -> Answer:
     """Newton's method alone, from the answer to a similar problem. It may well fail: see the `error`."""
     form, scaling = rebalanced(form)
-    return scaling.undo(polish(form, scaling.apply(near), steps, damping))
+    return scaling.undo(polish(form, scaling.apply(near), steps, damping, enough))
 
 
 def solve_far(form: Form, size: float) -> Answer:
@@ -162,7 +205,7 @@ def solve_far(form: Form, size: float) -> Answer:
 def solve(form: Form, solver: str = "clarabel", near: Answer | None = None, exact: float = EXACT) -> Answer:
     """The first answer with an error of at most `exact`, or else the best."""
     if near is not None:
-        answer = follow(form, near)
+        answer = follow(form, near, enough=exact / 100)
         if answer.error <= exact:
             return answer
     found = []

@@ -18,7 +18,7 @@ def natural_sizes(A: Sparse, b: Array, cones: Any, known: Array) -> tuple[Array,
 
     A row is as large as its largest term, and a variable is large enough to fill its rows.
     """
-    cone = _cone_of_rows(cones)
+    cone = cone_of_rows(cones)
     (row, column, value) = _entries(A)
     constant = _largest(cone, abs(b), len(b))
     scale = known
@@ -47,7 +47,7 @@ class Scaling(NamedTuple):
 
 def rebalanced(form: Form) -> tuple[Form, Scaling]:
     """Magnify what a heavy penalty keeps small: its own variables, their cones, and what is in those."""
-    cone = _cone_of_rows(form.cones)
+    cone = cone_of_rows(form.cones)
     (row, column, value) = _entries(form.A)
     cost = np.where(form.P.diagonal() == 0, form.q, np.sqrt(abs(form.P.diagonal())))
     weight = _largest(cone[row], value * cost[column], len(cone))
@@ -67,7 +67,7 @@ def equilibrated(form: Form) -> Iterator[tuple[Form, Scaling, float]]:
 
     The last part is what the objective has been divided by.
     """
-    cone = _cone_of_rows(form.cones)
+    cone = cone_of_rows(form.cones)
     (row, column, value) = _entries(form.A)
     # Columns come first, as X's are in any units.
     rows = np.ones(len(cone))
@@ -99,7 +99,7 @@ def scaled(matrix: Sparse, rows: Array, columns: Array) -> Sparse:
     return sp.csc_array((values, matrix.indices, matrix.indptr), shape=matrix.shape, copy=True)
 
 
-def _cone_of_rows(cones: Any) -> Array:
+def cone_of_rows(cones: Any) -> Array:
     """A label for each row. Rows that share one must share a scale."""
     sizes = [
         *cones.soc,

@@ -1,5 +1,6 @@
 """Solving one cone program, and reading a certified point from its answer."""
 
+from dataclasses import replace
 from typing import NoReturn
 
 import numpy as np
@@ -7,8 +8,9 @@ import numpy as np
 from riata._common.errors import InfeasibleError, UnboundedError
 from riata._numerics.cones.form import Answer
 from riata._numerics.cones.program import EXACT, solve
-from riata.certificate import verified_residual
+from riata.certificate import certifier_for, verified_residual
 from riata.certificate.feasibility import nearest_feasible
+from riata.certificate.general import GeneralCertifier
 from riata.problem import Point, Problem
 from riata.problem.conic import Conic, compiled
 from riata.problem.exact import on_face
@@ -33,6 +35,22 @@ def certified(problem: Problem, conic: Conic, point: Point, error: float, tol: f
         if found[-1].kkt <= tol:
             break
     return best_of(problem, found)
+
+
+def certified_answer(
+    problem: Problem, conic: Conic, answer: Answer, lam: float, tol: float
+) -> CertifiedPoint:
+    return certified(
+        problem, conic, witnessed(problem, conic, conic.point(answer, lam), answer), answer.error, tol
+    )
+
+
+def witnessed(problem: Problem, conic: Conic, point: Point, answer: Answer) -> Point:
+    """At a solution, the answer solves the general certificate's program too, which then only checks it."""
+    if not isinstance(certifier_for(problem), GeneralCertifier):
+        return point
+    witness = conic.restricted(answer, compiled(problem, "none")) if problem.loss.smooth else answer
+    return replace(point, witness=witness)
 
 
 def feasible_points(problem: Problem, found: list[CertifiedPoint], lam: float) -> list[CertifiedPoint]:

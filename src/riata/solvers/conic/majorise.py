@@ -20,7 +20,7 @@ from riata.problem import Point, Problem
 from riata.problem.conic import Conic, compiled
 from riata.problem.exact import between
 from riata.solvers.base import Settings
-from riata.solvers.conic.direct import CertifiedPoint, certified, refuse
+from riata.solvers.conic.direct import CertifiedPoint, certified, refuse, witnessed
 
 MAX_STEPS = 300
 PATIENCE = 6  # steps that lower neither the objective nor the residual
@@ -158,7 +158,8 @@ class _MajorisedSteps:
             return now
         if self.models.concave:
             now = self._second_order(now)
-        judged = certified(self.problem, self.conic, now.point, self.answer.error, np.inf)
+        point = witnessed(self.problem, self.conic, now.point, self.answer)
+        judged = certified(self.problem, self.conic, point, self.answer.error, np.inf)
 
         # A step with no gain may have overshot by less than rounding lets the objective show.
         gained = judged.kkt < PROGRESS * self.best.kkt or now.value < self.origin.value - self.rounding

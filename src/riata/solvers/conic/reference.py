@@ -18,7 +18,7 @@ from riata.problem.conic import Conic, caps, compiled
 from riata.problem.solutions import Solutions
 from riata.solvers.base import Settings, Solver
 from riata.solvers.candidates import CertifiedPoint, best_of, least_residual
-from riata.solvers.conic.direct import certified, feasible_points, refuse
+from riata.solvers.conic.direct import certified, certified_answer, feasible_points, refuse
 from riata.solvers.conic.majorise import Majoriser
 
 MARGIN = 1e-3  # the reference aims this far below `tol`
@@ -75,7 +75,7 @@ class Reference(Solver):
                 if answer.verdict:
                     verdicts.append(answer)
                 else:
-                    found.append(certified(problem, conic, conic.point(answer, lam), answer.error, aim))
+                    found.append(certified_answer(problem, conic, answer, lam, aim))
                 if can_refit and attempt == 0 and least_residual(found) > aim:
                     near = least_residual(found) < 1e-2 and not any(
                         term.is_constraint for term in problem.terms

@@ -1,0 +1,170 @@
+"""The method of multipliers for f(x) + sum_g w_g ||d_g||, with d = D x + c, by primal-dual Newton steps.
+
+About the multipliers u0, and with v = u0 + sigma d, the augmented Lagrangian is f plus a Huber function of
+each v_g. Its minimiser has grad f + D'u = 0 and max(w_g, ||v_g||) u_g = w_g v_g. Newton's method on that pair
+takes far longer steps than on x alone (Chan, Golub and Mulet, 1999; Hintermüller and Stadler, 2006).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from riata._common.arrays import EPS, Array
+from riata._numerics.line_search import Line, backtrack
+from riata._numerics.newton import NEAR_ROUNDING
+from riata.problem import Point, Problem
+from riata.problem.norm_sum import NormDuals, NormSum, shrinkage
+from riata.problem.scaled_design import scaled_design
+from riata.problem.units import units_of
+from riata.solvers.conic.norms.system import NewtonSystem, pairs_within
+
+FIRST_SIGMA = 1e3
+MAX_SIGMA = 1e11  # times EPS, this must stay well below the loss's curvature, which is about 1
+GROWTH = 10.0  # of sigma, at each step
+# The first steps treat each u_g as this share short of its ball's surface, so that none runs far past a kink.
+FIRST_INSET = 1e-2
+INSET_RATIO = 0.5  # from one step to the next
+DAMPING = 1e-10  # keeps steps finite along directions that nothing curves
+MIN_LENGTH = 1e-12  # of a step
+PATIENCE = 4  # steps that do not halve an error that is already near rounding
+
+
+class NormIterate(NamedTuple):
+    x: Array  # the coefficients, then the intercepts, in the units of `NormSum`
+    duals: Array
+    error: float = np.inf
+
+
+class _Expansion(NamedTuple):
+    x: Array
+    duals: Array
+    eta: Array
+    image: Array  # d
+    gradient: Array  # of the loss and the penalty's linear part
+
+
+class NormNewton:
+    """All that the lams of one problem share."""
+
+    def __init__(self, problem: Problem, norms: NormSum) -> None:
+        self.problem = problem
+        self.norms = norms
+        self.units = units = units_of(problem)
+        self.steps = units.predictor_scale / problem.flat_norms
+        self.design, self.centre = scaled_design(problem)
+        self.transposed = self.design.T
+        self.origin = problem.eta(np.zeros(problem.size), units.intercept)
+        self.operator = norms.widened(self.design.shape[1])
+        self.adjoint = self.operator.T.tocsr()
+        self.left, self.right = pairs_within(np.append(0, np.cumsum(np.bincount(norms.group_of))))
+        self.on_diagonal = (self.left == self.right).astype(float)
+        self.system = NewtonSystem(self.design, self.operator, self.left, self.right)
+
+    def start(self, near: Point | None = None) -> NormIterate:
+        problem = self.problem
+        x = np.zeros(self.design.shape[1])
+        duals = np.zeros(len(self.norms.offset))
+        if near is None:
+            return NormIterate(x, duals)
+        x[: problem.size] = near.coef / self.steps
+        if problem.intercept:
+            shift = np.ravel(near.intercept - self.point(NormIterate(x, duals), near.lam).intercept)
+            x[problem.size :] = shift / self.units.predictor_scale
+        return NormIterate(x, near.witness.values if isinstance(near.witness, NormDuals) else duals)
+
+    def point(self, found: NormIterate, lam: float) -> Point:
+        problem = self.problem
+        coef = found.x[: problem.size] * self.steps
+        intercept = self.units.intercept
+        if problem.intercept:
+            shift = found.x[problem.size :] * self.units.predictor_scale
+            shift = shift + self.centre @ coef.reshape(-1, problem.width)
+            intercept = intercept + shift.reshape(intercept.shape)
+        return Point(lam, coef, np.asarray(intercept), NormDuals(found.duals))
+
+    def eta(self, x: Array) -> Array:
+        return self.origin + (self.design @ x).reshape(self.origin.shape)
+
+    def gradient(self, eta: Array) -> Array:
+        return self.transposed @ self.problem.loss.gradient(eta).ravel() / self.units.cost
+
+    def solve(self, lam: float, start: NormIterate, tol: float, max_steps: int) -> NormIterate:
+        """The iterate with the least error, which is the certificate's residual. Each step renews u0."""
+        norms = self.norms
+        weights, slope = norms.at(lam)
+        slope = np.append(slope, np.zeros(len(start.x) - len(slope)))
+        x = start.x
+        duals = norms.projected(start.duals, weights)
+        image = (
+            self.operator @ x + norms.offset
+        )  # only updated hereafter, for sigma would magnify new rounding
+        sigma = FIRST_SIGMA
+        inset = FIRST_INSET
+        best = NormIterate(x, duals)
+        idle_steps = 0
+        for count in range(max_steps + 1):
+            eta = self.eta(x)
+            now = _Expansion(x, duals, eta, image, self.gradient(eta) + slope)
+            stationarity = abs(now.gradient + self.adjoint @ duals).max()
+            error = float(np.maximum(stationarity, norms.misalignment(duals, image, weights)))
+            idle_steps = 0 if error < best.error / 2 or best.error > NEAR_ROUNDING else idle_steps + 1
+            if error < best.error:
+                best = NormIterate(x, duals, error)
+            if error <= tol or count == max_steps or idle_steps == PATIENCE:
+                break
+            moved = self._step(now, weights, slope, sigma, inset)
+            if moved is None:
+                break
+            x, image, duals = moved
+            sigma = min(GROWTH * sigma, MAX_SIGMA)
+            inset = min(INSET_RATIO * inset, error * error)
+        return best
+
+    def _step(
+        self, now: _Expansion, weights: Array, slope: Array, sigma: float, inset: float
+    ) -> tuple[Array, Array, Array] | None:
+        norms = self.norms
+        loss = self.problem.loss
+        cost = self.units.cost
+        v = now.duals + sigma * now.image
+        lengths = norms.lengths(v)
+        shrunk = shrinkage(lengths, weights)[norms.group_of]
+        blocks = self._blocks((1 - inset) * now.duals, v, lengths, weights) * (sigma * shrunk)[self.left]
+        gradient = now.gradient + self.adjoint @ (shrunk * v)
+        try:
+            dx = self.system.solve(
+                loss.curvature(now.eta).diagonal.ravel() / cost, blocks, DAMPING, -gradient
+            )
+        except (RuntimeError, ValueError):
+            return None
+        d_eta = (self.design @ dx).reshape(now.eta.shape)
+        d_image = self.operator @ dx
+
+        def huber(lengths: Array) -> float:
+            within = np.minimum(lengths, weights)
+            return float(within @ (lengths - within / 2)) / sigma
+
+        def trial(length: float) -> tuple[float, None]:
+            value = loss.value(now.eta + length * d_eta) / cost + length * (slope @ dx)
+            return value + huber(norms.lengths(v + length * sigma * d_image)), None
+
+        value = loss.value(now.eta) / cost + huber(lengths)
+        rounding = 64 * EPS * (1 + abs(value) + abs(now.duals).sum() * abs(now.x).max())
+        accepted = backtrack(Line(trial, value, float(gradient @ dx), rounding, min_length=MIN_LENGTH))
+        if accepted is None:
+            return None
+        duals = shrunk * v + np.bincount(self.left, blocks * d_image[self.right])
+        return (
+            now.x + accepted.length * dx,
+            now.image + accepted.length * d_image,
+            norms.projected(duals, weights),
+        )
+
+    def _blocks(self, duals: Array, v: Array, lengths: Array, weights: Array) -> Array:
+        """I - (u v' + v u') / (2 w ||v||) for each group whose v is outside its ball, and else I."""
+        outside = (lengths > weights) & (weights > 0)
+        factor = np.divide(0.5, weights * lengths, out=np.zeros(len(weights)), where=outside)
+        turned = v * factor[self.norms.group_of]
+        return (
+            self.on_diagonal - duals[self.left] * turned[self.right] - turned[self.left] * duals[self.right]
+        )
