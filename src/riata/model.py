@@ -53,6 +53,8 @@ class Model(SelectionMethods):
         unpenalized: Columns that the penalty leaves free, by name or position.
         categorical: Columns to read as factors, beyond those that hold text or categories.
         reference: `{column: level}`: the level of a factor whose coefficient is 0, where one must be.
+        missing: Whether a gap in X is an "error", or is filled ("impute"): in a numeric column with its
+            median, beside an indicator such as `age=(missing)`; in a factor with a level of its own.
         bounds: `(lower, upper)` on the coefficients, each a number, one per column or None.
         constraints: A function from the cvxpy coefficient variable to a list of cvxpy constraints.
 
@@ -82,6 +84,7 @@ class Model(SelectionMethods):
         unpenalized: Any = None,
         categorical: Any = None,
         reference: Any = None,
+        missing: str = "error",
         bounds: Any = None,
         constraints: Callable[[Any], Any] | None = None,
     ) -> None:
@@ -94,6 +97,7 @@ class Model(SelectionMethods):
             unpenalized=unpenalized,
             categorical=categorical,
             reference=reference,
+            missing=missing,
             bounds=bounds,
             constraints=constraints,
         )
@@ -254,7 +258,7 @@ class Model(SelectionMethods):
         max_iter: int | None = None,
         progress: bool = True,
     ) -> CrossValidation:
-        """Cross-validate a path. Each fold refits the scaling, and any basis or theta.
+        """Cross-validate a path. Each fold refits the scaling, and any medians, basis or theta.
 
         Unless `lams` or `min_ratio` is given, the path goes on down while the best score is at its end. Folds
         and lams with no finite fit or score are left out with a warning, and the result lists them.

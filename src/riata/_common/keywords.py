@@ -49,7 +49,7 @@ PLACES = {
     "strata start ties": ("the Cox loss", "ri.lasso(X, ri.Cox(time, event, {}=...))"),
     "factors": ("a regression's penalty", "ri.Model(X, y, ri.L1({}=...))"),
     "l1_ratio": ("a regression's penalty", "ri.Model(X, y, ri.ElasticNet({}=...))"),
-    "intercept standardize unpenalized categorical reference constraints": (
+    "intercept standardize unpenalized categorical reference missing constraints": (
         "a regression model",
         "ri.lasso(X, y, {}=...)",
     ),

@@ -30,12 +30,17 @@ class Basis:
     roughness: Array
 
     def __call__(self, x: Array) -> Array:
-        step = max(1, 1_000_000 // len(self.transform))
-        parts = [self.raw(x[i : i + step]) @ self.transform for i in range(0, max(len(x), 1), step)]
-        return np.concatenate(parts) - self.centre
+        return combination(self.raw, x, self.transform, self.centre)
 
     def scaled(self, factors: Array) -> "Basis":
         return Basis(self.raw, self.transform * factors, self.centre * factors, self.roughness * factors)
+
+
+def combination(raw: Callable[[Array], Array], x: Array, weights: Array, centre: Array) -> Array:
+    """raw(x) @ weights - centre, a few rows at a time."""
+    step = max(1, 1_000_000 // len(weights))
+    parts = [raw(x[i : i + step]) @ weights for i in range(0, max(len(x), 1), step)]
+    return np.concatenate(parts) - centre
 
 
 ZERO_BASIS = Basis(
@@ -49,16 +54,12 @@ def spline_basis(values: Array, shares: Array, kind: str, df: int) -> Basis:
     Knots stand at quantiles of the distinct values, so they never coincide.
     """
     df = min(df, len(values) - 1)
-    unit = _UnitInterval(values[0], values[-1])
+    unit = UnitInterval(values[0], values[-1])
     if kind == "natural":
-        spline = CubicSpline(
-            np.quantile(unit(values), np.linspace(0, 1, df + 1)), np.eye(df + 1), bc_type="natural"
-        )
+        raw = natural_splines(unit, np.quantile(unit(values), np.linspace(0, 1, df + 1)))
     else:  # a polynomial is a spline with no inner knot
         degree = df if kind == "polynomial" else min(df, 3)
-        knots = np.quantile(unit(values), np.linspace(0, 1, df - degree + 2))
-        spline = BSpline(np.pad(knots, degree, mode="edge"), np.eye(df + 1), degree)
-    raw = _Extrapolated(unit, spline, spline(np.array([0.0, 1.0]), 1))
+        raw = b_splines(unit, np.quantile(unit(values), np.linspace(0, 1, df - degree + 2)), degree)
     table = raw(values)
     centre = shares @ table
     _, singular, right = np.linalg.svd(np.sqrt(shares)[:, None] * (table - centre), full_matrices=False)
@@ -67,17 +68,33 @@ def spline_basis(values: Array, shares: Array, kind: str, df: int) -> Basis:
     return _signed(Basis(raw, transform, centre @ transform, np.ones(len(kept))))
 
 
+def natural_splines(unit: "UnitInterval", knots: Array) -> "Extrapolated":
+    """The natural cubic splines that are 1 at one knot and 0 at the others."""
+    spline = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
+    return Extrapolated(unit, spline, spline(np.array([0.0, 1.0]), 1), "natural_spline", knots)
+
+
+def b_splines(unit: "UnitInterval", knots: Array, degree: int) -> "Extrapolated":
+    spline = BSpline(np.pad(knots, degree, mode="edge"), np.eye(len(knots) + degree - 1), degree)
+    return Extrapolated(unit, spline, spline(np.array([0.0, 1.0]), 1), "b_spline", knots)
+
+
+def sobolev_sections(unit: "UnitInterval", knots: Array) -> "Extrapolated":
+    """The Sobolev kernel against each of some landmarks."""
+    return Extrapolated(unit, partial(sobolev, t=knots), _sobolev_end_slopes(knots), "sobolev", knots)
+
+
 def kernel_basis(values: Array, shares: Array, kernel: Kernel | str, sigma: float, rank: int | None) -> Basis:
     """The kernel's eigenfunctions on the data. Pivoted Cholesky finds a few landmarks that span them."""
     most = MAX_CANDIDATES if rank is None else min(MAX_CANDIDATES, max(CANDIDATES_PER_RANK * rank, 400))
     candidates = values[np.linspace(0, len(values) - 1, min(most, len(values))).round().astype(int)]
-    unit = _UnitInterval(values[0], values[-1])
+    unit = UnitInterval(values[0], values[-1])
     if kernel == "sobolev":
         gram = sobolev(unit(candidates), unit(candidates))
     elif isinstance(kernel, str):
         places = unit(values)
         deviation = np.sqrt(shares @ (places - shares @ places) ** 2) * (unit.high - unit.low)
-        kernel = partial(_gaussian, sigma * deviation)
+        kernel = GaussianKernel(sigma * deviation)
         gram = kernel(candidates, candidates)
     else:
         gram = semidefinite(evaluate(kernel, candidates, candidates))
@@ -88,10 +105,9 @@ def kernel_basis(values: Array, shares: Array, kernel: Kernel | str, sigma: floa
 
     raw: Callable[[Array], Array]
     if isinstance(kernel, str):
-        landmarks = unit(candidates[pivots])
-        raw = _Extrapolated(unit, partial(sobolev, t=landmarks), _sobolev_end_slopes(landmarks))
+        raw = sobolev_sections(unit, unit(candidates[pivots]))
     else:
-        raw = partial(evaluate, kernel, right=candidates[pivots])
+        raw = Sections(kernel, candidates[pivots])
     # The features K(x, landmarks) L^-T are orthonormal in the kernel's norm.
     factor = factor[:, : len(pivots)]
     whitening = lapack.dtrtri(factor[pivots], lower=True)[0].T
@@ -130,8 +146,23 @@ def _sobolev_end_slopes(t: Array) -> Array:
     return np.array([[1, -0.5], [1, 0.5]]) @ _low_orders(t).T + k3
 
 
-def _gaussian(width: float, s: Array, t: Array) -> Array:
-    return np.exp(-np.minimum(((s[:, None] - t) / width) ** 2 / 2, 200.0))
+@dataclass(frozen=True)
+class GaussianKernel:
+    width: float
+
+    def __call__(self, s: Array, t: Array) -> Array:
+        return np.exp(-np.minimum(((s[:, None] - t) / self.width) ** 2 / 2, 200.0))
+
+
+@dataclass(frozen=True, eq=False)
+class Sections:
+    """A kernel against each of some landmarks."""
+
+    kernel: Kernel
+    landmarks: Array
+
+    def __call__(self, x: Array) -> Array:
+        return evaluate(self.kernel, x, self.landmarks)
 
 
 def _signed(basis: Basis) -> Basis:
@@ -141,7 +172,7 @@ def _signed(basis: Basis) -> Basis:
 
 
 @dataclass(frozen=True)
-class _UnitInterval:
+class UnitInterval:
     """Maps the data's range to [0, 1]."""
 
     low: float
@@ -152,12 +183,14 @@ class _UnitInterval:
 
 
 @dataclass(frozen=True, eq=False)
-class _Extrapolated:
+class Extrapolated:
     """Functions on the data's range, continued along their tangents, whose `slopes` are at its two ends."""
 
-    unit: _UnitInterval
+    unit: UnitInterval
     inside: Callable[[Array], Array]
     slopes: Array
+    kind: str
+    knots: Array  # or landmarks, in [0, 1]
 
     def __call__(self, x: Array) -> Array:
         s = self.unit(x)

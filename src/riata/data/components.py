@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 from riata._common.arrays import Array, Sparse
 from riata.data.base import Design
-from riata.data.bases import ZERO_BASIS, Basis
+from riata.data.bases import ZERO_BASIS, Basis, combination
 from riata.data.columns import Columns
 from riata.data.dense import Dense
 from riata.data.rounding import distinct, is_constant
@@ -28,6 +28,19 @@ def variable_values(X: Design, columns: Columns, variable: int) -> Array:
         return X.columns(np.array([start]))[:, 0]
     picker = (np.arange(stop - start, dtype=float), np.arange(start, stop), [0, stop - start])
     return X.matmul(sp.csr_array(picker, shape=(1, columns.count)))[0]
+
+
+def has_level(X: Design, columns: Columns, variable: int) -> Array | float:
+    """A column that is 0 where a factor's level had no training row, and so has no dummy; else 1."""
+    if variable not in (columns.levels or {}):
+        return 1.0
+    return X.matmul(sp.csr_array((columns.source == variable)[None], dtype=float)).T
+
+
+def curve(raw: Callable[[Array], Array], x: Array, weights: Array, centre: Array) -> Array:
+    """raw(x) @ weights - centre, worked out once for each distinct x."""
+    points, places = np.unique(x, return_inverse=True)
+    return combination(raw, points, weights, centre)[places]
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,9 +123,9 @@ class Components:
         """The variable's function at x, for each column of `coefs`."""
         basis = self.bases[variable]
         if isinstance(basis, Levels):
-            return basis.dummies(x) @ coefs - basis.centre @ coefs
-        points, places = np.unique(x, return_inverse=True)
-        return (basis(points) @ coefs)[places]
+            return basis.dummies(x) @ coefs - basis.centre @ np.ascontiguousarray(coefs)
+        coefs = np.ascontiguousarray(coefs)
+        return curve(basis.raw, x, basis.transform @ coefs, basis.centre @ coefs)
 
     def design(self, X: Design) -> Design:
         """The bases at the rows of X. It is sparse if X is: a block is stored less its value at x = 0."""

@@ -17,9 +17,12 @@ from riata.data.text import check_levels
 
 MAX_DENSE = 250_000  # entries; a larger coding is dense only if at least a quarter of it is filled
 MAX_LISTED = 5  # names in a message
+GAP = -2  # in place of a level: it is coded as NaN, to be refused along with the gaps in other columns
 
 
-def code_table(table: InputTable, categorical: Any, reference: Any = None) -> tuple[Array | Sparse, Columns]:
+def code_table(
+    table: InputTable, categorical: Any, reference: Any = None, imputes: bool = False
+) -> tuple[Array | Sparse, Columns]:
     """The matrix of a training table, and the coding that was chosen for it."""
     _check_names(table.labels or [])
     plain = Columns(table.shape[1], table.labels)
@@ -43,11 +46,15 @@ def code_table(table: InputTable, categorical: Any, reference: Any = None) -> tu
     for variable in sorted(factors):
         name = plain.describe(variable)
         declared = table.categories(variable)
-        codes, found = _factorise(table, variable, name)
+        codes, found = _factorise(table, variable)
+        gaps = codes < 0
         if declared is None and variable not in listed:
-            check_levels(found, table.shape[0], name)
+            check_levels(found, np.count_nonzero(~gaps), name)
         declared = [_tidy(level) for level in declared or ()]
-        if len(declared) == 2:  # like a boolean, it is coded alike whichever of them occur
+        if gaps.any():
+            codes = np.where(gaps, len(found), codes)
+            found = [*found, None]
+        elif len(declared) == 2:  # like a boolean, it is coded alike whichever of them occur
             codes = np.array([declared.index(level) for level in found])[codes]
             found = declared
         absent[variable] = frozenset(declared).difference(found)
@@ -59,6 +66,8 @@ def code_table(table: InputTable, categorical: Any, reference: Any = None) -> tu
             places[variable] = codes
             levels[variable] = found
             references[variable] = first
+        if not imputes:
+            places[variable] = np.where(gaps, GAP, places[variable])
     count = table.shape[1] + sum(len(each) - 1 for each in levels.values())
     columns = Columns(count, table.labels, levels or None, table.backend, binary, references, absent)
     columns = replace(columns, booleans=frozenset(table.booleans()) - factors)
@@ -67,26 +76,32 @@ def code_table(table: InputTable, categorical: Any, reference: Any = None) -> tu
     return _assemble(table, np.arange(table.shape[1]), places, columns), columns
 
 
-def code_new_table(table: InputTable, columns: Columns, unseen: str = "error") -> Array | Sparse:
-    """The matrix of new rows. Columns are matched by name if both sides have names, else by position.
+def code_new_table(
+    table: InputTable, columns: Columns, unseen: str = "error", positions: Array | None = None
+) -> Array | Sparse:
+    """The matrix of new rows, without indicators.
+
+    Unless their `positions` are given, columns are matched by name if both sides have names, else in order.
 
     A level with no training row has no effect. Unless it was declared, `unseen` says what else happens:
     "error", "warn" or "zero" (nothing).
     """
-    plain = Columns(columns.n_variables, columns.labels)
-    positions = _match(table, columns)
+    plain = Columns(columns.n_given, columns.labels)
+    if positions is None:
+        positions = match_columns(table, columns)
     kinds = table.kinds()
     places = {}
     reports = []
     for variable, position in enumerate(positions.tolist()):
         if (levels := columns.levels_of(variable)) is not None:
             name = plain.describe(variable)
-            codes, found = _factorise(table, position, name)
+            codes, found = _factorise(table, position)
             known = dict.fromkeys(columns.absent.get(variable, ()), -1)
             known |= {level: place for place, level in enumerate(levels)}
             if new := [level for level in found if level not in known]:
                 reports.append(f"column {name} of X has the level{'s' * (len(new) > 1)} {_listed(new)}")
-            places[variable] = np.array([known.get(level, -1) for level in found])[codes]
+            at_gap = known.get(None, -1) if columns.imputes else GAP
+            places[variable] = np.array([*(known.get(level, -1) for level in found), at_gap])[codes]
         elif kinds[position] != NUMBER:
             name = plain.describe(variable)
             raise ValueError(f"column {name} of X holds {kinds[position]}, but held numbers in training")
@@ -126,7 +141,7 @@ def _listed(names: Sequence[Any]) -> str:
     return ", ".join(map(repr, names[:MAX_LISTED])) + ", ..." * (len(names) > MAX_LISTED)
 
 
-def _match(table: InputTable, columns: Columns) -> Array:
+def match_columns(table: InputTable, columns: Columns) -> Array:
     """The position in the table of each of the model's variables."""
     if table.labels is None or columns.labels is None:
         columns.check_width(table.shape[1])
@@ -136,7 +151,7 @@ def _match(table: InputTable, columns: Columns) -> Array:
             raise ValueError(f"X is missing columns that the model was fitted with: {_listed(absent)}")
         wanted = set(columns.labels)
         _check_names([label for label in table.labels if label in wanted])
-        return np.array([positions[label] for label in columns.labels])
+        return np.array([positions[label] for label in columns.labels], dtype=np.intp)
     return np.arange(table.shape[1])
 
 
@@ -146,13 +161,12 @@ def _check_names(labels: list[Any]) -> None:
         raise ValueError(f"X has a duplicate column name: {label!r} occurs {times} times")
 
 
-def _factorise(table: InputTable, position: int, name: str) -> tuple[Array, list[Any]]:
+def _factorise(table: InputTable, position: int) -> tuple[Array, list[Any]]:
+    """Each row's place among the levels, or -1 at a gap; and the levels."""
     places, levels = table.factorise(position)
-    if (places < 0).any():
-        raise ValueError(f"X has a missing value at row {np.argmax(places < 0)}, column {name}")
     tidy = [_tidy(level) for level in levels]
     merged = {level: place for place, level in enumerate(dict.fromkeys(tidy))}
-    return np.array([merged[level] for level in tidy])[places], list(merged)
+    return np.array([*(merged[level] for level in tidy), -1])[places], list(merged)
 
 
 def _tidy(level: Any) -> Any:
@@ -170,18 +184,23 @@ def _assemble(
     if not places:
         return table.numbers(positions)
     n = table.shape[0]
-    numeric = np.flatnonzero(~np.isin(columns.source, list(places)))
+    count = columns.count - len(columns.indicators)
+    numeric = np.flatnonzero(~np.isin(columns.source[:count], list(places)))
     numbers = table.numbers(positions[columns.source[numeric]]) if len(numeric) else np.zeros((n, 0))
     starts = np.searchsorted(columns.source, list(places))
-    codes = np.array([place - (variable in columns.binary) for variable, place in places.items()])
+    codes = np.array(list(places.values()))
+    gaps = codes == GAP
+    codes -= np.isin(list(places), list(columns.binary))[:, None]
+    codes[gaps] = 0
     factor, row = np.nonzero(codes >= 0)
     ones = row, starts[factor] + codes[factor, row]
-    if not sp.issparse(numbers) and n * columns.count <= max(MAX_DENSE, 4 * n * columns.n_variables):
-        matrix = np.zeros((n, columns.count), order="F")
+    marks = np.where(gaps[factor, row], np.nan, 1.0)
+    if not sp.issparse(numbers) and n * count <= max(MAX_DENSE, 4 * n * columns.n_given):
+        matrix = np.zeros((n, count), order="F")
         matrix[:, numeric] = numbers
-        matrix[ones] = 1.0
+        matrix[ones] = marks
         return matrix
     entries = sp.coo_array(numbers)
     place = np.concatenate([entries.row, ones[0]]), np.concatenate([numeric[entries.col], ones[1]])
-    values = np.concatenate([entries.data, np.ones(len(ones[0]))])
-    return sp.csc_array((values, place), shape=(n, columns.count))
+    values = np.concatenate([entries.data, marks])
+    return sp.csc_array((values, place), shape=(n, count))

@@ -17,6 +17,7 @@ from riata._numerics.threads import ALIGNED, in_pieces, own_threads
 Kernel = Callable[[Any, Any], Any]  # from m rows and n rows to an m x n matrix
 
 TILE = 384  # rows
+MAX_BLOCK_ENTRIES = 4_000_000  # kernel entries made at a time for a prediction
 INDEFINITE = 1e-6  # of the largest row sum: a negative eigenvalue beyond what float32 entries explain
 
 
@@ -192,6 +193,20 @@ def evaluate(kernel: Kernel, left: Array | Sparse, right: Array | Sparse) -> Arr
     for start in range(0, m, step):
         matrix[start : start + step] = _checked(kernel, left[start : start + step], right)
     return matrix
+
+
+def kernel_rows(matrix: Array | Sparse, centre: Array | None, scale: Array) -> Array | Sparse:
+    """(x - centre) / scale, held by rows however X was: the digits of a product depend on that."""
+    if centre is None and sp.issparse(matrix):
+        return sp.csr_array(matrix / scale)
+    return np.ascontiguousarray((matrix if centre is None else matrix - centre) / scale)
+
+
+def expansion(kernel: Kernel, rows: Array | Sparse, points: Array | Sparse, weights: Array) -> Array:
+    """sum_i c_i K(x, point_i) at each of `rows`, for each row c of `weights`."""
+    step = MAX_BLOCK_ENTRIES // (points.shape[0] + 1)
+    blocks = (evaluate(kernel, rows[i : i + step], points) for i in range(0, rows.shape[0], step))
+    return np.hstack([weights @ block.T for block in blocks])
 
 
 def _checked(kernel: Kernel, left: Array | Sparse, right: Array | Sparse) -> Array:

@@ -1,6 +1,7 @@
 """From the X that a user passes to a Design and its Columns."""
 
 import mmap
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from riata.data.base import Design
 from riata.data.columns import Columns
 from riata.data.dense import SMALL, Dense
 from riata.data.frames import code_new_table, code_table
+from riata.data.missing import imputed_new_rows, refuse_gaps, with_indicators
 from riata.data.mutation_guard import MutationGuard
 from riata.data.rounding import DOUBLE, SINGLE, is_constant
 from riata.data.sparse import Compressed
@@ -19,18 +21,27 @@ from riata.data.streamed import Mapped
 from riata.data.tables import InputTable, as_table, is_frame
 
 
-def read_design(X: Any, categorical: Any = None, reference: Any = None) -> tuple[Design, Columns]:
-    """The training matrix, and the names and coding of its columns."""
+def read_design(
+    X: Any, categorical: Any = None, reference: Any = None, missing: str = "error"
+) -> tuple[Design, Columns]:
+    """The training matrix, and the names and coding of its columns. `missing.imputed` fills its gaps."""
+    imputes = checks.choice(missing, "missing", ("error", "impute")) == "impute"
+    if imputes and is_dask(X):
+        raise TypeError("missing='impute' needs X in memory, but it is a Dask array: fill its gaps first")
     if is_frame(X) or categorical is not None or reference:
-        matrix, columns = code_table(_read_table(X), categorical, reference)
-        return read_matrix(matrix), columns
-    design = read_matrix(X)
-    rounding = SINGLE if getattr(X, "dtype", None) == np.float32 else DOUBLE
-    return design, Columns(design.shape[1], rounding=rounding)
+        matrix, columns = code_table(read_table(X), categorical, reference, imputes)
+        design = read_matrix(matrix)
+    else:
+        design = read_matrix(X)
+        rounding = SINGLE if getattr(X, "dtype", None) == np.float32 else DOUBLE
+        columns = Columns(design.shape[1], rounding=rounding)
+    return with_indicators(design, replace(columns, imputes=True)) if imputes else (design, columns)
 
 
 def guard_for(X: Any, design: Design, columns: Columns) -> MutationGuard:
     """A guard on the memory that `design` may share with the caller's X. A small or sparse X is a copy."""
+    if columns.indicators:
+        return MutationGuard()
     if isinstance(design, Mapped):
         return MutationGuard(design.stored)
     if not isinstance(design, Dense) or design.values.size <= SMALL or columns.has_factors:
@@ -42,12 +53,19 @@ def guard_for(X: Any, design: Design, columns: Columns) -> MutationGuard:
 def read_new_rows(X: Any, columns: Columns, unseen: str = "error") -> Design:
     """Rows to predict, coded as the training matrix was, and checked. See `code_new_table` for `unseen`."""
     if is_frame(X) or columns.has_factors:
-        X = code_new_table(_read_table(X), columns, unseen)
-    if _is_clean_csr(X) and X.shape[1] == columns.count:
+        X = code_new_table(read_table(X), columns, unseen)
+    return read_coded_rows(X, columns)
+
+
+def read_coded_rows(X: Any, columns: Columns) -> Design:
+    """The same, for a matrix whose factors are coded already."""
+    if _is_clean_csr(X) and X.shape[1] == columns.count and not columns.indicators:
         return CompressedRows(X if isinstance(X, sp.sparray) else sp.csr_array(X))
     design = read_matrix(X)
     if not columns.has_factors:
         columns.check_width(design.shape[1])
+    if columns.imputes:
+        design = imputed_new_rows(design, columns)
     checked_moments(design, columns, np.full(design.shape[0], 1 / design.shape[0]))
     return design
 
@@ -97,6 +115,8 @@ def checked_moments(design: Design, columns: Columns, weights: Array) -> tuple[A
         if np.isfinite(values).all():
             raise ValueError(f"X has values too large to square in float64, in column {name}")
         row = int(np.argmin(np.isfinite(values)))
+        if np.isnan(values[row]):
+            refuse_gaps(design, columns, np.flatnonzero(~np.isfinite(deviation)), row)
         raise ValueError(f"X has {checks.describe_nonfinite(values[row])} at row {row}, column {name}")
     return mean, np.where(is_constant(mean, deviation, columns.rounding), 0.0, deviation)
 
@@ -123,13 +143,14 @@ def _read_streamed(X: Any) -> Design:
     return DaskRows(X)
 
 
-def _read_table(X: Any) -> InputTable:
+def read_table(X: Any, may_have_no_columns: bool = False) -> InputTable:
     if is_dask(X):
         raise TypeError(
             "X is a Dask array, which cannot have categorical columns: code them as dummies first"
         )
     table = as_table(X)
-    _check_shape(table.shape)
+    if not (may_have_no_columns and table.labels == [] and table.shape[0]):
+        _check_shape(table.shape)
     return table
 
 

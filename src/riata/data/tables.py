@@ -129,12 +129,16 @@ class NarwhalsTable(InputTable):
     def kinds(self) -> list[str]:
         import narwhals as nw
 
-        def kind(dtype: Any) -> str:
-            if dtype.is_numeric() or dtype == nw.Boolean:
+        def kind(position: int, dtype: Any) -> str:
+            if dtype.is_numeric() or dtype == nw.Boolean or self._is_blank(position):
                 return NUMBER
             return TEXT if isinstance(dtype, nw.String | nw.Categorical | nw.Enum) else str(dtype)
 
-        return [kind(dtype) for dtype in self.dtypes]
+        return [kind(position, dtype) for position, dtype in enumerate(self.dtypes)]
+
+    def _is_blank(self, position: int) -> bool:
+        """Whether the column is all gaps, so that its type tells nothing."""
+        return self.categories(position) is None and self.frame[:, position].null_count() == self.shape[0]
 
     def is_single(self) -> Array:
         import narwhals as nw
@@ -164,6 +168,8 @@ class NarwhalsTable(InputTable):
     def factorise(self, position: int) -> tuple[Array, list[Any]]:
         import narwhals as nw
 
+        if self._is_blank(position):
+            return np.full(self.shape[0], -1), []
         series = self.frame[:, position]
         dtype = self.dtypes[position]
         if isinstance(dtype, nw.Categorical | nw.Enum):
@@ -220,7 +226,10 @@ class PandasTable(InputTable):
     def _kind(self, position: int) -> str:
         from pandas.api.types import infer_dtype
 
-        found = infer_dtype(self.frame.iloc[:, position])
+        column = self.frame.iloc[:, position]
+        if self.categories(position) is None and column.iloc[:1].isna().all() and column.isna().all():
+            return NUMBER  # it is all gaps, so its type tells nothing
+        found = infer_dtype(column)
         if found in ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"):
             return NUMBER
         is_dictionary = "dictionary" in str(self.dtypes[position])
@@ -245,8 +254,13 @@ class PandasTable(InputTable):
         return places, levels.tolist()
 
 
+def is_gap(value: Any) -> bool:
+    same = value == value  # false for NaN; for pandas.NA, neither true nor false
+    return value is None or not (same is True or same is np.True_)
+
+
 def _factorise(values: list[Any]) -> tuple[Array, list[Any]]:
-    present = (value for value in set(values) if value is not None and value == value)
+    present = (value for value in set(values) if not is_gap(value))
     levels = sorted(present, key=lambda value: (isinstance(value, str), value))
     places = {level: place for place, level in enumerate(levels)}
     return np.array([places.get(value, -1) for value in values]), levels

@@ -28,6 +28,7 @@ def fused_lasso(
     unpenalized: Any = None,
     categorical: Any = None,
     reference: Any = None,
+    missing: str = "error",
     bounds: Any = None,
     constraints: Callable[[Any], Any] | None = None,
 ) -> Model:

@@ -9,6 +9,7 @@ MODEL_OPTIONS = (
     "unpenalized",
     "categorical",
     "reference",
+    "missing",
     "bounds",
     "constraints",
 )

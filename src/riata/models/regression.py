@@ -23,6 +23,7 @@ def lasso(
     unpenalized: Any = None,
     categorical: Any = None,
     reference: Any = None,
+    missing: str = "error",
     bounds: Any = None,
     constraints: Callable[[Any], Any] | None = None,
 ) -> Model:
@@ -75,6 +76,7 @@ def ridge(
     unpenalized: Any = None,
     categorical: Any = None,
     reference: Any = None,
+    missing: str = "error",
     bounds: Any = None,
     constraints: Callable[[Any], Any] | None = None,
 ) -> Model:
@@ -126,6 +128,7 @@ def elastic_net(
     unpenalized: Any = None,
     categorical: Any = None,
     reference: Any = None,
+    missing: str = "error",
     bounds: Any = None,
     constraints: Callable[[Any], Any] | None = None,
 ) -> Model:
@@ -176,6 +179,7 @@ def scad(
     unpenalized: Any = None,
     categorical: Any = None,
     reference: Any = None,
+    missing: str = "error",
     bounds: Any = None,
     constraints: Callable[[Any], Any] | None = None,
 ) -> Model:
@@ -230,6 +234,7 @@ def mcp(
     unpenalized: Any = None,
     categorical: Any = None,
     reference: Any = None,
+    missing: str = "error",
     bounds: Any = None,
     constraints: Callable[[Any], Any] | None = None,
 ) -> Model:

@@ -62,7 +62,7 @@ class Fused(Penalty):
 
     def terms(self, layout: Layout) -> list[Term]:
         if self.edges is None:
-            chain = np.flatnonzero(layout.penalized)
+            chain = np.flatnonzero(layout.penalized & (layout.columns.source < layout.columns.n_given))
             tails = chain[:-1]
             heads = chain[1:]
             costs = read_costs(self.weights, len(tails), "weights")

@@ -68,7 +68,7 @@ def read_groups(groups: Any, weights: Any, columns: Columns) -> Grouping:
     if empty := np.flatnonzero(np.bincount(group_of, minlength=len(names)) == 0).tolist():
         raise ValueError(f"groups has an empty group, {names[empty[0]]!r}")
 
-    left_out = np.flatnonzero(np.bincount(variables, minlength=columns.n_variables) == 0)
+    left_out = np.flatnonzero(np.bincount(variables, minlength=columns.n_given) == 0)
     group_of = np.concatenate([group_of, len(names) + np.arange(len(left_out))])
     variables = np.concatenate([variables, left_out])
     declared = len(names)
@@ -78,12 +78,12 @@ def read_groups(groups: Any, weights: Any, columns: Columns) -> Grouping:
         names.append(f"{name} (ungrouped)" if name in taken else name)
 
     # A variable stands for all its columns.
-    shape = (len(names), columns.n_variables)
+    shape = (len(names), columns.n_given)
     table = sp.csr_array((np.ones(len(variables)), (group_of, variables)), shape=shape)
     if (table.data > 1).any():
         raise ValueError(f"group {names[table.tocoo().row[table.data.argmax()]]!r} lists a column twice")
-    if columns.levels:
-        table = table[:, columns.source].sorted_indices()
+    if columns.levels or columns.indicators:
+        table = table[:, columns.given].sorted_indices()
     members = table.indices.astype(np.intp)
     starts = table.indptr.astype(np.intp)
     weights = _read_weights(weights, names, declared, np.sqrt(np.diff(starts)))
@@ -110,7 +110,7 @@ def _memberships(groups: Any, columns: Columns) -> tuple[list[Any], Array, Array
     entries = groups if isinstance(groups, np.ndarray) else list(groups)
     if not (len(entries) and isinstance(entries[0], Iterable)) or isinstance(entries[0], str | bytes):
         return _from_labels(_in_column_order(groups, columns) or entries, columns)
-    if _is_matrix(entries, columns.n_variables):
+    if _is_matrix(entries, columns.n_given):
         return _from_matrix(np.asarray(entries), columns)
     return _from_lists(dict(enumerate(entries)), columns)
 
@@ -132,12 +132,12 @@ def _in_column_order(labels: Any, columns: Columns) -> list[Any] | None:
     if index is None or columns.labels is None or not index.isin(columns.labels).any():
         return None
     by_variable = dict(zip(columns.variables(index, "groups").tolist(), labels, strict=True))
-    return [by_variable.get(variable) for variable in range(columns.n_variables)]
+    return [by_variable.get(variable) for variable in range(columns.n_given)]
 
 
 def _from_labels(labels: Any, columns: Columns) -> tuple[list[Any], Array, Array]:
-    if len(labels) != columns.n_variables:
-        raise ValueError(f"groups has {len(labels)} labels, but X has {columns.n_variables} columns")
+    if len(labels) != columns.n_given:
+        raise ValueError(f"groups has {len(labels)} labels, but X has {columns.n_given} columns")
     if isinstance(labels, np.ndarray) and labels.dtype.kind in "iuU":
         distinct, group_of = np.unique(labels, return_inverse=True)
         return distinct.tolist(), group_of, np.arange(len(labels))
@@ -173,15 +173,15 @@ def _as_positions(lists: Collection[Any], columns: Columns) -> list[Array] | Non
     if not (arrays and all(keys.dtype.kind == "i" and keys.ndim == 1 and keys.size for keys in arrays)):
         return None
     joined = np.concatenate(arrays)
-    return arrays if joined.min() >= 0 and joined.max() < columns.n_variables else None
+    return arrays if joined.min() >= 0 and joined.max() < columns.n_given else None
 
 
 def _from_matrix(matrix: Any, columns: Columns) -> tuple[list[Any], Array, Array]:
     dense = not sp.issparse(matrix)
     table = sp.coo_array(checks.floats(matrix, "groups") if dense else matrix)
-    if table.shape[1] != columns.n_variables:
+    if table.shape[1] != columns.n_given:
         raise ValueError(
-            f"groups has shape {table.shape}, but needs one column for each of X's {columns.n_variables}"
+            f"groups has shape {table.shape}, but needs one column for each of X's {columns.n_given}"
         )
     if not np.isin(table.data, (0, 1)).all():
         raise ValueError(

@@ -11,8 +11,8 @@ from riata._common.pickling import Withheld, refuse_without_rows
 from riata.losses.rowless import without_rows
 from riata.penalties.group import Group
 from riata.penalties.grouping import Grouping
-from riata.problem import linear_predictor
 from riata.problem.declaration import Declaration
+from riata.problem.new_rows import new_linear_predictor
 from riata.problem.regression import new_rows
 from riata.problem.solutions import Solutions
 
@@ -89,14 +89,18 @@ class LinearPredictor(Predictor):
 
     def __init__(self, declaration: Any, objective: str) -> None:
         super().__init__(declaration, objective)
-        self.centre = None if declaration.loss.has_intercept else declaration.centre
+        self.centre = declaration.centre if declaration.loss.relative else None
         self.scale = declaration.scale if declaration.standardize else None
         self.grouping = grouping_of(declaration)
 
     def link(self, solutions: Solutions, X: Any, offset: Any, unseen: str = "error") -> Array:
         design, offset = new_rows(self.columns, self.loss, X, offset, unseen)
+        return new_linear_predictor(design, *self.predicting(solutions), offset, self.loss.outputs)
+
+    def predicting(self, solutions: Solutions) -> tuple[Sparse, Array]:
+        """Coefficients and intercepts to predict with."""
         intercepts = solutions.intercepts if self.centre is None else -(solutions.coefs @ self.centre)
-        return linear_predictor(design, solutions.coefs, intercepts, offset, self.loss.outputs)
+        return solutions.coefs, intercepts
 
     def profiles(self, solutions: Solutions) -> tuple[Callable[[int], str], Sparse, str]:
         name, curves, quantity = super().profiles(solutions)

@@ -131,7 +131,13 @@ class Fit(Result):
     def loss(self) -> Loss:
         """The loss, with any parameter of its own at its estimate."""
         loss = self.declaration.problem.loss
-        return loss.at(self.eta) if _has_parameter(loss) else loss
+        if not has_parameter(loss):
+            return loss
+        if loss.has_intercept:
+            return loss.at(self.eta)
+        # The parameter takes the intercept's place, so it must suit the caller's uncentred columns.
+        rows = np.flatnonzero(self.declaration.loss.weights)
+        return loss.at(self.declaration.link_at_rows(self.solution, rows)[0])
 
     def predict(self, X: Any, offset: Any = None, kind: str = "mean", *, unseen: str = "error") -> Array:
         """Predict the rows of X.
@@ -149,6 +155,38 @@ class Fit(Result):
         from riata.results.explanation import explain
 
         return explain(self.declaration, self.certificate, self.bound)
+
+    def inference(self, level: float = 0.95) -> Any:
+        """Estimates, standard errors, intervals and p-values that hold after selection, as an `Inference`.
+
+        At lam = 0 they are the usual Wald ones; otherwise the fit is debiased. It serves Gaussian, GLM and
+        Cox losses, and raises ValueError where the result would not be valid.
+
+        Args:
+            level: The share of the intervals that should cover their coefficient.
+        """
+        from riata.results.inference import infer
+
+        return infer(self, level)
+
+    def save(self, path: Any) -> None:
+        """Write the model to one JSON file, which `riata.load` opens in this release and every later one.
+
+        The file holds what predictions need, and no training rows beyond a kernel's own points.
+
+        Args:
+            path: The file's name. A file that is already there is replaced, whole or not at all.
+
+        Examples:
+            >>> fit = ri.lasso([[1, 0], [0, 1], [-1, 0], [0, -1]], [4, 1, -4, -1]).fit(1.0)
+            >>> fit.save("model.json")
+            >>> ri.load("model.json").predict([[3, 5]]).round(6)
+            array([6.])
+        """
+        from riata.results.saved.document import write_document
+        from riata.results.saved.model import describe_model
+
+        write_document(path, {"model": describe_model(self)})
 
     def summary(self) -> str:
         """The objective, the non-zero coefficients and the certificate, as text."""
@@ -219,10 +257,10 @@ def predictions(
     loss = declaration.loss
     if kind == "link":
         return etas
-    losses = [fit.loss for fit in fits] if _has_parameter(loss) else [loss] * len(etas)
+    losses = [fit.loss for fit in fits] if has_parameter(loss) else [loss] * len(etas)
     pairs = zip(losses, etas, strict=True)
     return np.array([loss.mean(eta) if kind == "mean" else loss.classify(eta) for loss, eta in pairs])
 
 
-def _has_parameter(loss: Loss) -> bool:
+def has_parameter(loss: Loss) -> bool:
     return type(loss).at is not Loss.at

@@ -15,7 +15,7 @@ from riata.problem.declaration import Declaration
 from riata.problem.predictor import Predictor
 from riata.problem.signals.base import SignalProblem
 from riata.results.group_views import GroupViews, LatentViews, has_groups, has_latent_parts
-from riata.results.loss_views import ClassViews, CoxViews, ThetaViews, ZeroInflationViews
+from riata.results.loss_views import ClassViews, CoxViews, ThetaViews, ThresholdViews, ZeroInflationViews
 from riata.results.margin_views import MarginViews
 from riata.results.signal_views import SegmentViews
 
@@ -39,6 +39,7 @@ VIEWS = (
         lambda model: hasattr(model.loss, "zero_probability"),
         "the loss ZeroInflatedPoisson",
     ),
+    View(ThresholdViews, lambda model: hasattr(model.loss, "thresholds"), "the loss Ordinal"),
     View(CoxViews, lambda model: isinstance(model.loss, Cox), "the loss Cox"),
     View(MarginViews, lambda model: isinstance(model.loss, Hinge), "the Hinge loss, as in svm"),
     View(LatentViews, has_latent_parts, "LatentOverlap, or Group with disjoint groups"),

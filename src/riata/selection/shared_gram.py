@@ -32,6 +32,8 @@ class SharedGram:
         """None unless it pays, and each split trains on just the rows that the others hold out."""
         if type(declaration) is not Regression or not declaration.loss.quadratic:
             return None
+        if declaration.columns.indicators:  # each fold fills the gaps in its own way
+            return None
         X = declaration.X
         weights = declaration.loss.weights
         n, p = declaration.problem.design.shape

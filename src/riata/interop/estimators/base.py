@@ -13,13 +13,16 @@ from riata.data.alignment import check_aligned
 from riata.data.columns import Columns
 from riata.data.mutation_guard import checked_once
 from riata.data.read import is_dask, read_new_rows
-from riata.data.tables import is_frame
+from riata.data.tables import is_frame, is_gap
 from riata.data.text import check_levels
 from riata.interop.estimators.selectors import ReadBySelectors, column_sizes, penalty_kind
 from riata.losses.base import Loss
 from riata.model import Model
 from riata.penalties.elastic_net import L1, Ridge
+from riata.problem.new_rows import ordered_product
 from riata.results.fit import Fit
+from riata.results.saved.document import write_document
+from riata.results.saved.model import SavedModel
 from riata.selection.folds import DEFAULT_FOLDS
 from riata.solvers.base import Settings
 from riata.solvers.dispatch import choose, solve
@@ -27,6 +30,13 @@ from riata.solvers.dispatch import choose, solve
 NAMED_PENALTIES = {"l1": L1(), "l2": Ridge()}
 MAX_TIGHT_ENTRIES = 20_000  # of X: a larger fit is not taken past `tol`
 TIGHT_TOL = 1e-10
+
+
+@dataclasses.dataclass(frozen=True)
+class NotSaved:
+    """Stands in a loaded estimator for a parameter that was an object, such as a penalty or a splitter."""
+
+    kind: str
 
 
 class SparseEstimator(BaseEstimator):
@@ -44,6 +54,7 @@ class SparseEstimator(BaseEstimator):
         unpenalized: Any,
         categorical: Any,
         reference: Any,
+        missing: str,
         cv: Any,
         measure: str,
         rule: str,
@@ -57,6 +68,7 @@ class SparseEstimator(BaseEstimator):
         self.unpenalized = unpenalized
         self.categorical = categorical
         self.reference = reference
+        self.missing = missing
         self.cv = cv
         self.measure = measure
         self.rule = rule
@@ -71,7 +83,7 @@ class SparseEstimator(BaseEstimator):
             deep: Whether to add the penalty's own, as `penalty__l1_ratio` and the like.
         """
         params = super().get_params(deep)
-        if deep and dataclasses.is_dataclass(self.penalty):
+        if deep and dataclasses.is_dataclass(self.penalty) and not isinstance(self.penalty, NotSaved):
             names = (field.name for field in dataclasses.fields(self.penalty))
             params |= {f"penalty__{name}": getattr(self.penalty, name) for name in names}
         return params
@@ -102,11 +114,25 @@ class SparseEstimator(BaseEstimator):
     def feature_importances_(self) -> Array:
         """The norm of the coefficients of each of the caller's columns, over its dummies and outputs."""
         check_is_fitted(self)
-        return np.sqrt(np.bincount(self.columns_.source, np.sum(np.atleast_2d(self.coef_) ** 2, axis=0)))
+        return np.sqrt(np.bincount(self.columns_.given, np.sum(np.atleast_2d(self.coef_) ** 2, axis=0)))
+
+    def save(self, path: Any) -> None:
+        """Write the fitted estimator to one JSON file, which `riata.load` opens as a fitted estimator.
+
+        The file holds no training rows, and every later release opens it.
+
+        Args:
+            path: The file's name. A file that is already there is replaced, whole or not at all.
+        """
+        from riata.interop.estimators.saving import describe_estimator
+
+        check_is_fitted(self)
+        write_document(path, {"estimator": describe_estimator(self)})
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.target_tags.required = True
+        tags.input_tags.allow_nan = self.missing == "impute"
         return tags
 
     def _checked(self, X: Any, reset: bool) -> Any:
@@ -119,6 +145,10 @@ class SparseEstimator(BaseEstimator):
         return X
 
     def _training_data(self, X: Any, y: Any) -> Any:
+        if unset := [name for name, value in vars(self).items() if isinstance(value, NotSaved)]:
+            raise ValueError(
+                f"a saved file does not hold {', '.join(unset)}: use set_params before fitting again"
+            )
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
         return self._checked(X, reset=True)
@@ -129,7 +159,9 @@ class SparseEstimator(BaseEstimator):
         penalty = "l1" if self.penalty is None else self.penalty
         if isinstance(penalty, str):
             penalty = NAMED_PENALTIES[checks.choice(penalty, "penalty, if a name,", NAMED_PENALTIES)]
-        options = {name: getattr(self, name) for name in ("standardize", "unpenalized", "reference")}
+        options = {
+            name: getattr(self, name) for name in ("standardize", "unpenalized", "reference", "missing")
+        }
         options["categorical"] = _with_text_columns(X, self.categorical)
         model = Model(X, loss, penalty, intercept=intercept, **options)
         declaration: Any = model.declaration
@@ -162,15 +194,29 @@ class SparseEstimator(BaseEstimator):
         if offset is None and self._needs_offset:
             raise ValueError("offset is needed: the model was fitted with one")
         check_aligned({"X": checks.row_index(X), "offset": checks.row_index(offset)})
-        design = read_new_rows(self._checked(X, reset=False), self.columns_, "warn")
-        return design.matmul(self.coef_).T
+        X = self._checked(X, reset=False)
+        fits = self._fits
+        if isinstance(fits[0], SavedModel):
+            products = [fit._function(X, "warn") for fit in fits]
+        elif len(fits) > 1 and self.columns_.imputes:  # models of different rows have different medians
+            products = [
+                ordered_product(read_new_rows(X, fit.declaration.columns, "warn"), fit.coef) for fit in fits
+            ]
+        else:
+            return ordered_product(read_new_rows(X, self.columns_, "warn"), self.coef_.T)
+        return np.column_stack(products).reshape(-1, *self.coef_.shape[:-1])
+
+    @property
+    def _fits(self) -> list[Any]:
+        return self.fits_ if hasattr(self, "fits_") else [self.fit_]
 
 
 def _text_columns(X: Any) -> list[int]:
     """Those of an array of objects, which is how an ensemble such as bagging hands a frame on."""
     if not (isinstance(X, np.ndarray) and X.dtype == object and X.ndim == 2 and len(X)):
         return []
-    return [j for j, value in enumerate(X[0]) if isinstance(value, str)]
+    firsts = (next((value for value in column if not is_gap(value)), None) for column in X.T)
+    return [j for j, value in enumerate(firsts) if isinstance(value, str)]
 
 
 def _with_text_columns(X: Any, categorical: Any) -> Any:
@@ -179,7 +225,7 @@ def _with_text_columns(X: Any, categorical: Any) -> Any:
         return categorical
     listed = set() if categorical is None else set(Columns(X.shape[1]).variables(categorical, "categorical"))
     for j in sorted(set(text) - listed):
-        check_levels(list(dict.fromkeys(X[:, j])), len(X), str(j))
+        check_levels([level for level in dict.fromkeys(X[:, j]) if not is_gap(level)], len(X), str(j))
     return sorted(listed.union(text))
 
 

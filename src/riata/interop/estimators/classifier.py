@@ -20,6 +20,7 @@ from riata.losses.base import Loss
 from riata.losses.binomial import Binomial
 from riata.losses.labels import read_labels
 from riata.losses.multinomial import Multinomial
+from riata.losses.ordinal import Ordinal
 from riata.losses.rowless import without_rows
 
 
@@ -36,11 +37,14 @@ class SparseClassifier(ClassifierMixin, SparseEstimator):
         lam: The penalty's weight. None chooses it by cross-validation.
         multi_class: For three classes or more: one "multinomial" model; a binary model for each class against
             the rest ("ovr"); or one for each pair of classes ("ovo"), which votes and has no probabilities.
+            "ordinal" is for numbers or an ordered categorical, under the loss `Ordinal`.
         standardize: Whether the penalty sees columns of unit weighted variance.
         fit_intercept: Whether to fit b0, which is never penalised.
         unpenalized: Columns that the penalty leaves free, by name or position.
         categorical: Columns to read as factors, beyond those that hold text or categories.
         reference: `{column: level}`: the level of a factor whose coefficient is 0, where one must be.
+        missing: Whether a gap in X is an "error", or is filled ("impute"): in a numeric column with its
+            median, beside an indicator such as `age=(missing)`; in a factor with a level of its own.
         cv: The folds that choose lam: a count (by default 10), a label per row, a scikit-learn splitter or
             its splits.
         measure: What cross-validation scores: "deviance", "class" (the error rate), "mse", "mae" or, for
@@ -56,6 +60,8 @@ class SparseClassifier(ClassifierMixin, SparseEstimator):
         coef_: A row for each class or pair of classes; a single row for two classes. `intercept_` likewise.
         coef_names_: The name of each column of `coef_`.
         lam_: The lam given or chosen: under "ovr" and "ovo", an array with one for each binary model.
+        thresholds_: Under "ordinal", the thresholds between the classes, in their modelled order. `coef_`
+            then has a single row.
         kkt_: The largest KKT residual of the fits.
         fits_: The `Fit` of each model. Like any result, they are pickled without the training rows.
 
@@ -80,6 +86,7 @@ class SparseClassifier(ClassifierMixin, SparseEstimator):
         unpenalized: Any = None,
         categorical: Any = None,
         reference: Any = None,
+        missing: str = "error",
         cv: Any = None,
         measure: str = "deviance",
         rule: str = "min",
@@ -96,6 +103,7 @@ class SparseClassifier(ClassifierMixin, SparseEstimator):
             unpenalized,
             categorical,
             reference,
+            missing,
             cv,
             measure,
             rule,
@@ -113,11 +121,11 @@ class SparseClassifier(ClassifierMixin, SparseEstimator):
             X: An N x p array, sparse matrix or data frame.
             y: A label for each row.
             sample_weight: Non-negative row weights. Only their ratios matter.
-            offset: Added to the log odds; past two classes it has a column for each.
+            offset: Added to the log odds; past two classes it has a column for each, unless "ordinal".
             groups: A label for each row. When `lam` is cross-validated, rows with one label stay together.
         """
         X = self._training_data(X, y)
-        checks.choice(self.multi_class, "multi_class", ("multinomial", "ovr", "ovo"))
+        checks.choice(self.multi_class, "multi_class", ("multinomial", "ovr", "ovo", "ordinal"))
         labels = np.asarray(y)
         if labels.ndim != 1:
             labels = column_or_1d(labels, warn=True)
@@ -126,10 +134,13 @@ class SparseClassifier(ClassifierMixin, SparseEstimator):
         self.classes_, codes = read_labels(labels, "y")  # sorted, whatever order y declares
         if labels.dtype.kind not in "biuU":  # those can be nothing but classes
             check_classification_targets(self.classes_.tolist())
-        kind = Multinomial if len(self.classes_) > 2 else Binomial
-        whole = kind(labels, weights=sample_weight, offset=offset)
+        self._scheme = self.multi_class if len(self.classes_) > 2 else "binary"
+        if self._scheme == "ordinal":
+            whole: Loss = Ordinal(y if np.ndim(y) == 1 else labels, weights=sample_weight, offset=offset)
+        else:
+            kind = Binomial if self._scheme == "binary" else Multinomial
+            whole = kind(labels, weights=sample_weight, offset=offset)
         whole.row_indexes["y"] = checks.row_index(y)
-        self._scheme = self.multi_class if whole.outputs else "binary"
         losses = self._binary_losses(whole, codes) if self._scheme in ("ovr", "ovo") else [whole]
         fits = [self._fit(X, loss, self.fit_intercept, groups) for loss in losses]
         self.fits_ = fits
@@ -137,8 +148,13 @@ class SparseClassifier(ClassifierMixin, SparseEstimator):
         self.intercept_ = np.hstack([fit.intercept for fit in fits])
         self.lam_ = fits[0].lam if len(fits) == 1 else np.array([fit.lam for fit in fits])
         self.kkt_ = max(fit.certificate.kkt for fit in fits)
-        self._loss = without_rows(whole)
+        self._loss = without_rows(fits[0].loss if self._scheme == "ordinal" else whole)
         return self
+
+    @property
+    def thresholds_(self) -> Array:
+        """The thresholds of an "ordinal" model."""
+        return self.fits_[0].thresholds
 
     def decision_function(self, X: Any, offset: Any = None) -> Array:
         """The log odds of the second of two classes; otherwise a score for each class.
@@ -148,6 +164,10 @@ class SparseClassifier(ClassifierMixin, SparseEstimator):
             offset: A fixed part of each row's linear predictor. It is needed if the fit had one.
         """
         eta = self._products(X, offset) + self.intercept_
+        if self._scheme == "ordinal":
+            chances = self._loss.mean(with_offset(eta[:, 0], self._loss, offset))
+            with np.errstate(divide="ignore"):
+                return np.log(chances[:, np.argsort(self._loss.classes)])
         if self._scheme != "ovo":
             return with_offset(eta[:, 0] if self._scheme == "binary" else eta, self._loss, offset)
         contrasts = self._contrasts()

@@ -34,6 +34,8 @@ class SparseCox(SparseEstimator):
         unpenalized: Columns that the penalty leaves free, by name or position.
         categorical: Columns to read as factors, beyond those that hold text or categories.
         reference: `{column: level}`: the level of a factor whose coefficient is 0, where one must be.
+        missing: Whether a gap in X is an "error", or is filled ("impute"): in a numeric column with its
+            median, beside an indicator such as `age=(missing)`; in a factor with a level of its own.
         cv: The folds that choose lam: a count (by default 10), a label per row, a scikit-learn splitter or
             its splits.
         measure: What cross-validation scores: "deviance" or "concordance".
@@ -71,6 +73,7 @@ class SparseCox(SparseEstimator):
         unpenalized: Any = None,
         categorical: Any = None,
         reference: Any = None,
+        missing: str = "error",
         cv: Any = None,
         measure: str = "deviance",
         rule: str = "min",
@@ -86,6 +89,7 @@ class SparseCox(SparseEstimator):
             unpenalized,
             categorical,
             reference,
+            missing,
             cv,
             measure,
             rule,
@@ -130,7 +134,7 @@ class SparseCox(SparseEstimator):
         self.kkt_ = fit.certificate.kkt
         self.baseline_hazard_ = fit.baseline_hazard()
         declaration: Any = fit.declaration
-        self._average = declaration.centre @ fit.coef
+        self._average = -declaration.predicting(fit.solution)[1][0]
         self._loss = without_rows(loss)
         return self
 

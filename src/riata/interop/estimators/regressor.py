@@ -33,6 +33,8 @@ class SparseRegressor(RegressorMixin, SparseEstimator):
         unpenalized: Columns that the penalty leaves free, by name or position.
         categorical: Columns to read as factors, beyond those that hold text or categories.
         reference: `{column: level}`: the level of a factor whose coefficient is 0, where one must be.
+        missing: Whether a gap in X is an "error", or is filled ("impute"): in a numeric column with its
+            median, beside an indicator such as `age=(missing)`; in a factor with a level of its own.
         cv: The folds that choose lam: a count (by default 10), a label per row, a scikit-learn splitter or
             its splits.
         measure: What cross-validation scores: "deviance", "mse", "mae", or another of the loss's `measures`.
@@ -71,6 +73,7 @@ class SparseRegressor(RegressorMixin, SparseEstimator):
         unpenalized: Any = None,
         categorical: Any = None,
         reference: Any = None,
+        missing: str = "error",
         cv: Any = None,
         measure: str = "deviance",
         rule: str = "min",
@@ -87,6 +90,7 @@ class SparseRegressor(RegressorMixin, SparseEstimator):
             unpenalized,
             categorical,
             reference,
+            missing,
             cv,
             measure,
             rule,

@@ -48,7 +48,7 @@ def column_sizes(estimator: Any) -> Array:
     What is not zero is lifted over `THRESHOLD`, so that small units of y drop nothing.
     """
     squares = (np.atleast_2d(estimator.coef_) * estimator._scale) ** 2
-    sizes = np.sqrt([np.bincount(estimator.columns_.source, row) for row in squares])
+    sizes = np.sqrt([np.bincount(estimator.columns_.given, row) for row in squares])
     return sizes + THRESHOLD * (sizes > 0)
 
 

@@ -12,8 +12,8 @@ from riata._common.arrays import Array, Sparse
 from riata._common.pickling import refuse_without_rows
 from riata.data.base import Design
 from riata.data.bases import Basis, kernel_basis, spline_basis
-from riata.data.columns import Columns
-from riata.data.components import Components, variable_values
+from riata.data.columns import BasisColumns, Columns
+from riata.data.components import Components, has_level, variable_values
 from riata.data.kernels import Kernel
 from riata.data.mutation_guard import checked_once
 from riata.penalties.base import Penalty
@@ -70,16 +70,6 @@ class Kernels:
         return notes
 
 
-class BasisColumns(Columns):
-    """The basis functions of each variable stand where the levels of a factor do."""
-
-    def name(self, column: int) -> str:
-        variable = int(self.source[column])
-        assert self.levels
-        place = column - int(np.searchsorted(self.source, variable))
-        return f"{self.variable_name(variable)}[{self.levels[variable][place]}]"
-
-
 class SumOfComponents(Declaration):
     """What needs only the bases: a model and its predictor share it."""
 
@@ -104,15 +94,9 @@ class SumOfComponents(Declaration):
             block = coefs[:, start:stop].toarray().reshape(count, -1, width).transpose(1, 0, 2)
             x = variable_values(X, self.variables, variable)
             values = self.components.values(variable, x, block.reshape(len(block), -1))
-            total += values * self._has_level(X, variable)
+            total += values * has_level(X, self.variables, variable)
         total += intercepts.ravel()
         return total.reshape(-1, count, *self.loss.outputs).swapaxes(0, 1)
-
-    def _has_level(self, X: Design, variable: int) -> Array | float:
-        """A column that is 0 where a factor's level had no training row, and so has no dummy; else 1."""
-        if variable not in (self.variables.levels or {}):
-            return 1.0
-        return X.matmul(sp.csr_array((self.variables.source == variable)[None], dtype=float)).T
 
     def selected(self, solutions: Solutions) -> tuple[list[str], Array]:
         return self.names, self.sizes(solutions).toarray() > 0
@@ -213,6 +197,7 @@ class Additive(SumOfComponents):
         other = copy.copy(self)
         other.inputs = self.inputs.reweighted(multiples)
         other.loss = other.inputs.loss
+        other.variables = other.inputs.columns
         other._declare()
         return other
 

@@ -43,6 +43,7 @@ def spam(
     unpenalized: Any = None,
     categorical: Any = None,
     reference: Any = None,
+    missing: str = "error",
     bounds: Any = None,
     constraints: Callable[[Any], Any] | None = None,
 ) -> Model:
@@ -103,6 +104,7 @@ def cosso(
     unpenalized: Any = None,
     categorical: Any = None,
     reference: Any = None,
+    missing: str = "error",
     bounds: Any = None,
     constraints: Callable[[Any], Any] | None = None,
 ) -> Model:
@@ -166,6 +168,7 @@ def additive(
     unpenalized: Any = None,
     categorical: Any = None,
     reference: Any = None,
+    missing: str = "error",
     bounds: Any = None,
     constraints: Callable[[Any], Any] | None = None,
 ) -> Model:

@@ -39,7 +39,11 @@ class AdditiveFit(Fit):
         `unseen` is as for `predict`.
         """
         declaration = self.declaration
-        variable = int(declaration.variables.variables([name], "name")[0])
+        indicators = declaration.names[declaration.variables.n_given :]
+        if name in indicators:
+            variable = declaration.variables.n_given + indicators.index(name)
+        else:
+            variable = int(declaration.variables.variables([name], "name")[0])
         levels = declaration.variables.levels_of(variable)
         checks.choice(unseen, "unseen", ("error", "zero"))
         if x is None:

@@ -29,6 +29,7 @@ def group_lasso(
     unpenalized: Any = None,
     categorical: Any = None,
     reference: Any = None,
+    missing: str = "error",
     bounds: Any = None,
     constraints: Callable[[Any], Any] | None = None,
 ) -> Model:
@@ -89,6 +90,7 @@ def sparse_group_lasso(
     unpenalized: Any = None,
     categorical: Any = None,
     reference: Any = None,
+    missing: str = "error",
     bounds: Any = None,
     constraints: Callable[[Any], Any] | None = None,
 ) -> Model:
@@ -142,6 +144,7 @@ def overlap_group_lasso(
     unpenalized: Any = None,
     categorical: Any = None,
     reference: Any = None,
+    missing: str = "error",
     bounds: Any = None,
     constraints: Callable[[Any], Any] | None = None,
 ) -> Model:
@@ -194,6 +197,7 @@ def multitask_lasso(
     unpenalized: Any = None,
     categorical: Any = None,
     reference: Any = None,
+    missing: str = "error",
     bounds: Any = None,
     constraints: Callable[[Any], Any] | None = None,
 ) -> Model:

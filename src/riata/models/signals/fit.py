@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from riata._common import checks
 from riata._common.arrays import Array
 from riata._common.pickling import refuse_without_rows
 from riata.results import display
@@ -32,7 +33,7 @@ class SignalFit(Fit):
 
     @property
     def fitted(self) -> Array:
-        """`coef` plus the intercept."""
+        """`coef` plus the intercept: on the scale of the link, and without any offset."""
         return self.coef + self.intercept
 
     @property
@@ -72,13 +73,29 @@ class SignalFit(Fit):
         straight line between neighbouring points, and stay level beyond the data.
 
         Args:
-            X: The new values of x. If None, the result is `fitted`.
-            offset: Only None, as a signal has no offset.
-            kind: "mean" or "link", which are the same for a signal.
+            X: The new values of x. If None, the rows of y are predicted.
+            offset: That of the new values, if the loss has one. For the rows of y it is by default their own.
+            kind: The "mean" response, the linear predictor ("link") or the "class". The first two are the
+                same for least squares.
             unseen: It has no effect, as a signal has no factors.
             by: If the signal was fitted with `by`, the label of each new value, or one for all.
         """
-        return self.fitted if X is None else super().predict({"x": X, "by": by}, offset, kind, unseen=unseen)
+        if X is not None:
+            return super().predict({"x": X, "by": by}, offset, kind, unseen=unseen)
+        checks.choice(kind, "kind", ("mean", "link", "class"))
+        loss = self.declaration.loss
+        link = self.fitted
+        if loss.offset is None and offset is not None:
+            raise ValueError("this signal takes no offset: it was fitted without one")
+        if offset is not None:
+            link = link + loss.read_offset(offset, len(link))
+        elif loss.offset is not None:
+            if not len(loss):  # a fit that was pickled has no rows
+                raise ValueError("offset is needed: the model was fitted with one")
+            link = link + loss.offset
+        if kind == "link":
+            return link
+        return self.loss.mean(link) if kind == "mean" else self.loss.classify(link)
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the data and the fit, and return the Matplotlib axes.

@@ -66,4 +66,5 @@ def _positions_only(series: Series) -> Series:
     points.scatter = 0.0
     bare = object.__new__(type(series))
     vars(bare).update(axis=series.axis, points=points, degree=series.degree, problem=Withheld())
+    bare.has_offset = series.has_offset
     return bare

@@ -18,6 +18,8 @@ from riata.data.kernels import (
     Polynomial,
     Radial,
     evaluate,
+    expansion,
+    kernel_rows,
     semidefinite,
     symmetric_matrix,
 )
@@ -29,13 +31,13 @@ from riata.penalties.kernel import KernelNorm, KernelRidge
 from riata.problem import Point, Problem
 from riata.problem.declaration import Declaration
 from riata.problem.kernel_machine import in_features
+from riata.problem.new_rows import new_linear_predictor
 from riata.problem.predictor import Predictor
 from riata.problem.regression import Regression, new_rows
 from riata.problem.solutions import Solutions
 
 MAX_ROWS = 20_000  # a kernel matrix of 3.2 GB
 MAX_OFFSET = 10.0  # in standard deviations; a polynomial kernel of columns further from 0 is centred
-MAX_BLOCK_ENTRIES = 4_000_000  # kernel entries made at a time for a prediction
 
 
 class KernelExpansion(Declaration):
@@ -53,24 +55,14 @@ class KernelExpansion(Declaration):
     def link(self, solutions: Solutions, X: Any, offset: Any, unseen: str = "error") -> Array:
         design, offset = new_rows(self.variables, self.loss, X, offset, unseen)
         coefs = sp.csr_array(self.to_caller(solutions)[0])
-        n = design.shape[0]
         if self.kernel is None:
-            fitted = design.matmul(coefs)
-        else:
-            used = np.unique(coefs.indices)
-            features = self._features(design)
-            weights = coefs[:, used].toarray()
-            vectors = self.points(used)
-            step = MAX_BLOCK_ENTRIES // (len(used) + 1)
-            blocks = (evaluate(self.kernel, features[i : i + step], vectors) for i in range(0, n, step))
-            fitted = np.hstack([weights @ block.T for block in blocks])
+            return new_linear_predictor(design, coefs, solutions.intercepts, offset, ())
+        used = np.unique(coefs.indices[coefs.data != 0])
+        fitted = expansion(self.kernel, self._features(design), self.points(used), coefs[:, used].toarray())
         return fitted + solutions.intercepts[:, None] + (0.0 if offset is None else offset)
 
     def _features(self, design: Design) -> Array | Sparse:
-        matrix = design.matrix()
-        if self.centre is not None:
-            return (matrix - self.centre) / self.scale
-        return sp.csr_array(matrix / self.scale) if sp.issparse(matrix) else matrix / self.scale
+        return kernel_rows(design.matrix(), self.centre, self.scale)
 
 
 class KernelMachine(KernelExpansion):
@@ -96,6 +88,7 @@ class KernelMachine(KernelExpansion):
         standardize: bool = False,
         categorical: Any = None,
         reference: Any = None,
+        missing: str = "error",
     ) -> None:
         n = len(loss)
         if n > MAX_ROWS:
@@ -103,7 +96,9 @@ class KernelMachine(KernelExpansion):
                 f"X has {n:,} rows, too many for a kernel: its matrix would take {8e-9 * n * n:,.1f} GB of "
                 f"memory, and the limit is {MAX_ROWS:,} rows. Use a linear model on kernel features"
             )
-        coding = {"categorical": categorical, "reference": reference}
+        if make_kernel is None and missing == "impute":
+            raise ValueError("missing='impute' cannot fill a precomputed kernel matrix")
+        coding = {"categorical": categorical, "reference": reference, "missing": missing}
         self.inputs = Regression(X, loss, Ridge(), intercept=intercept, standardize=standardize, **coding)
         self.loss = loss
         self.penalty = KernelRidge()
@@ -153,7 +148,7 @@ class KernelMachine(KernelExpansion):
                 origin = np.where(abs(mean) > MAX_OFFSET * deviation, mean, 0.0)
             if MAX_OFFSET**2 * kernel.gamma * variance < kernel.gamma * (origin @ origin) + kernel.c:
                 kernel = CentredPolynomial(kernel, tuple(origin.tolist()), variance)
-        if kernel == self.kernel and not inputs.standardize:
+        if kernel == self.kernel and not (inputs.standardize or inputs.columns.indicators):
             return
         self.kernel = kernel
         self.scale = inputs.scale
@@ -185,6 +180,7 @@ class KernelMachine(KernelExpansion):
         other = copy.copy(self)
         other.inputs = self.inputs.reweighted(multiples)
         other.loss = other.inputs.loss
+        other.variables = other.inputs.columns
         other.problem = other._declare()
         return other
 

@@ -49,6 +49,7 @@ def svm(
     unpenalized: Any = None,
     categorical: Any = None,
     reference: Any = None,
+    missing: str = "error",
     bounds: Any = None,
     constraints: Callable[[Any], Any] | None = None,
 ) -> Model:
