@@ -7,6 +7,9 @@ import numpy as np
 
 from riata._common.arrays import EPS, Array
 from riata._numerics.group_prox import group_prox
+from riata.penalties.atoms.base import Atom
+from riata.penalties.atoms.combined import NoExactProx, Splitting
+from riata.penalties.atoms.smooth import SmoothTerm
 from riata.penalties.blocks import Blocks
 from riata.penalties.term import Term
 from riata.penalties.user import UserTerm
@@ -15,13 +18,29 @@ MAX_SWEEPS = 500  # of Dykstra's method; what is then left shows in `Prox.error`
 
 
 def why_no_prox(terms: Sequence[Term], size: int) -> str | None:
+    """Why the terms have neither an exact prox together nor one by Dykstra's method; None if they have."""
+    if not all(term.convex for term in terms):
+        return "the proximal solver needs convex terms"
+    try:
+        Splitting.of(terms, size)
+    except NoExactProx as reason:
+        inexact = str(reason)
+    else:
+        return None
+    needs_prox = any(isinstance(term, UserTerm) and not term.expr_fn for term in terms)
     for term in terms:
-        if not term.convex:
-            return "the proximal solver needs convex terms"
         if isinstance(term, UserTerm) and term.why_no_prox:
             return term.why_no_prox
-        if not hasattr(term, "prox") and term.merged(Blocks.empty(size)) is None:
+        if (
+            not isinstance(term, SmoothTerm)
+            and not hasattr(term, "prox")
+            and term.merged(Blocks.empty(size)) is None
+        ):
             return "constraints have no prox" if term.is_constraint else "a term of the penalty has no prox"
+    # Dykstra's method has no place for a smooth term, and on a constraint it is slower than a cone program.
+    for term in terms:
+        if isinstance(term, SmoothTerm) or (isinstance(term, Atom) and term.is_constraint and not needs_prox):
+            return inexact
     return None
 
 

@@ -1,4 +1,8 @@
-"""Any smooth loss, with any penalty that has a prox."""
+"""Any smooth loss, with any penalty that has a prox.
+
+Terms whose prox and face riata knows go to `WorkingSetNewton`. A user's prox, or a sum that needs Dykstra's
+method, is known only by its values, and goes to `ProximalDescent`.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,7 +13,9 @@ from riata._common.arrays import Array
 from riata._common.errors import warn
 from riata._numerics.extrapolation import extrapolate
 from riata.certificate import residual, verified_residual
+from riata.certificate.exact_step import exact_step, has_exact_prox, splitting_of
 from riata.certificate.lam_max import search_lam_max
+from riata.certificate.proximal import remember_step
 from riata.certificate.step import written_in_cvxpy
 from riata.penalties.prox import why_no_prox
 from riata.penalties.user import UserTerm
@@ -18,6 +24,7 @@ from riata.problem.exact import on_face
 from riata.problem.solutions import Solutions
 from riata.solvers.base import MIN_TOL, Settings, Solver
 from riata.solvers.proximal.descent import ProximalDescent
+from riata.solvers.proximal.working_set import WorkingSetNewton
 from riata.solvers.smooth.path import SATURATED
 
 MAX_SPREAD = 1e4  # of the columns' norms; one step size for all loses the digits of its square
@@ -31,6 +38,8 @@ class ProximalSolver(Solver):
     def refuses(self, problem: Problem) -> str | None:
         if not problem.loss.smooth:
             return "the proximal solver needs a smooth loss"
+        if has_exact_prox(problem):
+            return None
         if reason := why_no_prox(problem.terms, problem.size):
             return reason
         if problem.norms.max() > MAX_SPREAD * problem.norms.min() and written_in_cvxpy(problem):
@@ -41,7 +50,11 @@ class ProximalSolver(Solver):
         def path(convex: Problem, lams: Array) -> Iterator[Point]:
             return (point for point, _ in self._points(convex, lams, Settings(), 1e-12))
 
-        return search_lam_max(problem, path)
+        return (
+            search_lam_max(problem, path, exact_step)
+            if has_exact_prox(problem)
+            else search_lam_max(problem, path)
+        )
 
     def path(self, problem: Problem, lams: Array, settings: Settings) -> Solutions:
         for term in problem.terms:
@@ -54,11 +67,13 @@ class ProximalSolver(Solver):
         target = settings.tol * (MARGIN**2 if len(lams) == 1 else MARGIN)
         for point, descent_residual in self._points(problem, lams, settings, target):
             points.append(point)
-            certified = _residual(problem, point, descent_residual)
-            kkt.append(
-                verified_residual(problem, point, settings.tol) if certified <= settings.tol else certified
-            )
-            disputed |= descent_residual <= target and certified > max(100 * settings.tol, 1e-5)
+            if has_exact_prox(problem):  # that residual is the certificate's own
+                kkt.append(descent_residual)
+            else:
+                certified = _residual(problem, point, descent_residual)
+                passed = certified <= settings.tol
+                kkt.append(verified_residual(problem, point, settings.tol) if passed else certified)
+                disputed |= descent_residual <= target and certified > max(100 * settings.tol, 1e-5)
             settings.advance(1)
             if settings.may_stop and len(points) < len(lams) and _saturated(problem, point):
                 stopped = f"the fit is saturated: it explains over {SATURATED:.1%} of the deviance"
@@ -74,15 +89,45 @@ class ProximalSolver(Solver):
 
     def refinements(self, problem: Problem, point: Point, tol: float) -> Iterator[Solutions]:
         """One careful descent. If the reference can follow, it is given up early."""
+        if has_exact_prox(problem):
+            yield from super().refinements(problem, point, tol)
+            if splitting_of(problem).smooth:
+                return
         settings = Settings(MIN_TOL, start=point, backed=written_in_cvxpy(problem))
         lams = np.array([point.lam])
-        found, descent_residual = next(self._points(problem, lams, settings, MARGIN * MIN_TOL))
+        found, descent_residual = next(self._by_descent(problem, lams, settings, MARGIN * MIN_TOL))
         yield Solutions.of([found], [_residual(problem, found, descent_residual)])
 
     def _points(
         self, problem: Problem, lams: Array, settings: Settings, target: float
     ) -> Iterator[tuple[Point, float]]:
-        """Each solution, and the descent's descent_residual residual. Starts extrapolate the last two."""
+        """Each solution, and its residual. Starts extrapolate the last two."""
+        method = self._by_working_set if has_exact_prox(problem) else self._by_descent
+        return method(problem, lams, settings, target)
+
+    def _by_working_set(
+        self, problem: Problem, lams: Array, settings: Settings, target: float
+    ) -> Iterator[tuple[Point, float]]:
+        newton = WorkingSetNewton(problem)
+        known = [settings.start] if settings.start else []
+        for lam in lams.tolist():
+            start = (
+                replace(known[-1], lam=lam)
+                if known
+                else Point(lam, problem.null.coef, problem.null.intercept)
+            )
+            guess = _warm_start(known, lam) if known else start
+            point, step = newton.solve(
+                start, guess.coef, max(target, MIN_TOL), settings.max_iter or MAX_ROUNDS
+            )
+            if step.kkt <= settings.retry_above:
+                remember_step(problem, point, newton.prox, step)
+            known = [*known[-1:], point]
+            yield point, step.kkt
+
+    def _by_descent(
+        self, problem: Problem, lams: Array, settings: Settings, target: float
+    ) -> Iterator[tuple[Point, float]]:
         descent = ProximalDescent(problem, careful=settings.tol <= MIN_TOL)
         null = problem.null
         rounding = 1e-13 * null.unit / null.curvature / problem.flat_norms  # in each coefficient
