@@ -9,6 +9,7 @@ from riata._common.arrays import Array
 from riata._numerics.cones.expressions import substituted
 from riata._numerics.cones.form import Answer
 from riata._numerics.cones.program import solve
+from riata.penalties.atoms.base import ConstraintAtom
 from riata.penalties.bounds import Box
 from riata.penalties.custom import Constraints
 from riata.problem import Problem
@@ -43,6 +44,9 @@ def within_bounds(problem: Problem, coef: Array, of_size: float = LEEWAY, of_wid
 
 def is_feasible(problem: Problem, coef: Array) -> bool:
     if not within_bounds(problem, coef):
+        return False
+    atoms = (term for term in problem.terms if isinstance(term, ConstraintAtom))
+    if not all(atom.holds(coef, leeway(problem, coef)) for atom in atoms):
         return False
     if not any(isinstance(term, Constraints) for term in problem.terms):
         return True

@@ -22,8 +22,10 @@ from riata.certificate.base import (
 )
 from riata.certificate.feasibility import is_comparison, is_feasible, leeway, slacks
 from riata.certificate.minorant import Minorant
+from riata.certificate.norm_sum import witnessed_kkt, witnessed_suboptimality
 from riata.certificate.step import (
     MAX_SPREAD,
+    MAX_WITNESS_ERROR,
     ProximalStep,
     fingerprint,
     longer_step,
@@ -50,7 +52,8 @@ class GeneralCertifier(Certifier):
         return True
 
     def kkt(self, problem: Problem, point: Point) -> float:
-        return proximal_step(problem, point).kkt
+        found = witnessed_kkt(problem, point)
+        return proximal_step(problem, point).kkt if found is None else found
 
     def suboptimality(self, problem: Problem, point: Point) -> float:
         """From the proximal step. It is remembered, since a solver and its caller both ask."""
@@ -122,6 +125,8 @@ class GeneralCertifier(Certifier):
 
 
 def _suboptimality(problem: Problem, point: Point) -> float:
+    if (found := witnessed_suboptimality(problem, point)) is not None:
+        return found
     if not is_feasible(problem, point.coef):
         return np.inf
     violation = np.inf
@@ -148,6 +153,8 @@ def _minorants(problem: Problem, point: Point) -> Iterator[Minorant]:
     units = units_of(problem)
     eta = problem.eta(point.coef, point.intercept)
     value = float(loss.value(eta))
+    if from_witness := _from_witness(problem, point, step, eta):
+        yield from_witness
     penalty = problem.penalty(point)
     if not np.isfinite(step.kkt + value + penalty):
         return
@@ -187,6 +194,31 @@ def _minorants(problem: Problem, point: Point) -> Iterator[Minorant]:
         longer = longer_step(problem, point, length, ROUNDING)
         if np.isfinite(longer.violations).all():
             yield of(longer, length)
+
+
+def _from_witness(problem: Problem, point: Point, step: ProximalStep, eta: Array) -> Minorant | None:
+    """At a solver's own answer, which the step has confirmed. The terms need not be evaluated there.
+
+    That counts where they have auxiliary variables, for then each value is a cone program.
+    """
+    if step.conic is None or step.answer is None or not isinstance(point.witness, Answer):
+        return None
+    if not (problem.loss.smooth and step.kkt <= MAX_WITNESS_ERROR):
+        return None
+    residual = step.curvature * (point.coef - step.end.coef)
+    alone = len(problem.terms) == 1 and not problem.terms[0].is_constraint
+    return Minorant(
+        problem,
+        point,
+        float(problem.loss.value(eta)),
+        step.conic.penalty(step.answer, point.lam),
+        0.0,
+        residual,
+        problem.loss.gradient(eta).sum(axis=0),
+        step.conic.units.predictor_scale,
+        step.error,
+        slope=float(np.median(abs(residual - step.gradient))) if alone else None,
+    )
 
 
 def _exact_answer(problem: Problem, lam: float) -> Answer | None:

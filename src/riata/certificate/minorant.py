@@ -35,6 +35,7 @@ class Minorant:
         residual: r, over the flat coefficients; `intercept_residual` is its entry for the intercept.
         predictor_scale: A typical change in the linear predictor.
         error: How far each entry of r may be out.
+        slope: The slope of the coupled terms, if it is known. Otherwise it is measured from their values.
     """
 
     def __init__(
@@ -48,9 +49,11 @@ class Minorant:
         intercept_residual: Array,
         predictor_scale: float,
         error: Array | float = 0.0,
+        slope: float | None = None,
     ) -> None:
         self.problem = problem
         self.point = point
+        self.slope = slope
         self.predictor_scale = predictor_scale
         self.slack = max(slack, 0.0)
         self.residual = residual
@@ -108,6 +111,8 @@ class Minorant:
         problem = self.problem
         known = _SLOPES.setdefault(self.problem, {})
         terms = [term for term in problem.coupled if not term.is_constraint]
+        if terms and self.slope is not None:
+            return self.slope * np.any([term.acts_on(problem.size) for term in terms], axis=0)
         if terms and self.typical not in known:
             signs = np.random.default_rng(0).permutation(np.resize([1.0, -1.0], problem.size))
             z = self.typical * signs

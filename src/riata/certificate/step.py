@@ -16,8 +16,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from riata._common.arrays import EPS, Array
-from riata._numerics.cones.form import Answer
-from riata._numerics.cones.program import EXACT, magnified, solve, solve_far
+from riata._numerics.cones.form import Answer, Form
+from riata._numerics.cones.program import EXACT, follow, magnified, solve, solve_far
+from riata.certificate.base import ROUNDING_MARGIN
 from riata.certificate.feasibility import is_feasible
 from riata.penalties.prox import Prox, why_no_prox
 from riata.penalties.user import UserTerm
@@ -26,6 +27,8 @@ from riata.problem.conic import Conic, LossForm, caps, compiled
 from riata.problem.units import units_of
 
 FAR = 1e3  # times the usual size of a coefficient, as where nearly dependent columns cancel
+MAX_WITNESS_ERROR = 1e-9  # in the step's program, of a solver's answer that is taken as its solution
+NARROW = 1e-3  # the width of a box, as a share of the usual size of a coefficient
 MAX_SPREAD = 1e3  # of the columns' norms that a prox's step allows for; a shorter step is lost to rounding
 
 
@@ -105,7 +108,7 @@ def _by_cone_program(
     if concave:
         costs["size"] = (sp.coo_array((problem.size, problem.size)), np.sum(concave, axis=0))
     form = magnified(conic.form(point.lam, **costs), length)
-    answer = solve(form, exact=exact)
+    answer = _solved(form, point.witness, length, exact)
     distance = float(np.max(abs(point.coef) / conic.steps))
     if distance > FAR:  # the error so far is relative to that distance
         answer = replace(answer, error=distance * max(answer.error, EPS))
@@ -120,11 +123,38 @@ def _by_cone_program(
     if not problem.loss.smooth:
         per_row = -conic.program.unpacked(answer).dual_vars[conic.link.id] / length
         gradient = problem.apply_transpose(per_row.reshape(conic.origin.shape))[0]
-    violations = abs(end.coef - point.coef) / conic.steps
+    violations = np.maximum(abs(end.coef - point.coef) / conic.steps, across_narrow_boxes(problem, step, end))
     sizes = curvature * (conic.steps + abs(point.coef) * (distance <= FAR)) + abs(gradient)
     sizes *= conic.steps / conic.scales
     error = answer.error * sizes + EPS * curvature * (conic.steps + abs(point.coef))
     return ProximalStep(end, violations, max(rest, answer.error), gradient, curvature, answer, error, conic)
+
+
+def _solved(form: Form, witness: object, length: float, exact: float) -> Answer:
+    """A solver's witness is only a start: its error is measured afresh, in this program."""
+    if isinstance(witness, Answer) and (len(witness.z), len(witness.x)) == form.A.shape:
+        enough = max(exact, MAX_WITNESS_ERROR) if length == 1 and exact >= EXACT else exact
+        answer = follow(form, replace(witness, z=length * witness.z), enough=enough)
+        if answer.error <= enough:
+            return answer
+    return solve(form, exact=exact)
+
+
+def across_narrow_boxes(problem: Problem, step: ProximalStep, end: Point) -> Array:
+    """The share of its box that each coefficient crosses, where a bound cuts its step short.
+
+    A step in a box narrower than `tol` is short however wrong the point is.
+    """
+    blocks = problem.blocks
+    steps = units_of(problem).predictor_scale / problem.flat_norms
+    width = blocks.upper - blocks.lower
+    narrow = (width > 0) & (width < NARROW * steps)
+    if not narrow.any():
+        return np.zeros(problem.size)
+    rounding = ROUNDING_MARGIN * EPS * (steps + abs(end.coef))
+    stopped = np.minimum(end.coef - blocks.lower, blocks.upper - end.coef) <= rounding
+    moved = np.maximum(abs(end.coef - step.end.coef) - rounding, 0.0)
+    return np.divide(moved, width, out=np.zeros(problem.size), where=narrow & stopped)
 
 
 def _by_prox(problem: Problem, step: ProximalStep) -> ProximalStep:
@@ -144,6 +174,7 @@ def _by_prox(problem: Problem, step: ProximalStep) -> ProximalStep:
     violations = d * abs(coef - point.coef) / unit
     error = d * (EPS * (abs(target) + abs(coef)) + prox.error)
     end = replace(point, coef=coef)
+    violations = np.maximum(violations, across_narrow_boxes(problem, step, end))
     return ProximalStep(end, violations, rest, step.gradient, np.full(problem.size, d), None, error)
 
 

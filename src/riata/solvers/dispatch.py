@@ -17,6 +17,7 @@ from riata._common import checks
 from riata._common.arrays import Array
 from riata._common.errors import warn
 from riata.certificate import residual, verified
+from riata.certificate.exact_step import has_exact_prox
 from riata.certificate.lam_max import search_lam_max
 from riata.certificate.step import written_in_cvxpy
 from riata.data.mutation_guard import checked_once
@@ -25,10 +26,13 @@ from riata.problem.reference_levels import with_reference_levels
 from riata.problem.signals.base import SignalProblem
 from riata.problem.solutions import Solutions
 from riata.solvers.base import Settings, Solver
+from riata.solvers.conic.norms.solver import NormSumSolver
 from riata.solvers.conic.reference import Reference
+from riata.solvers.conic.working_set import ConicWorkingSet
 from riata.solvers.hard_margin import path_to_hard_margin
 from riata.solvers.intercept import with_middle_intercepts
 from riata.solvers.piecewise.ridge import RidgeDual
+from riata.solvers.piecewise.several_kinks import SeveralKinks
 from riata.solvers.piecewise.simplex import Simplex
 from riata.solvers.proximal.solver import ProximalSolver
 from riata.solvers.refinement import refined
@@ -42,6 +46,7 @@ from riata.solvers.smooth.ridge import is_ridge, ridge_path
 from riata.solvers.smooth.small import is_small, small_path
 from riata.solvers.smooth.solver import Shortcut, WorkingSetSolver
 from riata.solvers.smooth.tasks import splits_by_task, task_by_task
+from riata.solvers.square_root import SquareRootSolver
 
 MAX_FALLBACK_ENTRIES = 5_000_000  # of X, times the outputs, in the cone programs of the fallback
 
@@ -52,6 +57,10 @@ def _is_ridge(problem: Problem, lams: Array, settings: Settings) -> bool:
 
 def _task_by_task(problem: Problem, lams: Array, settings: Settings) -> Solutions:
     return task_by_task(problem, lams, settings, WorkingSetSolver(SHORTCUTS).path)
+
+
+def _for_least_squares(problem: Problem) -> Solver:
+    return choose(problem)
 
 
 # Whole-path methods for special cases of a separable penalty, tried in turn before the working-set path.
@@ -70,21 +79,25 @@ FAST: tuple[Solver, ...] = (
     AdditiveSolver(),  # a smooth loss with two norms on each component
     WorkingSetSolver(SHORTCUTS),  # a smooth loss with a block-separable penalty: the lasso and its kin
     ReducedSolver(SHORTCUTS),  # latent overlap and orthonormalised groups, as a plain group lasso
-    Simplex(),  # a hinge or quantile loss with an l1 penalty
-    RidgeDual(),  # the same with a ridge penalty or a kernel
+    SeveralKinks(Simplex()),  # a piecewise-linear loss, such as the hinge, with an l1 penalty
+    SeveralKinks(RidgeDual()),  # the same with a ridge penalty or a kernel
+    SquareRootSolver(_for_least_squares),  # the 2-norm of the residuals, through least squares
     ProximalSolver(),  # a smooth loss with any penalty that has a prox
+    NormSumSolver(),  # a smooth loss with a sum of norms of linear maps
+    ConicWorkingSet(),  # a smooth loss of dense columns with any other penalty or constraints
 )
 
 
 def choose(problem: Problem, name: str = "auto") -> Solver:
     """The solver that the `solver=` argument stands for."""
     if checks.choice(name, "solver", ("auto", "fast", "clarabel", "scs")) in ("clarabel", "scs"):
-        return reference_solver(problem, name)
+        return AsWritten(reference_solver(problem, name))
     reasons = []
     for solver in FAST:
         reason = solver.refuses(problem)
         if reason is None:
-            return solver if name == "fast" else Fallback(solver)
+            has_own_fallback = isinstance(solver, ConicWorkingSet)
+            return solver if name == "fast" or has_own_fallback else Fallback(solver)
         reasons.append(reason)
     if name == "fast":
         general, *special = dict.fromkeys(reversed(reasons))  # the last solver asks the least of a model
@@ -108,6 +121,8 @@ def reference_solver(problem: Problem, name: str) -> Solver:
 def solve(problem: Problem, solver: Solver, lams: Array, settings: Settings) -> Solutions:
     """Solutions at exactly `lams`, in their order, unless the settings let the path stop early."""
     problem.guard.check()
+    if isinstance(solver, AsWritten) and problem.as_written is not problem:
+        return replace(solve(problem.as_written, solver.reference, lams, settings), witnesses=None)
     place = None
     if not (np.diff(lams) < 0).all():  # solvers take distinct lams, in decreasing order
         negated, place = np.unique(-lams, return_inverse=True)
@@ -127,6 +142,27 @@ def solve(problem: Problem, solver: Solver, lams: Array, settings: Settings) -> 
     return solutions if place is None else solutions.take(place)
 
 
+class AsWritten(Solver):
+    """The reference, asked for by name. It solves the user's formulas, not what was read from them."""
+
+    def __init__(self, reference: Solver) -> None:
+        self.reference = reference
+        self.name = reference.name
+
+    def refuses(self, problem: Problem) -> str | None:
+        return self.reference.refuses(problem.as_written)
+
+    def lam_max(self, problem: Problem) -> float | None:
+        return self.reference.lam_max(problem.as_written)
+
+    def path(self, problem: Problem, lams: Array, settings: Settings) -> Solutions:
+        found = self.reference.path(problem.as_written, lams, settings)
+        return found if problem.as_written is problem else replace(found, witnesses=None)
+
+    def refinements(self, problem: Problem, point: Point, tol: float) -> Iterator[Solutions]:
+        return self.reference.refinements(problem.as_written, point, tol)
+
+
 class Fallback(Solver):
     """A fast solver under solver="auto", where the reference may take the lams that it misses."""
 
@@ -136,8 +172,12 @@ class Fallback(Solver):
     def refuses(self, problem: Problem) -> str | None:
         return self.fast.refuses(problem)
 
+    def gives_up_early(self, problem: Problem) -> bool:
+        """The proximal solver does so if its prox is inexact and it can count on the reference."""
+        return isinstance(self.fast, ProximalSolver) and not has_exact_prox(problem)
+
     def lam_max(self, problem: Problem) -> float | None:
-        if not isinstance(self.fast, ProximalSolver):
+        if not self.gives_up_early(problem):
             return self.fast.lam_max(problem)
 
         def fits(convex: Problem, lams: Array) -> Iterator[Point]:
@@ -159,7 +199,13 @@ def fallback_budget(problem: Problem) -> int:
     """How many lams the reference can solve in reasonable time. Signals never fall back."""
     if not written_in_cvxpy(problem) or isinstance(problem, SignalProblem):
         return 0
-    return MAX_FALLBACK_ENTRIES // (len(problem.loss) * problem.size)
+    return MAX_FALLBACK_ENTRIES // (max(_stored_entries(problem), *problem.design.shape) * problem.width)
+
+
+def _stored_entries(problem: Problem) -> int:
+    """Of X. A sparse one has as many rows and columns, at least, in the cone program."""
+    n, p = problem.design.shape
+    return problem.design.sparse_columns(np.arange(p))[0].nnz if problem.design.sparse else n * p
 
 
 def polish_tries(problem: Problem, solver: Solver, start: Point, tol: float) -> Iterator[Solutions]:
@@ -183,8 +229,8 @@ def _retried(problem: Problem, solver: Solver, solutions: Solutions, settings: S
     budget = fallback_budget(problem) if isinstance(solver, Fallback) else 0
     # A non-convex lam takes a whole sequence of cone programs, so there all the misses must be affordable.
     falls_back = budget >= (1 if problem.convex else missed)
-    # The proximal solver gives up early if it can count on the reference, which then comes first.
-    gave_up = isinstance(solver, Fallback) and isinstance(solver.fast, ProximalSolver) and budget >= missed
+    # After a solver that gave up early, the reference comes first.
+    gave_up = isinstance(solver, Fallback) and solver.gives_up_early(problem) and budget >= missed
 
     def tries(start: Point) -> Iterator[Solutions]:
         order = [polish_tries(problem, solver, start, settings.tol)]

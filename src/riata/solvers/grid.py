@@ -44,10 +44,11 @@ def _span(problem: Problem) -> tuple[float, float]:
         np.random.default_rng(0).standard_normal(problem.size) * predictor_scale / np.sqrt(problem.size)
     )
 
+    varying = [term for term in problem.terms if term.strength.rate]
+    at_zero = sum(term.value(0 * direction, 1.0) for term in varying)
+
     def balance(step: Array) -> float:
-        cost = sum(
-            term.value(step, 1.0) - term.value(0 * step, 1.0) for term in problem.terms if term.strength.rate
-        )
+        cost = sum(term.value(step, 1.0) for term in varying) - at_zero
         return units.cost / cost if 0 < cost < np.inf else 1.0
 
     # The largest column is the last to be held down, and the smallest the last to be let go.
