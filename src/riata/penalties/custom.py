@@ -27,14 +27,16 @@ class CustomPenalty(Penalty):
 
         lam fn(b)
 
-    b holds the coefficients, and lam is given to `fit`.
+    b holds the coefficients, and lam is given to `fit`. The formula is read when the model is built: the
+    parts that riata knows, however they are spelt, take its fast solvers. Print the model to see how.
 
     Args:
         fn: From the coefficients b, of shape (p,) or (p, K), to a scalar cvxpy expression, or to
             `(expression, constraints)` over auxiliary variables. Like any penalty it sees standardised
             coefficients under `standardize`. Those of `unpenalized` columns reach it as zeros.
-        prox: `prox(v, step)`, in NumPy: the b that minimises ||b - v||^2 / 2 + step * fn(b). It gives the
-            model a fast path. The certificate still comes from `fn`, so a wrong prox cannot pass.
+        prox: `prox(v, step)`, in NumPy: the b that minimises ||b - v||^2 / 2 + step * fn(b). It gives a
+            fast path to a formula that riata cannot read. The certificate still comes from `fn`, so a wrong
+            prox cannot pass.
 
     Examples:
         >>> rng = np.random.default_rng(0)
@@ -107,13 +109,18 @@ class Constraints(Term):
     def size(self, coef: Array) -> float:
         return 0.0
 
+    def check_unchanged(self) -> None:
+        import cvxpy as cp
+
+        check_unchanged(self.fn, self.label, cp.Variable(self.shape))
+
     def expr(self, coef: Expression) -> Written:
         import cvxpy as cp
 
         if self.on_copy:
             copy = cp.Variable(coef.shape)
             return 0.0, [coef == copy, *replace(self, on_copy=False).expr(copy)[1]]
-        check_unchanged(self.fn, self.label, cp.Variable(self.shape))
+        self.check_unchanged()
         if np.any(self.scale != 1):
             coef = cp.multiply(1 / self.scale, coef)
         shaped = cp.reshape(coef, self.shape, order="C") if len(self.shape) > 1 else coef

@@ -31,13 +31,9 @@ class UserTerm(Term):
         ).item()
 
     def expr(self, coef: Expression) -> Written:
-        self.check_unchanged()
-        return self.written(coef)
-
-    def written(self, coef: Expression) -> Written:
-        """`expr`, without the check that the user's functions are as they were."""
         import cvxpy as cp
 
+        self.check_unchanged()
         if not self.penalized.all():
             coef = cp.multiply(self.penalized.astype(float), coef)
         size, constraints = self._written(

@@ -58,6 +58,12 @@ class Problem:
         """The same problem with the user's own formulas in place of what they were read as."""
         return self._written or self
 
+    def check_formulas(self) -> None:
+        """Raise if a function that was read no longer gives what it did."""
+        for term in self.reading.written if self.reading else ():
+            if hasattr(term, "check_unchanged"):
+                term.check_unchanged()
+
     @cached_property
     def _written(self) -> "Problem | None":
         terms = self.terms

@@ -7,17 +7,18 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
-from scipy.linalg.lapack import dpstrf
 
-from riata._common.arrays import Array, Sparse
+from riata._common.arrays import Array
 from riata._numerics.cones.cvxpy_internals import Pnorm, Power, QuadForm
+from riata.losses.formula.tree import HUBER
+from riata.penalties.atoms.base import Atom
 from riata.penalties.atoms.groups import MaxGroups, SquaredL1Groups
 from riata.penalties.atoms.nuclear import Nuclear
 from riata.penalties.atoms.separable import HuberSizes, Powers
-from riata.penalties.atoms.smooth import MinusLogDet, Quadratic
 from riata.penalties.atoms.sorted_l1 import SortedL1
 from riata.penalties.term import Strength, Term
-from riata.problem.reading.builtin import ROUNDING, are_coordinates, as_groups, ridge_terms
+from riata.problem.reading import smooth
+from riata.problem.reading.builtin import ROUNDING, are_coordinates, as_groups, distinct, ridge_terms
 from riata.problem.reading.linear import Unrecognised, value_of
 from riata.problem.reading.magnitudes import excesses, over_sizes, single_sizes
 from riata.problem.reading.pieces import Affine, AffineRows, canonical, squared
@@ -28,13 +29,7 @@ def _members(rows: AffineRows) -> tuple[Array, Array, AffineRows]:
     """The coefficient and the multiple in each row that counts, and those rows."""
     rows = rows.take(np.flatnonzero(rows.counts() * rows.weights))
     members, multiples = (entries[:, 0] for entries in rows.entries(1))
-    return _distinct(members), multiples, rows
-
-
-def _distinct(members: Array) -> Array:
-    if np.bincount(members).max(initial=0) > 1:
-        raise Unrecognised("it has a coefficient more than once in one atom")
-    return members.astype(np.intp)
+    return distinct(members), multiples, rows
 
 
 def _common(multiples: Array) -> float:
@@ -61,7 +56,7 @@ def _largest(summand: Summand, affine: Affine) -> list[Term]:
             groups = groups[rising]
     norms = as_groups(replace(rows, weights=weights[groups], groups=groups))
     group_of = np.repeat(np.arange(len(norms.weights)), np.diff(norms.starts))
-    return [MaxGroups(_distinct(norms.members), group_of, norms.weights)]
+    return [MaxGroups(distinct(norms.members), group_of, norms.weights)]
 
 
 def _of_both_signs(rows: AffineRows) -> Array:
@@ -107,7 +102,7 @@ def _squared_sums(summand: Summand, affine: Affine) -> list[Term]:
     rows = rows.take(np.flatnonzero(rows.counts() * weights))
     matrix = canonical(rows.matrix)
     group_of = np.repeat(np.arange(len(rows.weights)), rows.counts())
-    return [SquaredL1Groups(_distinct(matrix.indices), group_of, 2 * rows.weights, matrix.data)]
+    return [SquaredL1Groups(distinct(matrix.indices), group_of, 2 * rows.weights, matrix.data)]
 
 
 def _powers(summand: Summand, affine: Affine) -> list[Term]:
@@ -157,55 +152,6 @@ def _nuclear(summand: Summand, affine: Affine) -> list[Term]:
     return [Nuclear(members, shape, strength=Strength(0.0, weights[0] * _common(multiples)))]
 
 
-def _log_det(summand: Summand, affine: Affine) -> list[Term]:
-    atom, weights = summand
-    matrix = atom.args[0]
-    rows = affine((matrix + matrix.T) / 2)
-    entries = canonical(rows.matrix)
-    expected = 2 - np.eye(matrix.shape[0], dtype=int).ravel()
-    plain = (
-        np.array_equal(rows.counts(), expected) and (entries.data == np.repeat(1 / expected, expected)).all()
-    )
-    if rows.constant.any() or not plain:
-        raise Unrecognised("it takes the log determinant of combinations of the coefficients")
-    first, last = (
-        entries.indices[at].reshape(matrix.shape) for at in (entries.indptr[:-1], entries.indptr[1:] - 1)
-    )
-    members = _distinct((np.triu(first) + np.tril(last, -1)).ravel()).reshape(matrix.shape)
-    return [MinusLogDet(members, strength=Strength(0.0, -weights[0]))]
-
-
-def _quad_form(summand: Summand, affine: Affine) -> list[Term]:
-    """u'P u = ||R u||^2."""
-    atom, weights = summand
-    if not atom.args[1].is_constant():
-        raise Unrecognised("the matrix of its quad_form is not constant")
-    rows = affine(atom.args[0])
-    matrix = sp.csr_array(value_of(atom.args[1], keep_sparse=True))
-    root = _square_root(canonical(weights[0] * (matrix + matrix.T)))
-    return [Quadratic(canonical(root @ rows.matrix), -(root @ rows.constant), np.zeros(affine.size))]
-
-
-def _square_root(matrix: Sparse) -> Sparse:
-    """An R with R'R = P. If the diagonal dominates, as in a Laplacian, it has a row for each edge and node."""
-    size = matrix.shape[0]
-    spare = 2 * matrix.diagonal() - abs(matrix).sum(axis=1)
-    rounding = ROUNDING * matrix.diagonal()
-    if (spare >= -rounding).all() and matrix.nnz < size**2 / 2:
-        upper = sp.triu(matrix, 1, format="coo")
-        identity = sp.eye_array(size, format="csr")
-        edges = identity[upper.row] + sp.diags_array(np.sign(upper.data)) @ identity[upper.col]
-        rows = sp.vstack([edges, identity[spare > rounding]], format="csr")
-        return sp.diags_array(np.sqrt(np.append(abs(upper.data), spare[spare > rounding]))) @ rows
-    used = np.flatnonzero(matrix.diagonal())
-    lengths = np.sqrt(abs(matrix.diagonal()[used]))  # so that small entries do not pass for a lower rank
-    factor, pivots, rank, _ = dpstrf(matrix[used][:, used].toarray() / np.outer(lengths, lengths))
-    return (
-        sp.csr_array(np.triu(factor)[:rank] * lengths[pivots - 1])
-        @ sp.eye_array(size, format="csr")[used[pivots - 1]]
-    )
-
-
 Reader = Callable[[Summand, Affine], list[Term]]
 
 # Each reader, and the classes of the cvxpy atoms that it is tried on. It raises `Unrecognised` to pass.
@@ -214,19 +160,25 @@ READERS: tuple[tuple[Reader, Any], ...] = (
     (_squared_sums, (Power, cp.quad_over_lin)),
     (_powers, (Power, cp.quad_over_lin, cp.maximum)),
     (_largest, (cp.norm_inf, cp.max, cp.maximum)),
-    (_huber, type(cp.huber(cp.Constant(0.0)))),
+    (_huber, HUBER),
     (_nuclear, cp.normNuc),
-    (_log_det, cp.log_det),
-    (_quad_form, QuadForm),
+    (smooth.minus_log_det, cp.log_det),
+    (smooth.quadratic_form, QuadForm),
+    (smooth.huber_of_map, HUBER),
+    (smooth.one_sided_squares, (Power, cp.quad_over_lin)),
+    (smooth.exponential, (cp.exp, cp.logistic)),
+    (smooth.log_sum_exp, cp.log_sum_exp),
 )
 
 
 def atom_terms(summand: Summand, affine: Affine, refusal: Unrecognised) -> list[Term]:
-    """The terms from the first reader that takes the summand. Otherwise the last refusal is raised."""
+    """The terms from the first reader that takes the summand. If none does, the first refusal stands."""
+    refusals = []
     for reader, kinds in READERS:
         if isinstance(summand.atom, kinds):
             try:
-                return [term for term in reader(summand, affine) if term.acts_on(affine.size).any()]
+                terms = reader(summand, affine)
+                return [term for term in terms if not isinstance(term, Atom) or len(term.members)]
             except Unrecognised as error:
-                refusal = error
-    raise refusal
+                refusals.append(error)
+    raise [*refusals, refusal][0]

@@ -21,6 +21,12 @@ def are_coordinates(rows: AffineRows) -> bool:
     return not rows.constant.any() and rows.counts().max(initial=0) <= 1
 
 
+def distinct(members: Array) -> Array:
+    if np.bincount(members).max(initial=0) > 1:
+        raise Unrecognised("it has a coefficient more than once in one atom")
+    return members.astype(np.intp)
+
+
 def absolute_terms(rows: AffineRows) -> list[Term]:
     """sum_i w_i |a_i'b|, as an l1 norm, a total variation and a generalised lasso of the other rows."""
     matrix = canonical(sp.diags_array(rows.weights) @ canonical(rows.matrix))

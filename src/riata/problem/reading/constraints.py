@@ -98,18 +98,13 @@ def _linear_rows(excess: Expression, affine: Affine) -> AffineRows:
     if excess.is_affine():
         return affine(excess)
     form = affine.flatten(excess)
-    leaves = [affine.flatten.leaves[leaf] for leaf in form.matrices]
-    atoms = [leaf for leaf in leaves if not isinstance(leaf, cp.Variable)]
-    if len(atoms) == len(leaves) == 1:
-        (atom,) = atoms
-        matrix = canonical(form.matrices[atom.id])
-        if matrix.shape[0] == atom.size and np.array_equal(matrix.indices, np.arange(atom.size)):
-            if np.diff(matrix.indptr).max() == 1 and (parts := _each_at_most(atom)):
-                slopes = abs(matrix.data)
-                each = (
-                    cp.multiply(slopes[at], cp.vec(part, order="C")) + form.constant[at] for part, at in parts
-                )
-                return AffineRows.stacked([_linear_rows(part, affine) for part in each])
+    atom, *others = (affine.flatten.leaves[leaf] for leaf in form.matrices)
+    matrix = canonical(form.matrices[atom.id])
+    is_diagonal = matrix.shape[0] == atom.size == matrix.nnz and matrix.diagonal().all()
+    if is_diagonal and not others and (parts := _each_at_most(atom)):
+        slopes = abs(matrix.data)
+        each = (cp.multiply(slopes[at], cp.vec(part, order="C")) + form.constant[at] for part, at in parts)
+        return AffineRows.stacked([_linear_rows(part, affine) for part in each])
     rows = over_sizes(excess, affine)
     if rows.counts().max() > 1:
         raise Unrecognised(NO_PROJECTION)

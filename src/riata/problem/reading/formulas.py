@@ -8,6 +8,7 @@ import cvxpy as cp
 import numpy as np
 
 from riata._common.arrays import Expression
+from riata._numerics.cones.cvxpy_internals import substitute
 from riata._numerics.cones.expressions import Written, auxiliaries
 from riata.penalties.custom import Constraints
 from riata.penalties.prox import why_no_prox
@@ -17,7 +18,7 @@ from riata.problem.reading.auxiliaries import without_auxiliaries
 from riata.problem.reading.constraints import Sets, read_constraints
 from riata.problem.reading.linear import Unrecognised
 from riata.problem.reading.penalty import DIFFERS, probes, read_expression, size_of
-from riata.problem.reading.summands import split, substitute
+from riata.problem.reading.summands import split
 
 CONIC_AGREEMENT = 1e-6  # with a value that a cone solver finds, by minimising over auxiliary variables
 NO_SETS = Sets([], [], [], None)
@@ -34,7 +35,7 @@ class Formula(NamedTuple):
 
 def read_penalty(term: UserTerm) -> Formula:
     coef = cp.Variable(len(term.penalized))
-    written = term.written(coef)
+    written = term.expr(coef)
     lifted = any(variable is not coef for variable in auxiliaries(written))
     (expression, rules), parts = without_auxiliaries(written, coef) if lifted else (written, [])
     terms, unread = read_expression(expression, coef)

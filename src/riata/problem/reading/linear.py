@@ -124,8 +124,8 @@ class Flattener:
             return self(args[0])
         if not isinstance(expr, cp.Variable | nodes.Atom):
             raise Unrecognised(f"it has the expression {kind.__name__}")
-        if len(args) == 1 and expr.is_atom_affine() and expr.size * args[0].size <= MAX_JACOBIAN:
-            return self(args[0]).mapped(_jacobian(expr))
+        if has_jacobian(expr):
+            return self(args[0]).mapped(jacobian(expr))
         self.leaves[expr.id] = expr
         return LinearForm({expr.id: sp.eye_array(expr.size, format="csr")}, np.zeros(expr.size))
 
@@ -167,7 +167,11 @@ class Flattener:
         return self._added([self(arg).mapped(choice[:, start:end].tocsr()) for arg, start, end in spans])
 
 
-def _jacobian(atom: Expression) -> Sparse:
+def has_jacobian(atom: Expression) -> bool:
+    return len(atom.args) == 1 and atom.is_atom_affine() and atom.size * atom.args[0].size <= MAX_JACOBIAN
+
+
+def jacobian(atom: Expression) -> Sparse:
     """The matrix of a linear atom of one argument. cvxpy's gradient is its transpose, in Fortran order."""
     argument = cp.Variable(atom.args[0].shape, value=np.zeros(atom.args[0].shape))
     gradient = atom.copy([argument]).grad[argument]

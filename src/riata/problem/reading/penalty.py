@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from riata._common.arrays import Array, Expression
-from riata.penalties.atoms.smooth import Quadratic, SmoothTerm
+from riata.penalties.atoms.smooth import MinusLogDet, Quadratic
 from riata.penalties.elastic_net import WeightedL1
 from riata.penalties.term import Term
 from riata.problem.reading.atoms import atom_terms
@@ -115,7 +115,7 @@ def _check(expression: Expression, summands: list[Summand], found: Summed, coef:
 
     for point in probes(coef.size):
         for term in found.terms:
-            if isinstance(term, SmoothTerm) and not np.isfinite(term.size(point)):
+            if isinstance(term, MinusLogDet) and not np.isfinite(term.size(point)):
                 point = term.interior(point) + point / (2 * coef.size * abs(point).max())
         coef.save_value(point)
         ours, scale = size_of(found.terms, point)
@@ -125,5 +125,5 @@ def _check(expression: Expression, summands: list[Summand], found: Summed, coef:
             scale += abs(rest)
         else:
             theirs = total(i for i in range(len(summands)) if i not in found.unread)
-        if not abs(ours - theirs) <= AGREEMENT * scale:
+        if not (ours == theirs or abs(ours - theirs) <= AGREEMENT * scale):  # both may overflow
             raise Unrecognised(DIFFERS)

@@ -9,9 +9,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from riata._common.arrays import Array, Expression, Sparse
-from riata._numerics.cones.cvxpy_internals import Power, QuadForm
+from riata._numerics.cones.cvxpy_internals import Power, QuadForm, substitute
 from riata.problem.reading.linear import Flattener, LinearForm, Unrecognised, value_of
-from riata.problem.reading.summands import Summand, is_two_norm, outputs, split, substitute
+from riata.problem.reading.summands import Summand, is_two_norm, outputs, split
 
 __all__ = ["Affine", "AffineRows", "Pieces", "Summand", "canonical", "joined", "split", "substitute"]
 

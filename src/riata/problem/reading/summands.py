@@ -1,14 +1,22 @@
 """A scalar cvxpy expression as a weighted sum of atoms."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cvxpy as cp
 import numpy as np
 
 from riata._common.arrays import Array, Expression
 from riata._numerics.cones import cvxpy_internals as nodes
-from riata.problem.reading.linear import REARRANGING, broadcast_sources, reduced_positions, sources, value_of
+from riata.problem.reading.linear import (
+    REARRANGING,
+    broadcast_sources,
+    has_jacobian,
+    jacobian,
+    reduced_positions,
+    sources,
+    value_of,
+)
 
 
 class Summand(NamedTuple):
@@ -67,6 +75,8 @@ def _parts(expr: Expression, weights: Array) -> Iterator[Summand]:
         isinstance(expr, nodes.Power) and expr.p.value == 1
     ):
         yield Summand(args[0], weights)
+    elif has_jacobian(expr):
+        yield Summand(args[0], weights @ jacobian(expr))
 
 
 def _is_nonneg_atom(expr: Expression) -> bool:
@@ -99,8 +109,3 @@ def outputs(atom: Expression) -> Array:
     if atom.size == 1:
         return np.zeros(inner.size, np.intp)
     return reduced_positions(inner.shape, atom.axis) if hasattr(atom, "axis") else np.arange(inner.size)
-
-
-def substitute(item: Any, replacements: dict[int, Expression]) -> Any:
-    """An expression or a constraint with some variables, given by id, replaced by expressions."""
-    return item.tree_copy({id(v): replacements[v.id] for v in item.variables() if v.id in replacements})

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from riata.penalties.atoms.base import Atom
 from riata.penalties.atoms.smooth import Quadratic, SmoothTerm
 from riata.penalties.bounds import Box
 from riata.penalties.custom import Constraints, is_formula
@@ -17,6 +18,7 @@ from riata.penalties.overlap import LatentNorm
 from riata.penalties.prox import why_no_prox
 from riata.penalties.term import Term
 from riata.problem import Problem, Reading
+from riata.problem.custom_loss import root_mean_square
 from riata.problem.reading.constraints import rescaled
 from riata.problem.reading.formulas import Formula, at_strength, read_penalty, read_rules
 from riata.problem.reading.linear import Unrecognised
@@ -37,20 +39,26 @@ Known = dict[Any, Formula | str]  # for each function, its reading or why it has
 def with_read_terms(problem: Problem, known: Known) -> Problem:
     """Each function is read once, and kept in `known` for the folds and resamples of the same model."""
     terms, routes = _replaced(problem, known, None)
-    if any(term.is_constraint and not isinstance(term, Box | Constraints) for term in terms):
+    if any(isinstance(term, Atom) for term in terms) and (why := _why_no_prox(problem, terms)):
         # Projections serve the proximal solver alone. A cone solver takes constraints as they are written.
-        why = why_no_prox(terms, problem.size) if problem.loss.smooth else "the loss is not smooth"
-        if why:
-            terms, routes = _replaced(problem, known, why)
+        terms, routes = _replaced(problem, known, why)
+        if any(isinstance(term, Atom) for term in terms):
+            routes.append(f"The prox cannot be used, and a general solver is slower: {why}.")
     boxes = [term for term in terms if isinstance(term, Box)]
     if boxes:
         lower = np.max([box.lower for box in boxes], axis=0)
         upper = np.min([box.upper for box in boxes], axis=0)
         if (lower > upper).any():  # left to the cone solver, which reports it
-            return problem
+            return replace(problem, reading=Reading(problem.terms, problem.terms, ()))
         terms = [*boxes, *(_within(term, lower, upper) for term in terms if not isinstance(term, Box))]
     read = problem.terms if _are_same(terms, problem.terms) else tuple(terms)
     return replace(problem, terms=read, reading=Reading(problem.terms, read, tuple(routes)))
+
+
+def _why_no_prox(problem: Problem, terms: list[Term]) -> str | None:
+    if problem.loss.smooth or root_mean_square(problem):  # the second is solved through least squares
+        return why_no_prox(terms, problem.size)
+    return "the loss is not smooth"
 
 
 def _are_same(first: Any, second: Any) -> bool:
@@ -126,7 +134,7 @@ def _route(term: Any, read: list[Term], why: str | None) -> str:
     label = term.label.replace("the penalty", "The penalty", 1)
     if why and getattr(term, "prox_fn", None):
         return f"{label} takes the proximal solver, with the prox that it was given."
-    slow = f"needs the cone solver, which is slower: {why}."
+    slow = f"takes a general solver, which is slower: {why}."
     if why and not read:
         return f"{label} {slow}"
     names = " and ".join(dict.fromkeys(map(_name, read))) or "nothing at all"
@@ -135,7 +143,7 @@ def _route(term: Any, read: list[Term], why: str | None) -> str:
 
 def _name(term: Any) -> str:
     if isinstance(term, GeneralizedL1):
-        return f"{BUILT_IN[GeneralizedL1]} (which has no prox, so it needs the slower cone solver)"
+        return f"{BUILT_IN[GeneralizedL1]} (which has no prox, so it takes a general solver, which is slower)"
     if type(term) in BUILT_IN:
         return f"{BUILT_IN[type(term)]} (built in)"
     return f"{term.title} ({'smooth' if isinstance(term, SmoothTerm) else 'by its prox'})"
