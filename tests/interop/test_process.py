@@ -40,8 +40,8 @@ def test_a_problem_that_clarabel_calls_infeasible_is_solved(unit, of_x):
 def test_true_verdicts_stand(unit):
     infeasible, b = lasso(X, unit * Y, 1.0, lambda b: [b >= 1, cp.sum(b) <= 2])
     unbounded = cp.Problem(cp.Minimize(cp.square(b[0] - unit) - b[1]), [b >= 0])
-    assert ri.solve(infeasible) == np.inf and infeasible.status == "infeasible"
-    ri.solve(unbounded)
+    assert ri.solve(infeasible, "CLARABEL") == np.inf and infeasible.status == "infeasible"
+    ri.solve(unbounded, "CLARABEL")
     assert unbounded.status != "optimal"
 
 

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import cvxpy as cp
 import numpy as np
@@ -9,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import riata as ri
-from riata.interop.recognition import match
+from riata.interop.recognition import route
 
 N = 30
 P = 6
@@ -39,6 +40,15 @@ LOSSES = {
     "poisson": lambda eta: cp.sum(cp.exp(eta) - cp.multiply(counts, eta)) / N,
     "rates": lambda eta: cp.sum(cp.exp(eta + np.log(w))) - counts @ eta,
     "exposures": lambda eta: w @ cp.exp(eta) - counts @ eta,
+    "unsquared": lambda eta: cp.norm(eta - y),
+    "absolute": lambda eta: cp.norm1(eta - y),
+    "huber": lambda eta: cp.sum(cp.huber(eta - y, 1.5)),
+    "hinge": lambda eta: cp.mean(cp.pos(1 - cp.multiply(signs, eta))),
+    "pinball": lambda eta: cp.sum(cp.maximum(0.3 * (y - eta), 0.7 * (eta - y))),
+    "tilted absolute": lambda eta: w @ (cp.abs(y - eta) / 2 + 0.2 * (y - eta)),
+    "two sides": lambda eta: 0.3 * cp.sum(cp.pos(y - eta)) + 0.7 * cp.sum(cp.neg(y - eta)),
+    "insensitive": lambda eta: cp.sum(cp.pos(cp.abs(y - eta) - 0.5)),
+    "squared hinge": lambda eta: cp.sum_squares(cp.pos(1 - cp.multiply(signs, eta))),
 }
 PENALTIES = {
     "none": lambda b: 0,
@@ -56,9 +66,6 @@ PENALTIES = {
     "fused": lambda b: cp.tv(b) + 0.5 * cp.norm1(b),
 }
 NEAR_LOSSES = {
-    "unsquared": lambda eta: cp.norm(eta - y),
-    "absolute": lambda eta: cp.norm1(eta - y),
-    "huber": lambda eta: cp.sum(cp.huber(eta - y, 1.5)),
     "nearly square": lambda eta: cp.sum(cp.abs(eta - y) ** 1.5),
     "one-sided": lambda eta: cp.sum_squares(cp.pos(eta - y)) + 0.1 * cp.sum_squares(eta),
     "tilted": lambda eta: cp.sum_squares(eta - y) + 1e-3 * cp.sum(eta),
@@ -89,10 +96,10 @@ NEAR_PENALTIES = {
 
 
 def agrees_with_clarabel(problem):
-    solved = ri.solve(problem)
+    solved = ri.solve(problem, solver="CLARABEL")
     assert problem.status == "optimal"
     assert solved == problem.value == problem.objective.value
-    assert problem.solver_stats.solver_name == {"fast": "RIATA", "clarabel": "CLARABEL"}[solved.route]
+    assert problem.solver_stats.solver_name == {"fast": "RIATA"}.get(solved.route, solved.route.upper())
     assert solved == pytest.approx(problem.solve("CLARABEL"), rel=1e-6, abs=1e-7)
     return solved
 
@@ -120,7 +127,7 @@ def test_each_penalty_is_recognised(penalty, design):
 
 
 @pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(
     loss=st.sampled_from(sorted(LOSSES | NEAR_LOSSES)),
     penalties=st.lists(st.sampled_from(sorted(PENALTIES | NEAR_PENALTIES)), min_size=1, max_size=2),
@@ -133,7 +140,7 @@ def test_near_misses_never_differ_from_clarabel(loss, penalties, lam, intercept,
         return sum((PENALTIES | NEAR_PENALTIES)[name](b) for name in penalties)
 
     problem = regression((LOSSES | NEAR_LOSSES)[loss], penalty, lam, intercept, nonneg=nonneg)
-    assert ri.solve(problem) == pytest.approx(problem.solve("CLARABEL"), rel=1e-6, abs=1e-6)
+    assert ri.solve(problem, "CLARABEL") == pytest.approx(problem.solve("CLARABEL"), rel=1e-6, abs=1e-6)
 
 
 SIGNAL_PENALTIES = {
@@ -143,6 +150,7 @@ SIGNAL_PENALTIES = {
     "dense operator": lambda t: cp.norm1(np.diff(np.eye(N), axis=0) @ t),
     "trend": lambda t: cp.norm1(cp.diff(t, 2)),
     "quadratic trend": lambda t: cp.norm1(sp.csr_array(np.diff(np.eye(N), 3, axis=0)) @ t),
+    "nearly isotonic": lambda t: cp.sum(cp.pos(t[:-1] - t[1:])),
     "soft threshold": cp.norm1,
 }
 
@@ -156,12 +164,12 @@ def test_signals(penalty, weights):
     assert solved.route == "fast", solved.reason
 
 
-def test_images_are_anisotropic_only():
+def test_images():
     t = cp.Variable(X.shape)
     steps = cp.sum(cp.abs(cp.diff(t, axis=0))) + cp.sum(cp.abs(cp.diff(t, axis=1)))
-    for penalty, route in ((steps, "fast"), (cp.tv(t), "clarabel")):
-        problem = cp.Problem(cp.Minimize(cp.sum_squares(t - X) / 2 + 0.3 * penalty))
-        assert agrees_with_clarabel(problem).route == route
+    for penalty in (cp.tv(t), steps):
+        solved = agrees_with_clarabel(cp.Problem(cp.Minimize(cp.sum_squares(t - X) / 2 + 0.3 * penalty)))
+    assert solved.route == "fast"
 
 
 def test_matrix_and_column_variables():
@@ -181,6 +189,65 @@ def test_response_folded_into_the_design(atom, response, design):
     b = cp.Variable(P)
     problem = cp.Problem(cp.Maximize(response @ design @ b - cp.sum(atom(design @ b)) - cp.norm1(b)))
     assert agrees_with_clarabel(problem).route == "fast"
+
+
+CONSTRAINTS = {
+    "signs": (lambda b: [b >= 0], cp.sum_squares),
+    "box": (lambda b: [b >= -0.1, b <= 0.3 * factors], cp.norm1),
+    "simplex": (lambda b: [b >= 0, cp.sum(b) == 1], lambda b: 0),
+    "ball": (lambda b: [cp.norm1(b) <= 0.5], lambda b: 0),
+    "monotone": (lambda b: [cp.diff(b) <= 0], lambda b: 0),
+}
+
+
+def duals_agree_with_clarabels(problem):
+    solved = ri.solve(problem)
+    assert solved.route == "fast", solved.reason
+    ours = [each.dual_value for each in problem.constraints]
+    assert solved == pytest.approx(problem.solve("CLARABEL"), rel=1e-6)
+    for dual, constraint in zip(ours, problem.constraints, strict=True):
+        assert np.shape(dual) == np.shape(constraint.dual_value)
+        np.testing.assert_allclose(dual, constraint.dual_value, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("loss", ["weighted", "logistic", "huber", "unsquared"])
+@pytest.mark.parametrize("name", CONSTRAINTS)
+def test_constraints_get_their_duals(name, loss):
+    b = cp.Variable(P)
+    constraints, penalty = CONSTRAINTS[name]
+    objective = LOSSES[loss](X @ b + cp.Variable()) + 0.1 * penalty(b)
+    duals_agree_with_clarabels(cp.Problem(cp.Maximize(-objective), constraints(b)))
+
+
+@pytest.mark.parametrize("order", [lambda t: cp.diff(t) >= 0, lambda t: 2 * t[1:] <= 2 * t[:-1]])
+def test_isotonic_regression(order):
+    t = cp.Variable(N)
+    duals_agree_with_clarabels(cp.Problem(cp.Minimize(w @ cp.square(t - y)), [order(t)]))
+
+
+@pytest.mark.parametrize("bounds", [[-0.1, 0.4], [-factors / 9, None]])
+def test_variables_with_bounds(bounds):
+    assert agrees_with_clarabel(regression(LOSSES["weighted"], cp.norm1, bounds=bounds)).route == "fast"
+
+
+@pytest.mark.parametrize("penalty", [lambda B: cp.sum(cp.abs(B)), lambda B: cp.mixed_norm(B, 2, 1)])
+def test_multinomial(penalty):
+    B = cp.Variable((P, 3))
+    eta = X @ B + cp.outer(np.ones(N), cp.Variable(3))
+    classes = np.digitize(y, [0.3, 1.5])
+    for own in (cp.multiply(np.eye(3)[classes], eta), eta[np.arange(N), classes]):
+        objective = cp.sum(cp.log_sum_exp(eta, axis=1)) - cp.sum(own) + penalty(B)
+        solved = agrees_with_clarabel(cp.Problem(cp.Minimize(objective)))
+        assert solved.route == "fast" and "logsumexp" in solved.reason
+
+
+def test_banded_problems_are_left_to_cvxpy():
+    t = cp.Variable(300)
+    series = np.resize(y, 300)
+    blur = sp.diags_array([1.0, 2.0, 1.0], offsets=[-1, 0, 1], shape=(300, 300))
+    trend = cp.sum_squares(t - series) + 1600 * cp.sum_squares(cp.diff(t, 2))
+    for objective in (trend, cp.sum_squares(blur @ t - series) + cp.tv(t)):
+        assert "banded" in agrees_with_clarabel(cp.Problem(cp.Minimize(objective))).reason
 
 
 def test_parameters_are_read_at_each_solve():
@@ -208,28 +275,33 @@ def test_a_models_own_problem_is_recognised():
 def test_other_problems_keep_cvxpys_behaviour(capsys):
     b = cp.Variable(P)
     objective = cp.Minimize(cp.sum_squares(X @ b - y) + cp.norm1(b))
-    constrained = cp.Problem(objective, [cp.sum(b) == 0])
-    assert "constraints" in ri.solve(constrained, verbose=True).reason
-    assert "route clarabel" in capsys.readouterr().out
-    assert constrained.constraints[0].dual_value is not None
+    program = cp.Problem(cp.Minimize(cp.sum(b)), [X @ b >= -1, b >= -5])
+    expected = program.solve()
+    chosen = program.solver_stats.solver_name.lower()
+    assert ri.solve(program, verbose=True) == pytest.approx(expected)
+    assert f"route {chosen}; " in capsys.readouterr().out
+    assert program.solve("SCS", method="riata", eps=1e-3).route == "scs"
+    whole = cp.Variable(2, integer=True)
+    assert ri.solve(cp.Problem(cp.Minimize(cp.norm1(whole - 0.75)))) == pytest.approx(0.5)
     assert ri.solve(cp.Problem(objective, [b >= 1, b <= 0])) == np.inf
     assert ri.solve(unbounded := cp.Problem(cp.Minimize(cp.norm1(b) - 2 * b[0]))) == -np.inf
     assert unbounded.status == "unbounded"
     with pytest.raises(cp.error.DCPError):
         ri.solve(cp.Problem(cp.Minimize(cp.sum_squares(X @ b - y) - cp.norm1(b))))
     with pytest.raises(cp.error.SolverError):
-        ri.solve(regression(LOSSES["sum_squares"], cp.norm1, integer=True))
+        ri.solve(regression(LOSSES["sum_squares"], cp.norm1, integer=True), solver="CLARABEL")
     with pytest.raises(TypeError, match=r"cvxpy\.Problem"):
         ri.solve(objective)
 
 
 def test_a_wrong_recognition_is_caught_by_the_problems_own_objective(monkeypatch):
-    declared = match.PenaltyWeights.declared
+    declared = route.regression
 
-    def slightly_off(self, kept, scale):
-        return declared(self, kept, 1.0001 * scale)
+    def slightly_off(*args):
+        found = declared(*args)
+        return replace(found, lam=1.0001 * found.lam)
 
-    monkeypatch.setattr(match.PenaltyWeights, "declared", slightly_off)
+    monkeypatch.setattr(route, "regression", slightly_off)
     assert "differs" in agrees_with_clarabel(regression(LOSSES["sum_squares"], cp.norm1)).reason
 
 

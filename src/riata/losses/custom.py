@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -72,6 +73,7 @@ class CustomLoss(Loss):
 
     shared: dict[int, Array] | None = None  # the value of each variable that rows share, once it is fixed
     why_unread: str | None = None  # if the formula is to be used only as it is written
+    data: Mapping[str, Array] = MappingProxyType({})
 
     @explains_keywords
     def __init__(
@@ -350,7 +352,7 @@ class CustomLoss(Loss):
 
 
 def _read_data(name: Any, values: Any, count: int) -> Array:
-    """A frozen copy: of floats, unless it holds whole numbers or truth values, which may serve as an index."""
+    """A frozen copy. Integers and truth values keep their type, so that they can serve as an index."""
     if not isinstance(name, str):
         raise TypeError(f"the names in data must be text, since they are keywords of fn, not {name!r}")
     label = f"data[{name!r}]"

@@ -1,6 +1,7 @@
 """Hand-written cvxpy problems, solved on the fast path.
 
-linear.py flattens a cvxpy expression, pieces.py sorts its atoms by kind, match.py finds the riata model that
-they make, and route.py checks that model against the problem and solves it. registration.py is the only part
-that `import riata` loads.
+objective.py splits the objective into a loss of an affine map and the rest. match.py makes a model of them,
+whose penalty and constraints `problem.reading` reads as it does any user's; signals.py does so for a signal.
+cost.py refuses a model that cvxpy would solve sooner. route.py checks the model against the problem and
+solves it, and duals.py gives the constraints their multipliers. `import riata` loads only registration.py.
 """

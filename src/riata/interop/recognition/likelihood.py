@@ -9,11 +9,11 @@ import scipy.sparse as sp
 from scipy.special import expit
 
 from riata._common.arrays import Array, Expression, Sparse
-from riata.interop.recognition.linear import Unrecognised, value_of
-from riata.interop.recognition.pieces import AffineRows
 from riata.losses.base import Loss
 from riata.losses.binomial import Binomial
 from riata.losses.poisson import Poisson
+from riata.problem.reading.linear import Unrecognised, value_of
+from riata.problem.reading.pieces import AffineRows
 
 
 def find_response(rows: AffineRows, linear: Array, constants: list[Expression]) -> Array:
@@ -47,7 +47,7 @@ def likelihood(kind: str, rows: AffineRows, y: Array) -> tuple[Array | Sparse, L
     offset = rows.constant
     if kind == "logistic" and not y.any():
         # The spelling logistic(-s eta), which is logistic(eta) - eta where s = 1. Turn those rows back.
-        signs = _signs(X)
+        signs = row_signs(X)
         X = sp.diags_array(signs) @ X
         offset = signs * offset
         y = (1 - signs) / 2
@@ -59,7 +59,7 @@ def likelihood(kind: str, rows: AffineRows, y: Array) -> tuple[Array | Sparse, L
     return X, CanonicalLoss(kind, y, **options)
 
 
-def _signs(X: Array | Sparse) -> Array:
+def row_signs(X: Array | Sparse) -> Array:
     """Signs for the rows that make one column constant, if there are any; else signs that alternate."""
     sizes = abs(X)
     least, most = (sp.coo_array(extreme).toarray() for extreme in (sizes.min(axis=0), sizes.max(axis=0)))

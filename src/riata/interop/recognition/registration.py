@@ -31,10 +31,10 @@ def _add_method(cvxpy: ModuleType) -> None:
     cvxpy.Problem.register_solve("riata", _solve)
 
 
-def _solve(problem: Any, **options: Any) -> float:
+def _solve(problem: Any, *args: Any, **options: Any) -> float:
     from riata.interop.recognition.route import solve
 
-    return solve(problem, **options)
+    return solve(problem, *args, **options)
 
 
 class _AfterCvxpy:

@@ -1,30 +1,42 @@
-"""Solve a cvxpy problem on the fast path if it is one of riata's models, and otherwise by Clarabel."""
+"""Solve a cvxpy problem on the fast path if it is one of riata's models, and otherwise as cvxpy would."""
 
 import time
 from typing import Any, Self
 
 import cvxpy as cp
 import numpy as np
+import scipy.sparse as sp
 
 from riata._common.arrays import EPS, Array
 from riata._numerics.cones.cvxpy_internals import compile_problem, store_values
 from riata._numerics.cones.program import in_other_units
-from riata.interop.recognition.linear import Unrecognised
-from riata.interop.recognition.match import Match, match
-from riata.interop.recognition.pieces import Pieces
+from riata.certificate.custom_loss import NormWitness
+from riata.interop.recognition.cost import check_not_banded
+from riata.interop.recognition.duals import set_duals
+from riata.interop.recognition.match import Match, regression
+from riata.interop.recognition.objective import split_objective
+from riata.interop.recognition.signals import signal
+from riata.problem import Point, Problem
+from riata.problem.custom_loss import root_mean_square
+from riata.problem.reading.linear import Unrecognised, value_of
+from riata.problem.reading.pieces import Affine, split
 from riata.results.fit import Fit
 from riata.solvers import dispatch
 from riata.solvers.base import Settings
 
 PROBES = 3  # random points at which the recognised objective is compared with the problem's
 TOL = 1e-7  # of the KKT residual
+MAX_BLOCKS = 2_000  # summands times variables: reading more would cost more than a plain solve
+MAX_VIOLATION = 1e-6  # of a constraint, as a share of its sides' size or the solution's
+MAX_USUAL_SIZE = 1e4  # of the data, and of their inverse; within it Clarabel's verdict needs no second look
+OTHER_RULES = ("gp", "qcp", "nlp", "requires_grad", "enforce_dpp")  # keywords that only cvxpy can honour
 
 
 class Solved(float):
     """The problem's optimal value, as a float that also says how it was found.
 
     Attributes:
-        route: "fast" or "clarabel".
+        route: "fast", or else the name of the solver that cvxpy used, such as "clarabel" or "osqp".
         reason: The model that was recognised, or why none was.
         fit: The riata `Fit`, with its certificate, if the route was "fast".
     """
@@ -46,22 +58,23 @@ class Solved(float):
     __str__ = float.__repr__
 
 
-def solve(problem: Any, *, verbose: bool = False, **options: Any) -> Solved:
+def solve(problem: Any, solver: Any = None, *, verbose: bool = False, **options: Any) -> Solved:
     """Solve a hand-written `cvxpy.Problem`; the same as `problem.solve(method="riata")`.
 
-    A squared, logistic or Poisson loss with l1, ridge, group or difference penalties takes the fast path.
-    Anything else goes to Clarabel, whose verdict of no solution is tested in other units. Either way the
-    variables' values and the problem's `value`, `status` and `solver_stats` are set.
+    A problem that is one of riata's models, however it is spelt, takes the fast path. Any other is solved by
+    `problem.solve(solver, **options)`. Either way the variables' values, the constraints' `dual_value`, and
+    the problem's `value`, `status` and `solver_stats` are set.
 
     Args:
         problem: A `cvxpy.Problem`. Its parameters are read at their current values.
-        verbose: Whether to print the route and the reason, and Clarabel's log if it runs.
-        **options: Keywords of `cvxpy.Problem.solve`, which are used only if the fast path is not.
+        solver: The solver to use if the fast path is not. By default cvxpy chooses.
+        verbose: Whether to print the route and the reason, and cvxpy's log if it runs.
+        **options: Other keywords of `cvxpy.Problem.solve`, which are used only if the fast path is not.
 
     Returns:
-        The optimal value: a float with the attributes `route` ("fast" or "clarabel"), `reason` (the model
-            that was recognised, or why none was) and `fit` (on the fast route, the `Fit` with its
-            certificate).
+        The optimal value: a float with the attributes `route` ("fast", or the name of cvxpy's solver in lower
+            case), `reason` (the model that was recognised, or why none was) and `fit` (on the fast route, the
+            `Fit` with its certificate).
 
     Examples:
         >>> rng = np.random.default_rng(0)
@@ -75,15 +88,17 @@ def solve(problem: Any, *, verbose: bool = False, **options: Any) -> Solved:
     if not isinstance(problem, cp.Problem):
         raise TypeError(f"problem must be a cvxpy.Problem, not {type(problem).__name__}")
     try:
+        if asked := [name for name in OTHER_RULES if options.get(name)]:
+            raise Unrecognised(f"it is to be solved with {asked[0]}=True")
         solved = _fast(problem)
     except Unrecognised as refusal:
         reason = f"not one of riata's fast models: {refusal}"
     else:
         reason = ""
     if reason:  # outside the handler, so that cvxpy's own errors come with no trace of ours
-        options = {"solver": cp.CLARABEL, "verbose": verbose} | options
-        value = _by_cvxpy(problem, options)
-        solved = Solved(value, str(options["solver"]).lower(), reason)
+        value = _by_cvxpy(problem, options | {"solver": solver, "verbose": verbose})
+        stats = problem.solver_stats
+        solved = Solved(value, str(stats.solver_name).lower() if stats else "cvxpy", reason)
     if verbose:
         print(f"riata: route {solved.route}; {solved.reason}")
     return solved
@@ -91,17 +106,32 @@ def solve(problem: Any, *, verbose: bool = False, **options: Any) -> Solved:
 
 def _by_cvxpy(problem: Any, options: dict[str, Any]) -> float:
     """Clarabel takes a solution that is far from 0 for none at all, so it gets a try in other units."""
-    other_rules = any(options.get(name) for name in ("gp", "qcp", "nlp", "max_iter", "time_limit"))
-    may_retry = options["solver"] == cp.CLARABEL and not other_rules and not problem.is_mixed_integer()
     try:
-        problem.solve(**options)
-    except cp.SolverError:
-        if not (may_retry and _solved_in_other_units(problem, None)):
+        value = problem.solve(**options)
+    except cp.SolverError as error:
+        failed = f"'{cp.CLARABEL}' failed" in str(error)
+        if not (failed and _may_retry(problem, options) and _solved_in_other_units(problem, None)):
             raise
-    else:
-        if may_retry and problem.status in cp.settings.INF_OR_UNB and problem.variables():
-            _solved_in_other_units(problem, "unbounded" if "unbounded" in problem.status else "infeasible")
-    return problem.value
+        return problem.value
+    if problem.status in cp.settings.INF_OR_UNB and problem.variables() and problem.solver_stats:
+        verdict = "unbounded" if "unbounded" in problem.status else "infeasible"
+        by_clarabel = problem.solver_stats.solver_name == cp.CLARABEL
+        if by_clarabel and _may_retry(problem, options) and _solved_in_other_units(problem, verdict):
+            return problem.value
+    return value
+
+
+def _may_retry(problem: Any, options: dict[str, Any]) -> bool:
+    if any(options.get(name) for name in (*OTHER_RULES, "max_iter", "time_limit")):
+        return False
+    values = (leaf.value for leaf in (*problem.constants(), *problem.parameters()))
+    sizes = np.array(
+        [
+            abs(sp.coo_array(each).data if sp.issparse(each) else np.asarray(each)).max(initial=0)
+            for each in values
+        ]
+    )
+    return bool(((sizes > MAX_USUAL_SIZE) | ((sizes > 0) & (sizes < 1 / MAX_USUAL_SIZE))).any())
 
 
 def _solved_in_other_units(problem: Any, verdict: str | None) -> bool:
@@ -113,53 +143,83 @@ def _solved_in_other_units(problem: Any, verdict: str | None) -> bool:
     return answer is not None
 
 
-def _fit(found: Match) -> Fit:
-    """As `Model.fit`, but with no warning. Where rounding limits the fast fit, Clarabel does no better."""
+def _fit(found: Match, needs_duals: bool) -> tuple[Fit, Point]:
+    """As `Model.fit`, but with no warning. Where rounding limits the fast fit, cvxpy does no better."""
     declaration = found.model.declaration
-    solver = dispatch.choose(declaration.problem, "fast")
-    solution = dispatch.solve(declaration.problem, solver, np.array([found.lam]), Settings(TOL))
+    problem = declaration.problem
+    if needs_duals and not (problem.loss.smooth or root_mean_square(problem)):
+        raise Unrecognised("it has constraints, and its loss is not smooth")
+    solver = dispatch.choose(problem, "fast")
+    solution = dispatch.solve(problem, solver, np.array([found.lam]), Settings(TOL))
     fit = Fit.of(declaration, solution, solver.name, TOL)
     if fit.certificate.status == "not converged":
-        raise Unrecognised(f"its fast fit did not distance tol={TOL:g}")
-    return fit
+        raise Unrecognised(f"its fast fit did not reach tol={TOL:g}")
+    return fit, solution.point(0)
+
+
+def _loss_gradient(problem: Problem, point: Point) -> Array:
+    """In the flat coefficients; for a 2-norm, the subgradient that proves the point optimal."""
+    root = root_mean_square(problem)
+    if root and isinstance(point.witness, NormWitness):
+        return problem.apply_transpose((-root.factor * root.weights * point.witness.u.T).T)[0]
+    return problem.gradient(point)[0]
 
 
 def _fast(problem: Any) -> Solved:
     start = time.perf_counter()
     variables = problem.variables()
-    if problem.constraints:
-        raise Unrecognised("it has constraints")
-    if not variables or not problem.is_dcp():
-        raise Unrecognised("it is not DCP" if variables else "it has no variables")
+    constraints = problem.constraints
+    if not variables:
+        raise Unrecognised("it has no variables")
     lower, upper = np.concatenate([_bounds(variable) for variable in variables], axis=1)
+    if not problem.is_dcp():
+        raise Unrecognised("it is not DCP")
     objective = (
         problem.objective.expr if isinstance(problem.objective, cp.Minimize) else -problem.objective.expr
     )
-    # What riata refuses or cannot certify (no minimum, no fast path, NaN) is Clarabel's to judge.
+    affine = Affine(variables)
+    # What riata refuses or cannot certify (no minimum, no fast path, NaN) is cvxpy's to judge.
     try:
         with np.errstate(all="ignore"):
-            found = match(
-                Pieces(objective, variables), [*problem.constants(), *problem.parameters()], lower, upper
-            )
-            fit = _fit(found)
+            summands = split(objective)
+            if len(variables) > 2 and len(variables) * (len(summands) + len(constraints)) > MAX_BLOCKS:
+                raise Unrecognised("it has too many separate variables")
+            parts = split_objective(objective, affine, summands)
+            found = None if np.isfinite([lower, upper]).any() else signal(parts, constraints, affine)
+            if found is None:
+                check_not_banded(parts.X)
+                found = regression(parts, constraints, affine, lower, upper)
+            fit, point = _fit(found, bool(constraints))
             z = found.join(fit.coef, fit.intercept)
-            _check(found, z, objective, variables, lower, upper)
+            _check(found, z, objective, problem, lower, upper)
+            if constraints:
+                gradient = found.join(_loss_gradient(found.model.declaration.problem, point), 0.0)
+                set_duals(constraints, parts.rest, affine, z, found.scale * gradient)
     except ValueError as error:
-        raise Unrecognised(str(error)) from error
+        raise Unrecognised(str(error).splitlines()[0].removesuffix(" Use solver='auto'.")) from error
     stats = {cp.settings.SOLVE_TIME: time.perf_counter() - start, cp.settings.EXTRA_STATS: {"fit": fit}}
     store_values(problem, _values(z, variables), stats, "RIATA")
+    problem.solution.dual_vars.update({each.id: each.dual_value for each in constraints})
     reason = f"recognised as {repr(found.model).splitlines()[0]}, at lam={found.lam:.6g}"
     return Solved(problem.value, "fast", reason, fit)
 
 
 def _bounds(variable: Any) -> Array:
+    """The lower and the upper bound of each entry."""
     declared = {
         name for name, value in variable.attributes.items() if value is not None and value is not False
     }
-    if others := declared - {"nonneg", "nonpos"}:
+    if others := declared - {"nonneg", "nonpos", "bounds"}:
         raise Unrecognised(f"a variable is declared with {others.pop()}")
-    ends = [[0.0 if "nonneg" in declared else -np.inf], [0.0 if "nonpos" in declared else np.inf]]
-    return np.repeat(ends, variable.size, axis=1)
+    lower, upper = (
+        np.broadcast_to(
+            value_of(side if isinstance(side, cp.Expression) else cp.Constant(side)), variable.shape
+        ).ravel()
+        for side in variable.bounds or (-np.inf, np.inf)
+    )
+    lower = np.maximum(lower, 0.0) if "nonneg" in declared else lower
+    upper = np.minimum(upper, 0.0) if "nonpos" in declared else upper
+    return np.array([lower, upper])
 
 
 def _values(z: Array, variables: list[Any]) -> dict[int, Array]:
@@ -169,10 +229,9 @@ def _values(z: Array, variables: list[Any]) -> dict[int, Array]:
     }
 
 
-def _check(
-    found: Match, solution: Array, objective: Any, variables: list[Any], lower: Array, upper: Array
-) -> None:
+def _check(found: Match, solution: Array, objective: Any, problem: Any, lower: Array, upper: Array) -> None:
     """The two objectives must differ by one constant: at the solution, and at random points near and far."""
+    variables = problem.variables()
     rng = np.random.default_rng(0)
     declaration = found.model.declaration
     distances = [0.0, *np.geomspace(0.01, 1, PROBES)]
@@ -184,12 +243,17 @@ def _check(
         z = np.clip(solution + distance * (noise * found.steps - shrinking * solution), lower, upper)
         for variable, value in zip(variables, _values(z, variables).values(), strict=True):
             variable.save_value(value)
+        if not distance:
+            feasible = all(_holds(each, abs(solution).max()) for each in problem.constraints)
         coef, intercept = found.split(z)
         point = declaration.from_caller(coef, np.asarray(intercept), found.lam)
         pairs.append((np.asarray(objective.value).item(), found.scale * declaration.problem.objective(point)))
     for variable, value in zip(variables, before, strict=True):
         variable.save_value(value)
-    theirs, ours = np.transpose(pairs)
+    if not feasible:
+        raise Unrecognised("the nearest model's solution breaks a constraint")
+    # A random point may lie outside the objective's domain, but the solution may not.
+    theirs, ours = np.transpose(pairs[:1] + [pair for pair in pairs[1:] if np.isfinite(pair[1])])
     # Where large coefficients cancel, rounding in the predictor shows in both objectives.
     cancelled = 16 * EPS * float(abs(solution) @ (1 / found.steps))
     differences = theirs - ours
@@ -197,3 +261,8 @@ def _check(
     tolerance = 1e-9 + min(cancelled / (np.std(declaration.loss.y) or 1.0), 1e-5)
     if not np.all(np.abs(differences - differences[0]) <= tolerance * (sizes + sizes[0])):
         raise Unrecognised("the nearest model's objective differs from the problem's own")
+
+
+def _holds(constraint: Any, size: float) -> bool:
+    sides = max(np.max(abs(side.value)) for side in constraint.args)
+    return bool(np.max(constraint.violation()) <= MAX_VIOLATION * max(sides, size))

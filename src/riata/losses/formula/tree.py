@@ -183,7 +183,7 @@ def summands(expr: Expression, weight: float = 1.0) -> list[tuple[Any, Expressio
         return [(weight, cp.abs(args[0]))]
     if kind is cp.quad_over_lin and args[1].is_constant():
         return [(weight / constant_of(args[1]).item(), cp.square(args[0]))]
-    if isinstance(expr, atoms.Power) and isinstance(norm := args[0], atoms.Pnorm):
-        if exponent_of(expr) == norm.p > 1:
-            return [(weight, cp.power(cp.abs(norm.args[0]), float(norm.p)))]
+    is_power_of_norm = isinstance(expr, atoms.Power) and isinstance(args[0], atoms.Pnorm)
+    if is_power_of_norm and exponent_of(expr) == args[0].p > 1:
+        return [(weight, cp.power(cp.abs(args[0].args[0]), exponent_of(expr)))]
     return [(weight, expr)]
