@@ -31,7 +31,7 @@ from . import models, tables
 from .outcomes import CERTIFIED, LIMITED, REFUSED, UNCERTIFIED
 from .worker import Judge, Worker
 
-CONIC = ("custom", "custom-lifted", "generalized", "sum-of-norms", "zero-sum", "ball")
+CONIC = ("custom", "custom-unread", "custom-lifted", "generalized", "sum-of-norms", "zero-sum", "ball")
 
 
 class Stage(NamedTuple):

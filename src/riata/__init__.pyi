@@ -6,6 +6,7 @@ from .certificate import Certificate as Certificate
 from .interop.estimators import SparseClassifier as SparseClassifier
 from .interop.estimators import SparseCox as SparseCox
 from .interop.estimators import SparseRegressor as SparseRegressor
+from .interop.loading import load as load
 from .interop.recognition.route import solve as solve
 from .losses.base import Loss as Loss
 from .losses.binomial import Binomial as Binomial
@@ -18,9 +19,9 @@ from .losses.huber import Huber as Huber
 from .losses.multinomial import Multinomial as Multinomial
 from .losses.negative_binomial import NegativeBinomial as NegativeBinomial
 from .losses.ordinal import Ordinal as Ordinal
-from .losses.tweedie import Tweedie as Tweedie
 from .losses.poisson import Poisson as Poisson
 from .losses.quantile import Quantile as Quantile
+from .losses.tweedie import Tweedie as Tweedie
 from .losses.zero_inflated import ZeroInflatedPoisson as ZeroInflatedPoisson
 from .model import Model as Model
 from .models.additive.factories import additive as additive
@@ -66,7 +67,9 @@ from .results.cross_check import CrossCheck as CrossCheck
 from .results.cross_validation import CrossValidation as CrossValidation
 from .results.explanation import Explanation as Explanation
 from .results.fit import Fit as Fit
+from .results.inference.table import Inference as Inference
 from .results.path import Path as Path
+from .results.saved.model import SavedModel as SavedModel
 from .results.selection import Selection as Selection
 from .results.selection import StabilitySelection as StabilitySelection
 from .results.tuning import Tuning as Tuning

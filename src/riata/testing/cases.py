@@ -130,6 +130,7 @@ PENALTIES: dict[str, Callable[[int, Generator], ri.Penalty]] = {
     "scad": lambda p, rng: ri.SCAD(),
     "mcp": lambda p, rng: ri.MCP(),
     "custom": lambda p, rng: ri.L1() + 0.5 * ri.CustomPenalty(lambda b: cp.max(cp.abs(b))),
+    "custom-unread": lambda p, rng: ri.CustomPenalty(lambda b: cp.norm1(b) + cp.norm1(b - 0.1)),
     "custom-lifted": lambda p, rng: ri.CustomPenalty(lifted_l1),
     "custom-prox": lambda p, rng: ri.CustomPenalty(cp.norm1, soft_threshold),
 }

@@ -115,7 +115,7 @@ def check_penalty(penalty: Penalty, p: int | None = None, *, seed: int = 0) -> N
         raise TypeError(f"penalty must be a Penalty, such as L1(), not {penalty!r}")
     rng = np.random.default_rng(seed)
     model = _model_of(penalty, [p] if p else [*range(6, MAX_COLUMNS + 1), *range(5, 0, -1)], rng)
-    problem = model.declaration.problem
+    problem = model.declaration.problem.as_written
     for term in problem.terms:
         for spread in SPREADS:
             point = spread * rng.standard_normal(problem.size)

@@ -76,8 +76,8 @@ def check_solver(
         models: The problems that it solves, from `models(...)`. By default the lasso,
             ||y - b0 - X b||^2 / (2 N) + lam ||b||_1, with up to 40 columns, and weighted only if the
             solver takes weights.
-        tol: The excess allowed in the objective, as a fraction of the loss at the null model. The KKT residual
-            may be a third of its square root.
+        tol: The excess allowed in the objective, as a fraction of the loss at the null model. The KKT
+            residual may be a third of its square root.
         exact_zeros: Whether a coefficient that the penalty holds at zero must be exactly 0, not merely tiny.
         max_examples: How many models to try.
         seed: Chooses them.
@@ -156,7 +156,8 @@ def _fault(model: Example, coef: Any, intercept: Any, tol: float, exact_zeros: b
     objective = problem.objective(certificate.point)
     answers = f"{answer}\nThe reference has {_spelled(reference.coef, reference.intercept)}."
     if not objective - reference.objective <= tol * objective_scale(model):
-        return f"The solver's objective is {objective:.9g}, but the optimum is {reference.objective:.9g}.\n{answers}"
+        best = reference.objective
+        return f"The solver's objective is {objective:.9g}, but the optimum is {best:.9g}.\n{answers}"
     # The objective is flat at its least, so it misses small errors that the gradient shows.
     if problem.loss.smooth and not (kkt := residual(problem, certificate.point)) <= tol**0.5 / 3:
         return f"The solver's answer violates the KKT conditions by {kkt:.2g}.\n{answers}"

@@ -1,8 +1,8 @@
 """How far a signal's noise stays correlated, from its variogram.
 
-V(k) is the mean square of y[i - k] - 2 y[i] + y[i + k], which a straight line does not affect. It is level for
-white noise, and rises with k for as long as the noise is correlated. The largest squares are left out, since a few
-steps or bends are no noise.
+V(k) is the mean square of y[i - k] - 2 y[i] + y[i + k], which a straight line does not affect. It is level
+for white noise, and rises with k for as long as the noise is correlated. The largest squares are left out,
+since a few steps or bends are no noise.
 """
 
 import numpy as np

@@ -1,6 +1,6 @@
 """A signal under any smooth loss, such as counts or classes.
 
-With g and h the loss's gradient and curvature at b, its quadratic model there is a signal under squared error,
+With g and h the loss's gradient and curvature at b, its quadratic model is a signal under squared error,
 
     sum_i h_i (z_i - t_i)^2 / 2 + penalty(t),    z = b - g / h.
 
