@@ -1,9 +1,24 @@
 """Penalties as users would write them."""
 
+from unittest.mock import patch
+
 import cvxpy as cp
 import numpy as np
+import pytest
 
 import riata as ri
+
+
+def unread():
+    """Models built within it keep their formulas, so that plain ones too reach the general solvers."""
+    return patch("riata.problem.reading.terms.with_read_terms", lambda problem, known: problem)
+
+
+@pytest.fixture(autouse=True)
+def formulas_stay_unread():
+    """For every test of a module that imports it."""
+    with unread():
+        yield
 
 
 def l1(b):

@@ -1,9 +1,17 @@
 import cvxpy as cp
 import numpy as np
 import pytest
-from written import Length, data, l1, l1_by_epigraph
+from written import (
+    Length,
+    data,
+    formulas_stay_unread,  # noqa: F401
+    l1,
+    l1_by_epigraph,
+    unread,
+)
 
 import riata as ri
+from riata.certificate.general import GeneralCertifier
 
 X, Y = data()
 
@@ -12,15 +20,16 @@ def absolute(eta, y):
     return cp.abs(eta - y)
 
 
-MODELS = {
-    "linear": ri.Model(X, Y, ri.CustomPenalty(cp.norm_inf)),
-    "auxiliary": ri.Model(X, Y, ri.CustomPenalty(l1_by_epigraph)),
-    "second order": ri.Model(X, ri.Binomial(Y > 0), ri.CustomPenalty(cp.norm2) + ri.L1()),
-    "exponential": ri.Model(X, Y, ri.CustomPenalty(lambda b: cp.log_sum_exp(cp.hstack([b, -b])))),
-    "constrained": ri.lasso(X, Y, constraints=lambda b: [cp.norm2(b) <= 0.5]),
-    "custom loss": ri.group_lasso(X, ri.CustomLoss(absolute, Y), [0, 0, 1, 1, 2, 2]),
-    "numpy": ri.Model(X, Y, Length() + ri.L1()),
-}
+with unread():
+    MODELS = {
+        "linear": ri.Model(X, Y, ri.CustomPenalty(cp.norm_inf)),
+        "auxiliary": ri.Model(X, Y, ri.CustomPenalty(l1_by_epigraph)),
+        "second order": ri.Model(X, ri.Binomial(Y > 0), ri.CustomPenalty(cp.norm2) + ri.L1()),
+        "exponential": ri.Model(X, Y, ri.CustomPenalty(lambda b: cp.log_sum_exp(cp.hstack([b, -b])))),
+        "constrained": ri.lasso(X, Y, constraints=lambda b: [cp.norm2(b) <= 0.5]),
+        "custom loss": ri.group_lasso(X, ri.CustomLoss(absolute, Y), [0, 0, 1, 1, 2, 2]),
+        "numpy": ri.Model(X, Y, Length() + ri.L1()),
+    }
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -87,8 +96,11 @@ def test_the_gap_is_the_excess_over_the_least_objective(name):
     problem = model.problem(0.05)
     least, fit = problem.solve(solver="CLARABEL"), model.fit(0.05)
     wrong = model.certify(0.9 * fit.coef, fit.intercept, 0.05)
-    assert 0 <= fit.certificate.gap < 1e-10
-    assert wrong.gap == pytest.approx(wrong.problem.objective(wrong.point) - least, abs=1e-7)
+    written, gap = wrong.problem.as_written, GeneralCertifier().gap
+    excess = written.objective(wrong.point) - least
+    assert 0 <= gap(written, fit.certificate.point) < 1e-10
+    assert gap(written, wrong.point) == pytest.approx(excess, abs=1e-7)
+    assert wrong.gap >= excess - 1e-7
 
 
 def test_an_infeasible_point_has_no_finite_gap():

@@ -8,7 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import linprog
-from written import data, l1, soft
+from written import (
+    data,
+    formulas_stay_unread,  # noqa: F401
+    l1,
+    soft,
+)
 
 import riata as ri
 

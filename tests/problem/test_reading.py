@@ -74,9 +74,7 @@ PENALTIES = {
         lambda b: cp.mixed_norm(table(b), 2, 1),
         lambda b: sum(cp.norm(b[j:]) for j in range(P - 1)),
         with_variable(3, lambda b, t: (cp.sum(t), [cp.SOC(t, table(b), axis=1)])),
-        with_variable(
-            3, lambda b, t: (cp.sum(t), [cp.norm(b[g]) <= t[i] for i, g in enumerate(OVERLAPPING)])
-        ),
+        with_variable(3, lambda b, t: (sum(t), [cp.norm(b[g]) <= t[i] for i, g in enumerate(OVERLAPPING)])),
     ],
     "LatentNorm": [latent, with_variable((3, P), latent_rows)],
     "TotalVariation": [
@@ -289,3 +287,19 @@ def test_each_route_is_shown_and_a_remainder_survives_pickling():
 def test_an_empty_set_is_reported(constraints):
     with pytest.raises(ri.InfeasibleError):
         ri.lasso(*draw(0), constraints=constraints).fit(0.1)
+
+
+def test_a_linear_term_that_falls_for_ever_is_reported():
+    X, y = draw(0)
+    with pytest.raises(ri.UnboundedError):
+        ri.Model(X[:4], y[:4], ri.CustomPenalty(lambda b: cp.sum(b) + 0.01 * cp.norm1(b))).fit(0.1)
+
+
+def test_a_prox_is_kept_unless_it_agrees_with_the_reading():
+    def soft(v, step):
+        return v - np.clip(v, -step, step)
+
+    assert kinds_of(ri.Model(*draw(0), ri.CustomPenalty(cp.norm1, soft))) == "WeightedL1"
+    wrong = ri.Model(*draw(0), ri.CustomPenalty(cp.norm1, lambda v, step: soft(v, 2 * step)))
+    with pytest.warns(ri.ConvergenceWarning, match="disagrees with the penalty's definition"):
+        assert wrong.fit(0.1).coef == pytest.approx(ri.lasso(*draw(0)).fit(0.1).coef, abs=1e-6)

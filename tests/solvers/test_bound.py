@@ -21,7 +21,7 @@ def test_the_search_compiles_the_problem_once(monkeypatch):
     monkeypatch.setattr(
         "riata.problem.conic.Conic", lambda problem, loss: built.append(loss) or Conic(problem, loss)
     )
-    fit = ri.Model(X, Y, ri.CustomPenalty(cp.norm_inf)).fit(bound=0.3)
+    fit = ri.Model(X, Y, ri.CustomPenalty(cp.norm_inf)).fit(bound=0.3, solver="clarabel")
     assert abs(fit.coef).max() == pytest.approx(0.3) and sorted(built) == ["exact", "none"]
 
 

@@ -2,7 +2,10 @@ import cvxpy as cp
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from written import data
+from written import (
+    data,
+    formulas_stay_unread,  # noqa: F401
+)
 
 import riata as ri
 from riata._numerics.cones import solvers

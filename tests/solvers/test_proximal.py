@@ -5,7 +5,13 @@ import scipy.sparse as sp
 import written
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from written import Length, data, l1, soft
+from written import (
+    Length,
+    data,
+    formulas_stay_unread,  # noqa: F401
+    l1,
+    soft,
+)
 
 import riata as ri
 

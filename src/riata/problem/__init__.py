@@ -28,7 +28,7 @@ class Point:
     witness: Any = None  # dual variables, in whatever form the problem's certifier reads
 
 
-class Reading(NamedTuple):
+class ReadTerms(NamedTuple):
     """The terms of a model as its user wrote them, and the equal terms that they were read as."""
 
     written: tuple[Term, ...]
@@ -51,7 +51,7 @@ class Problem:
     columns: Columns
     # Notices a change to the caller's X, if the design reads it in place
     guard: MutationGuard = field(default=MutationGuard(), kw_only=True)
-    reading: Reading | None = field(default=None, kw_only=True)
+    reading: ReadTerms | None = field(default=None, kw_only=True)
 
     @property
     def as_written(self) -> "Problem":

@@ -24,7 +24,7 @@ CONIC_AGREEMENT = 1e-6  # with a value that a cone solver finds, by minimising o
 NO_SETS = Sets([], [], [], None)
 
 
-class Formula(NamedTuple):
+class ReadFormula(NamedTuple):
     """A penalty is the sum of `terms` at lam = 1 and the `rest`, within the `sets`."""
 
     terms: list[Term]
@@ -33,7 +33,7 @@ class Formula(NamedTuple):
     why: str | None = None  # the rest is unread
 
 
-def read_penalty(term: UserTerm) -> Formula:
+def read_penalty(term: UserTerm) -> ReadFormula:
     coef = cp.Variable(len(term.penalized))
     written = term.expr(coef)
     lifted = any(variable is not coef for variable in auxiliaries(written))
@@ -51,9 +51,9 @@ def read_penalty(term: UserTerm) -> Formula:
     ):
         raise Unrecognised("it has its own prox")
     if not unread:
-        return Formula(terms, sets)
+        return ReadFormula(terms, sets)
     rest = UserTerm(term.label, (coef.size,), term.penalized, None, Remainder(term, tuple(unread)), None)
-    return Formula(terms, sets, rest, why)
+    return ReadFormula(terms, sets, rest, why)
 
 
 def _check_least(term: UserTerm, terms: list[Term], coef: Any, written: Written, plain: list[Any]) -> None:
@@ -102,10 +102,10 @@ class Remainder:
         return Remainder, (self.term, self.numbers)  # the ids of cvxpy's variables hold in one process only
 
 
-def read_rules(term: Constraints) -> Formula:
+def read_rules(term: Constraints) -> ReadFormula:
     """In the caller's units."""
     coef = cp.Variable(len(term.scale))
-    return Formula([], read_constraints(replace(term, scale=np.ones(coef.size)).expr(coef)[1], coef))
+    return ReadFormula([], read_constraints(replace(term, scale=np.ones(coef.size)).expr(coef)[1], coef))
 
 
 def at_strength(term: Term, outer: Strength) -> Term:

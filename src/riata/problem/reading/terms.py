@@ -17,10 +17,10 @@ from riata.penalties.group import GroupNorms
 from riata.penalties.overlap import LatentNorm
 from riata.penalties.prox import why_no_prox
 from riata.penalties.term import Term
-from riata.problem import Problem, Reading
+from riata.problem import Problem, ReadTerms
 from riata.problem.custom_loss import root_mean_square
 from riata.problem.reading.constraints import rescaled
-from riata.problem.reading.formulas import Formula, at_strength, read_penalty, read_rules
+from riata.problem.reading.formulas import ReadFormula, at_strength, read_penalty, read_rules
 from riata.problem.reading.linear import Unrecognised
 
 BUILT_IN = {
@@ -33,7 +33,7 @@ BUILT_IN = {
     GeneralizedL1: "a generalised lasso",
 }
 
-Known = dict[Any, Formula | str]  # for each function, its reading or why it has none
+Known = dict[Any, ReadFormula | str]  # for each function, its reading or why it has none
 
 
 def with_read_terms(problem: Problem, known: Known) -> Problem:
@@ -49,10 +49,10 @@ def with_read_terms(problem: Problem, known: Known) -> Problem:
         lower = np.max([box.lower for box in boxes], axis=0)
         upper = np.min([box.upper for box in boxes], axis=0)
         if (lower > upper).any():  # left to the cone solver, which reports it
-            return replace(problem, reading=Reading(problem.terms, problem.terms, ()))
+            return replace(problem, reading=ReadTerms(problem.terms, problem.terms, ()))
         terms = [*boxes, *(_within(term, lower, upper) for term in terms if not isinstance(term, Box))]
     read = problem.terms if _are_same(terms, problem.terms) else tuple(terms)
-    return replace(problem, terms=read, reading=Reading(problem.terms, read, tuple(routes)))
+    return replace(problem, terms=read, reading=ReadTerms(problem.terms, read, tuple(routes)))
 
 
 def _why_no_prox(problem: Problem, terms: list[Term]) -> str | None:
@@ -87,7 +87,7 @@ def _replaced(problem: Problem, known: Known, no_projections: str | None) -> tup
     return terms or [WeightedL1(np.zeros(problem.size), strength=problem.terms[0].strength)], routes
 
 
-def _formula(term: Any, known: Known) -> Formula:
+def _formula(term: Any, known: Known) -> ReadFormula:
     key = term.fn if isinstance(term, Constraints) else (term.expr_fn, term.prox_fn, term.penalized.tobytes())
     if key not in known:
         try:
@@ -101,7 +101,7 @@ def _formula(term: Any, known: Known) -> Formula:
 
 
 def _of_penalty(
-    term: Any, formula: Formula, no_projections: str | None
+    term: Any, formula: ReadFormula, no_projections: str | None
 ) -> tuple[list[Term], Term | None, str | None]:
     if formula.sets.atoms and no_projections:
         raise Unrecognised(no_projections)
@@ -111,7 +111,7 @@ def _of_penalty(
 
 
 def _of_constraints(
-    term: Any, formula: Formula, no_projections: str | None
+    term: Any, formula: ReadFormula, no_projections: str | None
 ) -> tuple[list[Term], Term | None, str | None]:
     box, atoms, beyond_box, unread = formula.sets
     why = unread or (no_projections if atoms else None)
