@@ -32,6 +32,7 @@ if TYPE_CHECKING:  # these import cvxpy, which is slow
     from riata.losses.formula.least import Least
     from riata.losses.formula.reading import Reading
 
+MAX_IMBALANCE = 1e-9  # of the rows' slopes at the best intercept: their sum over their total size
 MIN_LEAST = 1e-9  # of the loss at the best intercept: a least value nearer to 0 is 0
 
 
@@ -209,13 +210,22 @@ class CustomLoss(Loss):
 
     @cached_property
     def _best_constant(self) -> Array:
-        eta = super().baseline(False)
-        eta = eta + best_intercept(self, eta)
-        if not (self.smooth and np.isfinite(self.value(eta))):
+        start = super().baseline(False)
+        if self.smooth and (eta := self._newton_constant(start)) is not None:
             return eta
+        start = start + best_intercept(self, start)
+        refined = self._newton_constant(start) if self.smooth else None
+        return start if refined is None else refined
+
+    def _newton_constant(self, eta: Array) -> Array | None:
+        """eta plus the best constant, if Newton's method finds that from here."""
         with np.errstate(all="ignore"):
-            refined = eta + minimise_along(self, eta, np.ones((len(self), 1)))[0]
-        return refined if np.isfinite(refined).all() else eta
+            curvature = self.row_curvature(eta)
+            if not (np.isfinite(self.value(eta)) and np.isfinite(curvature).all() and curvature.any()):
+                return None
+            eta = eta + minimise_along(self, eta, np.ones((len(self), 1)))[0]
+            slopes = self.gradient(eta)
+        return eta if abs(slopes.sum(axis=0)).max() <= MAX_IMBALANCE * abs(slopes).sum() else None
 
     @cached_property
     def _least_by_entry(self) -> "Least | None":

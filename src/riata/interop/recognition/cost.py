@@ -5,11 +5,16 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from riata._common.arrays import Array, Sparse
+from riata.problem import Problem
 from riata.problem.reading.linear import Unrecognised
+from riata.problem.signals.base import SignalProblem
+from riata.solvers.base import Solver
+from riata.solvers.proximal.solver import ProximalSolver
 
 MIN_COLUMNS = 100  # with fewer, a dense factorisation is cheap too
 MAX_DENSITY = 0.25  # of a matrix that may be banded
 MAX_BAND = 1 / 6  # of the rows and columns, reordered; a random sparse matrix has about 1 / 2
+MIN_ENTRIES = 1.5  # for each row or column; with fewer, most columns meet no other
 MAX_DENSE_COLUMNS = 5  # which are set aside, as an intercept is
 
 
@@ -27,10 +32,25 @@ def check_not_banded(X: Array | Sparse) -> None:
     if dense.sum() > MAX_DENSE_COLUMNS:
         return
     pattern = pattern[:, ~dense]
-    if pattern.nnz < 1.5 * max(n, p):  # most columns meet no other
+    if pattern.nnz < MIN_ENTRIES * max(n, p):
         return
     graph = sp.block_array([[None, pattern], [pattern.T, None]], format="csr")
     place = np.argsort(reverse_cuthill_mckee(graph, symmetric_mode=True))
     rows, columns = graph.nonzero()
     if abs(place[rows] - place[columns]).max() <= MAX_BAND * (n + p):
         raise Unrecognised("its matrix is banded, so a sparse factorisation is quicker than the fast path")
+
+
+def check_not_sparse_program(problem: Problem, solver: Solver) -> None:
+    """Raise Unrecognised for a linear or quadratic program in which X is little more than a diagonal.
+
+    The fast solvers gain by keeping X out of a factorisation, and here there is nothing to gain. A separable
+    penalty or a prox still does best under a smooth loss, and a signal has exact solvers of its own.
+    """
+    design = problem.design
+    if isinstance(problem, SignalProblem) or not design.sparse or design.shape[1] < MIN_COLUMNS:
+        return
+    if problem.loss.smooth and (not problem.coupled or isinstance(solver, ProximalSolver)):
+        return
+    if design.sparse_columns(np.arange(design.shape[1]))[0].nnz < MIN_ENTRIES * max(design.shape):
+        raise Unrecognised("it is a sparse linear or quadratic program, which cvxpy's solvers do sooner")

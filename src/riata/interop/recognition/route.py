@@ -11,7 +11,7 @@ from riata._common.arrays import EPS, Array
 from riata._numerics.cones.cvxpy_internals import compile_problem, store_values
 from riata._numerics.cones.program import in_other_units
 from riata.certificate.custom_loss import NormWitness
-from riata.interop.recognition.cost import check_not_banded
+from riata.interop.recognition.cost import check_not_banded, check_not_sparse_program
 from riata.interop.recognition.duals import set_duals
 from riata.interop.recognition.match import Match, regression
 from riata.interop.recognition.objective import split_objective
@@ -125,12 +125,8 @@ def _may_retry(problem: Any, options: dict[str, Any]) -> bool:
     if any(options.get(name) for name in (*OTHER_RULES, "max_iter", "time_limit")):
         return False
     values = (leaf.value for leaf in (*problem.constants(), *problem.parameters()))
-    sizes = np.array(
-        [
-            abs(sp.coo_array(each).data if sp.issparse(each) else np.asarray(each)).max(initial=0)
-            for each in values
-        ]
-    )
+    stored = (sp.coo_array(each).data if sp.issparse(each) else each for each in values)
+    sizes = np.array([np.max(np.abs(each), initial=0) for each in stored])
     return bool(((sizes > MAX_USUAL_SIZE) | ((sizes > 0) & (sizes < 1 / MAX_USUAL_SIZE))).any())
 
 
@@ -143,14 +139,16 @@ def _solved_in_other_units(problem: Any, verdict: str | None) -> bool:
     return answer is not None
 
 
-def _fit(found: Match, needs_duals: bool) -> tuple[Fit, Point]:
+def _fit(found: Match, written: Any) -> tuple[Fit, Point]:
     """As `Model.fit`, but with no warning. Where rounding limits the fast fit, cvxpy does no better."""
     declaration = found.model.declaration
     problem = declaration.problem
-    if needs_duals and not (problem.loss.smooth or root_mean_square(problem)):
+    if written.constraints and not (problem.loss.smooth or root_mean_square(problem)):
         raise Unrecognised("it has constraints, and its loss is not smooth")
     solver = dispatch.choose(problem, "fast")
-    solution = dispatch.solve(problem, solver, np.array([found.lam]), Settings(TOL))
+    if written.is_qp():
+        check_not_sparse_program(problem, solver)
+    solution = dispatch.solve(problem, solver, np.array([found.lam]), Settings(TOL, backed=True))
     fit = Fit.of(declaration, solution, solver.name, TOL)
     if fit.certificate.status == "not converged":
         raise Unrecognised(f"its fast fit did not reach tol={TOL:g}")
@@ -189,7 +187,7 @@ def _fast(problem: Any) -> Solved:
             if found is None:
                 check_not_banded(parts.X)
                 found = regression(parts, constraints, affine, lower, upper)
-            fit, point = _fit(found, bool(constraints))
+            fit, point = _fit(found, problem)
             z = found.join(fit.coef, fit.intercept)
             _check(found, z, objective, problem, lower, upper)
             if constraints:
@@ -211,12 +209,9 @@ def _bounds(variable: Any) -> Array:
     }
     if others := declared - {"nonneg", "nonpos", "bounds"}:
         raise Unrecognised(f"a variable is declared with {others.pop()}")
-    lower, upper = (
-        np.broadcast_to(
-            value_of(side if isinstance(side, cp.Expression) else cp.Constant(side)), variable.shape
-        ).ravel()
-        for side in variable.bounds or (-np.inf, np.inf)
-    )
+    given = variable.bounds or (-np.inf, np.inf)
+    sides = (side if isinstance(side, cp.Expression) else cp.Constant(side) for side in given)
+    lower, upper = (np.broadcast_to(value_of(side), variable.shape).ravel() for side in sides)
     lower = np.maximum(lower, 0.0) if "nonneg" in declared else lower
     upper = np.minimum(upper, 0.0) if "nonpos" in declared else upper
     return np.array([lower, upper])

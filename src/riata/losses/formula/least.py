@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riata._common.arrays import Array
+from riata._common.arrays import EPS, Array
 from riata.losses.formula.rows import RowFunction
 
 GROWTH = 16.0  # of the step, while a minimum is not yet bracketed
@@ -25,14 +25,17 @@ def least_by_entry(function: RowFunction, start: Array, scale: float) -> Least:
     longest = MAX_STEP * max(scale, 1.0)
     least = before = initial.value
     low = np.zeros(len(start))
+    slopes = abs(initial.first)  # at `low`
     high = np.where(way == 0, 0.0, np.inf)
 
     def narrow(step: Array) -> None:
-        nonlocal least, low, high
+        nonlocal least, low, high, slopes
         trial = function.by_entry(start + way * step)
         falls = (trial.first * way < 0) & (trial.value < np.inf)
         least = np.minimum(least, trial.value)
         low = np.where(falls, step, low)
+        slopes = np.where(falls, abs(trial.first), slopes)
+        low = np.where((trial.first == 0) & (trial.value < np.inf), step, low)  # a minimum itself
         high = np.where(falls, high, np.minimum(step, high))
 
     step = min(scale, 1.0) / GROWTH
@@ -43,7 +46,10 @@ def least_by_entry(function: RowFunction, start: Array, scale: float) -> Least:
     endless = np.isinf(high)
     unbounded = endless & (before - least > MIN_FALL * (initial.value - least))
     high = np.where(endless, low, high)
-    for _ in range(BISECTIONS if (low < high).any() else 0):
+    for _ in range(BISECTIONS):
+        # By convexity the loss can fall no more than its slope times the width of the bracket.
+        if np.sum(slopes * (high - low)) <= EPS * np.sum(abs(initial.value)):
+            break
         narrow((low + high) / 2)
     far, back = (function.by_entry(start + sign * longest).first for sign in (1, -1))
     steepest = 1e-12 * np.fmin(np.fmax(abs(far), abs(back)), 1e12 * abs(initial.first))
