@@ -59,6 +59,7 @@ PENALTIES = {
         with_variable(P, lambda b, t: (W @ t, [cp.abs(b) <= t])),
         with_variable(P, lambda b, t: (cp.sum(t), [-t <= b, b <= t]), nonneg=True),
         split_signs,
+        lambda b: cp.norm1(cp.power(b, 1)),
     ],
     "SquaredL2": [
         cp.sum_squares,
@@ -79,6 +80,7 @@ PENALTIES = {
     "LatentNorm": [latent, with_variable((3, P), latent_rows)],
     "TotalVariation": [
         cp.tv,
+        lambda b: cp.norm1(cp.convolve([1, -1], b)[1:-1]),
         lambda b: cp.norm1(STEPS @ b),
         lambda b: sum(2 * cp.abs(b[i] - b[j]) for i, j in EDGES),
         with_variable(P - 1, lambda b, u: (cp.norm1(u), [u == cp.diff(b)])),
@@ -156,7 +158,11 @@ CONSTRAINTS = {
     "Box LinearRows": [lambda b: [b >= 0, cp.sum(b) == 1]],
     "Monotone": [lambda b: [cp.diff(b) >= 0], lambda b: [b[j] >= b[j + 1] for j in range(P - 1)]],
     "L1Ball": [lambda b: [cp.norm1(b) <= 1], lambda b: [W @ cp.abs(b) <= 1]],
-    "L2Ball": [lambda b: [cp.norm(b[1:]) <= 0.5], lambda b: [2 * cp.sum_squares(b) <= 0.5]],
+    "L2Ball": [
+        lambda b: [cp.norm(b[1:]) <= 0.5],
+        lambda b: [2 * cp.sum_squares(b) <= 0.5],
+        lambda b: [cp.SOC(cp.Constant(0.5), b)],
+    ],
     "Box Constraints": [lambda b: [b >= 0, cp.norm(b - 0.1) <= 0.5]],
     "Constraints": [lambda b: [cp.norm1(b) <= 1 + b[0] / 2], lambda b: [cp.tv(b) <= 1]],
 }
@@ -303,3 +309,24 @@ def test_a_prox_is_kept_unless_it_agrees_with_the_reading():
     wrong = ri.Model(*draw(0), ri.CustomPenalty(cp.norm1, lambda v, step: soft(v, 2 * step)))
     with pytest.warns(ri.ConvergenceWarning, match="disagrees with the penalty's definition"):
         assert wrong.fit(0.1).coef == pytest.approx(ri.lasso(*draw(0)).fit(0.1).coef, abs=1e-6)
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+def test_equal_coefficients(standardize):
+    X, y = draw(0)
+    model = ri.lasso(X, y, constraints=lambda b: [b[:2] == b[2:4]], standardize=standardize)
+    assert "Constraints" not in kinds_of(model)
+    scale = X.std(axis=0) if standardize else np.ones(P)
+    assert_as_by_hand(model.fit(0.1), X, y, lambda b: scale @ cp.abs(b), lambda b: [b[:2] == b[2:4]])
+
+
+def test_the_graphical_lasso():
+    S = np.cov(draw(0)[0][:, :3].T)
+
+    def barrier(b):
+        T = table(b, 3)
+        return cp.trace(S @ T) - cp.log_det((T + T.T) / 2), [T == T.T]
+
+    model = ri.Model(np.eye(9), np.zeros(9), ri.L1() + ri.CustomPenalty(barrier).fixed(1), intercept=False)
+    assert kinds_of(model) == "EqualPairs MinusLogDet Quadratic WeightedL1"
+    assert model.fit(0.1).objective == pytest.approx(model.problem(0.1).solve("CLARABEL"), rel=1e-6)

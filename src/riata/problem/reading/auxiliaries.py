@@ -14,6 +14,7 @@ from riata.penalties.grouping import Grouping
 from riata.penalties.overlap import LatentNorm
 from riata.penalties.term import Term
 from riata.problem.reading.builtin import as_groups
+from riata.problem.reading.constraints import excess_of, is_equality
 from riata.problem.reading.linear import Unrecognised
 from riata.problem.reading.pieces import Affine, AffineRows, Pieces, canonical, split, substitute
 
@@ -30,7 +31,7 @@ def without_auxiliaries(written: Written, coef: Any) -> tuple[Written, list[Term
     rules = [rule for rule in rules if any(each is not coef for each in rule.variables())]
     expression, rules = _without_definitions((expression, rules), coef)
     terms: list[Term] = []
-    if rules and all(isinstance(rule, cp.constraints.Equality) for rule in rules):
+    if rules and all(is_equality(rule) for rule in rules):
         expression, terms = _without_parts((expression, rules), coef)
     elif _others((expression, rules), coef):
         expression = _without_epigraphs((expression, rules), coef)
@@ -70,7 +71,7 @@ def _without_definitions(written: Written, coef: Any) -> Written:
     defined: dict[int, Expression] = {}
     kept = []
     for rule in rules:
-        own = _others((rule.expr, []), coef) if isinstance(rule, cp.constraints.Equality) else []
+        own = _others((rule.expr, []), coef) if is_equality(rule) else []
         if len(own) != 1 or own[0].size != rule.size or own[0].id in defined or _attributes(own[0]):
             kept.append(rule)
             continue
@@ -88,14 +89,8 @@ def _without_epigraphs(written: Written, coef: Any) -> Expression:
     expression, rules = written
     bounds = defaultdict(list)
     for rule in rules:
-        if isinstance(rule, cp.SOC):
-            limit, vectors = rule.args
-            excess = (cp.norm(vectors, 2, axis=rule.axis) if vectors.ndim > 1 else cp.norm(vectors)) - limit
-        elif isinstance(rule, cp.constraints.Inequality):
-            excess = rule.expr
-        else:
-            raise Unrecognised(NO_FORMULA)
-        if not _others((excess, []), coef):
+        excess = excess_of(rule)
+        if is_equality(rule) or not _others((excess, []), coef):
             raise Unrecognised(NO_FORMULA)
         variable, places, slopes, values = _solved_for(excess, coef)
         if (slopes > 0).any():

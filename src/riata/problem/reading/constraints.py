@@ -49,7 +49,7 @@ def read_constraints(rules: list[Any], coef: Any) -> Sets:
             unread = str(refusal)
             beyond_box.append(number)
             continue
-        equal = _is_equality(rule)
+        equal = is_equality(rule)
         if isinstance(found, Ball):
             atoms.append(found)
             beyond_box.append(number)
@@ -68,8 +68,20 @@ def read_constraints(rules: list[Any], coef: Any) -> Sets:
     return Sets(box, [] if unread else atoms, beyond_box, unread)
 
 
-def _is_equality(rule: Any) -> bool:
+def is_equality(rule: Any) -> bool:
     return isinstance(rule, cp.constraints.Equality | cp.constraints.Zero)
+
+
+def excess_of(rule: Any) -> Expression:
+    """What a constraint holds at or below 0."""
+    if isinstance(rule, cp.SOC):
+        limit, vectors = rule.args
+        return (cp.norm(vectors, 2, axis=rule.axis) if vectors.ndim > 1 else cp.norm(vectors)) - limit
+    if isinstance(rule, cp.constraints.NonNeg):
+        return -rule.expr
+    if is_equality(rule) or isinstance(rule, cp.constraints.Inequality):
+        return rule.expr
+    raise Unrecognised(f"it has a constraint of the kind {type(rule).__name__}")
 
 
 def _read(rule: Any, affine: Affine) -> AffineRows | Ball:
@@ -77,19 +89,17 @@ def _read(rule: Any, affine: Affine) -> AffineRows | Ball:
     (coef,) = affine.variables
     if any(variable is not coef for variable in rule.variables()):
         raise Unrecognised("it has auxiliary variables")
-    if not (_is_equality(rule) or isinstance(rule, cp.constraints.Inequality | cp.constraints.NonNeg)):
-        raise Unrecognised(f"it has a constraint of the kind {type(rule).__name__}")
-    excess = -rule.expr if isinstance(rule, cp.constraints.NonNeg) else rule.expr
+    excess = excess_of(rule)
     try:
         rows = _linear_rows(excess, affine)
     except Unrecognised:
         return _ball(excess, coef)
     empty = rows.counts() == 0
-    breach = abs(rows.constant) if _is_equality(rule) else rows.constant
+    breach = abs(rows.constant) if is_equality(rule) else rows.constant
     if (breach[empty] > 0).any() or not (breach < np.inf).all():
         raise Unrecognised("nothing satisfies it")
     rows = rows.take(np.flatnonzero(~empty & np.isfinite(rows.constant)))
-    _check_rows(excess, rows, coef, _is_equality(rule))
+    _check_rows(excess, rows, coef, is_equality(rule))
     return rows
 
 
@@ -218,6 +228,10 @@ def rescaled(term: Term, scale: Array) -> Term:
     if isinstance(term, LinearRows):
         return replace(term, matrix=term.matrix / scale[term.members])
     assert isinstance(term, EqualPairs)
-    if np.ptp(scale[term.ties()], axis=1).any():
-        raise Unrecognised("it equates coefficients whose columns are standardised differently")
-    return term
+    count = len(term.ties())
+    if not np.ptp(scale[term.ties()], axis=1).any():
+        return term
+    if count > MAX_ROWS:
+        raise Unrecognised("it equates many coefficients whose columns are standardised differently")
+    differences = np.hstack([np.eye(count), -np.eye(count)])
+    return rescaled(LinearRows(term.members, differences, np.zeros(count), np.ones(count, bool)), scale)

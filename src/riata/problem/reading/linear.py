@@ -11,7 +11,8 @@ from riata._common.arrays import Array, Expression, Sparse
 from riata._numerics.cones import cvxpy_internals as nodes
 
 MAX_ENTRIES = 500_000_000  # in a dense matrix that broadcasting has made: 4 GB
-MAX_JACOBIAN = 10_000_000  # entries, for an affine atom such as cumsum that cvxpy has to differentiate
+MAX_JACOBIAN = 10_000_000  # entries of a matrix that is found a column at a time
+MIN_CALL_COST = 100  # finding a column takes at least as long as this many entries do
 
 # Atoms that only rearrange or repeat entries: applied to the entries' positions, they say how.
 REARRANGING = (
@@ -124,8 +125,8 @@ class Flattener:
             return self(args[0])
         if not isinstance(expr, cp.Variable | nodes.Atom):
             raise Unrecognised(f"it has the expression {kind.__name__}")
-        if has_jacobian(expr):
-            return self(args[0]).mapped(jacobian(expr))
+        if (argument := linear_argument(expr)) is not None:
+            return self(argument).mapped(jacobian(expr, argument))
         self.leaves[expr.id] = expr
         return LinearForm({expr.id: sp.eye_array(expr.size, format="csr")}, np.zeros(expr.size))
 
@@ -167,14 +168,28 @@ class Flattener:
         return self._added([self(arg).mapped(choice[:, start:end].tocsr()) for arg, start, end in spans])
 
 
-def has_jacobian(atom: Expression) -> bool:
-    return len(atom.args) == 1 and atom.is_atom_affine() and atom.size * atom.args[0].size <= MAX_JACOBIAN
+def linear_argument(atom: Expression) -> Expression | None:
+    """The one argument that varies, if the atom is linear in it and small enough for `jacobian`."""
+    varying = [arg for arg in atom.args if not arg.is_constant()]
+    if len(varying) != 1 or not atom.is_atom_affine() or atom.is_complex():
+        return None
+    return varying[0] if max(atom.size, MIN_CALL_COST) * varying[0].size <= MAX_JACOBIAN else None
 
 
-def jacobian(atom: Expression) -> Sparse:
-    """The matrix of a linear atom of one argument. cvxpy's gradient is its transpose, in Fortran order."""
-    argument = cp.Variable(atom.args[0].shape, value=np.zeros(atom.args[0].shape))
-    gradient = atom.copy([argument]).grad[argument]
-    matrix = sp.csr_array(gradient if sp.issparse(gradient) else np.reshape(gradient, (argument.size, -1))).T
-    rows, columns = (np.arange(each.size).reshape(each.shape, order="F").ravel() for each in (atom, argument))
-    return sp.csr_array(matrix)[rows][:, columns]
+def jacobian(atom: Expression, argument: Expression) -> Sparse:
+    """The matrix of an atom such as cumsum, trace or convolve, from its value at each unit vector."""
+    unit = np.zeros(argument.shape)
+    values = [unit if arg is argument else value_of(arg) for arg in atom.args]
+    rows = []
+    entries = []
+    for place in range(unit.size):
+        unit.flat[place] = 1.0
+        image = atom.numeric(values)
+        column = np.ravel(image.toarray() if sp.issparse(image) else image)
+        rows.append(np.flatnonzero(column))
+        entries.append(column[rows[-1]])
+        unit.flat[place] = 0.0
+    starts = np.cumsum([0, *map(len, rows)])
+    return sp.csc_array(
+        (np.concatenate(entries), np.concatenate(rows), starts), (atom.size, unit.size)
+    ).tocsr()

@@ -11,8 +11,8 @@ from riata._numerics.cones import cvxpy_internals as nodes
 from riata.problem.reading.linear import (
     REARRANGING,
     broadcast_sources,
-    has_jacobian,
     jacobian,
+    linear_argument,
     reduced_positions,
     sources,
     value_of,
@@ -75,8 +75,8 @@ def _parts(expr: Expression, weights: Array) -> Iterator[Summand]:
         isinstance(expr, nodes.Power) and expr.p.value == 1
     ):
         yield Summand(args[0], weights)
-    elif has_jacobian(expr):
-        yield Summand(args[0], weights @ jacobian(expr))
+    elif (argument := linear_argument(expr)) is not None:
+        yield Summand(argument, weights @ jacobian(expr, argument))
 
 
 def _is_nonneg_atom(expr: Expression) -> bool:
