@@ -1,31 +1,58 @@
 site_name: riata
+# Nothing is loaded from the network. Instant navigation stays off: a lesson's script needs a full page load.
 theme:
-  name: readthedocs
-  highlightjs: false
+  name: material
+  font: false
+  features:
+    - content.code.copy
+    - navigation.footer
+    - navigation.prune
+extra_css:
+  - manual.css
 exclude_docs: "*.py*"
+validation:
+  anchors: warn
+  omitted_files: warn
 markdown_extensions:
+  - toc:
+      permalink: true
+  - pymdownx.arithmatex:
+      generic: true
+  - pymdownx.highlight:
+      pygments_lang_class: true
+  - pymdownx.superfences
   - pymdownx.snippets:
       check_paths: true
 hooks:
   - docs/lessons_hook.py
+  - docs/reference_hook.py
+  - docs/formulas_hook.py
+  - docs/tables_hook.py
 nav:
   - index.md
-  - Models:
+  - Common tasks:
+      - lasso.md
+      - logistic.md
+      - cross-validation.md
+      - counts.md
+      - survival.md
+      - groups.md
+      - signals.md
+      - frames.md
+      - inference.md
+      - saving.md
+      - workflow.md
+      - custom.md
+  - More models:
       - models.md
       - losses.md
-      - survival.md
       - svm.md
-      - groups.md
       - additive.md
-      - signals.md
-      - custom.md
       - cookbook.md
-  - Using them:
-      - certificates.md
+  - Going further:
       - selection.md
-      - frames.md
+      - certificates.md
       - estimators.md
-      - pickles.md
       - scale.md
       - cvxpy.md
       - testing.md
@@ -42,23 +69,31 @@ nav:
       - lessons/8_your_own_model.md
       - gallery.md
       - data.md
+  - Reference: # docs/reference_hook.py adds a page for each public name
+      - All names: reference.md
   - The project:
-      - reference.md
       - architecture.md
       - benchmarks.md
       - limits.md
 plugins:
-  - search
+  - search:
+      # `fit.predict` is two words, but `ri.lasso` is one; so is `p-values`.
+      separator: '[\s,:;!?=\[\]()"/]+|(?<!\b\w)-|(?<!\bri)\.(?!\d)|&[lg]t;'
+      fields:
+        tags: {boost: 1000.0} # as much as a title
   - mkdocstrings:
       handlers:
         python:
           paths: [src]
           options:
             extensions: [docs/inherited_args.py]
-            heading_level: 3
+            heading_level: 1
             show_root_heading: true
             show_root_full_path: false
             show_source: false
-            inherited_members: true
+            show_bases: false
+            separate_signature: true
             merge_init_into_class: true
+            filters: ["!^_"]
+            docstring_section_style: list
             docstring_options: {warn_missing_types: false, warn_unknown_params: false}

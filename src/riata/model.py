@@ -29,6 +29,7 @@ from riata.solvers import dispatch
 from riata.solvers.base import Settings
 from riata.solvers.continuation import continued
 from riata.solvers.grid import default_lams
+from riata.solvers.routes import solver_notes
 
 MAX_LAMS = 100_000
 
@@ -404,9 +405,8 @@ class Model(SelectionMethods):
     def __repr__(self) -> str:
         n = len(self.loss)
         p = self.declaration.columns.count
-        return "\n".join(
-            [f"Model({n} x {p}): {objective.as_text(self.declaration)}", *self.declaration.notes()]
-        )
+        heading = f"Model({n} x {p}): {objective.as_text(self.declaration)}"
+        return "\n".join([heading, *self.declaration.notes(), *solver_notes(self.declaration.problem)])
 
     def _repr_latex_(self) -> str:
         return objective.as_latex(self.declaration)

@@ -43,7 +43,13 @@ def by_hand(X, train):
     return np.column_stack([np.where(np.isnan(X), np.nanmedian(train, axis=0), X), np.isnan(X[:, [0, 2]])])
 
 
-@pytest.mark.parametrize("held", [np.asarray, np.asfortranarray, sp.csr_array, np.ma.masked_invalid, list])
+def with_pandas_na(X):
+    return np.where(np.isnan(X), pd.NA, X)
+
+
+@pytest.mark.parametrize(
+    "held", [np.asarray, np.asfortranarray, sp.csr_array, np.ma.masked_invalid, list, with_pandas_na]
+)
 def test_a_gap_is_the_median_beside_an_indicator(gappy, held):
     X, y = gappy
     before = X.copy()

@@ -18,6 +18,9 @@ def floats(value: Any, name: str, copy: bool = True) -> Array:
         array = np.asarray(value)
         if array.dtype.kind in "cmM":
             raise TypeError(f"its type is {array.dtype}")
+        if array.dtype == object and any(kind.__name__ == "NAType" for kind in set(map(type, array.flat))):
+            known = [np.nan if type(entry).__name__ == "NAType" else entry for entry in array.flat]
+            array = np.reshape(known, array.shape)  # pandas.NA does not convert by itself
         array = array.astype(float, copy=copy)
     except (TypeError, ValueError) as error:
         raise ValueError(

@@ -49,7 +49,7 @@ def code_table(
         codes, found = _factorise(table, variable)
         gaps = codes < 0
         if declared is None and variable not in listed:
-            check_levels(found, np.count_nonzero(~gaps), name)
+            check_levels(found, int(np.count_nonzero(~gaps)), name)
         declared = [_tidy(level) for level in declared or ()]
         if gaps.any():
             codes = np.where(gaps, len(found), codes)

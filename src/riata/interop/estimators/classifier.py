@@ -148,7 +148,7 @@ class SparseClassifier(ClassifierMixin, SparseEstimator):
         self.intercept_ = np.hstack([fit.intercept for fit in fits])
         self.lam_ = fits[0].lam if len(fits) == 1 else np.array([fit.lam for fit in fits])
         self.kkt_ = max(fit.certificate.kkt for fit in fits)
-        self._loss = without_rows(fits[0].loss if self._scheme == "ordinal" else whole)
+        self._loss: Any = without_rows(fits[0].loss if self._scheme == "ordinal" else whole)
         return self
 
     @property

@@ -27,7 +27,7 @@ def describe_columns(columns: Columns, used: Array) -> dict[str, Any]:
     ]
     imputation = None
     if columns.medians is not None:
-        numeric = np.setdiff1d(columns.given[used], [factor["column"] for factor in factors]).astype(np.intp)  # type: ignore[arg-type]
+        numeric = np.setdiff1d(columns.given[used], [factor["column"] for factor in factors]).astype(np.intp)
         medians = np.zeros(columns.n_given)
         medians[numeric] = columns.medians[np.searchsorted(columns.source, numeric)]
         imputation = {"medians": describe_vector(medians), "indicators": list(columns.indicators)}

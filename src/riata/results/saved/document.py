@@ -149,7 +149,7 @@ class Field:
 
     def integer(self, low: float, high: float) -> int:
         if type(self.value) is not int or not low <= self.value <= high:
-            self.refuse(f"a whole number from {low} to {high}")
+            self.refuse(f"a whole number from {low}" + f" to {high}" * math.isfinite(high))
         return self.value
 
     def number(self, positive: bool = False) -> float:

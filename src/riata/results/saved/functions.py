@@ -24,7 +24,7 @@ OWN_KERNEL = (
 )
 
 
-class RowFunction(ABC):
+class SavedFunction(ABC):
     """A function of the caller's columns.
 
     Attributes:
@@ -68,7 +68,7 @@ def describe_linear(columns: Columns, coef: Array) -> dict[str, Any]:
     return {"kind": "linear", "columns": describe_columns(columns, used)}
 
 
-class LinearFunction(RowFunction):
+class LinearFunction(SavedFunction):
     """x'b."""
 
     def __init__(self, model: Field, outputs: tuple[int, ...]) -> None:
@@ -157,7 +157,7 @@ def _load_basis(field: Field) -> tuple[Any, int]:
     return bases.b_splines(unit, knots, degree), len(knots) + degree - 1
 
 
-class AdditiveFunction(RowFunction):
+class AdditiveFunction(SavedFunction):
     """sum_j f_j(x_j)."""
 
     def __init__(self, model: Field, outputs: tuple[int, ...]) -> None:
@@ -253,7 +253,7 @@ def _load_kernel(field: Field, count: int) -> Kernel:
     return CentredPolynomial(plain, tuple(StoredVector(field["origin"], count).dense().tolist()), variance)
 
 
-class KernelFunction(RowFunction):
+class KernelFunction(SavedFunction):
     """sum_i c_i K((x - centre) / scale, point_i), with a point for each c_i that is not zero."""
 
     def __init__(self, model: Field, outputs: tuple[int, ...]) -> None:
