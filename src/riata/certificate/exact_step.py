@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from riata._common.arrays import EPS, Array
-from riata.certificate.step import ProximalStep
+from riata.certificate.step import ProximalStep, across_narrow_boxes
 from riata.penalties.atoms.combined import ExactProx, NoExactProx, Splitting
 from riata.problem import Point, Problem
 
@@ -42,7 +42,7 @@ def exact_step(
     prox: ExactProx | None = None,
     gradients: tuple[Array, Array] | None = None,
 ) -> ProximalStep:
-    """The step that shows the least violation. `gradients` are the loss's at the point, if they are at hand."""
+    """The step that shows the least violation. `gradients` are the loss's at the point, if known."""
     splitting = splitting_of(problem)
     prox = prox or splitting.prox(point.lam)
     null = problem.null
@@ -64,7 +64,7 @@ def exact_step(
 
 
 def step_of(problem: Problem, start: ProximalStep, prox: ExactProx, d: float) -> ProximalStep:
-    """From `start.end`, with its gradient. A move counts at the larger of d and the column's own curvature."""
+    """From `start.end`. A move counts at the larger of d and the column's own curvature."""
     point = start.end
     target = point.coef - start.gradient / d
     coef = prox(target, 1 / d)
@@ -73,4 +73,6 @@ def step_of(problem: Problem, start: ProximalStep, prox: ExactProx, d: float) ->
     )
     error = d * EPS * (abs(target) + abs(coef))
     end = replace(point, coef=coef)
+    if prox.bounded:
+        violations = np.maximum(violations, across_narrow_boxes(problem, start, end))
     return ProximalStep(end, violations, start.rest, start.gradient, np.full(problem.size, d), None, error)

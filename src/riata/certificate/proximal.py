@@ -85,7 +85,7 @@ class ProximalCertifier(Certifier):
 
 
 def remember_step(problem: Problem, point: Point, prox: ExactProx, step: ProximalStep) -> float:
-    """The suboptimality of a point, given its `exact_step`. It is kept, since a solver and its caller both ask."""
+    """The suboptimality of a point, given its `exact_step`. It is kept for the solver's caller."""
     with np.errstate(all="ignore"):
         found = _suboptimality(problem, point, prox, step)
     known = _SUBOPTIMALITIES.setdefault(problem, {})

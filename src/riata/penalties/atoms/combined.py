@@ -3,7 +3,8 @@
 - A soft threshold, and a cut at 0 for a sign constraint, may come before any function of |x|.
 - Bounds may come after a separable function.
 - A norm may come before the Euclidean norm of a group that holds it, and an l-infinity norm before another
-  that holds it (Jenatton, Mairal, Obozinski and Bach, 2011). Sorted l1 norms of one set may come in any order.
+  that holds it (Jenatton, Mairal, Obozinski and Bach, 2011).
+- Sorted l1 norms of one set may come in any order.
 - Linear rows, monotone runs and equal pairs take the l1 term and the bounds into their own projection.
 """
 
@@ -41,11 +42,16 @@ class ExactProx:
         self.atoms = atoms  # each with its strength, and its multipliers for a step of 1
         self.has_l1 = bool(shrinkage.l1.any())
         self.bounded = bool(np.isfinite(shrinkage.lower).any() or np.isfinite(shrinkage.upper).any())
+        one = len(atoms) == 1 and not (self.has_l1 or self.bounded or atoms[0][0].is_constraint)
+        self.alone = one and np.array_equal(atoms[0][0].members, np.arange(len(shrinkage.l1)))
         if self.bounded:
             lower = np.where(shrinkage.lower < 0, -np.inf, 0.0)
             self.signs = Shrinkage(shrinkage.l1, lower, np.where(shrinkage.upper > 0, np.inf, 0.0))
 
     def __call__(self, values: Array, step: float) -> Array:
+        if self.alone:
+            atom, strength, _ = self.atoms[0]
+            return atom.own_prox(values, step * strength)
         shrinkage = self.shrinkage.scaled(step)
         x = shrinkage.soft(values) if self.has_l1 else values.copy()
         if self.bounded:
@@ -73,7 +79,7 @@ class ExactProx:
         return face
 
     def radii(self, level: float) -> Array:
-        """A bound on each |b_j| wherever the penalties add up to at most `level`; infinite if none holds it."""
+        """A bound on each |b_j| wherever the penalties add up to at most `level`, or infinity."""
         with np.errstate(divide="ignore", invalid="ignore"):
             radii = np.fmin(level / self.shrinkage.l1, np.inf)
         for atom, strength, _ in self.atoms:

@@ -46,7 +46,7 @@ class ActiveFace:
         return moving, np.flatnonzero(run_starts(self.piece[moving]))
 
     def basis(self) -> tuple[Sparse, Array]:
-        """Orthogonal directions as columns, before `normals`; and the diagonal part of the Hessian in them."""
+        """Orthogonal directions as columns, before `normals`; and the Hessian's diagonal part in them."""
         size = len(self.coef)
         moving, starts = self.pieces()
         parts = [

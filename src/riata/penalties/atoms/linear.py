@@ -53,7 +53,7 @@ class LinearRows(ConstraintAtom):
 def project(v: Array, shrinkage: Shrinkage, rows: Array, limits: Array, equal: Array, nu: Array) -> Array:
     """The prox of `shrinkage` within the constraints, or NaN if no point meets them.
 
-    It is x = shrinkage.prox(v - A'nu) at the multipliers nu that maximise the dual, whose gradient is A x - c.
+    It is x = shrinkage.prox(v - A'nu) at the nu that maximises the dual, whose gradient is A x - c.
     Newton's method starts from `nu`, and overwrites it. The dual is piecewise quadratic, so it ends exactly.
     """
     magnitudes = abs(rows)

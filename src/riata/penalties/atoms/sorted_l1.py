@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.optimize import isotonic_regression
 
 from riata._common.arrays import Array, Expression
+from riata._numerics.jit import kernel
 from riata.penalties.atoms.base import Atom
 from riata.penalties.atoms.face import ActiveFace, run_starts
 
@@ -33,12 +33,9 @@ class SortedL1(Atom):
     def own_prox(self, v: Array, step: float) -> Array:
         """The decreasing fit to the sorted |v| - step w, cut off at 0 (Bogdan and others, 2015)."""
         sizes = abs(v)
-        order = np.flatnonzero(sizes > step * self.weights[len(v) - 1])
+        order = (sizes > step * self.weights[len(v) - 1]).nonzero()[0]
         x = np.zeros(len(v))
-        if len(order):
-            order = order[np.argsort(sizes[order])]
-            fitted = isotonic_regression(sizes[order] - step * self.weights[len(order) - 1 :: -1]).x
-            x[order] = np.copysign(np.maximum(fitted, 0.0), v[order]) + 0.0
+        _pool(v, order[sizes[order].argsort()], step * self.weights[: len(order)], x)
         return x
 
     def narrow(self, face: ActiveFace, strength: float) -> None:
@@ -60,3 +57,29 @@ class SortedL1(Atom):
 
     def radius(self, level: float) -> float:
         return level / self.weights[0]
+
+
+@kernel
+def _pool(v: Array, rising: Array, weights: Array, x: Array) -> None:
+    """Pool adjacent violators from the largest |v| down, and write the positive levels into x."""
+    count = len(rising)
+    totals = np.empty(count)
+    starts = np.empty(count + 1, np.intp)
+    blocks = 0
+    for i in range(count):
+        total = abs(v[rising[count - 1 - i]]) - weights[i]
+        start = i
+        while blocks and totals[blocks - 1] * (i + 1 - start) <= total * (start - starts[blocks - 1]):
+            blocks -= 1
+            total += totals[blocks]
+            start = starts[blocks]
+        totals[blocks] = total
+        starts[blocks] = start
+        blocks += 1
+    starts[blocks] = count
+    for block in range(blocks):
+        level = totals[block] / (starts[block + 1] - starts[block])
+        if level > 0:
+            for i in range(starts[block], starts[block + 1]):
+                j = rising[count - 1 - i]
+                x[j] = level if v[j] > 0 else -level

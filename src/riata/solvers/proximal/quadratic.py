@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.linalg.blas import dsymv
 from scipy.linalg.lapack import dposv
 from scipy.sparse.linalg import LinearOperator, cg
 
@@ -137,7 +138,7 @@ class DenseModel(QuadraticModel):
         self.diagonal = self.matrix.diagonal()
 
     def product(self, direction: Array) -> Array:
-        return self.matrix @ direction
+        return dsymv(1.0, self.matrix.T, direction)
 
     def among(self, basis: Sparse) -> Array:
         columns = basis.toarray()
@@ -151,24 +152,27 @@ class DenseModel(QuadraticModel):
         moving, starts = face.pieces()
         if not len(moving):
             return solution
-        system = self.matrix.take(moving, 0).take(moving, 1)
-        system.flat[:: len(moving) + 1] += face.diagonal[moving] + 1 / step
-        for members, group_of, values, sign in face.rank_ones:
-            group = np.full(len(wanted), -1)
-            group[members] = group_of
-            u = np.bincount(members, values, len(wanted))[moving]
-            i, j = np.nonzero(group[moving, None] == group[moving])
-            system[i, j] += sign * u[i] * u[j]
-        sides = np.array([wanted, *face.normals])[:, moving]
-        if len(starts) == len(moving):
-            solution[moving] = _by_cholesky(system, sides[0], sides[1:])
-            return solution
         rates = face.rates[moving]
-        counts = np.diff(starts, append=len(moving))
-        basis = np.zeros((len(moving), len(starts)))
-        basis[np.arange(len(moving)), np.repeat(np.arange(len(starts)), counts)] = rates
-        sides = sides @ basis
-        solution[moving] = basis @ _by_cholesky(basis.T @ system @ basis, sides[0], sides[1:])
+
+        def by_piece(rows: Array) -> Array:
+            """B'rows."""
+            chosen = rows.take(moving, 0)
+            chosen *= rates[:, None]
+            return chosen if len(starts) == len(moving) else np.add.reduceat(chosen, starts)
+
+        system = by_piece(by_piece(self.matrix).T)
+        system.flat[:: len(starts) + 1] += np.add.reduceat(
+            rates**2 * (face.diagonal[moving] + 1 / step), starts
+        )
+        for members, group_of, values, sign in face.rank_ones:
+            groups, column = np.unique(group_of[values != 0], return_inverse=True)
+            factors = np.zeros((len(wanted), len(groups)))
+            factors[members[values != 0], column] = values[values != 0]
+            factors = by_piece(factors)
+            system += (sign * factors) @ factors.T
+        sides = by_piece(np.array([wanted, *face.normals]).T).T
+        counts = np.append(starts[1:], len(moving)) - starts
+        solution[moving] = rates * np.repeat(_by_cholesky(system, sides[0], sides[1:]), counts)
         return solution
 
 

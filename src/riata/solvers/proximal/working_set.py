@@ -20,11 +20,13 @@ from riata.solvers.proximal.subproblem import Subproblem, accelerated_gradient, 
 MIN_ENTERING = 40  # coefficients that may join in a round; or half as many as the set holds
 LOOK_AHEAD = 1.1  # a coefficient joins if a gradient this much larger would move it
 PATIENCE = 5  # rounds that neither halve the residual nor lower the objective
+TIGHTENING = 1e-2  # of the model's tolerance, after each such round
+MIN_INNER_TOL = 1e-14
 DAMPING = 1e-2  # times the residual and the null model's curvature, where the model is not exact
 MIN_DAMPING = 1e-12
 FORCING = 0.03  # such a model is solved to this share of the residual, or less as that falls
-SPECTRAL_GRADIENT_STEPS = 1_000  # where a face has dense directions, so that Newton steps are dear
-MAX_SPECTRAL = 2_000  # coefficients, beyond which such a face is not formed
+MAX_CHEAP_SPECTRAL = 100  # coefficients, up to which a nuclear norm's face costs no more than any other
+MAX_SPECTRAL = 2_000  # coefficients, beyond which its dense directions are not formed
 
 
 class Iterate(NamedTuple):
@@ -63,8 +65,9 @@ class WorkingSetNewton:
                 kkt = step.kkt
                 if not tol < kkt < np.inf or idle_rounds >= PATIENCE:
                     break
+                inner_tol = max(tol * TIGHTENING**idle_rounds, MIN_INNER_TOL)
                 grew = self._grow(chosen, now.point.coef, step)
-                moved, fell = self._newton_step(now, step, np.flatnonzero(chosen), guess, tol)
+                moved, fell = self._newton_step(now, step, np.flatnonzero(chosen), guess, inner_tol)
                 idle_rounds = 0 if grew or fell or kkt < least / 2 else idle_rounds + 1
                 least = min(least, kkt)
                 now = self._iterate(moved)
@@ -117,10 +120,11 @@ class WorkingSetNewton:
         """The next point, and whether the objective was seen to fall."""
         problem = self.problem
         point = now.point
-        kkt = step.kkt
-        damping = problem.null.curvature * max(
-            0.0 if self.is_quadratic else DAMPING * min(kkt, 1.0), MIN_DAMPING
+        # Where the columns' scales differ, `step.kkt` overstates the residual that the model will see.
+        kkt = min(
+            max(float(np.max(step.curvature * abs(step.end.coef - point.coef) / self.units)), step.rest), 1.0
         )
+        damping = problem.null.curvature * max(0.0 if self.is_quadratic else DAMPING * kkt, MIN_DAMPING)
         if self.hessian is None or not problem.loss.quadratic:
             self.hessian = LossHessian(problem, now.eta, damping)
         hessian = self.hessian
@@ -169,8 +173,8 @@ class WorkingSetNewton:
         return OperatorModel(hessian, ridge, smooth, point.coef), prox, index
 
     def _minimiser(self, sub: Subproblem, start: Array, tol: float) -> Array:
-        count = SPECTRAL_GRADIENT_STEPS if self.is_spectral else 0
-        x, residual = accelerated_gradient(sub, start, tol, count)
+        cheap_face = not self.is_spectral or len(start) <= MAX_CHEAP_SPECTRAL
+        x, residual = accelerated_gradient(sub, start, tol, cheap_face)
         if residual <= tol or (self.is_spectral and len(x) > MAX_SPECTRAL):
             return x
         better, its_residual = proximal_point(sub, x, tol)
