@@ -207,7 +207,7 @@ def test_wide_intervals_cover(rng, kind):
 def test_a_constant_column_has_no_estimate():
     found = ri.lasso(X.assign(one=1.0), D.y).fit(0.1).inference()
     assert np.isnan(found.qvalue).tolist() == [False, False, False, True]
-    assert "constant" in found.summary()
+    assert "Constant columns" in found.summary()
 
 
 REFUSED = {

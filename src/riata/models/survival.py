@@ -1,7 +1,7 @@
 """Survival curves and tests that need no model."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import chdtrc, ndtri
@@ -17,6 +17,18 @@ from riata.losses.labels import read_labels
 from riata.losses.risk_sets import steps_passed
 
 MAX_GROUPS = 2_000  # in a log-rank test, whose covariance is dense
+
+
+class RowsByTime(NamedTuple):
+    """The distinct times at which rows enter, or leave, and the weight of those that do."""
+
+    times: Array
+    weights: Array
+
+    @classmethod
+    def of(cls, times: Array, weights: Array) -> "RowsByTime":
+        distinct, place = np.unique(times, return_inverse=True)
+        return cls(distinct, np.bincount(place, weights))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,6 +48,8 @@ class KaplanMeier:
     _steps: Array  # the event times, as floats on `_scale`
     _censored: Array
     _scale: Times
+    _entries: RowsByTime | None
+    _exits: RowsByTime
 
     @property
     def times(self) -> Array:
@@ -65,11 +79,14 @@ class KaplanMeier:
             power = np.exp(np.nan_to_num(-z * np.sqrt(self._variance) / np.log(self.survival)))
             return self.survival**power, self.survival ** (1 / power)
 
-    def plot(self, ax: Any = None, level: float | None = 0.95) -> Any:
-        """Draw the curve, with ticks at censoring and a band at `level`; return the Matplotlib axes."""
+    def plot(self, ax: Any = None, level: float | None = 0.95, at_risk: bool = True) -> Any:
+        """Draw the curve, with ticks at censoring and a band at `level`; return the Matplotlib axes.
+
+        With `at_risk`, a table of the numbers at risk stands under them.
+        """
         from riata.results.plot.survival import plot_curves
 
-        return plot_curves({None: self}, ax, level)
+        return plot_curves({None: self}, ax, level, at_risk)
 
     def __repr__(self) -> str:
         median = f"{self.median:g}" if self._scale.kind == "number" else self.median
@@ -79,11 +96,11 @@ class KaplanMeier:
 class KaplanMeierGroups(dict[Any, KaplanMeier]):
     """A `KaplanMeier` for each label of `by`."""
 
-    def plot(self, ax: Any = None, level: float | None = 0.95) -> Any:
-        """Draw all the curves on one pair of axes, and return it."""
+    def plot(self, ax: Any = None, level: float | None = 0.95, at_risk: bool = True) -> Any:
+        """Draw all the curves on one pair of axes, and return it. The arguments are as for one curve."""
         from riata.results.plot.survival import plot_curves
 
-        return plot_curves(self, ax, level)
+        return plot_curves(self, ax, level, at_risk)
 
 
 @dataclass(frozen=True, eq=False)
@@ -236,7 +253,9 @@ def _curve(data: Cox) -> KaplanMeier:
     censored = np.unique(data.time[~data.event])
     survival = np.cumprod(1 - hazards)
     variance = np.cumsum(terms)
-    return KaplanMeier(at_risk, deaths, survival, variance, steps, censored, data.time_scale)
+    entries = None if data.start is None else RowsByTime.of(data.start, data.weights)
+    exits = RowsByTime.of(data.time, data.weights)
+    return KaplanMeier(at_risk, deaths, survival, variance, steps, censored, data.time_scale, entries, exits)
 
 
 def _squared_weights(data: Cox) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 
 from riata._common import checks
 from riata._common.arrays import Array
-from riata._common.pickling import Result, Withheld
+from riata._common.pickling import Result, Withheld, refuse_without_rows
 from riata.results import display
 from riata.results.fit import Fit
 from riata.results.path import Path
@@ -57,6 +57,7 @@ class CrossValidation(Result):
         lam_1se: The largest lam within one standard error of that score.
         fit_min: The `Fit` at `lam_min`, on all the data.
         fit_1se: The `Fit` at `lam_1se`.
+        predictions: Each row's held-out prediction at `lam_min`.
         path: The fits on all the data.
         measure: What was scored.
         scores: The score of each fold that was kept (rows) at each lam; NaN where the fold has no certified
@@ -87,7 +88,9 @@ class CrossValidation(Result):
     cause: str | None = None  # of the lost lams, unless a default path merely saturated
     open_ended: bool = False  # the grid went on down for as long as that paid
     single_rows: bool = False  # some fold holds out one row, which its score and weight would give away
+    predictor: Any = None  # from decreasing lams to the held-out predictions at the last
 
+    withheld = ("predictor",)
     saved = ("mean", "se", "n_folds")
 
     @cached_property
@@ -129,6 +132,17 @@ class CrossValidation(Result):
     @cached_property
     def fit_1se(self) -> Fit:
         return self.path[self._chosen[1]]
+
+    @cached_property
+    def predictions(self) -> Array:
+        """Each row's mean response at `lam_min`, as predicted by the fold that held it out.
+
+        A row that several folds held out has their average, and one that none did has NaN. The folds are
+        fitted again on first use, so this needs the training data, and a pickle does not hold it.
+        """
+        if isinstance(self.predictor, Withheld):
+            refuse_without_rows()
+        return self.predictor(np.unique(self.lams[self.lams >= self.lam_min])[::-1])
 
     def fit(self, rule: str = "min") -> Fit:
         """`fit_min` or `fit_1se`.

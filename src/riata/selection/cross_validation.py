@@ -15,6 +15,7 @@ from riata.results.cross_validation import HIGHER_IS_BETTER, CrossValidation, as
 from riata.results.path import Path
 from riata.results.tuning import best_curve
 from riata.selection.folds import Split, live_splits
+from riata.selection.held_out import HeldOutPredictor
 from riata.selection.refitting import FitLog, finite_path, resampled, solve_path
 from riata.selection.relaxation import relaxed
 from riata.selection.scoring import FoldScores, held_out, summarise, why_not_finite
@@ -50,6 +51,7 @@ def score_splits(
 
     `settings.may_stop` says that `lams` is a geometric grid; `open_ended`, that it may be carried on.
     """
+    predictor = HeldOutPredictor.of(declaration, splits, solver, settings)
     splits = live_splits(declaration, splits)
     chosen = dispatch.choose(declaration.problem, solver)
     shared = SharedGram.of(declaration, splits) if chosen.name == "fast" else None
@@ -74,7 +76,10 @@ def score_splits(
         extending = len(longer[0]) == len(solutions) + len(more)
         solutions, folds = longer
 
-    curves = [replace(curve, open_ended=open_ended) for curve in curves]
+    curves = [
+        replace(curve, open_ended=open_ended, predictor=replace(predictor, relaxation=relaxation))
+        for curve, relaxation in zip(curves, [None] if relaxations is None else relaxations, strict=True)
+    ]
     kkt = np.vstack([solutions.kkt, *(fold.kkt for fold in folds)])
     solved = np.vstack([np.ones(len(solutions), dtype=bool), ~np.isnan(kkt[1:])])
     notes = tuple(curves[int(np.argmax([len(curve.lost_lams) for curve in curves]))].notes())

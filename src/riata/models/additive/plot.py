@@ -8,6 +8,7 @@ import numpy as np
 
 from riata._common import checks
 from riata._common.arrays import Array
+from riata.data.columns import level_name
 from riata.data.components import variable_values
 from riata.results.plot.common import MUTED, axes, plain
 
@@ -15,6 +16,8 @@ DEFAULT_PANELS = 12
 MAX_PANELS = 64
 MAX_TICKS = 300  # in a rug
 MAX_LEVELS = 12  # named on an axis
+MAX_LETTERS = 16  # of such a name
+FONT_SIZE = 9  # its points, where there is room
 
 
 def plot_components(fit: Any, names: Any = None, ax: Any = None) -> Any:
@@ -72,8 +75,14 @@ def _grid(count: int) -> Array:
 
 
 def _name_levels(panel: Any, codes: Array, levels: Any) -> None:
+    """Level if they fit side by side; otherwise slanted, with each name's end at its tick."""
     named = codes[:: math.ceil(len(codes) / MAX_LEVELS)]
-    panel.set_xticks(
-        named, [plain(levels[int(code)], 12) for code in named], rotation=45 if len(named) > 4 else 0
-    )
+    names = [plain(level_name(levels[int(code)]), MAX_LETTERS) for code in named]
+    room = 0.75 * panel.get_window_extent().width * 72 / panel.figure.dpi / len(named)  # points for each name
+    size = min(FONT_SIZE, room)
+    style: dict[str, Any] = {}
+    if 0.65 * size * max(map(len, names)) > room:  # a letter is up to that share of its size wide
+        steep = room < 1.5 * size
+        style = {"rotation": 90} if steep else {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    panel.set_xticks(named, names, fontsize=size, **style)
     panel.set_xlim(codes[0] - 0.5, codes[-1] + 0.5)

@@ -13,7 +13,7 @@ MAX_SWEEPS = 30  # of coordinate descent in a round
 TOLERANCE = 0.02  # of the level: only the support is used, and a column this near the edge matters little
 
 
-class HessianRoot:
+class FactoredColumns:
     """The rows of L, for H = L L'. They have the products of X's columns under W, and are shorter."""
 
     def __init__(self, information: Information) -> None:
@@ -41,7 +41,7 @@ class NodewiseLassos:
     def __init__(self, information: Information, most: int) -> None:
         """A lasso takes no more columns once it has `most`."""
         self.most = max(most, 1)
-        self.space = HessianRoot(information) if information.is_tall else information
+        self.space = FactoredColumns(information) if information.is_tall else information
         self.lengths = np.sqrt(information.diagonal)
         length = information.size if information.is_tall else len(information.eta)
         self.entries_each = max(information.size, 4 * ENTERING * length)  # of the arrays for one node

@@ -134,7 +134,7 @@ class Inference(ModelResult):
         ends = np.array([numbers[name][shown] for name in ("estimate", "lower", "upper")])
         quantity = (self.ratio or "exp(coefficient)") if exp else "coefficient"
         label = f"{quantity}, with its {self._percent} confidence interval"
-        return plot_forest([self.names[j] for j in shown], ends, len(self.names), label, exp, ax)
+        return plot_forest([self.names[j] for j in shown], ends, self._n_estimates, label, exp, ax)
 
     def __repr__(self) -> str:
         found = f"{np.count_nonzero(self.qvalue < 0.05):,} of {len(self.names):,} with qvalue < 0.05"
@@ -153,11 +153,16 @@ class Inference(ModelResult):
             return abs(self.estimate) / self.se
 
     @property
+    def _n_estimates(self) -> int:
+        return int(np.count_nonzero(~np.isnan(self.estimate)))
+
+    @property
     def _percent(self) -> str:
         return f"{100 * self.level:g}%"
 
     def _shown(self, most: int) -> Array:
         order = np.argsort(-self._z_sizes, kind="stable")
+        order = order[~np.isnan(self.estimate[order])]
         return np.sort(order) if len(order) <= checks.count(most, "most") else order[:most]
 
     def _numbers(self, exp: bool) -> dict[str, Array]:
@@ -179,11 +184,11 @@ class Inference(ModelResult):
             table[headings.get(name, name)] = [float(f"{value:.{digits}g}") for value in values[shown]]
         errors = "; sandwich standard errors" * self.robust
         above = [f"{self._percent} intervals at lam = {self.lam:.6g}: {self.method}{errors}"]
-        below = left_out(len(self.names) - len(shown), "with larger p-values; to_frame() has them all")
+        below = left_out(self._n_estimates - len(shown), "with larger p-values; to_frame() has them all")
         below += _listed("Reference levels", self.references)
-        below += _listed("Missing in the same rows as earlier columns, whose rows serve", self.shared_gaps)
+        below += _listed("Not shown, as they repeat the gaps of other columns", self.shared_gaps)
         if np.isnan(self.estimate).sum() > len(self.shared_gaps):
-            below.append("A constant column has no estimate.")
+            below.append("Constant columns have no estimate, and are not shown.")
         return Report([*above, *self.declaration.loss.notes()], table, below)
 
 

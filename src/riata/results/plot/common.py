@@ -5,11 +5,13 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib import ticker
 
 from riata._common.arrays import Array
 
 MUTED = "0.75"
 ACCENT = "tab:red"
+SHORT_PATH = 30  # a ratio of lams below which the powers of ten are too few to label an axis
 
 
 def axes(ax: Any = None, size: tuple[float, float] = (7.0, 4.5)) -> Any:
@@ -30,11 +32,23 @@ def lam_axis(ax: Any, lams: Array) -> None:
     """A logarithmic axis on which lam falls from left to right. It has room for lam = 0."""
     if (lams > 0).all():
         ax.set_xscale("log")
+        if len(lams) and lams.max() < SHORT_PATH * lams.min():
+            plain_log_ticks(ax.xaxis, lams.max() / lams.min())
     elif lams.any():
         ax.set_xscale("symlog", linthresh=lams[lams > 0].min())
     if not ax.xaxis_inverted():
         ax.invert_xaxis()
     ax.set_xlabel(r"$\lambda$")
+
+
+def plain_log_ticks(axis: Any, span: float) -> None:
+    """A few round numbers in plain figures, for a logarithmic axis whose ends have the ratio `span`."""
+    if span < 8:
+        axis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 2.5, 5, 10], min_n_ticks=3))
+    else:
+        axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if span < 500 else (1,), numticks=7))
+    axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+    axis.set_minor_locator(ticker.NullLocator())
 
 
 def label_at_right(ax: Any, heights: Array, names: Sequence[str], colours: Sequence[Any]) -> None:

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib import ticker
 
 from riata._common.arrays import Array
-from riata.results.plot.common import axes, plain
+from riata.results.plot.common import axes, plain, plain_log_ticks
 
 MAX_NAME = 40  # characters
+MAX_DIGITS = 6
 MAX_RATIO = 1e6  # an interval that goes further from 1 runs off the axes
 
 
@@ -26,7 +26,9 @@ def plot_forest(names: Sequence[str], ends: Array, total: int, label: str, ratio
     fills = np.where(clear, "C0", "white").tolist()
     ax.scatter(estimate, rows, s=28, c=fills, marker="s", edgecolors="C0", zorder=3)
     if ratios:
-        _ratio_axis(ax)
+        ax.set_xscale("log")
+        low, high = ax.get_xlim()
+        plain_log_ticks(ax.xaxis, high / low)
     ax.set_yticks(rows, labels, fontsize=9)
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
@@ -36,22 +38,16 @@ def plot_forest(names: Sequence[str], ends: Array, total: int, label: str, ratio
 
     # The figures, in the right margin.
     figures = ax.secondary_yaxis("right")
-    texts = ["no estimate" if np.isnan(row[0]) else "{:.3g} ({:.3g}, {:.3g})".format(*row) for row in ends.T]
-    figures.set_yticks(rows, [text.replace("-", "\N{MINUS SIGN}") for text in texts], fontsize=9)
+    figures.set_yticks(rows, [_in_figures(*row) for row in ends.T], fontsize=9)
     figures.tick_params(length=0)
     figures.spines["right"].set_visible(False)
     return ax
 
 
-def _ratio_axis(ax: Any) -> None:
-    """Logarithmic, with ticks in plain figures."""
-    ax.set_xscale("log")
-    low, high = ax.get_xlim()
-    if high < 8 * low:
-        ax.xaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
-    else:
-        ax.xaxis.set_major_locator(
-            ticker.LogLocator(subs=(1, 2, 5) if high < 500 * low else (1,), numticks=7)
-        )
-    ax.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
-    ax.xaxis.set_minor_locator(ticker.NullLocator())
+def _in_figures(estimate: float, lower: float, upper: float) -> str:
+    """With three digits, or as many more as tell the three numbers apart."""
+    for digits in range(3, MAX_DIGITS + 1):
+        texts = [f"{value:#.{digits}g}".rstrip(".") for value in (estimate, lower, upper)]
+        if len(set(texts)) == len(texts):
+            break
+    return "{} ({}, {})".format(*texts).replace("-", "\N{MINUS SIGN}")
