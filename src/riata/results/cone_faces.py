@@ -1,7 +1,7 @@
 """The face of any penalty written in cvxpy, from the active face of its cone program.
 
-In units where the loss has curvature 1, a proximal step has the derivative G = (I + P)^-1 along the face and 0
-across it, where P is the penalty's Hessian there. A linear system on the active face gives products with G.
+In units where the loss has curvature 1, a proximal step has the derivative G = (I + P)^-1 along the face,
+where P is the penalty's Hessian, and 0 across it. A linear system on the active face gives products with G.
 """
 
 from collections.abc import Callable

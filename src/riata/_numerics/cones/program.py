@@ -106,7 +106,7 @@ class Program:
         return np.flatnonzero(apart[:count]), np.flatnonzero(apart[count + cone])
 
     def restricted(self, answer: Answer, columns: Array, rows: Array, smaller: "Program") -> Answer | None:
-        """The answer in the units of a program that has just those columns and rows; None if it has others."""
+        """The answer in the units of a program with just those columns and rows; None if it has others."""
         if smaller._form.A.shape != (len(rows), len(columns)):
             return None
         sizes = self._row_size[rows] / smaller._row_size

@@ -13,7 +13,7 @@ from riata._numerics.cones.faces import Face
 from riata._numerics.cones.form import Form, assembled
 
 REFINEMENTS = 3  # steps that take the damping back out of a solution
-MAX_ROW_ENTRIES = 20  # on average; a denser system is factorised faster by supernodes
+MAX_ROW_ENTRIES = 100  # on average; a denser system is factorised faster by supernodes
 MAX_UNPIVOTED_ERROR = 1e-6  # the relative residual past which a factorisation without pivoting has failed
 
 

@@ -20,11 +20,16 @@ from riata.solvers.conic.norms.system import NewtonSystem, pairs_within
 
 FIRST_SIGMA = 1e3
 MAX_SIGMA = 1e11  # times EPS, this must stay well below the loss's curvature, which is about 1
-GROWTH = 10.0  # of sigma, at each step
+MAX_FIRST_SIGMA = 1e13  # for an ill-conditioned D, where a rough step is better than a short one
+MAX_GUESSED_DUAL = 1e4  # at a cold start, where only the weights tell of the duals' size
+GROWTH = 10.0  # of sigma, at each step ...
+DECAY = 1 / 3  # ... unless the misalignment is below BALANCE times the gradient
+BALANCE = 1e-2
 # The first steps treat each u_g as this share short of its ball's surface, so that none runs far past a kink.
 FIRST_INSET = 1e-2
 INSET_RATIO = 0.5  # from one step to the next
-DAMPING = 1e-10  # keeps steps finite along directions that nothing curves
+DAMPING = 1e-3  # times the gradient: keeps steps short along directions that nothing curves
+MIN_DAMPING = 1e-10
 MIN_LENGTH = 1e-12  # of a step
 PATIENCE = 4  # steps that do not halve an error that is already near rounding
 
@@ -98,7 +103,9 @@ class NormNewton:
         image = (
             self.operator @ x + norms.offset
         )  # only updated hereafter, for sigma would magnify new rounding
-        sigma = FIRST_SIGMA
+        # Large duals mean that D has small singular values, about their inverse, which sigma must outweigh.
+        dual_size = max(1.0, abs(duals).max() or min(weights.max(), MAX_GUESSED_DUAL))
+        sigma = first_sigma = min(FIRST_SIGMA * dual_size**2, MAX_FIRST_SIGMA)
         inset = FIRST_INSET
         best = NormIterate(x, duals)
         idle_steps = 0
@@ -106,22 +113,25 @@ class NormNewton:
             eta = self.eta(x)
             now = _Expansion(x, duals, eta, image, self.gradient(eta) + slope)
             stationarity = abs(now.gradient + self.adjoint @ duals).max()
-            error = float(np.maximum(stationarity, norms.misalignment(duals, image, weights)))
+            misalignment = norms.misalignment(duals, image, weights)
+            error = float(np.maximum(stationarity, misalignment))
             idle_steps = 0 if error < best.error / 2 or best.error > NEAR_ROUNDING else idle_steps + 1
             if error < best.error:
                 best = NormIterate(x, duals, error)
             if error <= tol or count == max_steps or idle_steps == PATIENCE:
                 break
-            moved = self._step(now, weights, slope, sigma, inset)
+            if count:
+                factor = GROWTH if misalignment > BALANCE * stationarity else DECAY
+                sigma = max(min(factor * sigma, MAX_SIGMA), first_sigma)
+            moved = self._step(now, weights, slope, sigma, inset, MIN_DAMPING + DAMPING * stationarity)
             if moved is None:
                 break
             x, image, duals = moved
-            sigma = min(GROWTH * sigma, MAX_SIGMA)
             inset = min(INSET_RATIO * inset, error * error)
         return best
 
     def _step(
-        self, now: _Expansion, weights: Array, slope: Array, sigma: float, inset: float
+        self, now: _Expansion, weights: Array, slope: Array, sigma: float, inset: float, damping: float
     ) -> tuple[Array, Array, Array] | None:
         norms = self.norms
         loss = self.problem.loss
@@ -133,7 +143,7 @@ class NormNewton:
         gradient = now.gradient + self.adjoint @ (shrunk * v)
         try:
             dx = self.system.solve(
-                loss.curvature(now.eta).diagonal.ravel() / cost, blocks, DAMPING, -gradient
+                loss.curvature(now.eta).diagonal.ravel() / cost, blocks, damping, -gradient
             )
         except (RuntimeError, ValueError):
             return None

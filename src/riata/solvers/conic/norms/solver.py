@@ -1,6 +1,7 @@
 """A smooth loss with a sum of norms of linear maps: total variation, trend filters, fusion on a graph."""
 
 from collections.abc import Iterator
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -33,6 +34,9 @@ ABOVE = 1e-7  # lam_max is raised by this share, so that ties are exact there
 NEARLY = 0.9999  # of the first upper bound: where the search begins
 MAX_ROUNDS = 60  # in the search for lam_max
 
+# lam_max, and the solution there, which is degenerate and so slow to find again
+_NULL_MODELS: WeakKeyDictionary[Problem, tuple[float, NormIterate]] = WeakKeyDictionary()
+
 
 class NormSumSolver(Solver):
     def refuses(self, problem: Problem) -> str | None:
@@ -63,12 +67,12 @@ class NormSumSolver(Solver):
 
     def path(self, problem: Problem, lams: Array, settings: Settings) -> Solutions:
         newton = NormNewton(problem, _norms(problem))
+        top, null = _NULL_MODELS.get(problem, (np.inf, None))
+        first = null if null and lams[0] >= top else newton.start(settings.start)
         known: list[NormIterate] = []  # the last two
         found: list[CertifiedPoint] = []
         for i, lam in enumerate(lams.tolist()):
-            start = (
-                _extrapolated(known, lams[i - len(known) : i], lam) if known else newton.start(settings.start)
-            )
+            start = _extrapolated(known, lams[i - len(known) : i], lam) if known else first
             now = newton.solve(lam, start, MARGIN * settings.tol, settings.max_iter or MAX_STEPS)
             known = [*known[-1:], now]
             found.append(_on_its_face(newton, now, lam, settings.tol))
@@ -137,6 +141,7 @@ def _least_lam(newton: NormNewton) -> float | None:
         if high * rate.max() <= NO_CHANGE:
             return 0.0
         if high <= low * (1 + 2 * ABOVE):
+            _NULL_MODELS[newton.problem] = (high, null)
             return high * (1 + ABOVE)
         lam = low * (1 + ABOVE) if low else share * high
         share = 0.5
@@ -144,6 +149,7 @@ def _least_lam(newton: NormNewton) -> float | None:
         lengths = norms.lengths(newton.operator @ now.x) * varies
         if lengths.max() <= NO_CHANGE:
             high = min(lam, enough_for(now))
+            null = NormIterate(null.x, now.duals)
         else:
             low = lam + max(float((gradient(now) - null_gradient) @ (now.x - null.x) / (rate @ lengths)), 0.0)
     return None

@@ -1,4 +1,4 @@
-"""The Newton system Z'HZ + D'WD, with H diagonal and a block of W for each norm. Its pattern never changes."""
+"""The Newton system Z'HZ + D'WD, with H diagonal and a block of W for each norm. Its pattern is fixed."""
 
 from functools import cached_property
 from typing import Any
@@ -9,7 +9,9 @@ import scipy.sparse as sp
 from scipy.linalg import cho_factor, cho_solve
 
 from riata._common.arrays import Array, Sparse
+from riata._numerics.jit import kernel
 
+NEGLIGIBLE = 1e-7  # a term of R S^-1 R' that is left to the refinement
 MIN_WOODBURY_DAMPING = 1e-6  # the formula divides by it, and then cancels
 
 
@@ -80,20 +82,51 @@ class NewtonSystem:
         if self.design.shape[0] >= self.design.shape[1]:
             sparse.assemble(blocks, damping)
             return cho_solve(cho_factor(self._gram(curvature) + sparse.upper.toarray()), target)
-        # (S + R'R)^-1 = S^-1 - S^-1 R' (I + R S^-1 R')^-1 R S^-1
         sparse.assemble(blocks, max(damping, MIN_WOODBURY_DAMPING))
         sparse.factorise()
+        return self._by_woodbury(curvature, target)
+
+    def _by_woodbury(self, curvature: Array, target: Array) -> Array:
+        """(S + R'R)^-1 = S^-1 - S^-1 R' (I + R S^-1 R')^-1 R S^-1, where R = H^1/2 Z and S = L D L'."""
+        factor = self.sparse.factor
         root = np.sqrt(curvature)
-        solved = np.array([sparse.factor.solve(row) for row in self._rows])
-        inner = cho_factor(np.eye(len(root)) + np.outer(root, root) * (solved @ self._rows.T))
-        return sparse.factor.solve(target) - (root * cho_solve(inner, root * (solved @ target))) @ solved
+        lower, pivots, order = factor.factors()
+        half = self._columns[order]
+        _forward_substitution(lower.indptr, lower.indices, lower.data, half)
+        sizes = np.einsum("ij,ij->i", half, half) * curvature.max() / abs(pivots)
+        felt = np.flatnonzero(sizes > NEGLIGIBLE)  # few, once most coefficients are held at zero
+        half = half[felt] / np.sqrt(abs(pivots[felt, None])) * root
+        inner = cho_factor(np.eye(len(root)) + half.T @ half)
+
+        def solved(vector: Array) -> Array:
+            first = factor.solve(vector)
+            return first - factor.solve(
+                self._columns @ (root * cho_solve(inner, root * (first @ self._columns)))
+            )
+
+        step = solved(target)
+        upper = self.sparse.upper
+        product = upper @ step + upper.T @ step - upper.diagonal() * step
+        return step + solved(target - product - self._columns @ (curvature * (step @ self._columns)))
 
     @cached_property
-    def _rows(self) -> Array:
-        return np.ascontiguousarray(self.design)
+    def _columns(self) -> Array:
+        return np.ascontiguousarray(self.design.T)
 
     def _gram(self, curvature: Array) -> Array:
         if self.curvature is None or not np.array_equal(curvature, self.curvature):
             self.curvature = curvature
             self.gram = (self.design.T * curvature) @ self.design
         return self.gram
+
+
+@kernel
+def _forward_substitution(starts: Array, rows: Array, values: Array, targets: Array) -> None:
+    """Replace `targets` by (I + L)^-1 targets, for L strictly lower triangular in CSC."""
+    for j in range(len(starts) - 1):
+        for k in range(starts[j], starts[j + 1]):
+            row = targets[rows[k]]
+            known = targets[j]
+            value = values[k]
+            for i in range(len(row)):
+                row[i] -= value * known[i]
