@@ -330,3 +330,10 @@ def test_the_graphical_lasso():
     model = ri.Model(np.eye(9), np.zeros(9), ri.L1() + ri.CustomPenalty(barrier).fixed(1), intercept=False)
     assert kinds_of(model) == "EqualPairs MinusLogDet Quadratic WeightedL1"
     assert model.fit(0.1).objective == pytest.approx(model.problem(0.1).solve("CLARABEL"), rel=1e-6)
+
+
+def test_a_variable_that_two_formulas_share_is_not_removed():
+    t = cp.Variable(P)
+    penalty = ri.CustomPenalty(lambda b: (cp.sum(t), [cp.abs(b) <= t]))
+    assert kinds_of(ri.Model(*draw(0), penalty)) == "WeightedL1"
+    assert kinds_of(ri.Model(*draw(0), penalty, constraints=lambda b: [t <= 0.1])) == "Constraints UserTerm"

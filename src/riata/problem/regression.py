@@ -170,7 +170,7 @@ class Regression(Declaration):
 
     def _read_bounds(self) -> Any:
         """The box that `constraints=` was read as, in the caller's units; None if there is none."""
-        formula = self._formulas.get(self.constraints)
+        formula: Any = self._formulas.get(self.constraints)
         return next(iter(formula.sets.box), None) if hasattr(formula, "sets") else None
 
     def predicting(self, solutions: Solutions) -> tuple[Sparse, Array]:

@@ -97,7 +97,7 @@ def _squared_sums(summand: Summand, affine: Affine) -> list[Term]:
     rows = replace(over_sizes(inner, affine), weights=weights)
     if are_coordinates(rows):
         return ridge_terms(rows)
-    if rows.constant.any() or (rows.matrix.data < 0).any():
+    if rows.constant.any() or rows.matrix.min() < 0:
         raise Unrecognised("it squares a shifted sum of absolute values")
     rows = rows.take(np.flatnonzero(rows.counts() * weights))
     matrix = canonical(rows.matrix)

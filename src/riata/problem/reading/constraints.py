@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
-import scipy.sparse as sp
 
 from riata._common.arrays import Array, Expression, frozen
 from riata.penalties.atoms.balls import Ball, L1Ball, L2Ball
@@ -195,7 +194,7 @@ def _coupling_atoms(coupling: dict[bool, list[AffineRows]]) -> list[Term]:
         raise Unrecognised(f"it has {count:,} linear constraints, and the projection takes up to {MAX_ROWS}")
     if count:
         rows = AffineRows.stacked(general)
-        matrix = rows.matrix.toarray() if sp.issparse(rows.matrix) else rows.matrix
+        matrix = canonical(rows.matrix).toarray()
         members = np.flatnonzero(matrix.any(axis=0))
         atoms.append(LinearRows(members, matrix[:, members], -rows.constant, rows.weights.astype(bool)))
     return atoms

@@ -33,10 +33,13 @@ class ReadFormula(NamedTuple):
     why: str | None = None  # the rest is unread
 
 
-def read_penalty(term: UserTerm) -> ReadFormula:
+def read_penalty(term: UserTerm, alone: bool) -> ReadFormula:
+    """Unless it is `alone` among the model's formulas, another may use a variable that it did not create."""
     coef = cp.Variable(len(term.penalized))
     written = term.expr(coef)
     lifted = any(variable is not coef for variable in auxiliaries(written))
+    if not alone and any(variable.id < coef.id for variable in auxiliaries(written)):  # ids only rise
+        raise Unrecognised("its auxiliary variables may be shared with another formula")
     (expression, rules), parts = without_auxiliaries(written, coef) if lifted else (written, [])
     terms, unread = read_expression(expression, coef)
     terms += parts

@@ -44,7 +44,7 @@ def _of_atom(atom: Expression, affine: Affine) -> tuple[Sparse, AffineRows | Non
     if kind not in (cp.abs, cp.norm1) and not (is_two_norm(atom) and atom.size == inner.size):
         raise Unrecognised(NOT_SIZES)
     rows = affine(inner) if inner.is_affine() else over_sizes(inner, affine)
-    if not inner.is_affine() and (rows.constant.any() or (rows.matrix.data < 0).any()):
+    if not inner.is_affine() and (rows.constant.any() or rows.matrix.min() < 0):
         raise Unrecognised(NOT_SIZES)
     sizes = _absolute(rows) if inner.is_affine() else rows.matrix
     if atom.size == inner.size:

@@ -65,7 +65,7 @@ def _parts(expr: Expression, weights: Array) -> Iterator[Summand]:
             scaled = weights * factors if kind is cp.multiply else weights / factors
             yield _before_broadcast(varying, expr.shape, scaled)
     elif kind is nodes.MulExpression and max(arg.ndim for arg in args) <= 2:
-        yield from _before_product(*args, weights)
+        yield from _before_product(args[0], args[1], weights)
     elif kind is nodes.Sum or (kind in (cp.abs, cp.norm1) and _is_nonneg_atom(args[0])):
         yield Summand(args[0], weights[outputs(expr)])  # as in mixed_norm, the 1-norm of some 2-norms
     elif kind in REARRANGING:

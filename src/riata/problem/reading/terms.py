@@ -23,7 +23,7 @@ from riata.problem.reading.constraints import rescaled
 from riata.problem.reading.formulas import ReadFormula, at_strength, read_penalty, read_rules
 from riata.problem.reading.linear import Unrecognised
 
-BUILT_IN = {
+BUILT_IN: dict[type, str] = {
     Box: "bounds",
     WeightedL1: "an l1 norm",
     SquaredL2: "a ridge penalty",
@@ -69,12 +69,13 @@ def _replaced(problem: Problem, known: Known, no_projections: str | None) -> tup
     """The terms, and a sentence on each formula."""
     terms: list[Term] = []
     routes = []
+    alone = sum(map(is_formula, problem.terms)) == 1
     for term in problem.terms:
         if not is_formula(term):
             terms.append(term)
             continue
         try:
-            formula = _formula(term, known)
+            formula = _formula(term, known, alone)
             replace_by = _of_constraints if isinstance(term, Constraints) else _of_penalty
             read, rest, why = replace_by(term, formula, no_projections)
         except Unrecognised as refusal:
@@ -87,12 +88,16 @@ def _replaced(problem: Problem, known: Known, no_projections: str | None) -> tup
     return terms or [WeightedL1(np.zeros(problem.size), strength=problem.terms[0].strength)], routes
 
 
-def _formula(term: Any, known: Known) -> ReadFormula:
-    key = term.fn if isinstance(term, Constraints) else (term.expr_fn, term.prox_fn, term.penalized.tobytes())
+def _formula(term: Any, known: Known, alone: bool) -> ReadFormula:
+    key = (
+        term.fn
+        if isinstance(term, Constraints)
+        else (term.expr_fn, term.prox_fn, term.penalized.tobytes(), alone)
+    )
     if key not in known:
         try:
             with np.errstate(all="ignore"):
-                known[key] = read_rules(term) if isinstance(term, Constraints) else read_penalty(term)
+                known[key] = read_rules(term) if isinstance(term, Constraints) else read_penalty(term, alone)
         except Unrecognised as refusal:
             known[key] = str(refusal)
     if isinstance(formula := known[key], str):
