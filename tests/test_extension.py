@@ -61,7 +61,7 @@ NEW = {
     "known term": (Lagged(), "fast"),
     "combination": (Smooth(), "fast"),
     "new term with a prox": (Sceptical(LopsidedWithProx), "fast"),
-    "new term": (Sceptical(Lopsided), "clarabel"),
+    "new term": (Sceptical(Lopsided), "fast"),
 }
 
 

@@ -35,7 +35,7 @@ from riata.certificate.step import (
 from riata.penalties.bounds import Box
 from riata.penalties.custom import Constraints
 from riata.problem import Point, Problem
-from riata.problem.conic import Conic, compiled
+from riata.problem.conic import Conic, caps, compiled
 from riata.problem.units import units_of
 
 MAX_FOR_GAP = 250_000  # entries of X, times the number of outputs; the gap costs a cone program with X in it
@@ -203,7 +203,7 @@ def _from_witness(problem: Problem, point: Point, step: ProximalStep, eta: Array
     """
     if step.conic is None or step.answer is None or not isinstance(point.witness, Answer):
         return None
-    if not (problem.loss.smooth and step.kkt <= MAX_WITNESS_ERROR):
+    if not (problem.loss.smooth and step.kkt <= MAX_WITNESS_ERROR) or caps(problem):
         return None
     residual = step.curvature * (point.coef - step.end.coef)
     alone = len(problem.terms) == 1 and not problem.terms[0].is_constraint

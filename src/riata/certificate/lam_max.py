@@ -20,10 +20,11 @@ from riata._common.arrays import Array
 from riata._common.errors import UnboundedError
 from riata.certificate.dual_gauge import least_lam
 from riata.certificate.step import ProximalStep, longer_step, proximal_step, written_in_cvxpy
+from riata.penalties.atoms.smooth import SmoothTerm
 from riata.penalties.elastic_net import WeightedL1
 from riata.penalties.folded import Folded
 from riata.problem import Point, Problem
-from riata.problem.conic import compiled
+from riata.problem.conic import caps, compiled
 from riata.problem.units import ProblemUnits, units_of
 
 PathSolver = Callable[[Problem, Array], Iterable[Point]]
@@ -63,7 +64,11 @@ def search_lam_max(problem: Problem, path: PathSolver, step: Stepper = proximal_
         )
         problem = replace(problem, terms=tuple(terms))
     units = units_of(problem)
-    by_gauge = step is proximal_step and written_in_cvxpy(problem)
+    by_gauge = step is proximal_step and written_in_cvxpy(problem) and not caps(problem)
+    if all(isinstance(term, SmoothTerm) for term in problem.terms) or (
+        by_gauge and _has_no_kink(problem, units)
+    ):
+        return None
     guess = _guess_from_program(problem) if by_gauge else _guess(problem, units)
     if by_gauge and problem.loss.smooth and (found := _at_the_origin(problem, guess)) is not None:
         return found if found < np.inf else None
@@ -85,6 +90,20 @@ def search_lam_max(problem: Problem, path: PathSolver, step: Stepper = proximal_
     if settled:
         return settled[0]
     return None if null is None else _least_lam(problem, units, null, 1e-6 * guess, step)
+
+
+def _has_no_kink(problem: Problem, units: ProblemUnits) -> bool:
+    """Whether all terms are penalties that leave zero with no slope, so that no lam holds a fit there."""
+    if any(term.strength.fixed for term in problem.terms) or any(compiled(problem, "none").constraints):
+        return False
+    if problem.loss.smooth and not problem.null.gradient.any():
+        return False
+    direction = (
+        np.random.default_rng(0).standard_normal(problem.size) * units.predictor_scale / problem.flat_norms
+    )
+    at_zero = problem.bounded_size(0 * direction)
+    far, near = ((problem.bounded_size(t * direction) - at_zero) / t for t in (1e-9, 1e-12))
+    return bool(at_zero == 0 and 0 < near < far / 1.5)
 
 
 def _at_the_origin(problem: Problem, guess: float) -> float | None:
@@ -150,7 +169,7 @@ def _least_lam(
     last_lam = 0.0
     last_moved = 0.0
     for count in range(100):
-        if problem.loss.smooth and count == MAX_NEWTON_STEPS and high == null.lam and last_moved < STEP_ERROR:
+        if problem.loss.smooth and count == MAX_NEWTON_STEPS and high > 2 * low and last_moved < STEP_ERROR:
             return None
         step = step_from(problem, replace(null, lam=lam))
         moved = float(step.violations.max())

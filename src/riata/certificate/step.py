@@ -108,7 +108,8 @@ def _by_cone_program(
     if concave:
         costs["size"] = (sp.coo_array((problem.size, problem.size)), np.sum(concave, axis=0))
     form = magnified(conic.form(point.lam, **costs), length)
-    answer = _solved(form, point.witness, length, exact)
+    # Where a tiny column swamps a constraint, a wrong answer too has a small error.
+    answer = _solved(form, None if caps(problem) else point.witness, length, exact)
     distance = float(np.max(abs(point.coef) / conic.steps))
     if distance > FAR:  # the error so far is relative to that distance
         answer = replace(answer, error=distance * max(answer.error, EPS))

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from tqdm import tqdm
 
-from riata._common.arrays import Array
+from riata._common.arrays import Array, Expression
 from riata._common.errors import ConvergenceWarning
 from riata._numerics.jit.dispatch import ALWAYS_COMPILE
 from riata.losses.binomial import Binomial
@@ -31,6 +31,7 @@ from riata.models.groups.factories import (
 from riata.models.regression import elastic_net, lasso, ridge, scad
 from riata.models.signals import factories as signals
 from riata.models.svm.factories import svm
+from riata.penalties.custom import CustomPenalty
 
 SHAPES = [(60, 10), (80, 400), (300, 1200), (3000, 100)]  # solvers choose their kernels by the shape of X
 N_LAMS = 30
@@ -65,12 +66,21 @@ def _models(rng: np.random.Generator) -> Iterator[Model]:
     words = sparse.random(1500, 6000, density=0.003, format="csc", random_state=rng)  # as in a text corpus
     topic = words @ rng.standard_normal(6000)
     yield from (lasso(words, topic), lasso(words, Binomial(topic > 0)), svm(words, topic > 0))
+    yield Model(X, y, CustomPenalty(_budgeted))
     yield from _signals(rng)
 
 
 def _regression(rng: np.random.Generator, n: int, p: int) -> tuple[Array, Array]:
     X = rng.standard_normal((n, p)) + rng.standard_normal((n, 1)) / 2
     return X, X[:, :5].mean(axis=1) + rng.standard_normal(n) / 2
+
+
+def _budgeted(coef: Expression) -> tuple[Expression, list[Any]]:
+    """A penalty that is left to the working set around its cone program."""
+    import cvxpy as cp
+
+    budget = cp.Variable(coef.size - 1)
+    return cp.sum_squares(budget), [cp.abs(coef[:-1]) + cp.abs(coef[1:]) <= budget]
 
 
 def _survival(y: Array, ties: str = "efron") -> Cox:

@@ -6,7 +6,6 @@ solver="auto", the reference (the fallback).
 """
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -15,12 +14,13 @@ import numpy as np
 
 from riata._common import checks
 from riata._common.arrays import Array
-from riata._common.errors import warn
+from riata._common.errors import UnboundedError, warn
 from riata.certificate import residual, verified
 from riata.certificate.exact_step import has_exact_prox
 from riata.certificate.lam_max import search_lam_max
 from riata.certificate.step import written_in_cvxpy
 from riata.data.mutation_guard import checked_once
+from riata.penalties.user import UserTerm
 from riata.problem import Point, Problem
 from riata.problem.reference_levels import with_reference_levels
 from riata.problem.signals.base import SignalProblem
@@ -121,6 +121,7 @@ def reference_solver(problem: Problem, name: str) -> Solver:
 def solve(problem: Problem, solver: Solver, lams: Array, settings: Settings) -> Solutions:
     """Solutions at exactly `lams`, in their order, unless the settings let the path stop early."""
     problem.guard.check()
+    problem.check_formulas()
     if isinstance(solver, AsWritten) and problem.as_written is not problem:
         return replace(solve(problem.as_written, solver.reference, lams, settings), witnesses=None)
     place = None
@@ -216,9 +217,15 @@ def polish_tries(problem: Problem, solver: Solver, start: Point, tol: float) -> 
 
 def _reference_tries(problem: Problem, start: Point, tol: float) -> Iterator[Solutions]:
     reference = reference_solver(problem, "clarabel")
-    with suppress(ValueError):  # a finite point is at hand, so a verdict of no solution is mistaken
+    try:
         found = reference.path(problem, np.array([start.lam]), Settings(tol, start=start))
-        yield replace(found, solvers=[reference.name])
+    except ValueError as error:
+        # With a point at hand a verdict of no solution is mistaken, unless a formula falls for ever.
+        has_formula = any(isinstance(term, UserTerm) for term in problem.as_written.terms)
+        if has_formula and isinstance(error, UnboundedError):
+            raise
+        return
+    yield replace(found, solvers=[reference.name])
 
 
 def _retried(problem: Problem, solver: Solver, solutions: Solutions, settings: Settings) -> Solutions:
