@@ -5,18 +5,16 @@ import html
 import importlib
 import itertools
 import json
-import re
 import sys
 from functools import cache
 from inspect import cleandoc
 from pathlib import Path
 
 import markdown
-from latex2mathml.converter import convert
+from formulas_hook import FORMULA, mathml
 from mkdocs.structure.files import File
 
 LESSONS = Path(__file__).parents[1] / "reference_problems" / "teaching"
-FORMULA = re.compile(r'<span class="arithmatex">\\\((.*?)\\\)</span>([.,:;]?)', re.DOTALL)
 PAGE = """# {title}
 
 <link rel="stylesheet" href="{folder}lesson.css">
@@ -83,16 +81,6 @@ def typeset(text):
     page = markdown.markdown(text, extensions=list(settings), extension_configs=settings)
     unbroken = '<span style="white-space:nowrap">{}{}</span>'.format  # a formula keeps its punctuation
     return FORMULA.sub(lambda formula: unbroken(mathml(html.unescape(formula[1])), formula[2]), page)
-
-
-def mathml(latex):
-    """Bars and brackets keep their size: a browser would stretch them to the tallest part of the formula."""
-    fixed = re.sub(
-        r"<mo[^>]*>(&#x0007C;|&#x02016;)</mo>",
-        r'<mo stretchy="false" lspace="0" rspace="0">\1</mo>',
-        convert(latex),
-    )
-    return fixed.replace(' xmlns="http://www.w3.org/1998/Math/MathML" display="inline"', "")
 
 
 def control_html(control):

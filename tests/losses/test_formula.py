@@ -151,3 +151,10 @@ def test_data_is_frozen_and_follows_its_rows():
     for data, message in (({"margin": [1.0]}, "must have 24 rows"), ({"margin": y * np.nan}, "margin")):
         with pytest.raises(ValueError, match=message):
             ri.CustomLoss(insensitive, y, data=data)
+
+
+def test_rows_with_two_kinks_in_a_design_too_large_to_copy():
+    wide = np.column_stack([X, np.random.default_rng(1).standard_normal((N, 30_000)) / 100])
+    loss = ri.CustomLoss(*KINKED["insensitive"])
+    fit = ri.lasso(wide, loss).fit(0.2, solver="fast")
+    assert fit.objective == pytest.approx(ri.lasso(X, loss).fit(0.2).objective)

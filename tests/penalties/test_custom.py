@@ -137,10 +137,7 @@ def test_a_bad_constraint_is_pointed_at(constraints, message):
 @pytest.mark.parametrize(
     "fn, message",
     [
-        (
-            lambda eta, y: cp.sum_squares(eta - y),
-            r"one loss per row, of shape \(30,\), but returned shape \(\)",
-        ),
+        (lambda eta, y: cp.square(eta - y)[1:], r"one loss per row, of shape \(30,\), or a scalar"),
         (lambda eta, y: cp.square(eta - y[:, None]), r"returned shape \(30, 30\)"),
         (lambda eta, y: cp.sqrt(cp.abs(eta - y)), "not convex"),
     ],

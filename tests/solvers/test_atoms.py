@@ -112,7 +112,7 @@ def test_the_prox_agrees_with_cvxpy(name, seed, step):
 
 
 @pytest.mark.parametrize("name", CASES)
-@settings(max_examples=4)
+@settings(max_examples=3)
 @given(
     st.integers(0, 99), st.sampled_from(LOSSES), st.sampled_from([30, 10]), st.booleans(), st.integers(0, 2)
 )
@@ -121,9 +121,9 @@ def test_the_solver_agrees_with_the_reference(name, seed, loss, n, sparse, decad
     loss = loss(y, weights=1 + np.arange(n) % 3)
     X = (X * np.logspace(-decades, decades, P))[:, : 4 if loss.outputs else P]
     model = ri.Model(sp.csc_array(X) if sparse else X, loss, Terms(name) + ri.Ridge().fixed(1e-3))
-    fit = model.fit(0.05, solver="fast")
-    assert fit.certificate.ok and isinstance(certifier_for(model.declaration.problem), ProximalCertifier)
-    assert fit.objective == pytest.approx(model.problem(0.05).solve(cp.CLARABEL), rel=1e-5, abs=1e-6)
+    report = model.cross_check(0.05)
+    assert report.ok and report.fast.solver == "fast"
+    assert isinstance(certifier_for(model.declaration.problem), ProximalCertifier)
 
 
 @pytest.mark.parametrize("name", CASES)

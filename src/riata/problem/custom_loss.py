@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from riata._common.arrays import Array
+from riata.data.repeated import Repeated
 from riata.losses.custom import CustomLoss
 from riata.losses.gaussian import Gaussian
 from riata.penalties.term import Strength
@@ -42,7 +43,7 @@ def with_one_kink_a_row(problem: Problem) -> Problem | None:
 
     if problem not in _WITH_ONE_KINK:
         same_rows = np.array_equal(hinges.rows, np.arange(len(loss)))
-        design = problem.design if same_rows else problem.design.take(hinges.rows)
+        design = problem.design if same_rows else Repeated(problem.design, hinges.rows)
         one_kink = OneKinkARow(hinges, loss.row_weights, loss.offset)
         _WITH_ONE_KINK[problem] = replace(problem, design=design, loss=one_kink)
     return _WITH_ONE_KINK[problem]

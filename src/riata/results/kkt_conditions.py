@@ -10,6 +10,7 @@ from riata.certificate.base import KKTRows, Limit
 from riata.certificate.general import GeneralCertifier
 from riata.certificate.kinks import Kinks
 from riata.certificate.piecewise import PiecewiseCertifier
+from riata.problem.custom_loss import with_one_kink_a_row
 from riata.losses.hinge import Hinge
 from riata.penalties.custom import Constraints
 from riata.penalties.elastic_net import WeightedL1
@@ -164,7 +165,7 @@ def _penalty_clauses(rows: KKTRows, wrong: Array, constrained: bool) -> tuple[Cl
 
 def _loss_clauses(problem: Problem, certificate: Certificate) -> tuple[Clause, Clause]:
     """A hinge or quantile loss has a multiplier a_i for each row of X, free only on the row's kink."""
-    kinks = Kinks(problem).at(certificate.point)
+    kinks = Kinks(with_one_kink_a_row(problem) or problem).at(certificate.point)
     loss = kinks.loss
     u = kinks.witness
     tol = certificate.tol

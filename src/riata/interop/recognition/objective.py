@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from riata._common.arrays import Array, Expression, Sparse
-from riata._numerics.cones.cvxpy_internals import AddExpression, Power, QuadForm
+from riata._numerics.cones.cvxpy_internals import AddExpression, Power, QuadForm, substitute
 from riata.interop.recognition.likelihood import find_response, likelihood, row_signs
 from riata.losses.base import Loss
 from riata.losses.custom import CustomLoss
@@ -189,7 +189,7 @@ class Formula:
     variable: Any
 
     def __call__(self, eta: Expression, y: Array) -> Expression:
-        return self.expression.tree_copy({id(self.variable): eta})
+        return substitute(self.expression, {self.variable.id: eta})
 
 
 def _by_formula(predictor: Expression, affine: Affine, summands: list[Summand]) -> SplitObjective:

@@ -50,7 +50,7 @@ class Node:
 
 
 @dataclass(frozen=True, eq=False)
-class Sum(Node):
+class WeightedSum(Node):
     """constant + sum_k factor_k arg_k, entry by entry."""
 
     factors: tuple[Any, ...]

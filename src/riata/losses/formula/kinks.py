@@ -6,7 +6,7 @@ import numpy as np
 
 from riata._common.arrays import Array, frozen
 from riata.losses.formula import derivatives
-from riata.losses.formula.derivatives import Entrywise, Maximum, Node, Sum
+from riata.losses.formula.derivatives import Entrywise, Maximum, Node, WeightedSum
 from riata.losses.formula.rows import RowFunction, sources
 from riata.losses.formula.tree import Unreadable
 from riata.losses.piecewise import PiecewiseLinear
@@ -54,7 +54,7 @@ def intervals(points: Array, scale: float) -> tuple[Array, Array, Array]:
 def _switch(node: Node) -> Node | None:
     """What changes sign where the node has a kink, or leaves its domain."""
     if isinstance(node, Maximum):
-        return Sum(node.shape, node.args, (1.0, -1.0), np.zeros(node.shape))
+        return WeightedSum(node.shape, node.args, (1.0, -1.0), np.zeros(node.shape))
     return node.args[0] if isinstance(node, Entrywise) and node.restricted else None
 
 
@@ -107,7 +107,7 @@ def _check_switches_of_curves(node: Node, function: RowFunction) -> None:
     roots = [addend.node for addend in function.addends if addend.node is node]
     for arg in (*node.args, *roots):
         if isinstance(arg, Maximum) and not located(arg):
-            of_zero = any(isinstance(a, Sum) and not (a.args or a.constant.any()) for a in arg.args)
+            of_zero = any(isinstance(a, WeightedSum) and not (a.args or a.constant.any()) for a in arg.args)
             if not (flat_at_zero and of_zero):
                 raise Unreadable("it has both kinks and curvature")
 

@@ -12,7 +12,7 @@ import scipy.sparse as sp
 from riata._common.arrays import Array, Expression
 from riata._numerics.cones import cvxpy_internals as atoms
 from riata.losses.formula import derivatives
-from riata.losses.formula.derivatives import Entrywise, LinearMap, LogSumExp, Maximum, Node, Product, Sum
+from riata.losses.formula.derivatives import Entrywise, LinearMap, LogSumExp, Maximum, Node, Product, WeightedSum
 
 MAX_COMPARED = 16  # entries along the axis of a `max`, which is written out pair by pair
 HUBER = type(cp.huber(0))
@@ -70,7 +70,7 @@ class TreeReader:
         args = expr.args
         shape = expr.shape
         if expr.is_constant():
-            return Sum(shape, (), (), constant_of(expr))
+            return WeightedSum(shape, (), (), constant_of(expr))
         if isinstance(expr, cp.Variable):
             return Node(shape, ())
         if kind in DEFINITIONS:
@@ -136,7 +136,7 @@ class TreeReader:
         if at_zero.any():  # a stack, rather than a product
             fixed = [None if value is None else 0 * value for value in fixed]
         linear = LinearMap(expr.shape, args, partial(_evaluated, expr.numeric, fixed))
-        return Sum(expr.shape, (linear,), (1.0,), at_zero) if at_zero.any() else linear
+        return WeightedSum(expr.shape, (linear,), (1.0,), at_zero) if at_zero.any() else linear
 
 
 def _evaluated(numeric: Callable[[list[Any]], Any], fixed: list[Any], varying: list[Array]) -> Array:
@@ -148,11 +148,11 @@ def _slice(place: int, axis: int, arrays: list[Array]) -> Array:
     return np.take(arrays[0], place, axis)
 
 
-def _combination(shape: tuple[int, ...], parts: list[tuple[Any, Node]]) -> Sum:
+def _combination(shape: tuple[int, ...], parts: list[tuple[Any, Node]]) -> WeightedSum:
     """sum of factor * node, with sums within sums multiplied out."""
-    total = Sum(shape, (), (), np.zeros(shape))
+    total = WeightedSum(shape, (), (), np.zeros(shape))
     for factor, node in parts:
-        inner = node if isinstance(node, Sum) else Sum(node.shape, (node,), (1.0,), np.zeros(()))
+        inner = node if isinstance(node, WeightedSum) else WeightedSum(node.shape, (node,), (1.0,), np.zeros(()))
         total = replace(
             total,
             args=total.args + inner.args,

@@ -12,7 +12,7 @@ from riata.certificate import certifier_for, verified_residual
 from riata.certificate.feasibility import nearest_feasible
 from riata.certificate.general import GeneralCertifier
 from riata.problem import Point, Problem
-from riata.problem.conic import Conic, compiled
+from riata.problem.conic import Conic, caps, compiled
 from riata.problem.exact import on_face
 from riata.solvers.base import Settings
 from riata.solvers.candidates import CertifiedPoint, best_of, feasible_objective
@@ -46,8 +46,11 @@ def certified_answer(
 
 
 def witnessed(problem: Problem, conic: Conic, point: Point, answer: Answer) -> Point:
-    """At a solution, the answer solves the general certificate's program too, which then only checks it."""
-    if not isinstance(certifier_for(problem), GeneralCertifier):
+    """At a solution, the answer solves the general certificate's program too, which then only checks it.
+
+    Not so where a tiny column swamps a constraint, for there a wrong answer has small residuals too.
+    """
+    if not isinstance(certifier_for(problem), GeneralCertifier) or caps(problem):
         return point
     witness = conic.restricted(answer, compiled(problem, "none")) if problem.loss.smooth else answer
     return replace(point, witness=witness)

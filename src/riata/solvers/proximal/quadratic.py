@@ -145,7 +145,7 @@ class DenseModel(QuadraticModel):
         return columns.T @ self.matrix @ columns
 
     def solve_on(self, face: ActiveFace, step: float, wanted: Array) -> Array:
-        """The same with no sparse matrices, whose overhead would be most of the time."""
+        """The same with few sparse matrices, whose overhead would be most of the time."""
         if face.rotated:
             return super().solve_on(face, step, wanted)
         solution = np.zeros(len(wanted))
@@ -154,11 +154,12 @@ class DenseModel(QuadraticModel):
             return solution
         rates = face.rates[moving]
 
+        bounds = np.append(starts, len(moving))
+        sums = sp.csr_array((rates, moving, bounds), (len(starts), len(wanted))) if len(starts) < len(moving) else None
+
         def by_piece(rows: Array) -> Array:
             """B'rows."""
-            chosen = rows.take(moving, 0)
-            chosen *= rates[:, None]
-            return chosen if len(starts) == len(moving) else np.add.reduceat(chosen, starts)
+            return rows.take(moving, 0) * rates[:, None] if sums is None else sums @ rows
 
         system = by_piece(by_piece(self.matrix).T)
         system.flat[:: len(starts) + 1] += np.add.reduceat(
@@ -171,8 +172,7 @@ class DenseModel(QuadraticModel):
             factors = by_piece(factors)
             system += (sign * factors) @ factors.T
         sides = by_piece(np.array([wanted, *face.normals]).T).T
-        counts = np.append(starts[1:], len(moving)) - starts
-        solution[moving] = rates * np.repeat(_by_cholesky(system, sides[0], sides[1:]), counts)
+        solution[moving] = rates * np.repeat(_by_cholesky(system, sides[0], sides[1:]), np.diff(bounds))
         return solution
 
 

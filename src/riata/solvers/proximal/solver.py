@@ -30,6 +30,7 @@ from riata.solvers.smooth.path import SATURATED
 MAX_SPREAD = 1e4  # of the columns' norms; one step size for all loses the digits of its square
 MAX_ROUNDS = 1_000  # at one lam
 BACKED_ROUNDS = 100  # where the reference will retry a lam that is missed
+MAX_CAREFUL = 100  # non-zeros, up to which a descent by the prox's values alone is worth trying on atoms
 MAX_RATIO = 1.5  # of the extrapolated step in lam to the last one
 MARGIN = 1e-2  # a path aims this far below `tol`, and a single fit twice as many digits
 
@@ -91,7 +92,7 @@ class ProximalSolver(Solver):
         """One careful descent. If the reference can follow, it is given up early."""
         if has_exact_prox(problem):
             yield from super().refinements(problem, point, tol)
-            if splitting_of(problem).smooth:
+            if splitting_of(problem).smooth or np.count_nonzero(point.coef) > MAX_CAREFUL:
                 return
         settings = Settings(MIN_TOL, start=point, backed=written_in_cvxpy(problem))
         lams = np.array([point.lam])
@@ -109,6 +110,7 @@ class ProximalSolver(Solver):
         self, problem: Problem, lams: Array, settings: Settings, target: float
     ) -> Iterator[tuple[Point, float]]:
         newton = WorkingSetNewton(problem)
+        max_rounds = settings.max_iter or (BACKED_ROUNDS if settings.backed else MAX_ROUNDS)
         known = [settings.start] if settings.start else []
         for lam in lams.tolist():
             start = (
@@ -118,7 +120,7 @@ class ProximalSolver(Solver):
             )
             guess = _warm_start(known, lam) if known else start
             point, step = newton.solve(
-                start, guess.coef, max(target, MIN_TOL), settings.max_iter or MAX_ROUNDS
+                start, guess.coef, max(target, MIN_TOL), max_rounds
             )
             if step.kkt <= settings.retry_above:
                 remember_step(problem, point, newton.prox, step)

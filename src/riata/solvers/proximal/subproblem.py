@@ -113,7 +113,7 @@ def accelerated_gradient(sub: Subproblem, start: Array, tol: float, cheap_face: 
 def _along_face(sub: Subproblem, x: Array, slope: Array, subgradient: Array, step: float) -> Array:
     """Newton steps on the face, which narrows whenever one reaches its edge, as in More and Toraldo (1991).
 
-    For a long t, prox(x + t subgradient + d, t) is x + d stopped at that edge, where h is flat along the face.
+    For a long t, prox(x + t subgradient + d, t) is x + d stopped at that edge, if h is flat on the face.
     """
     for _ in range(MAX_FACE_STEPS):
         face = sub.prox.face(x, subgradient)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riata._common.arrays import Array
+from riata._common.arrays import EPS, Array
 from riata._numerics.line_search import Line, backtrack
 from riata.certificate.exact_step import exact_step, splitting_of
 from riata.certificate.step import ProximalStep
@@ -67,13 +67,12 @@ class WorkingSetNewton:
                     break
                 inner_tol = max(tol * TIGHTENING**idle_rounds, MIN_INNER_TOL)
                 grew = self._grow(chosen, now.point.coef, step)
-                moved, fell = self._newton_step(now, step, np.flatnonzero(chosen), guess, inner_tol)
+                now, fell = self._newton_step(now, step, np.flatnonzero(chosen), guess, inner_tol)
                 idle_rounds = 0 if grew or fell or kkt < least / 2 else idle_rounds + 1
                 least = min(least, kkt)
-                now = self._iterate(moved)
-                guess = moved.coef
+                guess = now.point.coef
                 chosen |= guess != 0
-                step = exact_step(problem, moved, self.prox, now.gradients)
+                step = exact_step(problem, now.point, self.prox, now.gradients)
         self.last = now
         return now.point, step
 
@@ -96,8 +95,8 @@ class WorkingSetNewton:
                 return self._iterate(stepped)
         return first
 
-    def _iterate(self, point: Point) -> Iterate:
-        eta = self.problem.eta(point.coef, point.intercept)
+    def _iterate(self, point: Point, eta: Array | None = None) -> Iterate:
+        eta = self.problem.eta(point.coef, point.intercept) if eta is None else eta
         return Iterate(point, eta, self.problem.apply_transpose(self.problem.loss.gradient(eta)))
 
     def _grow(self, chosen: Array, coef: Array, step: ProximalStep) -> bool:
@@ -116,15 +115,15 @@ class WorkingSetNewton:
 
     def _newton_step(
         self, now: Iterate, step: ProximalStep, index: Array, guess: Array, tol: float
-    ) -> tuple[Point, bool]:
+    ) -> tuple[Iterate, bool]:
         """The next point, and whether the objective was seen to fall."""
         problem = self.problem
         point = now.point
         # Where the columns' scales differ, `step.kkt` overstates the residual that the model will see.
-        kkt = min(
-            max(float(np.max(step.curvature * abs(step.end.coef - point.coef) / self.units)), step.rest), 1.0
-        )
-        damping = problem.null.curvature * max(0.0 if self.is_quadratic else DAMPING * kkt, MIN_DAMPING)
+        residual = step.curvature * abs(step.end.coef - point.coef) / self.units
+        kkt = min(max(float(residual.max()), step.rest), 1.0)
+        share = MIN_DAMPING if self.is_quadratic else max(DAMPING * kkt, MIN_DAMPING)
+        damping = share * problem.null.curvature
         if self.hessian is None or not problem.loss.quadratic:
             self.hessian = LossHessian(problem, now.eta, damping)
         hessian = self.hessian
@@ -139,23 +138,23 @@ class WorkingSetNewton:
         move = coef - point.coef
         shift = (to_best - hessian.inverse @ (hessian.cross @ move)).reshape(point.intercept.shape)
         end = Point(point.lam, coef, np.asarray(point.intercept + shift))
-        if self.is_quadratic and np.isfinite(coef).all():
-            return end, False
 
-        def trial(length: float) -> tuple[float, Point]:
+        def trial(length: float) -> tuple[float, tuple[Point, Array]]:
             intercept = np.asarray(point.intercept + length * shift)
             there = end if length == 1 else Point(point.lam, point.coef + length * move, intercept)
-            return problem.objective(there), there
+            eta = problem.eta(there.coef, there.intercept)
+            return float(problem.loss.value(eta)) + problem.penalty(there), (there, eta)
 
         value = float(problem.loss.value(now.eta))
         penalty = problem.penalty(point)
         slope = step.gradient @ move + np.sum(now.gradients[1] * shift) + self.prox.size(coef)
         slope -= self.prox.size(point.coef)
         rounding = 1e-13 * (abs(value) + abs(penalty) + abs(step.gradient) @ abs(point.coef))
+        rounding += EPS * problem.null.unit * (problem.flat_norms @ abs(point.coef))  # that in eta
         accepted = backtrack(Line(trial, value + penalty, min(slope, 0.0), rounding, min_length=1e-15))
         if accepted is None:
-            return point, False
-        return accepted.state, accepted.value < value + penalty - 1e3 * rounding
+            return now, False
+        return self._iterate(*accepted.state), accepted.value < value + penalty - 1e3 * rounding
 
     def _model(
         self, hessian: LossHessian, point: Point, damping: float, index: Array
