@@ -9,7 +9,9 @@ FORMULA = re.compile(r'<span class="arithmatex">\\\((.*?)\\\)</span>([.,:;]?)', 
 DISPLAYED = re.compile(r'<div class="arithmatex">\\\[(.*?)\\\]</div>', re.DOTALL)
 MAX_UNBROKEN = 36  # characters of LaTeX; a longer formula may not fit on a phone
 # The objective in a docstring is an indented block of plain text. These rules, in order, make it LaTeX.
-OBJECTIVE = re.compile(r'<div class="[^"]*highlight"><pre><span></span><code>(minimise .*?)</code></pre></div>', re.DOTALL)
+OBJECTIVE = re.compile(
+    r'<div class="[^"]*highlight"><pre><span></span><code>(minimise .*?)</code></pre></div>', re.DOTALL
+)
 PLAIN_TO_LATEX = {
     r"_\((.*?)\)": r"_{\1}",
     r"\bb0_(\w)": r"b_{0\1}",
@@ -27,7 +29,9 @@ PLAIN_TO_LATEX = {
 
 def on_page_content(page_html, **_):
     page_html = OBJECTIVE.sub(lambda block: objective(html.unescape(block[1])), page_html)
-    page_html = DISPLAYED.sub(lambda block: f'<p class="formula">{breakable(html.unescape(block[1]))}</p>', page_html)
+    page_html = DISPLAYED.sub(
+        lambda block: f'<p class="formula">{breakable(html.unescape(block[1]))}</p>', page_html
+    )
     return FORMULA.sub(lambda formula: breakable(html.unescape(formula[1]), formula[2]), page_html)
 
 
@@ -53,7 +57,11 @@ def breakable(latex, punctuation=""):
     pieces = [""]
     for word in latex.split():
         pieces[-1] += word + " "
-        if word in ("+", "=") and len(latex) > MAX_UNBROKEN and pieces[-1].count("{") == pieces[-1].count("}"):
+        if (
+            word in ("+", "=")
+            and len(latex) > MAX_UNBROKEN
+            and pieces[-1].count("{") == pieces[-1].count("}")
+        ):
             pieces.append("")
     *first, last = map(mathml, pieces)
     return "<wbr>".join([*first, f'<span style="white-space:nowrap">{last}{punctuation}</span>'])

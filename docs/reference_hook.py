@@ -12,7 +12,10 @@ import riata.testing
 # A name goes in the first section that accepts it. Each section has its own folder, since `ridge` and
 # `Ridge` would be one file on macOS and Windows.
 SECTIONS = {
-    "Models": lambda item: item in (ri.Model, ri.SignalModel) or "\n    minimise " in inspect.getdoc(item) and inspect.isfunction(item),
+    "Models": lambda item: (
+        item in (ri.Model, ri.SignalModel)
+        or ("\n    minimise " in inspect.getdoc(item) and inspect.isfunction(item))
+    ),
     "Losses": lambda item: inspect.isclass(item) and issubclass(item, ri.Loss),
     "Penalties": lambda item: inspect.isclass(item) and issubclass(item, ri.Penalty),
     "Testing": lambda item: item.__module__.startswith("riata.testing"),
@@ -34,7 +37,9 @@ search:
       toc_label: {entry.title}
       inherited_members: {inherited}
 """
-MEMBER_HEADING = re.compile(r'(<h2 id="[\w.]*?(\w+\.)\w+" class="doc doc-heading">.*?doc-object-name[^>]*>)', re.DOTALL)
+MEMBER_HEADING = re.compile(
+    r'(<h2 id="[\w.]*?(\w+\.)\w+" class="doc doc-heading">.*?doc-object-name[^>]*>)', re.DOTALL
+)
 
 
 class Entry(NamedTuple):
@@ -68,7 +73,9 @@ def on_files(files, config):
     for entry in ENTRIES:
         # What every loss or penalty inherits stands once, on the page of its base class.
         inherited = entry.section not in ("Losses", "Penalties")
-        files.append(File.generated(config, entry.path, content=PAGE.format(entry=entry, inherited=inherited)))
+        files.append(
+            File.generated(config, entry.path, content=PAGE.format(entry=entry, inherited=inherited))
+        )
     return files
 
 

@@ -10,11 +10,11 @@ from riata.certificate.base import KKTRows, Limit
 from riata.certificate.general import GeneralCertifier
 from riata.certificate.kinks import Kinks
 from riata.certificate.piecewise import PiecewiseCertifier
-from riata.problem.custom_loss import with_one_kink_a_row
 from riata.losses.hinge import Hinge
 from riata.penalties.custom import Constraints
 from riata.penalties.elastic_net import WeightedL1
 from riata.problem import Problem
+from riata.problem.custom_loss import with_one_kink_a_row
 
 
 class Condition(NamedTuple):

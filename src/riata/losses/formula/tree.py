@@ -12,7 +12,15 @@ import scipy.sparse as sp
 from riata._common.arrays import Array, Expression
 from riata._numerics.cones import cvxpy_internals as atoms
 from riata.losses.formula import derivatives
-from riata.losses.formula.derivatives import Entrywise, LinearMap, LogSumExp, Maximum, Node, Product, WeightedSum
+from riata.losses.formula.derivatives import (
+    Entrywise,
+    LinearMap,
+    LogSumExp,
+    Maximum,
+    Node,
+    Product,
+    WeightedSum,
+)
 
 MAX_COMPARED = 16  # entries along the axis of a `max`, which is written out pair by pair
 HUBER = type(cp.huber(0))
@@ -152,7 +160,9 @@ def _combination(shape: tuple[int, ...], parts: list[tuple[Any, Node]]) -> Weigh
     """sum of factor * node, with sums within sums multiplied out."""
     total = WeightedSum(shape, (), (), np.zeros(shape))
     for factor, node in parts:
-        inner = node if isinstance(node, WeightedSum) else WeightedSum(node.shape, (node,), (1.0,), np.zeros(()))
+        inner = (
+            node if isinstance(node, WeightedSum) else WeightedSum(node.shape, (node,), (1.0,), np.zeros(()))
+        )
         total = replace(
             total,
             args=total.args + inner.args,

@@ -155,7 +155,11 @@ class DenseModel(QuadraticModel):
         rates = face.rates[moving]
 
         bounds = np.append(starts, len(moving))
-        sums = sp.csr_array((rates, moving, bounds), (len(starts), len(wanted))) if len(starts) < len(moving) else None
+        sums = (
+            sp.csr_array((rates, moving, bounds), (len(starts), len(wanted)))
+            if len(starts) < len(moving)
+            else None
+        )
 
         def by_piece(rows: Array) -> Array:
             """B'rows."""

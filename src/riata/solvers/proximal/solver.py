@@ -119,9 +119,7 @@ class ProximalSolver(Solver):
                 else Point(lam, problem.null.coef, problem.null.intercept)
             )
             guess = _warm_start(known, lam) if known else start
-            point, step = newton.solve(
-                start, guess.coef, max(target, MIN_TOL), max_rounds
-            )
+            point, step = newton.solve(start, guess.coef, max(target, MIN_TOL), max_rounds)
             if step.kkt <= settings.retry_above:
                 remember_step(problem, point, newton.prox, step)
             known = [*known[-1:], point]
