@@ -34,7 +34,7 @@ before <- resident("VmRSS")
 say("ready")
 times <- timed()
 say(resident("VmHWM") - before)
-while (sum(times) < 1 && length(times) < 30) times <- c(times, timed())
+while (sum(times) < 0.5 && length(times) < 30) times <- c(times, timed())
 say(min(times))
 
 if (!is.null(folds)) fit <- fit$glmnet.fit

@@ -15,11 +15,12 @@ from .limits import machine_limit
 from .peers import interpreter
 from .solvers import SOLVERS
 from .task import Task, score
-from .workloads import Workload
 
 HERE = Path(__file__).parent
 CORES = len(os.sched_getaffinity(0))
 TARGET = 1e-6
+MAX_SECONDS = 120
+SLOW_TO_START = ("skglm", "celer", "sksurv")  # they compile for seconds in each process, or seldom win
 
 
 @dataclass(frozen=True)
@@ -42,12 +43,12 @@ class Run:
 
 @dataclass(frozen=True)
 class Result:
-    workload: Workload
+    title: str
     ours: Run
     peer: Run  # the fastest at its default
     equal_seconds: float | None  # the least time in which a peer reached TARGET ...
     equal_reached: bool  # ... or, if none did, a time in which it had not
-    limit: tuple[float, float] | None  # seconds for one pass over X, and for the unavoidable products
+    limit: float | None  # seconds for the unavoidable products
 
 
 class Track:
@@ -94,7 +95,9 @@ class Track:
             raise ChildProcessError(f"{name} failed")
         index, position, values = np.fromfile(self.folder / "solutions").reshape(-1, 3).T
         error = score(self.task, sparse.coo_matrix((values, (index.astype(int), position.astype(int)))))
-        if self.task.X is None:  # riata runs first, so the peers' errors are never measured against their own
+        if (
+            self.task.scored_by_objective
+        ):  # riata runs first, so the peers' errors are never measured against their own
             self.best_objective = min(self.best_objective, error)
         columns = np.unique(position // self.task.outputs).astype(int)[:-1]
         run = Run(name, threads, tol, float(seconds), float(megabytes), error, len(set(index)), columns)
@@ -102,14 +105,18 @@ class Track:
         return run
 
     def relative(self, run: Run) -> Run:
-        return replace(run, error=run.error / self.best_objective - 1) if self.task.X is None else run
+        return (
+            replace(run, error=run.error / self.best_objective - 1) if self.task.scored_by_objective else run
+        )
 
-    def at_default(self, name: str, patience: float) -> Run | None:
-        """A peer at its own tolerance and its best thread count."""
+    def at_default(self, name: str, to_beat: float) -> Run | None:
+        """A peer at its own tolerance and its best thread count. One that is far behind is stopped."""
         solver = SOLVERS[name]
-        counts = sorted({1, CORES}) if solver.threaded else [1]
-        runs = [run for threads in counts if (run := self.run(name, threads, solver.tol, patience))]
-        return min(runs, key=lambda run: run.seconds, default=None)
+        patience = min(2 * CORES * to_beat + 1, MAX_SECONDS)
+        runs = [self.run(name, 1, solver.tol, patience)]
+        if solver.threaded and CORES > 1 and runs[0] and runs[0].seconds < CORES * to_beat:
+            runs.append(self.run(name, CORES, solver.tol, patience))
+        return min(filter(None, runs), key=lambda run: run.seconds, default=None)
 
     def at_target(self, run: Run, patience: float) -> tuple[float, bool]:
         """Tighten a peer's tolerance: its time and True on reaching TARGET, or a lower bound and False."""
@@ -129,20 +136,25 @@ class Track:
         return run.seconds, self.relative(run).error <= TARGET
 
 
-def race(workload: Workload, peers: Path, names: list[str] | None, patience: float) -> Result | None:
-    """Race the named solvers, or all that solve the task. `patience` limits each tightened call."""
-    task = workload.make()
-    if names is None:
-        names = ["riata"] + [
-            n for n, s in SOLVERS.items() if f"{task.model}/{task.penalty}" in s.solves.split()
-        ]
-        names = names[:2] if task.folds is not None else names
+def entrants(task: Task, all_peers: bool) -> list[str]:
+    """riata, and the peers that solve the task. Those that are slow to start enter only for single fits."""
+    all_peers |= task.call in ("fit", "estimator")
+    peers = [name for name, solver in SOLVERS.items() if solver.enters(task)]
+    return ["riata", *(name for name in peers if all_peers or name not in SLOW_TO_START)]
+
+
+def race(task: Task, peers: Path, names: list[str], patience: float) -> Result | None:
+    """Race the named solvers. `patience` limits each tightened call."""
     with tempfile.TemporaryDirectory() as folder:
         track = Track(task, Path(folder), peers)
-        ours = track.run("riata", CORES, TARGET, 120) if "riata" in names else None
+        ours = track.run("riata", CORES, TARGET, MAX_SECONDS) if "riata" in names else None
         if "riata" in names and not ours:
             raise TimeoutError("riata did not finish")
-        runs = [run for name in names if name != "riata" and (run := track.at_default(name, 120))]
+        runs = []
+        for name in names:
+            to_beat = min((run.seconds for run in runs), default=MAX_SECONDS)
+            if name != "riata" and (run := track.at_default(name, to_beat)):
+                runs.append(run)
         if not (ours and runs):
             return None
         runs.sort(key=lambda run: run.seconds)
@@ -153,5 +165,5 @@ def race(workload: Workload, peers: Path, names: list[str] | None, patience: flo
                 outcomes.append(track.at_target(run, min([patience] + [t for t, ok in outcomes if ok])))
             equal, failed = min((not ok, seconds) for seconds, ok in outcomes)[::-1]
             reached = not failed
-        limit = machine_limit(task, ours.columns) if task.X is not None and task.folds is None else None
-        return Result(workload, track.relative(ours), track.relative(runs[0]), equal, reached, limit)
+        limit = None if task.scored_by_objective or task.call == "cv" else machine_limit(task, ours.columns)
+        return Result(task.title, track.relative(ours), track.relative(runs[0]), equal, reached, limit)

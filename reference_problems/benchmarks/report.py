@@ -9,6 +9,8 @@ from statistics import geometric_mean
 from .race import CORES, Result
 from .targets import Row
 
+QUICK_SECONDS = 0.005
+
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
@@ -20,40 +22,39 @@ def times(ratio: float) -> str:
     return f"{ratio:.1f}x" if ratio < 100 else f"{ratio:,.0f}x"
 
 
+def floor(result: Result) -> float:
+    """The least ratio that we accept: 2, or 1 if the peer is very quick or near the machine's limit."""
+    seconds = result.peer.seconds
+    return 1 if seconds < QUICK_SECONDS or seconds < 2 * (result.limit or 0) else 2
+
+
 def race_row(result: Result) -> list[str]:
-    ours, peer, floor = result.ours, result.peer, result.workload.floor
+    ours, peer = result.ours, result.peer
     ratio = peer.seconds / ours.seconds
-    equal = ""
-    if result.equal_seconds:
-        equal = ("" if result.equal_reached else "over ") + times(result.equal_seconds / ours.seconds)
-    return [
-        result.workload.title,
-        f"{ours.seconds:.3g}",
-        f"{peer.solver} {peer.seconds:.3g}"
-        + (f" ({peer.solved} lambdas)" if peer.solved < ours.solved else ""),
+    partly = f" ({peer.solved} lambdas)" if 1 < peer.solved < ours.solved else ""
+    row = [
+        result.title,
+        f"{1000 * ours.seconds:,.1f}",
+        f"{peer.solver} {1000 * peer.seconds:,.1f}{partly}",
         f"**{times(ratio)}**",
-        f"{floor:g}x" + ("" if ratio >= floor else " missed"),
+        f"{floor(result):g}x" + ("" if ratio >= floor(result) else " missed"),
         f"{ours.error:.0e} / {peer.error:.0e}",
-        equal,
         f"{ours.megabytes:.0f} / {peer.megabytes:.0f}",
     ]
+    if result.equal_seconds:
+        row[3] += f" ({'' if result.equal_reached else 'over '}{times(result.equal_seconds / ours.seconds)})"
+    return row
 
 
 def race_report(results: list[Result]) -> list[str]:
-    header = ["Workload", "riata, s", "Fastest peer, s", "Ratio", "Floor", "Error: riata / peer"]
-    parts = [table([*header, "At equal accuracy", "Peak MB: riata / peer"], [race_row(r) for r in results])]
-    paths = [(r, *r.limit) for r in results if r.limit]
-    if paths:
-        mean = geometric_mean(r.peer.seconds / r.ours.seconds for r, _, _ in paths)
-        parts.append(f"Geometric mean of the ratio over {len(paths)} path workloads: **{times(mean)}**.")
-        header = ["Workload", "One pass, s", "riata, in passes", "Limit, s", "riata / limit"]
-        parts.append(table(header, [limit_row(*path) for path in paths]))
-    return parts
-
-
-def limit_row(result: Result, one_pass: float, limit: float) -> list[str]:
-    title, seconds = result.workload.title, result.ours.seconds
-    return [title, f"{one_pass:.2g}", f"{seconds / one_pass:.0f}", f"{limit:.2g}", times(seconds / limit)]
+    header = ["Workload", "riata, ms", "Fastest peer, ms", "Ratio", "Floor", "Error: riata / peer"]
+    ratios = [result.peer.seconds / result.ours.seconds for result in results]
+    missed = sum(ratio < floor(result) for ratio, result in zip(ratios, results, strict=True))
+    summary = (
+        f"Over {len(ratios)} workloads the geometric mean is **{times(geometric_mean(ratios))}** "
+        f"and the least {times(min(ratios))}; {missed} miss their floor."
+    )
+    return [summary, table([*header, "Peak MB: riata / peer"], [race_row(result) for result in results])]
 
 
 def target_row(row: Row) -> list[str]:
@@ -66,7 +67,7 @@ def target_row(row: Row) -> list[str]:
 def markdown(results: list[Result], rows: list[Row], missing: list[str]) -> str:
     parts = [machine(), *(race_report(results) if results else [])]
     if rows:
-        parts.append(table(["Other targets", "Measured", "Target"], [target_row(row) for row in rows]))
+        parts.append(table(["What", "Measured", "Target"], [target_row(row) for row in rows]))
     if missing:
         parts.append(f"Failed to run: {', '.join(missing)}.")
     return "\n\n".join(parts)
@@ -77,7 +78,8 @@ def machine() -> str:
     return f"Measured on {CORES} cores ({processor[0]}), Linux, Python {platform.python_version()}."
 
 
-def write(page: Path, text: str) -> None:
-    """Replace what follows the heading of the results."""
-    before, heading, _ = page.read_text().rpartition("## Results\n")
-    page.write_text(f"{before}{heading}\n{text}\n")
+def write(page: Path, name: str, text: str) -> None:
+    """Replace what stands between the page's two comments that hold the name."""
+    mark = f"<!-- {name} -->"
+    before, _, after = page.read_text().split(mark)
+    page.write_text(f"{before}{mark}\n\n{text}\n\n{mark}{after}")

@@ -25,6 +25,8 @@ def riata_model(task: Task) -> Any:
     if X is None:
         names = {"chain": "fused_signal", "image": "total_variation", "trend": "trend_filter"}
         return getattr(ri, names.get(task.model, task.model))(y)
+    if task.model == "hinge":
+        return ri.svm(X, y)
     if task.model == "multitask":
         return ri.multitask_lasso(X, y)
     loss = ri.Cox(y[:, 0], y[:, 1]) if task.model == "cox" else getattr(ri, task.model.title())(y)
@@ -36,11 +38,16 @@ def riata_model(task: Task) -> Any:
 
 
 def riata(task: Task, tol: float, threads: int) -> Calls:
+    import riata as ri
+
     def call() -> Any:
+        if task.call == "estimator":
+            estimator = ri.SparseRegressor if task.model == "gaussian" else ri.SparseClassifier
+            return [estimator(lam=task.lams[0], standardize=False).fit(task.X, task.y).fit_]
         model = riata_model(task)
         if task.folds is not None:
             return model.cv(task.folds, task.lams, solver="fast", progress=False).path
-        if task.X is None:
+        if task.X is None or task.call == "fit":
             return [model.fit(None if task.model == "isotonic" else task.lams[0], "fast")]
         return model.path(task.lams, solver="fast", progress=False)
 
@@ -62,24 +69,26 @@ def adelie(task: Task, tol: float, threads: int) -> Calls:
     task = task.without_overlap()
     X, y = task.X if sparse.issparse(task.X) else np.asfortranarray(task.X), task.y
     starts = None if task.groups is None else np.array([g[0] for g in task.groups])
+    options = {
+        "groups": starts,
+        "intercept": task.model != "cox",
+        "tol": tol,
+        "irls_tol": tol,
+        "n_threads": threads,
+        "early_exit": False,
+        "progress_bar": False,
+    }
 
     def call() -> Any:
         if task.model == "cox":
             glm = ad.glm.cox(np.full(len(y), -1.0), y[:, 0].copy(), y[:, 1].copy())
         else:
             glm = getattr(ad.glm, task.model.replace("multitask", "multigaussian"))(np.ascontiguousarray(y))
-        return ad.grpnet(
-            (ad.matrix.sparse if sparse.issparse(X) else ad.matrix.dense)(X, n_threads=threads),
-            glm,
-            groups=starts,
-            lmda_path=task.lams / task.outputs**1.5,  # it divides the loss by K, and weights a row by sqrt(K)
-            intercept=task.model != "cox",
-            tol=tol,
-            irls_tol=tol,
-            n_threads=threads,
-            early_exit=False,
-            progress_bar=False,
-        )
+        matrix = (ad.matrix.sparse if sparse.issparse(X) else ad.matrix.dense)(X, n_threads=threads)
+        if task.folds is not None:
+            ad.cv_grpnet(matrix, glm, min_ratio=task.lams[-1] / task.lams[0], n_folds=10, seed=0, **options)
+        # It divides the loss by K, and weights a row by sqrt(K).
+        return ad.grpnet(matrix, glm, lmda_path=task.lams / task.outputs**1.5, **options)
 
     return call, lambda s: ((i, s.betas[i].toarray(), b0) for i, b0 in enumerate(s.intercepts))
 
@@ -95,15 +104,47 @@ def centred_path(path: Callable[..., Any], task: Task, order: Any, **options: An
     return call, lambda r: ((i, coef, y.mean(axis=0) - r[0] @ coef) for i, coef in enumerate(r[1]))
 
 
-def sklearn(task: Task, tol: float, threads: int) -> Calls:
-    from sklearn.linear_model import lasso_path
+def by_estimator(estimator: Any, task: Task, X: Any) -> Calls:
+    def read(fitted: Any) -> Iterable[tuple[int, Any, Any]]:
+        lam = getattr(fitted, "alpha_", task.lams[0])
+        yield int(np.argmin(np.abs(task.lams - lam))), np.ravel(fitted.coef_), fitted.intercept_
 
+    return lambda: estimator.fit(X, task.y), read
+
+
+def by_column(X: Any) -> Any:
+    return X if sparse.issparse(X) else np.asfortranarray(X)
+
+
+def liblinear(task: Task, tol: float, threads: int) -> Calls:
+    """Through scikit-learn. It penalises the intercept too, which shows in its error."""
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.svm import LinearSVC
+
+    C = 1 / (len(task.y) * task.lams[0])
+    X = task.X.tocsr() if sparse.issparse(task.X) else task.X
+    if task.model == "hinge":
+        return by_estimator(LinearSVC(C=C, loss="hinge", tol=tol, random_state=0), task, X)
+    return by_estimator(LogisticRegression(C=C, l1_ratio=1, solver="liblinear", tol=tol), task, X)
+
+
+def sklearn(task: Task, tol: float, threads: int) -> Calls:
+    from sklearn.linear_model import Lasso, LassoCV, lasso_path
+    from sklearn.model_selection import PredefinedSplit
+
+    if task.folds is not None:
+        estimator = LassoCV(alphas=task.lams, cv=PredefinedSplit(task.folds), tol=tol, n_jobs=threads)
+        return by_estimator(estimator, task, by_column(task.X))
+    if task.call != "path":
+        return by_estimator(Lasso(task.lams[0], tol=tol), task, by_column(task.X))
     return centred_path(lasso_path, task, "F", tol=tol, max_iter=10**5, copy_X=False)
 
 
 def celer(task: Task, tol: float, threads: int) -> Calls:
-    from celer import celer_path
+    from celer import Lasso, celer_path
 
+    if task.call != "path":
+        return by_estimator(Lasso(task.lams[0], tol=tol), task, by_column(task.X))
     return centred_path(celer_path, task, "F", pb="lasso", tol=tol)
 
 
@@ -111,7 +152,9 @@ def skglm(task: Task, tol: float, threads: int) -> Calls:
     from skglm import Lasso, MCPRegression
 
     model = MCPRegression(gamma=MCP_GAMMA, tol=tol) if task.penalty == "mcp" else Lasso(tol=tol)
-    X = np.asfortranarray(task.X)
+    X = by_column(task.X)
+    if task.call != "path":
+        return by_estimator(model.set_params(alpha=task.lams[0]), task, X)
     return lambda: model.path(X, task.y, task.lams)[1].T, lambda r: (
         (i, b[:-1], b[-1]) for i, b in enumerate(r)
     )
@@ -178,17 +221,46 @@ class Solver:
     power: float = 1.0  # its error falls about as tol ** power
     threaded: bool = False
     compiles: bool = False  # its first call in a process is not timed
+    calls: str = "path fit"
+    reads_sparse: bool = False
+
+    def enters(self, task: Task) -> bool:
+        return (
+            f"{task.model}/{task.penalty}" in self.solves.split()
+            and task.call in self.calls.split()
+            and (self.reads_sparse or not sparse.issparse(task.X))
+        )
 
 
 GLMS = "gaussian/l1 binomial/l1 poisson/l1"
-GROUPS = "multitask/l1 gaussian/group binomial/overlap"
+GROUPS = "multitask/l1 gaussian/group binomial/group binomial/overlap"
+SINGLE = "fit estimator"
+EVERY_CALL = f"path cv {SINGLE}"
 SOLVERS = {
     "riata": Solver(riata, None, "", 1e-6, compiles=True),
-    "glmnet": Solver(None, "r", f"{GLMS} multinomial/l1 cox/l1 multitask/l1", 1e-7, 0.5),
-    "adelie": Solver(adelie, "adelie", f"{GLMS} cox/l1 {GROUPS}", 1e-7, 0.5, threaded=True),
-    "sklearn": Solver(sklearn, "python", "gaussian/l1", 1e-4, threaded=True),
-    "celer": Solver(celer, "python", "gaussian/l1", 1e-6),
-    "skglm": Solver(skglm, "python", "gaussian/l1 gaussian/mcp", 1e-4, compiles=True),
+    "glmnet": Solver(
+        None,
+        "r",
+        f"{GLMS} multinomial/l1 cox/l1 multitask/l1",
+        1e-7,
+        0.5,
+        calls="path fit cv",
+        reads_sparse=True,
+    ),
+    "adelie": Solver(
+        adelie,
+        "adelie",
+        f"{GLMS} cox/l1 {GROUPS}",
+        1e-7,
+        0.5,
+        threaded=True,
+        calls="path fit cv",
+        reads_sparse=True,
+    ),
+    "sklearn": Solver(sklearn, "python", "gaussian/l1", 1e-4, threaded=True, calls=EVERY_CALL),
+    "liblinear": Solver(liblinear, "python", "binomial/l1 hinge/l2", 1e-4, calls=SINGLE, reads_sparse=True),
+    "celer": Solver(celer, "python", "gaussian/l1", 1e-6, calls=f"path {SINGLE}"),
+    "skglm": Solver(skglm, "python", "gaussian/l1 gaussian/mcp", 1e-4, compiles=True, calls=f"path {SINGLE}"),
     "pycasso": Solver(pycasso, "python", f"{GLMS} multinomial/l1 gaussian/mcp", 1e-7, 0.5),
     "sksurv": Solver(sksurv, "python", "cox/l1", 1e-7, 0.5),
     "prox_tv": Solver(prox_tv, "python", "chain/l1 image/l1", 1 / 35, 2.5, threaded=True),  # 35 iterations

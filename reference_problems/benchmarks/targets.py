@@ -17,7 +17,7 @@ import riata as ri
 
 from . import solvers
 from .worker import best_time, measured, resident, timed
-from .workloads import WORKLOADS, signal, simulated
+from .workloads import signal, simulated
 
 
 class Row(NamedTuple):
@@ -43,7 +43,7 @@ def start_up() -> Iterator[Row]:
 
 
 def path_memory() -> Iterator[Row]:
-    task = WORKLOADS["lasso-wide"].make()
+    task = simulated("gaussian", 500, 20_000)
     (call := lambda: ri.lasso(task.X, task.y).path(progress=False))()
     yield Row(
         "Extra memory of a 500 x 20,000 path, over X's", measured(call)[2] * 1e6 / task.X.nbytes, "x", 1

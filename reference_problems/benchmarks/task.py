@@ -13,13 +13,23 @@ MCP_GAMMA = 3.0
 class Task:
     """What every solver is given. A signal has no X, and its `model` names the signal factory."""
 
-    model: str  # gaussian, binomial, poisson, multinomial, cox, multitask; chain, isotonic, image, trend
+    model: (
+        str  # gaussian, binomial, poisson, multinomial, cox, multitask, hinge; chain, isotonic, image, trend
+    )
     X: Any
     y: np.ndarray  # for Cox, the columns are time and event
-    penalty: str = "l1"  # or group, overlap, mcp
+    penalty: str = "l1"  # or group, overlap, mcp, l2
     groups: Any = None  # lists of columns; those of a plain group penalty are adjacent and in order
     lams: Any = None
     folds: Any = None  # a label per row, when the task is to cross-validate
+    call: str = "path"  # or fit, cv, estimator
+    lam_max: float = np.nan
+    title: str = ""
+
+    @property
+    def scored_by_objective(self) -> bool:
+        """Its error is the objective's excess over the least found, and not a KKT violation."""
+        return self.X is None or self.model == "hinge"
 
     @property
     def outputs(self) -> int:
@@ -43,7 +53,7 @@ class Task:
         starts, weights = blocks(task)
         null_gradient = task.X.T @ loss_gradient(task, null_predictor(task))
         lam_max = np.max(block_norms(task, null_gradient, starts) / weights)
-        return replace(self, lams=lam_max * np.geomspace(1, min_ratio, 100))
+        return replace(self, lams=lam_max * np.geomspace(1, min_ratio, 100), lam_max=lam_max)
 
 
 def blocks(task: Task) -> tuple[np.ndarray, np.ndarray]:
@@ -100,7 +110,12 @@ def kkt(task: Task, lam: float, coef: np.ndarray, intercept: np.ndarray) -> floa
     pull = coef * np.repeat(slope / np.where(norms > 0, norms, 1), sizes, axis=0)
     distance = block_norms(task, gradient + pull, starts)
     violation = np.where(norms > 0, distance, distance - slope) / weights
-    return float(max(violation.max(), np.abs(residual.sum(axis=0)).max()) / task.lams[0])
+    return float(max(violation.max(), np.abs(residual.sum(axis=0)).max()) / task.lam_max)
+
+
+def svm_objective(task: Task, coef: np.ndarray, intercept: float) -> float:
+    margins = (2 * task.y - 1) * (task.X @ coef + intercept)
+    return float(np.maximum(1 - margins, 0).mean() + task.lams[0] * coef @ coef / 2)
 
 
 def signal_objective(task: Task, fitted: np.ndarray) -> float:
@@ -116,13 +131,16 @@ def signal_objective(task: Task, fitted: np.ndarray) -> float:
 
 
 def score(task: Task, solutions: sparse.coo_matrix) -> float:
-    """The worst KKT violation along a path, or a signal's objective.
+    """The worst KKT violation along a path, or the objective of a signal or an SVM.
 
     Row i of `solutions` holds the coefficients at `task.lams[i]` and then the intercepts.
     """
     rows = solutions.tocsr()
     if task.X is None:
         return signal_objective(task, rows[0].toarray()[0, :-1])
+    if task.model == "hinge":
+        fit = rows[0].toarray()[0]
+        return svm_objective(task, fit[:-1], fit[-1])
     task = task.without_overlap()
     fits = ((i, rows[i].toarray().reshape(-1, task.outputs)) for i in np.unique(solutions.row))
     return max(kkt(task, task.lams[i], fit[:-1], fit[-1]) for i, fit in fits)

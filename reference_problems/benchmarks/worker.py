@@ -42,7 +42,7 @@ def measured(call: Callable[[], Any]) -> tuple[Any, float, float]:
     return *timed(call), resident("VmHWM") - before
 
 
-def best_time(call: Callable[[], Any], *times: float, budget: float = 1.0) -> float:
+def best_time(call: Callable[[], Any], *times: float, budget: float = 0.5) -> float:
     """The best of as many calls as start within the budget, 30 at most, counting the times given."""
     while sum(times) < budget and len(times) < 30:
         times += (timed(call)[1],)

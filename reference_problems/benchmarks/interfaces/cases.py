@@ -11,7 +11,8 @@ from scipy import signal, sparse
 
 import riata as ri
 
-from ..workloads import draw_response, load
+from ..real import load
+from ..simulation import draw_response
 
 SIZES = {"tiny": (50, 10), "usual": (1000, 200), "tall": (10_000, 200), "wide": (1000, 2000)}
 INPUTS = ["C", "fortran", "sparse", "chained", "factors", "weighted", "standardized"]

@@ -13,9 +13,9 @@ from scipy import sparse
 from sklearn import linear_model, svm
 
 from ..race import Track
+from ..simulation import standardized
 from ..solvers import SOLVERS
 from ..task import Task
-from ..workloads import standardized
 from .cases import Data, fives, windows
 from .clock import Timing, capped
 
@@ -79,7 +79,7 @@ def path_times(name: str, data: Data, y: np.ndarray, lams: np.ndarray, peers: Pa
         return {}
     model, penalty, contenders = TASKS[name]
     X, groups = as_penalised(data), {"group": fives, "overlap": windows}.get(penalty)
-    task = Task(model, X, y.astype(float), penalty, groups and groups(X.shape[1]), lams)
+    task = Task(model, X, y.astype(float), penalty, groups and groups(X.shape[1]), lams, lam_max=lams[0])
     if sparse.issparse(X):  # pycasso reads no sparse matrix
         task = replace(task, X=X.toarray() if penalty == "mcp" else sparse.csc_matrix(X))
     times = {}
