@@ -43,7 +43,8 @@ def riata(task: Task, tol: float, threads: int) -> Calls:
     def call() -> Any:
         if task.call == "estimator":
             estimator = ri.SparseRegressor if task.model == "gaussian" else ri.SparseClassifier
-            return [estimator(lam=task.lams[0], standardize=False).fit(task.X, task.y).fit_]
+            fitted = estimator(lam=task.lams[0], standardize=False).fit(task.X, task.y)
+            return [fitted.fit_] if task.model == "gaussian" else fitted.fits_
         model = riata_model(task)
         if task.folds is not None:
             return model.cv(task.folds, task.lams, solver="fast", progress=False).path
