@@ -56,6 +56,7 @@ nav:
       - scale.md
       - cvxpy.md
       - testing.md
+      - file-format.md
       - moving.md
   - Learning:
       - teaching.md
