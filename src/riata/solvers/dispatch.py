@@ -200,10 +200,10 @@ def fallback_budget(problem: Problem) -> int:
     """How many lams the reference can solve in reasonable time. Signals never fall back."""
     if not written_in_cvxpy(problem) or isinstance(problem, SignalProblem):
         return 0
-    return MAX_FALLBACK_ENTRIES // (max(_stored_entries(problem), *problem.design.shape) * problem.width)
+    return MAX_FALLBACK_ENTRIES // (max(stored_entries(problem), *problem.design.shape) * problem.width)
 
 
-def _stored_entries(problem: Problem) -> int:
+def stored_entries(problem: Problem) -> int:
     """Of X. A sparse one has as many rows and columns, at least, in the cone program."""
     n, p = problem.design.shape
     return problem.design.sparse_columns(np.arange(p))[0].nnz if problem.design.sparse else n * p

@@ -1,21 +1,28 @@
 """Models whose fast path is slower than an interior-point method."""
 
+from typing import Any
+
 import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from riata._common.arrays import Array, Sparse
+from riata.certificate.exact_step import has_exact_prox
 from riata.problem import Problem
+from riata.problem.custom_loss import least_squares, root_mean_square
 from riata.problem.reading.linear import Unrecognised
 from riata.problem.signals.base import SignalProblem
 from riata.solvers.base import Solver
+from riata.solvers.dispatch import stored_entries
 from riata.solvers.proximal.solver import ProximalSolver
+from riata.solvers.smooth.fused.solver import FusedSolver
 
 MIN_COLUMNS = 100  # with fewer, a dense factorisation is cheap too
 MAX_DENSITY = 0.25  # of a matrix that may be banded
 MAX_BAND = 1 / 6  # of the rows and columns, reordered; a random sparse matrix has about 1 / 2
 MIN_ENTRIES = 1.5  # for each row or column; with fewer, most columns meet no other
 MAX_DENSE_COLUMNS = 5  # which are set aside, as an intercept is
+MIN_WORK = 2e6  # multiplications to factorise X, below which a cone solver hardly feels it
 
 
 def check_not_banded(X: Array | Sparse) -> None:
@@ -41,7 +48,22 @@ def check_not_banded(X: Array | Sparse) -> None:
         raise Unrecognised("its matrix is banded, so a sparse factorisation is quicker than the fast path")
 
 
-def check_not_sparse_program(problem: Problem, solver: Solver) -> None:
+def check_general_solver_gains(problem: Problem) -> None:
+    """Raise Unrecognised if the penalty has no exact prox and X is light.
+
+    The general solvers compile the penalty just as cvxpy would, and gain only by keeping X out of that.
+    """
+    if isinstance(problem, SignalProblem) or not problem.coupled:
+        return
+    if (stored_entries(problem) * problem.width) ** 2 / max(problem.design.shape) >= MIN_WORK:
+        return
+    if root := root_mean_square(problem):
+        problem = least_squares(problem, root.target)
+    if problem.loss.smooth and not has_exact_prox(problem) and FusedSolver().refuses(problem):
+        raise Unrecognised("its penalty needs a general solver, which gains nothing on so light a matrix")
+
+
+def check_not_sparse_program(problem: Problem, solver: Solver, written: Any) -> None:
     """Raise Unrecognised for a linear or quadratic program in which X is little more than a diagonal.
 
     The fast solvers gain by keeping X out of a factorisation, and here there is nothing to gain. A separable
@@ -52,5 +74,5 @@ def check_not_sparse_program(problem: Problem, solver: Solver) -> None:
         return
     if problem.loss.smooth and (not problem.coupled or isinstance(solver, ProximalSolver)):
         return
-    if design.sparse_columns(np.arange(design.shape[1]))[0].nnz < MIN_ENTRIES * max(design.shape):
+    if stored_entries(problem) < MIN_ENTRIES * max(design.shape) and written.is_qp():
         raise Unrecognised("it is a sparse linear or quadratic program, which cvxpy's solvers do sooner")

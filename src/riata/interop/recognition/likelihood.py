@@ -59,8 +59,16 @@ def likelihood(kind: str, rows: AffineRows, y: Array) -> tuple[Array | Sparse, L
     return X, CanonicalLoss(kind, y, **options)
 
 
+def diagonal_of(X: Array | Sparse) -> Array | None:
+    """That of an invertible diagonal matrix; None for any other."""
+    count = X.count_nonzero() if sp.issparse(X) else np.count_nonzero(X)
+    return X.diagonal() if X.shape == (count, count) and X.diagonal().all() else None
+
+
 def row_signs(X: Array | Sparse) -> Array:
-    """Signs for the rows that make one column constant, if there are any; else signs that alternate."""
+    """Signs for the rows that make a diagonal positive, or one column constant; else signs that alternate."""
+    if (diagonal := diagonal_of(X)) is not None:
+        return np.sign(diagonal)
     sizes = abs(X)
     least, most = (sp.coo_array(extreme).toarray() for extreme in (sizes.min(axis=0), sizes.max(axis=0)))
     for column in np.flatnonzero((least == most) & (most > 0)):

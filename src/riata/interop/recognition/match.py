@@ -12,6 +12,7 @@ import riata as ri
 from riata._common.arrays import Array, Expression
 from riata.interop.recognition.objective import SplitObjective, affine_parts, total
 from riata.problem.reading.pieces import Affine, Summand, substitute
+from riata.problem.signals.base import SignalProblem
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,13 @@ class Match:
         if self.intercept is not None:
             z[self.intercept] = intercept / self.unit
         return z
+
+    def box(self) -> Array:
+        """The lower and the upper bound of z. Outside them the model's penalty need not be the problem's."""
+        sides = np.outer([-np.inf, np.inf], np.ones(len(self.steps)))
+        if not isinstance(problem := self.model.declaration.problem, SignalProblem):
+            sides[:, self.places.ravel()] = problem.blocks.lower, problem.blocks.upper
+        return sides
 
 
 @dataclass(frozen=True)

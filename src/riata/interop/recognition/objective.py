@@ -11,10 +11,12 @@ import scipy.sparse as sp
 
 from riata._common.arrays import Array, Expression, Sparse
 from riata._numerics.cones.cvxpy_internals import AddExpression, Power, QuadForm, substitute
-from riata.interop.recognition.likelihood import find_response, likelihood, row_signs
+from riata.interop.recognition.likelihood import diagonal_of, find_response, likelihood, row_signs
 from riata.losses.base import Loss
 from riata.losses.custom import CustomLoss
+from riata.losses.formula.tree import HUBER
 from riata.losses.gaussian import Gaussian
+from riata.losses.huber import Huber
 from riata.losses.multinomial import Multinomial
 from riata.problem.reading.builtin import are_coordinates
 from riata.problem.reading.linear import Unrecognised
@@ -67,6 +69,8 @@ def split_objective(objective: Expression, affine: Affine, summands: list[Summan
         kind = as_piece(leading, affine).kind
         if kind in ("square", "logistic", "exp"):
             return _built_in(kind, predictor.shape, objective, affine, summands)
+    if len(candidates) == 1 and (found := _huber(leading, predictor, affine, summands)):
+        return found
     if isinstance(leading.atom, cp.log_sum_exp) and leading.atom.axis == 0 and predictor.ndim == 2:
         predictor = predictor.T
     return _by_formula(predictor, affine, summands)
@@ -115,6 +119,26 @@ def _built_in(
     return SplitObjective(
         rows.matrix, places, Gaussian(-rows.constant, weights=rows.weights), 2 * scale, rest
     )
+
+
+def _huber(
+    leading: Summand, residual: Expression, affine: Affine, summands: list[Summand]
+) -> SplitObjective | None:
+    """The built-in loss, whose Newton steps do well even where few rows have any curvature."""
+    atom, weights = leading
+    if type(atom) is not HUBER or atom.args[0] is not residual or atom.size != max(atom.shape, default=1):
+        return None
+    rest = [each for each in summands if each is not leading and not each.atom.is_constant()]
+    if not atom.M.value or any(each.atom.is_affine() for each in rest):
+        return None
+    rows = affine(residual)
+    X = rows.matrix
+    y = -rows.constant
+    if (diagonal := diagonal_of(X)) is not None:  # a signal, whether it is written y - t or t - y
+        X = abs(X)
+        y = np.sign(diagonal) * y
+    loss = Huber(y, float(atom.M.value), weights=weights)
+    return SplitObjective(X, np.arange(affine.size), loss, 2 * float(weights.sum()), rest)
 
 
 def _may_be(kind: str, atom: Expression) -> bool:

@@ -11,18 +11,25 @@ from riata._common.arrays import EPS, Array
 from riata._numerics.cones.cvxpy_internals import compile_problem, store_values
 from riata._numerics.cones.program import in_other_units
 from riata.certificate.custom_loss import NormWitness
-from riata.interop.recognition.cost import check_not_banded, check_not_sparse_program
+from riata.interop.recognition.cost import (
+    check_general_solver_gains,
+    check_not_banded,
+    check_not_sparse_program,
+)
 from riata.interop.recognition.duals import set_duals
+from riata.interop.recognition.loops import MergedConstraints
 from riata.interop.recognition.match import Match, regression
 from riata.interop.recognition.objective import split_objective
 from riata.interop.recognition.signals import signal
+from riata.interop.recognition.solvable import check_solvable
 from riata.problem import Point, Problem
 from riata.problem.custom_loss import root_mean_square
 from riata.problem.reading.linear import Unrecognised, value_of
 from riata.problem.reading.pieces import Affine, split
+from riata.problem.signals.base import SignalProblem
 from riata.results.fit import Fit
 from riata.solvers import dispatch
-from riata.solvers.base import Settings
+from riata.solvers.base import Settings, Solver
 
 PROBES = 3  # random points at which the recognised objective is compared with the problem's
 TOL = 1e-7  # of the KKT residual
@@ -139,16 +146,20 @@ def _solved_in_other_units(problem: Any, verdict: str | None) -> bool:
     return answer is not None
 
 
-def _fit(found: Match, written: Any) -> tuple[Fit, Point]:
-    """As `Model.fit`, but with no warning. Where rounding limits the fast fit, cvxpy does no better."""
-    declaration = found.model.declaration
-    problem = declaration.problem
+def _fast_solver(problem: Problem, written: Any) -> Solver:
     if written.constraints and not (problem.loss.smooth or root_mean_square(problem)):
         raise Unrecognised("it has constraints, and its loss is not smooth")
+    check_general_solver_gains(problem)
     solver = dispatch.choose(problem, "fast")
-    if written.is_qp():
-        check_not_sparse_program(problem, solver)
-    solution = dispatch.solve(problem, solver, np.array([found.lam]), Settings(TOL, backed=True))
+    check_not_sparse_program(problem, solver, written)
+    return solver
+
+
+def _fit(found: Match, solver: Solver) -> tuple[Fit, Point]:
+    """As `Model.fit`, but with no warning. Where rounding limits the fast fit, cvxpy does no better."""
+    declaration = found.model.declaration
+    lams = np.array([found.lam])
+    solution = dispatch.solve(declaration.problem, solver, lams, Settings(TOL, backed=True))
     fit = Fit.of(declaration, solution, solver.name, TOL)
     if fit.certificate.status == "not converged":
         raise Unrecognised(f"its fast fit did not reach tol={TOL:g}")
@@ -166,7 +177,6 @@ def _loss_gradient(problem: Problem, point: Point) -> Array:
 def _fast(problem: Any) -> Solved:
     start = time.perf_counter()
     variables = problem.variables()
-    constraints = problem.constraints
     if not variables:
         raise Unrecognised("it has no variables")
     lower, upper = np.concatenate([_bounds(variable) for variable in variables], axis=1)
@@ -180,6 +190,8 @@ def _fast(problem: Any) -> Solved:
     try:
         with np.errstate(all="ignore"):
             summands = split(objective)
+            merged = MergedConstraints(problem.constraints)
+            constraints = merged.constraints
             if len(variables) > 2 and len(variables) * (len(summands) + len(constraints)) > MAX_BLOCKS:
                 raise Unrecognised("it has too many separate variables")
             parts = split_objective(objective, affine, summands)
@@ -187,17 +199,22 @@ def _fast(problem: Any) -> Solved:
             if found is None:
                 check_not_banded(parts.X)
                 found = regression(parts, constraints, affine, lower, upper)
-            fit, point = _fit(found, problem)
+            model = found.model.declaration.problem
+            solver = _fast_solver(model, problem)
+            if model.coupled and not isinstance(model, SignalProblem):  # not just norms and bounds
+                check_solvable(parts.rest, constraints, _values(np.clip(0.0, lower, upper), variables))
+            fit, point = _fit(found, solver)
             z = found.join(fit.coef, fit.intercept)
-            _check(found, z, objective, problem, lower, upper)
+            _check(found, z, objective, constraints, variables)
             if constraints:
-                gradient = found.join(_loss_gradient(found.model.declaration.problem, point), 0.0)
+                gradient = found.join(_loss_gradient(model, point), 0.0)
                 set_duals(constraints, parts.rest, affine, z, found.scale * gradient)
+                merged.share_duals()
     except ValueError as error:
         raise Unrecognised(str(error).splitlines()[0].removesuffix(" Use solver='auto'.")) from error
     stats = {cp.settings.SOLVE_TIME: time.perf_counter() - start, cp.settings.EXTRA_STATS: {"fit": fit}}
     store_values(problem, _values(z, variables), stats, "RIATA")
-    problem.solution.dual_vars.update({each.id: each.dual_value for each in constraints})
+    problem.solution.dual_vars.update({each.id: each.dual_value for each in problem.constraints})
     reason = f"recognised as {repr(found.model).splitlines()[0]}, at lam={found.lam:.6g}"
     return Solved(problem.value, "fast", reason, fit)
 
@@ -224,9 +241,11 @@ def _values(z: Array, variables: list[Any]) -> dict[int, Array]:
     }
 
 
-def _check(found: Match, solution: Array, objective: Any, problem: Any, lower: Array, upper: Array) -> None:
+def _check(
+    found: Match, solution: Array, objective: Any, constraints: list[Any], variables: list[Any]
+) -> None:
     """The two objectives must differ by one constant: at the solution, and at random points near and far."""
-    variables = problem.variables()
+    lower, upper = found.box()
     rng = np.random.default_rng(0)
     declaration = found.model.declaration
     distances = [0.0, *np.geomspace(0.01, 1, PROBES)]
@@ -239,7 +258,7 @@ def _check(found: Match, solution: Array, objective: Any, problem: Any, lower: A
         for variable, value in zip(variables, _values(z, variables).values(), strict=True):
             variable.save_value(value)
         if not distance:
-            feasible = all(_holds(each, abs(solution).max()) for each in problem.constraints)
+            feasible = all(_holds(each, abs(solution).max()) for each in constraints)
         coef, intercept = found.split(z)
         point = declaration.from_caller(coef, np.asarray(intercept), found.lam)
         pairs.append((np.asarray(objective.value).item(), found.scale * declaration.problem.objective(point)))

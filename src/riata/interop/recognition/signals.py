@@ -1,4 +1,4 @@
-"""A squared loss with one observation of each variable, and differences that are penalised or constrained."""
+"""A smooth loss with one observation of each variable, and differences that are penalised or constrained."""
 
 from typing import Any
 
@@ -8,8 +8,10 @@ from scipy.special import comb
 
 import riata as ri
 from riata._common.arrays import Array
+from riata.interop.recognition.likelihood import diagonal_of
 from riata.interop.recognition.match import Match
 from riata.interop.recognition.objective import SplitObjective, are_signal_rows, total
+from riata.losses.base import Loss
 from riata.losses.gaussian import Gaussian
 from riata.problem.reading.builtin import ROUNDING
 from riata.problem.reading.pieces import Affine, AffineRows, Pieces
@@ -20,8 +22,10 @@ MAX_DEGREE = 3  # of a trend filter
 def signal(objective: SplitObjective, constraints: list[Any], affine: Affine) -> Match | None:
     """The fused signal, trend filter or isotonic regression, if the problem is one."""
     loss = objective.loss
-    if not isinstance(loss, Gaussian) or loss.outputs:
+    if loss.outputs:
         return None
+    if not isinstance(loss, Gaussian):
+        return None if constraints else _under_smooth_loss(objective, affine)
     observed = AffineRows(objective.X, -loss.y, loss.row_weights * objective.scale, np.arange(len(loss)))
     if not are_signal_rows(observed):
         return None
@@ -45,7 +49,22 @@ def signal(objective: SplitObjective, constraints: list[Any], affine: Affine) ->
     return Match(model, strength / scale, scale, np.full(len(y), y.std() or 1.0), np.arange(len(y)))
 
 
-def _penalised(y: Array, weights: Array, rows: AffineRows) -> tuple[ri.Model, float] | None:
+def _under_smooth_loss(objective: SplitObjective, affine: Affine) -> Match | None:
+    loss = objective.loss
+    diagonal = diagonal_of(objective.X)
+    if diagonal is None or (diagonal != 1).any() or not loss.smooth:
+        return None
+    pieces = Pieces(total(objective.rest), affine.variables)
+    if pieces.others or set(pieces.rows) != {"abs"} or pieces.linear.any():
+        return None
+    if (found := _penalised(loss, None, AffineRows.stacked(pieces.rows["abs"]))) is None:
+        return None
+    model, strength = found
+    scale = objective.scale / float(loss.weights.sum())  # a signal's loss is a sum, not a mean
+    return Match(model, strength / scale, scale, np.ones(len(loss)), np.arange(len(loss)))
+
+
+def _penalised(y: Array | Loss, weights: Array | None, rows: AffineRows) -> tuple[ri.Model, float] | None:
     counts = rows.counts()
     if rows.constant.any() or counts.max() < 2:
         return None
