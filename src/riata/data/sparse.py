@@ -5,7 +5,7 @@ import numpy as np
 from riata._common.arrays import Array, Sparse, frozen
 from riata._numerics.jit import kernel
 from riata.data.base import Design
-from riata.data.sparse_loops import line_products, line_sizes, weighted_gram
+from riata.data.sparse_loops import line_products, line_sizes, shifted_gram
 
 MIN_SHARED = 200_000  # entries that repay starting threads
 
@@ -42,10 +42,7 @@ class Compressed(Design):
         return line_sizes(self.values), 0.0
 
     def gram(self, weights: Array, index: Array, centre: Array) -> Array:
-        chosen = self.values[:, index]
-        # (X - 1c')' W (X - 1c') = X'WX - s c' - c s', with s = X'w - c sum(w) / 2
-        cross = np.outer(chosen.T @ weights - centre * weights.sum() / 2, centre)
-        return weighted_gram(chosen.tocsr(), weights) - cross - cross.T
+        return shifted_gram(self.values[:, index].tocsr(), centre, weights)
 
     def moments(self, weights: Array) -> tuple[Array, Array]:
         mean, deviation = np.zeros((2, self.shape[1]))

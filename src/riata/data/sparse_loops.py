@@ -80,6 +80,14 @@ def weighted_gram(by_row: Sparse, weights: Array, first: int = 0) -> Array:
     return lower
 
 
+def shifted_gram(by_row: Sparse, shift: Array, weights: Array, first: int = 0) -> Array:
+    """The same of X - 1 c', for c = `shift`: X'WX - s c' - c s', with s = X'w - c sum(w) / 2."""
+    sums = weights @ by_row - shift * weights.sum() / 2
+    total = weighted_gram(by_row, weights, first)
+    total -= np.column_stack([sums, shift])[first:] @ np.array([shift, sums])
+    return total
+
+
 def _compressed(matrix: Sparse) -> CompressedLines:
     kind = f"u{matrix.indices.itemsize}"
     return CompressedLines(

@@ -108,6 +108,20 @@ def test_a_hessian_grown_in_pieces_is_the_curvature_in_those_coordinates(rng, mo
     np.testing.assert_allclose(curvature.gram(columns), expected, atol=1e-12)
 
 
+@pytest.mark.parametrize("chunk", [1, 10**6])
+def test_a_sparse_multinomial_hessian_matches_the_dense_one(rng, monkeypatch, chunk):
+    monkeypatch.setattr("riata.solvers.smooth.working_set.MAX_DENSIFIED", 0)
+    monkeypatch.setattr("riata.solvers.smooth.class_pairs.CHUNK", chunk)
+    X = rng.random((300, 6)) * (rng.random((300, 6)) < [0.1, 0.2, 0.3, 0.9, 0.05, 0.4])
+    problem = ri.lasso(sp.csr_array(X), ri.Multinomial(np.arange(300) % 4)).declaration.problem
+    curvature = problem.loss.curvature(rng.standard_normal((300, 4)))
+    index = rng.permutation(problem.size)[:13]
+    hessian = Hessian(WorkingSet(Coordinates(problem), index), curvature)
+    columns = np.column_stack([problem.design.columns(np.arange(6)), np.ones(300)])
+    order = np.append(problem.size + np.arange(4), index)
+    np.testing.assert_allclose(hessian.matrix, curvature.gram(columns)[np.ix_(order, order)], atol=1e-12)
+
+
 def test_a_gram_matrix_is_the_same_on_threads_and_leaves_blas_as_it_was(rng, monkeypatch):
     monkeypatch.setattr("riata._numerics.threads.LARGE", 0)
     monkeypatch.setattr("riata._numerics.threads.MIN_PIECE", 1)

@@ -29,10 +29,7 @@ def choose(work: WorkingSet, stalled: bool) -> type[Subproblem]:
 def _factor_cost(work: WorkingSet) -> float:
     """Roughly, in nanoseconds a lam. A factor is rebuilt often if the curvature or a ridge term moves."""
     steady = work.problem.loss.quadratic and not work.blocks.l2.rate.any()
-    cost = work.size**2 * (1.5 if steady else 2 + work.size / 400)
-    if isinstance(work.store, SparseStore) and work.problem.loss.symmetric:  # H is formed a row at a time
-        cost += work.size * work.store.values.nnz * work.problem.width / 8
-    return cost
+    return work.size**2 * (1.5 if steady else 2 + work.size / 400)
 
 
 def _sweep_cost(work: WorkingSet) -> float:

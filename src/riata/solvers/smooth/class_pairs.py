@@ -13,8 +13,9 @@ from riata._numerics.jit import vector_kernel
 from riata._numerics.jit.simd import read_only
 from riata._numerics.products import dots
 from riata._numerics.threads import ALIGNED, in_pieces, summed
+from riata.data.sparse_loops import weighted_gram
 from riata.losses.curvature import Softmax
-from riata.solvers.smooth.stores import CHUNK
+from riata.solvers.smooth.stores import CHUNK, DenseStore, SparseStore
 from riata.solvers.smooth.working_set import WorkingSet
 
 NEGLIGIBLE = 0.2  # of the mean of w_i p_ik p_il over all rows and pairs
@@ -35,11 +36,17 @@ class _ClassColumns(NamedTuple):
     floor: float  # a row counts for a pair if the product of their scales is above this
 
 
-def across_classes(work: WorkingSet, columns: Array, curvature: Softmax, out: Array) -> None:
-    """Write them into `out`, from the store's `columns`. Entries within a class are left undefined."""
+def across_classes(work: WorkingSet, curvature: Softmax, in_float32: bool, out: Array) -> None:
+    """Write them into `out`. Entries within a class are left undefined."""
     n = len(curvature.probabilities)
     size = work.size
-    scales = np.array(curvature.probabilities.T * np.sqrt(curvature.weights), columns.dtype, order="C")
+    scales = curvature.probabilities.T * np.sqrt(curvature.weights)
+    if isinstance(work.store, SparseStore):
+        np.negative(_sparse_products(work, work.store, scales), out=out[:size, :size])
+        return
+    assert isinstance(work.store, DenseStore)
+    columns = work.store.values(in_float32)
+    scales = np.array(scales, columns.dtype, order="C")
     if columns.dtype == np.float32 and _by_pairs_if_quicker(work, columns, scales, out):
         return
 
@@ -49,6 +56,32 @@ def across_classes(work: WorkingSet, columns: Array, curvature: Softmax, out: Ar
         return block @ block.T
 
     np.negative(summed(of_rows, n, max(512, CHUNK // size), size**2), out=out[:size, :size])
+
+
+def _sparse_products(work: WorkingSet, store: SparseStore, scales: Array) -> Array:
+    """Z'Z, where a coordinate's column of Z is (x - c) s: x is sparse, c its shift, s its class's scales.
+
+    With S the columns x s, that is S'S - A - A', where A[a, b] = c_b s_b'(S_a - c_a s_a / 2).
+    """
+    n = scales.shape[1]
+    total = np.zeros((work.size, work.size))
+    sums = np.zeros((work.size, len(scales)))
+    entries = int(np.diff(store.values.indptr)[work.column].sum())
+    step = 1 + n * max(CHUNK, work.size**2) // (entries + 1)
+    for start in range(0, n, step):
+        part = scales[:, start : start + step]
+        block = (store.values if step >= n else store.values[start : start + step])[:, work.column].tocsr()
+        rows = np.repeat(np.arange(block.shape[0]), np.diff(block.indptr))
+        block.data *= part[work.output[block.indices], rows]
+        total += weighted_gram(block, np.ones(block.shape[0]))
+        sums += block.T @ part.T
+    shift = store.shift[work.column]
+    sums -= shift[:, None] * (scales @ scales.T)[work.output] / 2
+    cross = sums[:, work.output]
+    cross *= shift
+    total -= cross
+    total -= cross.T
+    return total
 
 
 def _by_pairs_if_quicker(work: WorkingSet, columns: Array, scales: Array, out: Array) -> bool:

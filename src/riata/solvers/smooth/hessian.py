@@ -4,9 +4,10 @@ import numpy as np
 
 from riata._common.arrays import Array
 from riata.data.products import product
+from riata.data.sparse_loops import shifted_gram
 from riata.losses.curvature import Curvature, Diagonal, Softmax
 from riata.solvers.smooth.class_pairs import across_classes
-from riata.solvers.smooth.stores import CHUNK, DenseStore, Store, capacity_for
+from riata.solvers.smooth.stores import CHUNK, DenseStore, InPlaceStore, SparseStore, Store, capacity_for
 from riata.solvers.smooth.working_set import WorkingSet
 
 FLOAT32_MARGIN = (
@@ -78,8 +79,8 @@ class Hessian:
         if isinstance(curvature, Diagonal):
             out[first : work.size, : work.size] = out[: work.size, first : work.size] = 0
             return self._within_outputs(curvature.diagonal, first)
-        if isinstance(curvature, Softmax) and isinstance(store, DenseStore):
-            across_classes(work, store.values(self.in_float32), curvature, out)
+        if isinstance(curvature, Softmax) and not isinstance(store, InPlaceStore):
+            across_classes(work, curvature, self.in_float32, out)
             # Formed apart, the blocks within a class do not cancel where a probability is near 1.
             return self._within_outputs(curvature.own * (FLOAT32_MARGIN if self.in_float32 else 1), 0)
         if work.rows is not None and work.single:
@@ -101,7 +102,7 @@ class Hessian:
         for k, places in enumerate(work.of_output):
             old = int(places.searchsorted(first))
             columns = work.column[places]
-            if isinstance(work.store, DenseStore) and not alike:
+            if not (alike or isinstance(work.store, InPlaceStore)):
                 own = np.empty((len(places), len(places)))
                 _write_gram(work.store, columns, weights[:, k], old, self.in_float32, own)
             else:
@@ -116,9 +117,11 @@ class Hessian:
 def _write_gram(
     store: Store, columns: Array, weights: Array, first: int, in_float32: bool, out: Array
 ) -> None:
-    """The weighted Gram matrix of those columns. Only a dense store can give fewer than all."""
+    """The weighted Gram matrix of those columns. Only a store that copies them can give fewer than all."""
     if np.array_equal(columns, np.arange(len(store))):
         _write_rows(store.gram(weights, first, in_float32), out)
+    elif isinstance(store, SparseStore):
+        _write_rows(shifted_gram(store.values[:, columns].tocsr(), store.shift[columns], weights, first), out)
     else:
         assert isinstance(store, DenseStore)
         block = store.values(in_float32)[columns]

@@ -13,7 +13,7 @@ from riata._numerics.threads import in_pieces, summed
 from riata.data.base import Design
 from riata.data.loops import pack_rows
 from riata.data.products import blas_product, dot_products, product
-from riata.data.sparse_loops import line_products, weighted_gram
+from riata.data.sparse_loops import line_products, shifted_gram
 
 MAX_COPIED = 30_000_000  # entries of a dense X
 MAX_DENSIFIED = 1_000_000  # entries of a sparse X
@@ -163,12 +163,7 @@ class SparseStore(Store):
         return line_products(self._by_columns_and_rows(in_float32)[0], residuals) - sums * self.shift
 
     def gram(self, weights: Array, first: int, in_float32: bool) -> Array:
-        # (X - 1c')' W (X - 1c') = X'WX - s c' - c s', with s = X'w - c sum(w) / 2
-        shift = self.shift
-        sums = self.values.T @ weights - shift * weights.sum() / 2
-        total = weighted_gram(self._by_columns_and_rows(False)[1], weights, first)
-        total -= np.column_stack([sums, shift])[first:] @ np.array([shift, sums])
-        return total
+        return shifted_gram(self._by_columns_and_rows(False)[1], self.shift, weights, first)
 
 
 class InPlaceStore(Store):
