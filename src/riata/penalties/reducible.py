@@ -30,6 +30,10 @@ class Reducible(Term):
     def coordinates(self, coef: Array, guess: Array | None = None) -> Array:
         """The flat v of the flat `coef`. Where there are many, a `guess` says which is meant."""
 
+    def shortest(self, coefs: Sparse) -> Sparse:
+        """Rows of flat coefficients that came through `basis`, as the term reports them."""
+        return coefs
+
     def norms(self, column_norms: Array) -> Array:
         """The root mean square of each column of X @ basis, given those of X."""
         return column_norms[self.grouping.members]

@@ -49,7 +49,7 @@ class Reduction:
 
     def down(self, solutions: Solutions) -> Solutions:
         """Solutions of the group lasso, as solutions of the original problem."""
-        coefs = sp.csr_array(solutions.coefs) @ self.recipe.T
+        coefs = self.term.shortest(sp.csr_array(solutions.coefs) @ self.recipe.T)
         return replace(solutions, coefs=coefs.sorted_indices(), witnesses=_Coefficients(solutions))
 
 
