@@ -10,11 +10,12 @@ import pytest
 import scipy.sparse as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.interpolate import CubicSpline
 from scipy.optimize import nnls
 from scipy.special import bernoulli, comb, factorial
 
 import riata as ri
-from riata.data import components
+from riata.data import bases, components
 
 FACTORIES = pytest.mark.parametrize("factory", [ri.spam, ri.cosso, ri.additive])
 LOSSES = {
@@ -163,6 +164,28 @@ def test_lam_max_and_the_certificate(factory, curves):
     table = fit.explain()
     assert table["name"].tolist() == ["x0", "x1", "x2"] and table["gradient"][2] < fit.lam
     assert table["gradient"][fit.support] == pytest.approx(fit.lam, rel=1e-5)
+
+
+@pytest.mark.parametrize("count", [2, 3, 7])
+def test_natural_splines_match_scipy(rng, count):
+    knots = np.concatenate([[0], np.sort(rng.random(count - 2)), [1]])
+    ours = bases.natural_splines(bases.UnitInterval(0, 1), knots)
+    theirs = CubicSpline(knots, np.eye(count), bc_type="natural")
+    x = rng.random(20)
+    np.testing.assert_allclose(ours(x), theirs(x), atol=1e-9)
+    np.testing.assert_allclose(ours.slopes, theirs([0, 1], 1), atol=1e-9)
+
+
+@pytest.mark.parametrize("storage", [np.array, sp.csc_array])
+def test_too_large_a_design_is_refused_after_one_basis(rng, monkeypatch, storage):
+    X, y = rng.random((50, 20)), rng.random(50)
+    monkeypatch.setattr(components, "MAX_ENTRIES", 2000)
+    ri.spam(storage(np.column_stack([X[:, 0], X[:, 1:] > 0.5])), y)  # two values need one function
+    fitted = []
+    monkeypatch.setattr(bases, "_signed", lambda basis: fitted.append(basis) or basis)
+    with pytest.raises(ValueError, match="too large for these bases"):
+        ri.spam(storage(X), y)
+    assert len(fitted) == 1
 
 
 @FACTORIES

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy.interpolate import BSpline, CubicSpline
+from scipy.interpolate import BSpline, PPoly
 from scipy.linalg import lapack
 
 from riata._common.arrays import Array
@@ -56,10 +56,10 @@ def spline_basis(values: Array, shares: Array, kind: str, df: int) -> Basis:
     df = min(df, len(values) - 1)
     unit = UnitInterval(values[0], values[-1])
     if kind == "natural":
-        raw = natural_splines(unit, np.quantile(unit(values), np.linspace(0, 1, df + 1)))
+        raw = natural_splines(unit, _quantiles(unit(values), df + 1))
     else:  # a polynomial is a spline with no inner knot
         degree = df if kind == "polynomial" else min(df, 3)
-        raw = b_splines(unit, np.quantile(unit(values), np.linspace(0, 1, df - degree + 2)), degree)
+        raw = b_splines(unit, _quantiles(unit(values), df - degree + 2), degree)
     table = raw(values)
     centre = shares @ table
     _, singular, right = np.linalg.svd(np.sqrt(shares)[:, None] * (table - centre), full_matrices=False)
@@ -68,10 +68,29 @@ def spline_basis(values: Array, shares: Array, kind: str, df: int) -> Basis:
     return _signed(Basis(raw, transform, centre @ transform, np.ones(len(kept))))
 
 
+def _quantiles(ordered: Array, count: int) -> Array:
+    """So many, evenly spaced from the least to the greatest."""
+    return np.interp(np.arange(count) * (len(ordered) - 1) / (count - 1), np.arange(len(ordered)), ordered)
+
+
 def natural_splines(unit: "UnitInterval", knots: Array) -> "Extrapolated":
-    """The natural cubic splines that are 1 at one knot and 0 at the others."""
-    spline = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
-    return Extrapolated(unit, spline, spline(np.array([0.0, 1.0]), 1), "natural_spline", knots)
+    """The natural cubic splines that are 1 at one knot and 0 at the others.
+
+    With gaps h and chords' slopes d, the second derivatives M are 0 at the ends, and between them
+    h_(k-1) M_(k-1) + 2 (h_(k-1) + h_k) M_k + h_k M_(k+1) = 6 (d_k - d_(k-1)).
+    """
+    heights = np.eye(len(knots))
+    h = np.diff(knots)
+    gaps = h[:, None]
+    chords = np.diff(heights, axis=0) / gaps
+    bends = np.zeros_like(heights)
+    if len(knots) > 2:
+        system = np.diag(2 * (h[:-1] + h[1:])) + np.diag(h[1:-1], 1) + np.diag(h[1:-1], -1)
+        bends[1:-1] = np.linalg.solve(system, 6 * np.diff(chords, axis=0))
+    slopes = chords - gaps * (2 * bends[:-1] + bends[1:]) / 6
+    powers = np.array([np.diff(bends, axis=0) / (6 * gaps), bends[:-1] / 2, slopes, heights[:-1]])
+    ends = np.array([slopes[0], chords[-1] + h[-1] * bends[-2] / 6])
+    return Extrapolated(unit, PPoly.construct_fast(powers, np.array(knots)), ends, "natural_spline", knots)
 
 
 def b_splines(unit: "UnitInterval", knots: Array, degree: int) -> "Extrapolated":

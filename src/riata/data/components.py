@@ -1,6 +1,6 @@
 """The design of an additive model: a block of basis functions for each variable."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -18,6 +18,7 @@ from riata.data.scaled import Scaled
 from riata.data.sparse import Compressed
 
 MAX_ENTRIES = 500_000_000  # stored in the expanded design: 4 GB
+SAMPLED_PER_FUNCTION = 8  # entries of a column, from which to tell that it has enough values for a basis
 FACTOR_ROUGHNESS = 2.0  # so that two balanced levels cost what a straight line over a 0/1 column does
 
 
@@ -28,6 +29,27 @@ def variable_values(X: Design, columns: Columns, variable: int) -> Array:
         return X.columns(np.array([start]))[:, 0]
     picker = (np.arange(stop - start, dtype=float), np.arange(start, stop), [0, stop - start])
     return X.matmul(sp.csr_array(picker, shape=(1, columns.count)))[0]
+
+
+class Entries(NamedTuple):
+    """A variable is x in `rows`, and 0 in the others."""
+
+    rows: Array | slice
+    x: Array
+
+
+def variable_entries(X: Design, columns: Columns, variables: Array) -> Iterator[Entries]:
+    """Those of each variable. A sparse column of numbers costs no more than its stored entries."""
+    firsts = np.searchsorted(columns.source, variables)
+    if X.sparse:
+        stored, shift = X.sparse_columns(firsts)
+        stored = stored.tocsc()
+    for place, variable in enumerate(variables.tolist()):
+        if X.sparse and not (columns.is_dummy[firsts[place]] or shift[place]):
+            part = slice(*stored.indptr[place : place + 2])
+            yield Entries(stored.indices[part], stored.data[part])
+        else:
+            yield Entries(slice(None), variable_values(X, columns, variable))
 
 
 def has_level(X: Design, columns: Columns, variable: int) -> Array | float:
@@ -91,21 +113,30 @@ class Components:
         """`make(variable, distinct values, their shares of the weight)` gives the basis of a number."""
         bases: list[Basis | Levels] = []
         spans = []
-        for variable in range(columns.n_variables):
-            x = variable_values(X, columns, variable)
+        widest = 0
+        total = shares.sum()
+        least = shares.min()
+        for variable, (rows, x) in enumerate(variable_entries(X, columns, np.arange(columns.n_variables))):
             if columns.levels and variable in columns.levels:
                 count = len(columns.levels[variable])
                 bases.append(Levels.fitted(np.bincount(x.astype(np.intp), shares, count)))
                 spans.append(Span(0.0, count - 1.0, count))
                 continue
+            weights = shares[rows]
+            if len(x) < len(shares):  # one zero stands for them all
+                x = np.append(x, 0.0)
+                weights = np.append(weights, max(total - weights.sum(), least))
             rounding = np.broadcast_to(columns.rounding, columns.count)[columns.of(variable)[0]]
             values, places = distinct(x, rounding)
             spans.append(Span(float(values[0]), float(values[-1]), len(values)))
-            mean = x[0] + shares @ (x - x[0])
-            if len(values) == 1 or is_constant(mean, np.sqrt(shares @ (x - mean) ** 2), rounding):
+            mean = x[0] + weights @ (x - x[0])
+            if len(values) == 1 or is_constant(mean, np.sqrt(weights @ (x - mean) ** 2), rounding):
                 bases.append(ZERO_BASIS)
                 continue
-            bases.append(make(variable, values, np.bincount(places, shares)))
+            bases.append(make(variable, values, np.bincount(places, weights)))
+            if len(bases[-1].centre) > widest:
+                widest = len(bases[-1].centre)
+                _refuse_early(X, columns, widest)
         return cls(columns, bases, spans)
 
     @property
@@ -134,41 +165,82 @@ class Components:
         widths = np.diff(self.starts)
         centre = np.zeros(m)
         blocks = []
-        numbers = np.array([isinstance(basis, Basis) for basis in self.bases])
-        counts = (
-            np.diff(sp.csc_array(X.matrix()).indptr)[np.searchsorted(self.columns.source, range(len(widths)))]
-            if X.sparse
-            else n
-        )
-        entries = int(np.where(numbers, counts * widths, n).sum())
-        sparse = X.sparse and 4 * entries < n * m
-        if (entries if sparse else n * m) > MAX_ENTRIES:
-            raise ValueError(
-                f"X is too large for these bases: {n:,} rows of {m:,} basis functions exceed the limit of "
-                f"{MAX_ENTRIES:,} entries in memory. Lower df or rank"
-            )
+        sparse = _is_kept_sparse(X, self.columns, widths)
         dense = np.empty((n, 0 if sparse else m), order="F")
-        for variable, basis in enumerate(self.bases):
-            x = variable_values(X, self.columns, variable)
+        for variable, (rows, x) in enumerate(variable_entries(X, self.columns, np.arange(len(widths)))):
+            basis = self.bases[variable]
             block = slice(*self.starts[variable : variable + 2])
             if isinstance(basis, Levels):
-                table = basis.dummies(x)
                 centre[block] = basis.centre
-            elif sparse:
-                rows = np.flatnonzero(x)
-                origin = basis(np.zeros(1))[0] if len(rows) < n else np.zeros(widths[variable])
-                place = sp.csr_array((np.ones(len(rows)), (rows, np.arange(len(rows)))), shape=(n, len(rows)))
-                table = place @ sp.csr_array(basis(x[rows]) - origin)
-                centre[block] = -origin
-            else:
-                points, places = np.unique(x, return_inverse=True)
-                table = basis(points)[places]
+                if sparse:
+                    blocks.append(basis.dummies(x).tocsc())
+                else:
+                    dense[:, block] = basis.dummies(x).toarray() - basis.centre
+                continue
+            points, places = np.unique(np.append(x, 0.0) if len(x) < n else x, return_inverse=True)
+            table = basis(points)
+            origin = table[places[-1]] if len(x) < n else np.zeros(widths[variable])
+            table = table[places[: len(x)]]
             if sparse:
-                blocks.append(sp.csc_array(table))
-            else:
-                dense[:, block] = table.toarray() - centre[block] if sp.issparse(table) else table
-        return (
-            Scaled(Compressed(sp.hstack(blocks, format="csc")), centre, np.ones(m))
-            if sparse
-            else Dense(dense)
+                centre[block] = -origin
+                blocks.append(_in_rows(table - origin, np.arange(n) if isinstance(rows, slice) else rows, n))
+                continue
+            if len(x) < n:
+                dense[:, block] = origin
+            dense[rows, block] = table
+        if not sparse:
+            return Dense(dense)
+        stored = sp.hstack(blocks, format="csc")
+        stored.eliminate_zeros()
+        return Scaled(Compressed(stored), centre, np.ones(m))
+
+
+def _in_rows(table: Array, rows: Array, n: int) -> Sparse:
+    """The CSC array of n rows that has `table` in those."""
+    width = table.shape[1]
+    starts = len(rows) * np.arange(width + 1, dtype=np.int32)  # MAX_ENTRIES keeps them in range
+    return sp.csc_array((table.T.ravel(), np.tile(rows.astype(np.int32), width), starts), shape=(n, width))
+
+
+def _stored_entries(X: Design, columns: Columns, widths: Array) -> tuple[int, bool]:
+    """How many a design with bases of those widths holds, and whether it is sparse."""
+    n = X.shape[0]
+    full = n * int(widths.sum())
+    if not X.sparse:
+        return full, False
+    firsts = np.searchsorted(columns.source, np.arange(len(widths)))
+    counts = np.diff(sp.csc_array(X.matrix()).indptr)[firsts]
+    entries = int(np.where(columns.is_dummy[firsts], n, counts * widths).sum())
+    return (entries, True) if 4 * entries < full else (full, False)
+
+
+def _is_kept_sparse(X: Design, columns: Columns, widths: Array) -> bool:
+    """Whether a design with bases of those widths is stored sparsely. One that is too large is refused."""
+    entries, sparse = _stored_entries(X, columns, widths)
+    if entries > MAX_ENTRIES:
+        raise ValueError(
+            f"X is too large for these bases: {X.shape[0]:,} rows of about {widths.sum():,} basis functions "
+            f"exceed the limit of {MAX_ENTRIES:,} entries in memory. Lower df or rank"
         )
+    return sparse
+
+
+def _refuse_early(X: Design, columns: Columns, width: int) -> None:
+    """Refuse X if it is too large when each number gets `width` functions, or as many as its values allow."""
+    widths = np.bincount(columns.source)
+    numbers = np.flatnonzero(~columns.is_dummy)
+    widths[columns.source[numbers]] = width
+    if _stored_entries(X, columns, widths)[0] <= MAX_ENTRIES:
+        return
+    count = SAMPLED_PER_FUNCTION * width
+    if X.sparse:
+        stored = sp.csc_array(X.matrix())
+        starts = stored.indptr[numbers]
+        places = starts + np.arange(count)[:, None] * (stored.indptr[numbers + 1] - starts) // count
+        sample = stored.data[np.minimum(places, stored.nnz - 1)]
+    else:
+        rows = np.unique(np.linspace(0, X.shape[0] - 1, count).astype(int))
+        sample = X.take(rows).columns(numbers)
+    steps = np.count_nonzero(np.diff(np.sort(sample, axis=0), axis=0), axis=0)
+    widths[columns.source[numbers]] = np.clip(steps, 1, width)
+    _is_kept_sparse(X, columns, widths)

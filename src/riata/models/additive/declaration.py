@@ -13,7 +13,7 @@ from riata._common.pickling import refuse_without_rows
 from riata.data.base import Design
 from riata.data.bases import Basis, kernel_basis, spline_basis
 from riata.data.columns import BasisColumns, Columns
-from riata.data.components import Components, has_level, variable_values
+from riata.data.components import Components, has_level, variable_entries
 from riata.data.kernels import Kernel
 from riata.data.mutation_guard import checked_once
 from riata.penalties.base import Penalty
@@ -89,13 +89,21 @@ class SumOfComponents(Declaration):
         coefs, intercepts = self.to_caller(solutions)
         coefs = sp.csc_array(coefs)
         total = np.zeros((X.shape[0], count * width))
-        for variable in np.flatnonzero(self.selected(solutions)[1].any(axis=0)).tolist():
+        level = np.array(intercepts.ravel())
+        used = np.flatnonzero(self.sizes(solutions).sum(axis=0))
+        for variable, (rows, x) in zip(used.tolist(), variable_entries(X, self.variables, used), strict=True):
             start, stop = width * self.components.starts[variable : variable + 2]
             block = coefs[:, start:stop].toarray().reshape(count, -1, width).transpose(1, 0, 2)
-            x = variable_values(X, self.variables, variable)
-            values = self.components.values(variable, x, block.reshape(len(block), -1))
-            total += values * has_level(X, self.variables, variable)
-        total += intercepts.ravel()
+            block = block.reshape(len(block), -1)
+            if len(x) == len(total):
+                total[rows] += self.components.values(variable, x, block) * has_level(
+                    X, self.variables, variable
+                )
+            else:  # the other rows hold 0
+                values = self.components.values(variable, np.append(x, 0.0), block)
+                total[rows] += values[:-1] - values[-1]
+                level += values[-1]
+        total += level
         return total.reshape(-1, count, *self.loss.outputs).swapaxes(0, 1)
 
     def selected(self, solutions: Solutions) -> tuple[list[str], Array]:
