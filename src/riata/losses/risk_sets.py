@@ -72,13 +72,38 @@ class RiskSets:
         """The sum of `values` over the rows that die at each event time."""
         return np.bincount(self.last[self.event], values[self.event], len(self.times))
 
-    def at_risk(self, values: Array) -> Array:
-        """The sum of `values` over the rows at risk at each event time."""
-        rows = (values != 0) & (self.first <= self.last)
+    def at_risk(self, values: Array, rows: Array | None = None) -> Array:
+        """The sum of `values` over the rows at risk at each event time; or over those among `rows`."""
+        rows = np.flatnonzero(values) if rows is None else rows
+        rows = rows[self.first[rows] <= self.last[rows]]
         size = len(self.times) + 1
         values = values[rows]
         change = np.bincount(self.last[rows] + 1, values, size) - np.bincount(self.first[rows], values, size)
         return np.cumsum(change[:0:-1])[::-1]
+
+    def while_at_risk(self, values: Array) -> Array:
+        """For each row, the sum of `values` over the event times at which it is at risk."""
+        totals = np.append(0.0, np.cumsum(values))
+        return totals[self.last + 1] - totals[self.first]
+
+    @cached_property
+    def neighbours(self) -> tuple[Array, Array]:
+        """Pairs of a row that dies and a row then at risk. Chains of them link all such pairs, if `nested`.
+
+        One death leads each event time. It is paired with the rows that are last at risk then, with the next
+        time's leader, and the other way round with the deaths that tie with it.
+        """
+        dead = np.flatnonzero(self.event)
+        leaders = np.empty(len(self.times), np.intp)
+        leaders[self.last[dead]] = dead
+        rows = np.flatnonzero((self.first <= self.last) & (self.weights > 0))
+        rows = rows[rows != leaders[self.last[rows]]]
+        tied = rows[self.event[rows]]
+        later = leaders[self.first[leaders] < self.last[leaders]]
+        return (
+            np.concatenate([leaders[self.last[rows]], leaders[self.last[later] - 1], tied]),
+            np.concatenate([rows, later, leaders[self.last[tied]]]),
+        )
 
     @property
     def sums(self) -> NestedSums:

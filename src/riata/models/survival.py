@@ -205,23 +205,28 @@ def logrank(
     data.take(np.flatnonzero(data.weights)).validate()
     sets = data.risk_sets
     squares = _squared_weights(data)
-    at_risk = np.array([sets.at_risk(data.weights * (codes == code)) for code in range(len(labels))])
-    squared = np.array([sets.at_risk(squares * (codes == code)) for code in range(len(labels))])
-    total = at_risk.sum(axis=0)
+    total = sets.at_risk(data.weights)
     deaths = sets.over_deaths(data.weights)
-    shares = at_risk / total
     observed = np.bincount(codes, data.weights * data.event)
-    expected = shares @ deaths
+    expected = np.zeros(len(labels))
 
     # Each event time adds s sum_(at risk) w^2 (z - shares)(z - shares)', where z marks a row's group and s is
     # the variance of its dying. With equal weights that is the variance of a hypergeometric draw.
     rows = sets.at_risk(data.row_counts)
-    total_squared = squared.sum(axis=0)
+    total_squared = sets.at_risk(squares)
     dying = _squared_residuals(data, deaths / total) / total_squared
     dying *= rows / np.where(rows > 1, rows - 1, np.inf)
     spread = dying * total_squared
-    cross = squared * dying @ shares.T
-    covariance = np.diag(squared @ dying) - cross - cross.T + shares * spread @ shares.T
+    half = np.zeros((len(labels), len(labels)))
+    for code in range(len(labels)):  # a row of it at a time, so that no array has groups x times entries
+        members = np.flatnonzero(codes == code)
+        shares = sets.at_risk(data.weights, members) / total
+        squared = sets.at_risk(squares, members)
+        expected[code] = shares @ deaths
+        by_row = sets.while_at_risk((spread * shares / 2 - dying * squared) / total)
+        half[code] = np.bincount(codes, data.weights * by_row)
+        half[code, code] += squared @ dying / 2
+    covariance = half + half.T
     variances, axes = np.linalg.eigh(covariance)
     kept = variances > 1e-12 * spread.sum()
     statistic = float(np.sum(((observed - expected) @ axes[:, kept]) ** 2 / variances[kept]))
