@@ -1,5 +1,7 @@
 """A model with no finite fit is refused, by name; a model with one never is."""
 
+from itertools import product
+
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -9,8 +11,9 @@ from hypothesis import strategies as st
 from scipy.optimize import linprog
 
 import riata as ri
+from riata.problem import Point
 from riata.solvers import separation
-from riata.solvers.separation import directions
+from riata.solvers.separation import directions, recession
 
 
 @pytest.fixture
@@ -94,12 +97,16 @@ def loss_and_rules(kind, X, rng):
         unit = np.eye(3)
         return ri.Multinomial(y), np.array([np.kron(X[i], unit[y[i]] - k) for i in range(n) for k in unit])
     time = rng.integers(0, n, n)
+    if kind == "strata":
+        strata = rng.integers(2, size=n)
+        pairs = np.argwhere((y == 1)[:, None] & (strata[:, None] == strata) & (time[:, None] <= time))
+        return ri.Cox(time, y == 1, strata=strata), X[pairs[:, 0]] - X[pairs[:, 1]]
     start = time - rng.integers(1, n, n)
     pairs = np.argwhere((y == 1)[:, None] & (start < time[:, None]) & (time[:, None] <= time))
     return ri.Cox(time, y == 1, start), X[pairs[:, 0]] - X[pairs[:, 1]]
 
 
-@pytest.mark.parametrize("kind", ["binomial", "poisson", "multinomial", "cox"])
+@pytest.mark.parametrize("kind", ["binomial", "poisson", "multinomial", "cox", "strata"])
 @settings(max_examples=25)
 @given(st.integers(0, 10_000), st.integers(4, 14), st.integers(1, 4), st.booleans())
 def test_agrees_with_the_theorem_of_the_alternative(kind, seed, n, p, intercept):
@@ -114,6 +121,32 @@ def test_agrees_with_the_theorem_of_the_alternative(kind, seed, n, p, intercept)
     else:
         with pytest.raises(ri.UnboundedError):
             model.fit(0)
+
+
+def test_a_cox_search_needs_no_more_rounds_than_a_logistic_one(rng, monkeypatch):
+    X, time = rng.standard_normal((90, 60)).cumsum(axis=1), np.ceil(300 * rng.random(90))
+    problem = ri.lasso(X, ri.Cox(time, rng.random(90) < 0.7)).declaration.problem
+    point = Point(0.0, problem.null.coef, problem.null.intercept)
+    rounds = []
+    solve = recession._linear_program
+    monkeypatch.setattr(recession, "_linear_program", lambda *given: rounds.append(1) or solve(*given))
+    recession._search(directions.unpenalised_directions(problem, point), problem.loss.recession_signs())
+    assert len(rounds) == 2
+
+
+@pytest.mark.parametrize("kind", ["binomial", "poisson", "multinomial", "cox", "strata"])
+def test_the_projection_agrees_with_the_linear_program(rng, monkeypatch, kind):
+    verdicts = {0: [], np.inf: []}
+    for p, lower in product((3, 12, 30), (-np.inf, 0)):
+        X = rng.standard_normal((36, p)).cumsum(axis=1)
+        problem = ri.lasso(X, loss_and_rules(kind, X, rng)[0], bounds=(lower, np.inf)).declaration.problem
+        found = directions.unpenalised_directions(
+            problem, Point(0.0, problem.null.coef, problem.null.intercept)
+        )
+        for least, finite in verdicts.items():
+            monkeypatch.setattr(recession, "MIN_PROJECTED", least)
+            finite.append(recession._search(found, problem.loss.recession_signs()) is None)
+    assert verdicts[0] == verdicts[np.inf] and set(verdicts[0]) == {True, False}
 
 
 def test_an_overlap_of_one_pair_is_a_finite_fit():

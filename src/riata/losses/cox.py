@@ -173,8 +173,14 @@ class Cox(Loss):
         dead = np.flatnonzero(self.event)
         rivals = np.empty(len(sets.times), np.intp)
         rivals[sets.terms.times] = sets.sums.highest_rows(change, sets.terms.nodes)
+        rivals = rivals[sets.last[dead]]
+        if sets.nested:  # the neighbours' rules imply all of those, and only the worst is kept, for its size
+            worst = np.argsort(change[dead] - change[rivals])[:1]
+            dead = dead[worst]
+            rivals = rivals[worst]
+        leaders, followers = sets.neighbours
         entries = sp.eye_array(len(self), format="csr")
-        return entries[dead] - entries[rivals[sets.last[dead]]]
+        return entries[np.append(dead, leaders)] - entries[np.append(rivals, followers)]
 
     @property
     def fold_strata(self) -> Array:

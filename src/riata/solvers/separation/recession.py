@@ -22,6 +22,7 @@ MARGIN = 1e-6  # the least r'z that counts as strict
 # the same for an interior-point solver
 CONIC_SLACK = 1e-6
 CONIC_MARGIN = 1e-3
+MIN_PROJECTED = 50  # unknowns; with fewer the simplex method is as quick, and names fewer columns
 
 
 def unbounded_columns(problem: Problem, point: Point, directions: Directions) -> Array | None:
@@ -74,6 +75,8 @@ def _search(directions: Directions, signs: Array) -> Array | None:
         broken = np.flatnonzero(values < 2 * np.min(matrix @ steps) - slack)  # so none that is there already
         if not len(broken):
             break
+        if matrix.shape[0] == 1:  # where there are few rules, take them all: each round starts afresh
+            broken = np.arange(len(values))
         rules = rules[broken[np.argsort(values[broken])[: 100 + 2 * len(gain)]]]
         rows = np.unique(rules.indices // width)
         to_eta = sp.kron(sp.csr_array(directions.rows(rows)), sp.eye_array(width), format="csr")
@@ -89,6 +92,8 @@ def _linear_program(directions: Directions, gain: Array, matrix: Sparse) -> Arra
     from scipy.optimize import linprog
 
     count = len(gain)
+    if count >= MIN_PROJECTED and matrix.nnz and (steps := _projection(directions, gain, matrix)) is not None:
+        return steps
     result = linprog(
         np.append(-gain, gain) / (abs(gain).max() or 1.0),
         sp.vstack([sp.hstack([-matrix, matrix]), np.ones((1, 2 * count))]),
@@ -97,6 +102,29 @@ def _linear_program(directions: Directions, gain: Array, matrix: Sparse) -> Arra
         options={"primal_feasibility_tolerance": SLACK, "dual_feasibility_tolerance": SLACK},
     )
     return result.x[:count] - result.x[count:] if result.success else None
+
+
+def _projection(directions: Directions, gain: Array, matrix: Sparse) -> Array | None:
+    """An answer that serves as well, from the projection of `gain` on the cone; None if it is in doubt.
+
+    That is r = gain + A'y for the y >= 0 that makes it shortest, where A holds the rules and the signs. Any t
+    of the program has gain't <= r't <= max |r|. Otherwise r itself meets the rules.
+    """
+    from scipy.optimize import nnls
+
+    identity = np.eye(len(gain))
+    signs = (identity[~directions.falls.ravel()], -identity[~directions.rises.ravel()])
+    rules = np.vstack([matrix.toarray(), *signs])
+    try:
+        multipliers = nnls(rules.T, -gain)[0]
+    except RuntimeError:  # out of iterations
+        return None
+    steps = gain + multipliers @ rules
+    if abs(steps).max() <= MARGIN:
+        return np.zeros(len(gain))
+    steps /= abs(steps).sum()
+    values = rules @ steps
+    return steps if values.min() >= -SLACK and values.max() > 10 * MARGIN else None
 
 
 def _conic_program(directions: Directions, gain: Array, matrix: Sparse) -> Array | None:
