@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from riata._common.arrays import Array, frozen
-from riata.losses.formula import derivatives
+from riata._numerics import jets
 from riata.losses.formula.derivatives import Entrywise, Maximum, Node, WeightedSum
 from riata.losses.formula.rows import RowFunction, sources
 from riata.losses.formula.tree import Unreadable
@@ -100,7 +100,7 @@ def _check_switches_of_curves(node: Node, function: RowFunction) -> None:
         return switch is None or (function.separable and switch.piecewise_linear)
 
     flat_at_zero = isinstance(node, Entrywise) and (
-        node.rule is derivatives.huber or (node.rule is derivatives.power and node.parameters[0] > 1)
+        node.rule is jets.huber or (node.rule is jets.power and node.parameters[0] > 1)
     )
     if isinstance(node, Entrywise) and flat_at_zero and not located(node):
         raise Unreadable("a fit may lie on the edge of its domain")

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from riata._common.arrays import Array
+from riata._numerics.jets import Derivatives, huber
 from riata.losses.curvature import Curvature
-from riata.losses.formula.derivatives import Derivatives, Maximum, Node, huber
+from riata.losses.formula.derivatives import Maximum, Node
 from riata.losses.formula.tree import Unreadable
 
 

@@ -10,8 +10,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from riata._common.arrays import Array, Expression
+from riata._numerics import jets
 from riata._numerics.cones import cvxpy_internals as atoms
-from riata.losses.formula import derivatives
 from riata.losses.formula.derivatives import (
     Entrywise,
     LinearMap,
@@ -25,11 +25,11 @@ from riata.losses.formula.derivatives import (
 MAX_COMPARED = 16  # entries along the axis of a `max`, which is written out pair by pair
 HUBER = type(cp.huber(0))
 
-RULES: dict[type, Callable[..., derivatives.Derivatives]] = {
-    cp.exp: derivatives.exp,
-    cp.log: derivatives.log,
-    cp.entr: derivatives.entropy,
-    cp.logistic: derivatives.logistic,
+RULES: dict[type, Callable[..., jets.Derivatives]] = {
+    cp.exp: jets.exp,
+    cp.log: jets.log,
+    cp.entr: jets.entropy,
+    cp.logistic: jets.logistic,
 }
 
 # Atoms that are written in terms of others
@@ -107,7 +107,7 @@ class TreeReader:
         if kind in RULES:
             return Entrywise(shape, (self(args[0]),), RULES[kind], restricted=kind in (cp.log, cp.entr))
         if kind is HUBER:
-            return Entrywise(shape, (self(args[0]),), derivatives.huber, (float(expr.M.value),))
+            return Entrywise(shape, (self(args[0]),), jets.huber, (float(expr.M.value),))
         if isinstance(expr, atoms.Power):
             return self._power(expr)
         if isinstance(expr, atoms.Pnorm) and expr.p == 2 and expr.axis is not None:
@@ -123,7 +123,7 @@ class TreeReader:
             return self(base)
         everywhere = p > 1 and (base.is_nonneg() or np.log2(p).is_integer())  # cvxpy's domain for a power
         restricted = not everywhere
-        return Entrywise(expr.shape, (self(base),), derivatives.power, (p,), restricted)
+        return Entrywise(expr.shape, (self(base),), jets.power, (p,), restricted)
 
     def _smooth_norm(self, expr: Expression) -> Node:
         """A 2-norm is smooth if a constant entry keeps it from 0, as in the pseudo-Huber loss."""
@@ -133,7 +133,7 @@ class TreeReader:
         if not constants.any(axis=expr.axis).all():
             raise Unreadable("its 2-norm has a kink at 0")
         squares = cp.sum(cp.square(expr.args[0]), expr.axis, expr.keepdims)
-        return Entrywise(expr.shape, (self(squares),), derivatives.power, (0.5,))
+        return Entrywise(expr.shape, (self(squares),), jets.power, (0.5,))
 
     def _linear(self, expr: Expression) -> Node:
         """The atom's own evaluation, less its value at zero."""

@@ -11,8 +11,8 @@ import scipy.sparse as sp
 from scipy.special import logsumexp, softmax
 
 from riata._common.arrays import Array, Expression, Sparse
-from riata.losses.formula import derivatives
-from riata.losses.formula.derivatives import Derivatives
+from riata._numerics import jets
+from riata._numerics.jets import Derivatives
 from riata.penalties.atoms.smooth import SmoothTerm
 
 
@@ -77,11 +77,11 @@ class SmoothRows(SmoothOfMap):
     def _derivatives(self, coef: Array) -> Derivatives:
         u = self.image(coef)
         if self.function == "huber":
-            return derivatives.huber(u, 1.0)
+            return jets.huber(u, 1.0)
         if self.function == "squared pos":
             return _squared_positive_part(u)
         with np.errstate(over="ignore"):
-            return getattr(derivatives, self.function)(u)
+            return getattr(jets, self.function)(u)
 
     def at(self, coef: Array) -> tuple[Array, Array, Array]:
         _, first, second = self._derivatives(coef)

@@ -39,7 +39,7 @@ INNER_SHARE = 0.9  # the centre moves on once the fixed point's error is below t
 CURVATURE_SHARE = 0.5  # a line search ends where the slope is within this share of the first
 
 
-class Subproblem(NamedTuple):
+class ProxQuadratic(NamedTuple):
     """q(x) = gradient'(x - origin) + (x - origin)' M (x - origin) / 2."""
 
     model: QuadraticModel
@@ -55,7 +55,9 @@ class Subproblem(NamedTuple):
         return float(abs(residual / self.units).max())
 
 
-def accelerated_gradient(sub: Subproblem, start: Array, tol: float, cheap_face: bool) -> tuple[Array, float]:
+def accelerated_gradient(
+    sub: ProxQuadratic, start: Array, tol: float, cheap_face: bool
+) -> tuple[Array, float]:
     """FISTA, with backtracking and restarts. Returns the last x and its residual.
 
     With a `cheap_face`, it tries a Newton step whenever the face has settled, and gives up once it is slow.
@@ -110,7 +112,7 @@ def accelerated_gradient(sub: Subproblem, start: Array, tol: float, cheap_face: 
     return sub.prox(x - step * slope, step), residual
 
 
-def _along_face(sub: Subproblem, x: Array, slope: Array, subgradient: Array, step: float) -> Array:
+def _along_face(sub: ProxQuadratic, x: Array, slope: Array, subgradient: Array, step: float) -> Array:
     """Newton steps on the face, which narrows whenever one reaches its edge, as in More and Toraldo (1991).
 
     For a long t, prox(x + t subgradient + d, t) is x + d stopped at that edge, if h is flat on the face.
@@ -132,7 +134,7 @@ def _along_face(sub: Subproblem, x: Array, slope: Array, subgradient: Array, ste
 
 
 def _face_line(
-    sub: Subproblem, x: Array, slope: Array, subgradient: Array, direction: Array, t: float
+    sub: ProxQuadratic, x: Array, slope: Array, subgradient: Array, direction: Array, t: float
 ) -> Line[tuple[Array, Array, Array]]:
     size = sub.prox.size(x)
 
@@ -146,7 +148,7 @@ def _face_line(
     return Line(trial, 0.0, rounding=16 * EPS * (size + abs(slope) @ abs(x)), min_length=0.05, shrink=0.4)
 
 
-def proximal_point(sub: Subproblem, start: Array, tol: float) -> tuple[Array, float]:
+def proximal_point(sub: ProxQuadratic, start: Array, tol: float) -> tuple[Array, float]:
     """The x with the least residual found, and that residual."""
     model = sub.model
     shortest = 1 / model.diagonal.max()

@@ -15,7 +15,7 @@ from riata.penalties.atoms.combined import ExactProx
 from riata.penalties.atoms.nuclear import Nuclear
 from riata.problem import Point, Problem
 from riata.solvers.proximal.quadratic import MAX_DENSE, DenseModel, LossHessian, OperatorModel, QuadraticModel
-from riata.solvers.proximal.subproblem import Subproblem, accelerated_gradient, proximal_point
+from riata.solvers.proximal.subproblem import ProxQuadratic, accelerated_gradient, proximal_point
 
 MIN_ENTERING = 40  # coefficients that may join in a round; or half as many as the set holds
 LOOK_AHEAD = 1.1  # a coefficient joins if a gradient this much larger would move it
@@ -132,7 +132,7 @@ class WorkingSetNewton:
         if len(index):
             model, prox, index = self._model(hessian, point, damping, index)
             gradient = (step.gradient + to_best @ hessian.cross)[index]
-            sub = Subproblem(model, prox, point.coef[index], gradient, self.units[index])
+            sub = ProxQuadratic(model, prox, point.coef[index], gradient, self.units[index])
             inner_tol = 0.3 * tol if self.is_quadratic else max(0.3 * tol, kkt * min(FORCING, kkt))
             coef[index] = self._minimiser(sub, guess[index], inner_tol)
         move = coef - point.coef
@@ -171,7 +171,7 @@ class WorkingSetNewton:
             return DenseModel(hessian, ridge, smooth, point.coef, index), prox, index
         return OperatorModel(hessian, ridge, smooth, point.coef), prox, index
 
-    def _minimiser(self, sub: Subproblem, start: Array, tol: float) -> Array:
+    def _minimiser(self, sub: ProxQuadratic, start: Array, tol: float) -> Array:
         cheap_face = not self.is_spectral or len(start) <= MAX_CHEAP_SPECTRAL
         x, residual = accelerated_gradient(sub, start, tol, cheap_face)
         if residual <= tol or (self.is_spectral and len(x) > MAX_SPECTRAL):
