@@ -196,6 +196,10 @@ CONSTRAINTS = {
     "box": (lambda b: [b >= -0.1, b <= 0.3 * factors], cp.norm1),
     "simplex": (lambda b: [b >= 0, cp.sum(b) == 1], lambda b: 0),
     "ball": (lambda b: [cp.norm1(b) <= 0.5], lambda b: 0),
+    "sizes": (lambda b: [cp.abs(b) <= 0.2], cp.norm1),
+    "round ball": (lambda b: [cp.sum_squares(b) <= 0.3], cp.norm1),
+    "linear cost": (lambda b: [b >= 0], lambda b: factors @ b),
+    "loop": (lambda b: [*(b[j] <= 0.1 * j for j in range(P)), b[4] == 0.2, b[5] == 0.1], cp.sum_squares),
     "monotone": (lambda b: [cp.diff(b) <= 0], lambda b: 0),
 }
 
@@ -223,6 +227,36 @@ def test_constraints_get_their_duals(name, loss):
 def test_isotonic_regression(order):
     t = cp.Variable(N)
     duals_agree_with_clarabels(cp.Problem(cp.Minimize(w @ cp.square(t - y)), [order(t)]))
+
+
+def test_isotonic_regression_by_a_norm_and_a_loop():
+    t = cp.Variable(N)
+    problem = cp.Problem(cp.Minimize(3 * cp.norm(t - y) + 1), [t[i] <= t[i + 1] for i in range(N - 1)])
+    duals_agree_with_clarabels(problem)
+    assert hasattr(ri.solve(problem).fit, "knots")
+
+
+def test_a_norm_that_vanishes_leaves_no_multiplier():
+    b = cp.Variable(P)
+    problem = cp.Problem(cp.Minimize(cp.norm(X @ b - X @ factors)), [b >= 0])
+    assert agrees_with_clarabel(problem).route == ri.solve(problem).route == "fast"
+    assert not problem.constraints[0].dual_value.any()
+
+
+@pytest.mark.parametrize("order", [1, 2])
+@pytest.mark.parametrize("loss", ["exposures", "margins", "huber", "squared hinge"])
+def test_signals_under_other_losses(loss, order):
+    t = cp.Variable(N)
+    solved = agrees_with_clarabel(cp.Problem(cp.Minimize(LOSSES[loss](t) + cp.norm1(cp.diff(t, order)))))
+    assert hasattr(solved.fit, "knots"), solved.reason
+
+
+def test_a_problem_with_no_solution_is_not_fitted(monkeypatch):
+    monkeypatch.delattr(route, "_fit")
+    b = cp.Variable(P)
+    objective = cp.sum_squares(X @ b - y) + cp.norm1(b)
+    assert ri.solve(cp.Problem(cp.Minimize(objective), [factors @ b >= 1, factors @ b <= 0])) == np.inf
+    assert ri.solve(cp.Problem(cp.Maximize(cp.Variable() - objective))) == np.inf
 
 
 @pytest.mark.parametrize("bounds", [[-0.1, 0.4], [-factors / 9, None]])

@@ -1,7 +1,5 @@
 """Models whose fast path is slower than an interior-point method."""
 
-from typing import Any
-
 import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import reverse_cuthill_mckee
@@ -63,8 +61,8 @@ def check_general_solver_gains(problem: Problem) -> None:
         raise Unrecognised("its penalty needs a general solver, which gains nothing on so light a matrix")
 
 
-def check_not_sparse_program(problem: Problem, solver: Solver, written: Any) -> None:
-    """Raise Unrecognised for a linear or quadratic program in which X is little more than a diagonal.
+def check_not_sparse_program(problem: Problem, solver: Solver) -> None:
+    """Raise Unrecognised if X is little more than a diagonal.
 
     The fast solvers gain by keeping X out of a factorisation, and here there is nothing to gain. A separable
     penalty or a prox still does best under a smooth loss, and a signal has exact solvers of its own.
@@ -74,5 +72,5 @@ def check_not_sparse_program(problem: Problem, solver: Solver, written: Any) -> 
         return
     if problem.loss.smooth and (not problem.coupled or isinstance(solver, ProximalSolver)):
         return
-    if stored_entries(problem) < MIN_ENTRIES * max(design.shape) and written.is_qp():
-        raise Unrecognised("it is a sparse linear or quadratic program, which cvxpy's solvers do sooner")
+    if stored_entries(problem) < MIN_ENTRIES * max(design.shape):
+        raise Unrecognised("it is a sparse cone program, which cvxpy's solvers do sooner")

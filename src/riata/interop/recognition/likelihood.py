@@ -84,6 +84,10 @@ class CanonicalLoss(Loss):
         self.kind = kind
         self.formula = f"mean [{kind}(eta) - y eta]"
 
+    @property
+    def falls_for_ever(self) -> bool:
+        return bool(self.y.min() < 0 or (self.kind == "logistic" and self.y.max() > 1))
+
     def mean(self, eta: Array) -> Array:
         return np.exp(eta) if self.kind == "exp" else expit(eta)
 

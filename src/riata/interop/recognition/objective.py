@@ -21,6 +21,7 @@ from riata.losses.multinomial import Multinomial
 from riata.problem.reading.builtin import are_coordinates
 from riata.problem.reading.linear import Unrecognised
 from riata.problem.reading.pieces import Affine, AffineRows, Pieces, Summand, as_piece, canonical
+from riata.problem.reading.summands import is_two_norm
 
 # Atoms that mark a loss even where no response is subtracted from the predictor
 LIKELIHOOD_ATOMS = (cp.logistic, cp.exp, cp.log, cp.log_sum_exp, cp.kl_div, cp.rel_entr)
@@ -40,6 +41,13 @@ class SplitObjective:
 
 def total(summands: list[Summand]) -> Expression:
     return AddExpression([each.expr for each in summands]) if summands else cp.Constant(0.0)
+
+
+def lone_norm(summands: list[Summand]) -> Summand | None:
+    """A 2-norm that is all of the objective but a constant. Its square has the same solutions."""
+    varying = [each for each in summands if each.weights.any() and not each.atom.is_constant()]
+    is_lone = len(varying) == 1 and is_two_norm(varying[0].atom) and varying[0].atom.size == 1
+    return varying[0] if is_lone else None
 
 
 def affine_parts(expr: Expression) -> Iterator[Expression]:

@@ -17,15 +17,16 @@ from riata.interop.recognition.cost import (
     check_not_sparse_program,
 )
 from riata.interop.recognition.duals import set_duals
+from riata.interop.recognition.likelihood import CanonicalLoss
 from riata.interop.recognition.loops import MergedConstraints
 from riata.interop.recognition.match import Match, regression
-from riata.interop.recognition.objective import split_objective
+from riata.interop.recognition.objective import lone_norm, split_objective
 from riata.interop.recognition.signals import signal
 from riata.interop.recognition.solvable import check_solvable
 from riata.problem import Point, Problem
 from riata.problem.custom_loss import root_mean_square
 from riata.problem.reading.linear import Unrecognised, value_of
-from riata.problem.reading.pieces import Affine, split
+from riata.problem.reading.pieces import Affine, Summand, split
 from riata.problem.signals.base import SignalProblem
 from riata.results.fit import Fit
 from riata.solvers import dispatch
@@ -33,6 +34,7 @@ from riata.solvers.base import Settings, Solver
 
 PROBES = 3  # random points at which the recognised objective is compared with the problem's
 TOL = 1e-7  # of the KKT residual
+MAX_STEPS = 25  # of Newton's method, where the loss falls for ever and so there may be no solution
 MAX_BLOCKS = 2_000  # summands times variables: reading more would cost more than a plain solve
 MAX_VIOLATION = 1e-6  # of a constraint, as a share of its sides' size or the solution's
 MAX_USUAL_SIZE = 1e4  # of the data, and of their inverse; within it Clarabel's verdict needs no second look
@@ -146,20 +148,22 @@ def _solved_in_other_units(problem: Any, verdict: str | None) -> bool:
     return answer is not None
 
 
-def _fast_solver(problem: Problem, written: Any) -> Solver:
-    if written.constraints and not (problem.loss.smooth or root_mean_square(problem)):
+def _fast_solver(problem: Problem, constrained: bool) -> Solver:
+    if constrained and not (problem.loss.smooth or root_mean_square(problem)):
         raise Unrecognised("it has constraints, and its loss is not smooth")
     check_general_solver_gains(problem)
     solver = dispatch.choose(problem, "fast")
-    check_not_sparse_program(problem, solver, written)
+    check_not_sparse_program(problem, solver)
     return solver
 
 
 def _fit(found: Match, solver: Solver) -> tuple[Fit, Point]:
     """As `Model.fit`, but with no warning. Where rounding limits the fast fit, cvxpy does no better."""
     declaration = found.model.declaration
-    lams = np.array([found.lam])
-    solution = dispatch.solve(declaration.problem, solver, lams, Settings(TOL, backed=True))
+    loss = declaration.loss
+    max_iter = MAX_STEPS if isinstance(loss, CanonicalLoss) and loss.falls_for_ever else None
+    settings = Settings(TOL, max_iter, backed=True)
+    solution = dispatch.solve(declaration.problem, solver, np.array([found.lam]), settings)
     fit = Fit.of(declaration, solution, solver.name, TOL)
     if fit.certificate.status == "not converged":
         raise Unrecognised(f"its fast fit did not reach tol={TOL:g}")
@@ -172,6 +176,13 @@ def _loss_gradient(problem: Problem, point: Point) -> Array:
     if root and isinstance(point.witness, NormWitness):
         return problem.apply_transpose((-root.factor * root.weights * point.witness.u.T).T)[0]
     return problem.gradient(point)[0]
+
+
+def _slope_in_square(norm: Summand, affine: Affine, z: Array) -> float:
+    """That of w ||r|| in ||r||^2. Where r vanishes, 0 is a subgradient."""
+    rows = affine(norm.atom.args[0])
+    size = np.linalg.norm(rows.matrix @ z + rows.constant)
+    return norm.weights.item() / (2 * float(size)) if size > TOL * np.linalg.norm(rows.constant) else 0.0
 
 
 def _fast(problem: Any) -> Solved:
@@ -190,6 +201,9 @@ def _fast(problem: Any) -> Solved:
     try:
         with np.errstate(all="ignore"):
             summands = split(objective)
+            if norm := lone_norm(summands):
+                objective = cp.sum_squares(norm.atom.args[0])
+                summands = split(objective)
             merged = MergedConstraints(problem.constraints)
             constraints = merged.constraints
             if len(variables) > 2 and len(variables) * (len(summands) + len(constraints)) > MAX_BLOCKS:
@@ -200,7 +214,7 @@ def _fast(problem: Any) -> Solved:
                 check_not_banded(parts.X)
                 found = regression(parts, constraints, affine, lower, upper)
             model = found.model.declaration.problem
-            solver = _fast_solver(model, problem)
+            solver = _fast_solver(model, bool(constraints))
             if model.coupled and not isinstance(model, SignalProblem):  # not just norms and bounds
                 check_solvable(parts.rest, constraints, _values(np.clip(0.0, lower, upper), variables))
             fit, point = _fit(found, solver)
@@ -208,7 +222,8 @@ def _fast(problem: Any) -> Solved:
             _check(found, z, objective, constraints, variables)
             if constraints:
                 gradient = found.join(_loss_gradient(model, point), 0.0)
-                set_duals(constraints, parts.rest, affine, z, found.scale * gradient)
+                slope = _slope_in_square(norm, affine, z) if norm else 1.0
+                set_duals(constraints, parts.rest, affine, z, slope * found.scale * gradient)
                 merged.share_duals()
     except ValueError as error:
         raise Unrecognised(str(error).splitlines()[0].removesuffix(" Use solver='auto'.")) from error
