@@ -1,7 +1,7 @@
 """Which method solves the quadratic model of a Newton step, by the size of the working set."""
 
 from riata.solvers.smooth.active_set import ActiveSet
-from riata.solvers.smooth.descent import Descent
+from riata.solvers.smooth.descent import MAX_SWEEPS, Descent
 from riata.solvers.smooth.groups.descent import BlockDescent
 from riata.solvers.smooth.stores import InPlaceStore, SparseStore
 from riata.solvers.smooth.subproblem import Subproblem
@@ -10,13 +10,16 @@ from riata.solvers.smooth.working_set import WorkingSet
 MAX_FACTORED = 4_000  # coordinates: the Hessian and its factor then take 256 MB
 MAX_FACTORED_IF_STALLED = 8_000  # once descent has stalled
 ALWAYS_FACTORED = 300  # coordinates, on which a factor takes under a millisecond
+FACTORING = 0.02  # nanoseconds for a factor from scratch, over the cube of its size
 SWEEPS = 30  # that descent usually needs for each lam
 
 
-def choose(work: WorkingSet, stalled: bool) -> type[Subproblem]:
+def choose(work: WorkingSet, stalls: int) -> type[Subproblem]:
+    """A factor takes over from descent once the `stalls` have cost as much as it does."""
     if work.problem.blocks.has_groups:
         return BlockDescent
-    always = MAX_FACTORED_IF_STALLED if stalled else ALWAYS_FACTORED
+    repays = stalls and FACTORING * work.size**3 < stalls * MAX_SWEEPS * _sweep_cost(work)
+    always = MAX_FACTORED_IF_STALLED if repays else ALWAYS_FACTORED
     if isinstance(work.store, InPlaceStore) or work.size <= always:
         return ActiveSet
     if work.size > MAX_FACTORED:

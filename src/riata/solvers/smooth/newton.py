@@ -62,7 +62,7 @@ class Newton:
         self.coarse_gradients = 0
         self.coarse_hessians = 0
         self.float32_checked = False
-        self.stalled = False  # whether the usual solver of the subproblem has proved slow
+        self.stalls = 0  # how often the usual solver of the subproblem has proved slow
         self.exhausted = False  # whether some lam has used up its steps
         self.failures = 0  # of batches of a single lam, in a row
         self.backoff = 0  # the lams to solve alone before a batch is tried again
@@ -96,7 +96,7 @@ class Newton:
             row += solve_small(work, path, begin, targets)
             filled = max(row, 1)
         while row < total:
-            batched = may_batch and not self.backoff and choose(work, self.stalled).takes_batches
+            batched = may_batch and not self.backoff and choose(work, self.stalls).takes_batches
             end = row + (self._batch_size(path.lams[row:]) if batched else 1)
             warm = end <= filled
             if not warm:
@@ -120,8 +120,9 @@ class Newton:
     def review_solver(self) -> None:
         """Drop the solver if another kind now suits the working set."""
         if self.subproblem:
-            self.stalled |= self.subproblem.stalled
-            if not isinstance(self.subproblem, choose(self.work, self.stalled)):
+            self.stalls += self.subproblem.stalled
+            self.subproblem.stalled = False
+            if not isinstance(self.subproblem, choose(self.work, self.stalls)):
                 self.subproblem = None
 
     def constant_subproblem(self) -> Subproblem:
@@ -134,7 +135,7 @@ class Newton:
             added = damping * self.problem.null.curvature * self.problem.loss.entry_weights
             curvature = Diagonal(curvature.diagonal + added)
         self.subproblem = None  # frees its matrices before the new ones are made
-        self.subproblem = choose(self.work, self.stalled)(Hessian(self.work, curvature, in_float32))
+        self.subproblem = choose(self.work, self.stalls)(Hessian(self.work, curvature, in_float32))
         return self.subproblem
 
     def _batch_size(self, lams: Array) -> int:
@@ -294,7 +295,7 @@ class _SingleLamSteps:
     def line(self, point: _ProximalIterate, _residual: float) -> Line[_ProximalIterate]:
         """Towards the minimiser of the quadratic model."""
         newton = self.newton
-        newton.stalled |= self.count > SLOW_STEPS
+        newton.stalls += self.count > SLOW_STEPS
         newton.review_solver()
         tol = self.target / 2
         if self.loss.quadratic:
