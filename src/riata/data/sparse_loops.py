@@ -76,7 +76,9 @@ def weighted_gram(by_row: Sparse, weights: Array, first: int = 0) -> Array:
 
     pairs = by_row.nnz**2 / n * (m - first) / m
     lower = reduce(iadd, in_pieces(of_rows, n, PAIR_COST * pairs - ENTRY_COST * m * (m - first)))
-    lower[:, first:] += np.tril(lower[:, first:], -1).T
+    square = lower[:, first:]
+    square += square.T
+    np.fill_diagonal(square, square.diagonal() / 2)
     return lower
 
 

@@ -251,13 +251,14 @@ class _WorkingSetPath:
     def _collect(self, stopped: str | None) -> Solutions:
         problem = self.problem
         n_intercepts = self.work.n_intercepts
-        ordered = []
-        for run in self.solved:
-            order = run.flat_index.argsort()
-            ordered.append((run.flat_index[order], run.coefs.take(order + n_intercepts, axis=1)))
         kkt = np.concatenate([run.kkt for run in self.solved])
         intercepts = np.zeros((len(kkt), problem.width))
         intercepts[:, :n_intercepts] = np.concatenate([run.coefs[:, :n_intercepts] for run in self.solved])
+        ordered = []
+        while self.solved:
+            run = self.solved.pop(0)
+            order = run.flat_index.argsort()
+            ordered.append((run.flat_index[order], run.coefs.take(order + n_intercepts, axis=1)))
         return Solutions(
             self.lams[self.asked][: len(kkt)],
             compressed(ordered, problem.size),

@@ -44,7 +44,10 @@ def forecast(lams: Array, gradients: Array, later: Array) -> Array:
 
 
 def compressed(pieces: list[tuple[Array, Array]], size: int) -> Sparse:
-    """A CSR array from runs of its rows, each given as a sorted index of columns and their values."""
+    """A CSR array from runs of its rows, each given as a sorted index of columns and their values.
+
+    The list is emptied as it is read, so that a long path is not held twice.
+    """
     capacity = sum(coefs.size for _, coefs in pieces)
     n_rows = sum(len(coefs) for _, coefs in pieces)
     dtype = np.int32 if max(size, capacity) < 2**31 else np.intp
@@ -52,11 +55,13 @@ def compressed(pieces: list[tuple[Array, Array]], size: int) -> Sparse:
     indices = np.empty(capacity, dtype)
     indptr = np.zeros(n_rows + 1, dtype)
     first = 0
-    for index, coefs in pieces:
+    while pieces:
+        index, coefs = pieces.pop(0)
         _append_rows(index.astype(dtype), np.ascontiguousarray(coefs), data, indices, indptr[first:])
         first += len(coefs)
-    stored = slice(indptr[-1])
-    return sp.csr_array((data[stored].copy(), indices[stored].copy(), indptr), shape=(n_rows, size))
+    data.resize(indptr[-1], refcheck=False)
+    indices.resize(indptr[-1], refcheck=False)
+    return sp.csr_array((data, indices, indptr), shape=(n_rows, size))
 
 
 @strict_leaf_kernel
