@@ -197,7 +197,7 @@ CONSTRAINTS = {
     "simplex": (lambda b: [b >= 0, cp.sum(b) == 1], lambda b: 0),
     "ball": (lambda b: [cp.norm1(b) <= 0.5], lambda b: 0),
     "sizes": (lambda b: [cp.abs(b) <= 0.2], cp.norm1),
-    "round ball": (lambda b: [cp.sum_squares(b) <= 0.3], lambda b: 0),
+    "round ball": (lambda b: [cp.sum(b**2) <= 0.3], lambda b: 0),
     "linear cost": (lambda b: [b >= 0], lambda b: factors @ b),
     "loop": (lambda b: [*(b[j] <= 0.1 * j for j in range(P)), b[4] == 0.2, b[5] == 0.1], cp.sum_squares),
     "monotone": (lambda b: [cp.diff(b) <= 0], lambda b: 0),
