@@ -26,7 +26,9 @@ markdown_extensions:
 hooks:
   - docs/lessons_hook.py
   - docs/reference_hook.py
+  - docs/examples_hook.py
   - docs/formulas_hook.py
+  - docs/search_hook.py
   - docs/tables_hook.py
 nav:
   - index.md
@@ -39,6 +41,7 @@ nav:
       - groups.md
       - signals.md
       - frames.md
+      - estimators.md
       - inference.md
       - saving.md
       - workflow.md
@@ -52,7 +55,6 @@ nav:
   - Going further:
       - selection.md
       - certificates.md
-      - estimators.md
       - scale.md
       - cvxpy.md
       - testing.md
@@ -78,8 +80,8 @@ nav:
       - limits.md
 plugins:
   - search:
-      # `fit.predict` is two words, but `ri.lasso` is one; so is `p-values`.
-      separator: '[\s,:;!?=\[\]()"/]+|(?<!\b\w)-|(?<!\bri)\.(?!\d)|&[lg]t;'
+      # A dot parts words, except in a name such as `ri.lasso`, `fit.predict` or `model.cv`.
+      separator: '[\s,:;!?=\[\]()"/-]+|(?<!\b(?:ri|[Ff]it|[Mm]odel|[Pp]ath))\.(?!\d)|\.(?!\w)|&[lg]t;'
       fields:
         tags: {boost: 1000.0} # as much as a title
   - mkdocstrings:
@@ -93,8 +95,10 @@ plugins:
             show_root_full_path: false
             show_source: false
             show_bases: false
+            show_labels: false
             separate_signature: true
             merge_init_into_class: true
-            filters: ["!^_"]
+            # Private names, and what only riata's own code uses
+            filters: ["!^_", "!^(extent|point|of|notes|ranked|without_folds)$"]
             docstring_section_style: list
             docstring_options: {warn_missing_types: false, warn_unknown_params: false}

@@ -15,7 +15,11 @@ from formulas_hook import FORMULA, mathml
 from mkdocs.structure.files import File
 
 LESSONS = Path(__file__).parents[1] / "reference_problems" / "teaching"
-PAGE = """# {title}
+PAGE = """---
+hide: [toc]
+---
+
+# {title}
 
 <link rel="stylesheet" href="{folder}lesson.css">
 <div class="lesson">

@@ -27,19 +27,21 @@ SECTIONS = {
 PAGE = """---
 title: {entry.title}
 tags: [{entry.item.__name__}]
-search:
-  boost: 0.5
 ---
 
 ::: {entry.item.__module__}.{entry.item.__name__}
     options:
       heading: {entry.title}
       toc_label: {entry.title}
-      inherited_members: {inherited}
+      inherited_members: true
+      members: {members}
+      merge_init_into_class: {built_by_user}
 """
 MEMBER_HEADING = re.compile(
     r'(<h2 id="[\w.]*?(\w+\.)\w+" class="doc doc-heading">.*?doc-object-name[^>]*>)', re.DOTALL
 )
+
+ANY_TYPE = re.compile(r"\(<code>(?:<[^>]*>)?Any(?:</\w+>)?</code>(\)|,\s*)")
 
 
 class Entry(NamedTuple):
@@ -71,11 +73,12 @@ def on_config(config):
 
 def on_files(files, config):
     for entry in ENTRIES:
-        # What every loss or penalty inherits stands once, on the page of its base class.
-        inherited = entry.section not in ("Losses", "Penalties")
-        files.append(
-            File.generated(config, entry.path, content=PAGE.format(entry=entry, inherited=inherited))
+        # The methods of every loss or penalty stand once, on the page of its base class.
+        is_part = entry.section in ("Losses", "Penalties") and entry.item not in (ri.Loss, ri.Penalty)
+        page = PAGE.format(
+            entry=entry, members="false" if is_part else "null", built_by_user=entry.section != "Results"
         )
+        files.append(File.generated(config, entry.path, content=page))
     return files
 
 
@@ -91,5 +94,9 @@ def on_page_markdown(markdown, page, **_):
 
 
 def on_page_content(page_html, **_):
-    """A method's heading names its class, so that a search for `fit.predict` finds it."""
+    """A method's heading names its class, so that a search for `fit.predict` finds it.
+
+    A parameter's type is left out if it is `Any`, which tells the reader nothing.
+    """
+    page_html = ANY_TYPE.sub(lambda parameter: "" if parameter[1] == ")" else "(", page_html)
     return MEMBER_HEADING.sub(r"\1\2", page_html)

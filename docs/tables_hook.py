@@ -1,4 +1,4 @@
-"""An MkDocs hook that labels each cell with its column's heading, so that a phone can show a row as a card."""
+"""An MkDocs hook that labels each cell with its column's heading, for a phone to show a row as a card."""
 
 import itertools
 import re

@@ -5,10 +5,9 @@ from decimal import Decimal
 from pathlib import Path
 
 import pytest
+from examples_hook import EXAMPLE, run
 
 ROOT = Path(__file__).parents[1]
-# An example's output is the `text` block that follows it.
-EXAMPLE = re.compile(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.MULTILINE | re.DOTALL)
 NUMBER = re.compile(r"(-?\d+(?:\.\d*)?(?:e[-+]?\d+)?)")
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 ROUNDING = Decimal("1e-6")  # residuals and gaps below the default `tol` differ from one machine to the next
@@ -41,12 +40,10 @@ def test_outputs_may_differ_only_by_rounding():
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=lambda page: page.name
 )
-def test_examples_run_and_print_what_the_page_shows(page, tmp_path, monkeypatch, capsys):
+def test_examples_run_and_print_what_the_page_shows(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    text, namespace = page.read_text(), {"__name__": "__main__"}
-    for example in EXAMPLE.finditer(text):
-        line = text.count("\n", 0, example.start(1))  # so that a traceback gives the page's line
-        exec(compile("\n" * line + example[1], str(page), "exec"), namespace)
-        printed = capsys.readouterr().out
+    namespace = {"__name__": "__main__"}
+    for example in EXAMPLE.finditer(page.read_text()):
+        printed = run(example, namespace, str(page))
         if example[2] is not None:
-            assert same_output(example[2], printed), f"{page.name}:{line} prints\n{printed}"
+            assert same_output(example[2], printed), f"in {page.name},\n{example[1]}prints\n{printed}"

@@ -34,8 +34,8 @@ with app.setup:
     gap* between the two objectives bounds how far we are from the least, with no need to know the solution.
 
     **Try it.** Take steps until both conditions hold. With uncorrelated columns, 2 are enough. At a correlation
-    of 0.98 the valley is narrow and the steps creep along it: 100 are not enough. That is why riata uses
-    coordinate descent to find which coefficients are not zero, and then solves for them exactly.
+    of 0.98 the valley is narrow and the steps creep along it: 100 are not enough. That is why riata,
+    where it can, solves for all the non-zero coefficients at once.
     """
     LAM = 0.3
     COUNTS = [*range(21), 25, 30, 40, 50, 70, 100, 150, 200, 300, 500, 700, 1000]

@@ -65,7 +65,7 @@ def value_at(formula, point):
 @app.function
 @lru_cache(maxsize=64)
 def declare(penalty, constraint):
-    """The model's fit, and h on the picture's grid."""
+    """The model's coefficients and multiplier, and h on the picture's grid."""
     rule = read(constraint, cp.Variable(2))
     if not isinstance(rule, cp.constraints.Inequality) or rule.shape:
         raise ValueError("the constraint must be one inequality between two numbers, such as cp.max(b) <= 1")
@@ -78,7 +78,7 @@ def declare(penalty, constraint):
     )
     fit = model.fit(LAM)
     h = [[value_at(lambda b: read(constraint, b).expr, (b1, b2)) for b1 in GRID] for b2 in GRID]
-    return fit, np.array(h)
+    return fit.coef, fit.explain().limits[0].multiplier, np.array(h)
 
 
 @app.function
@@ -97,7 +97,7 @@ def minimise_lagrangian(penalty, constraint, mu):
 @app.function
 def scene(penalty, constraint, b1, b2, mu):
     try:
-        fit, h_on_grid = declare(penalty, constraint)
+        coef, multiplier, h_on_grid = declare(penalty, constraint)
         least = minimise_lagrangian(penalty, constraint, mu)
     except Exception as error:  # cvxpy raises plain Exceptions too, and each is the student's to read
         reason = re.sub(r"[\s`]+", " ", str(error))
@@ -134,10 +134,9 @@ def scene(penalty, constraint, b1, b2, mu):
     ]
     failing = [condition.name.lower() for condition in conditions if not condition.holds]
     verdict = f"Your proposal fails: {', '.join(failing)}." if failing else "Your proposal is the solution."
-    multiplier = fit.explain().limits[0].multiplier
     text = (
         f"**{verdict}**\n\n<details><summary>riata's answer</summary>"
-        f"b₁ = {number(fit.coef[0], 2)}, b₂ = {number(fit.coef[1], 2)} and μ = {number(multiplier, 2)}.</details>"
+        f"b₁ = {number(coef[0], 2)}, b₂ = {number(coef[1], 2)} and μ = {number(multiplier, 2)}.</details>"
     )
     return Scene([plane], text, conditions)
 

@@ -1,18 +1,24 @@
-"""Each lesson, in the built manual and live, at both ends of each control, on a laptop and on a phone."""
+"""The built manual and the live lessons, in a browser as wide as a laptop and as a phone."""
 
+import html
 import os
 import re
 import shutil
 import socket
 import subprocess
 import sys
+import threading
 import time
 from contextlib import contextmanager
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 from teaching import FOLDER, NAMES, load
+
+import riata as ri
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
 
@@ -29,6 +35,43 @@ CUT_OFF = """elements => elements.filter(element => {
     }
     return box.left < 0 || box.right > innerWidth + 1;
 }).map(element => element.outerHTML.slice(0, 200))"""
+
+# What is cut off on a page of the manual, and any formula or included file that was left as its source
+FAULTS_OF_PAGE = rf"""() => {{
+    const article = document.querySelector("article");
+    const cut = ({CUT_OFF})([...article.querySelectorAll("table, math, img, pre, h1, h2, h3")]);
+    const spilt = [...article.querySelectorAll("table, math")].filter(
+        element => element.getBoundingClientRect().right > article.getBoundingClientRect().right + 1
+    );
+    const prose = article.cloneNode(true);
+    prose.querySelectorAll("code").forEach(code => code.remove());
+    return [
+        ...new Set([...cut, ...spilt.map(element => element.outerHTML.slice(0, 200))]),
+        ...prose.textContent.match(/\$.+?\$|\\[a-zA-Z(]+/g) ?? [],
+        ...article.textContent.match(/--8 ?<.*/g) ?? [],
+    ];
+}}"""
+SET_ARTICLE = "html => { document.querySelector('article').innerHTML = html }"
+SEARCHES = {
+    "ri.lasso": "reference/models/lasso/",
+    "ri.Binomial": "reference/losses/Binomial/",
+    "group_lasso": "reference/models/group_lasso/",
+    "fit.predict": "reference/results/Fit/",
+    "lasso": "lasso/",
+    "logistic regression": "logistic/",
+    "cross-validation": "cross-validation/",
+    "poisson regression": "counts/",
+    "survival analysis": "survival/",
+    "missing values": "frames/",
+    "p-values": "inference/",
+    "confidence intervals": "inference/",
+    "save model": "saving/",
+    "pipeline": "estimators/",
+    "elastic net": "lasso/",
+    "change points": "signals/",
+    "glmnet": "moving/",
+    "custom penalty": "custom/",
+}
 
 
 @contextmanager
@@ -48,13 +91,17 @@ def browser_page(origin):
     assert [url for url in requests if not url.removeprefix("blob:").startswith((origin, "data:"))] == []
 
 
-def check_layout(page, selector, screenshots=None):
-    for width in WIDTHS:
-        page.set_viewport_size({"width": width, "height": 2100 if width < 500 else 1300})
+def at_each_width(page):
+    """Resizes the window to each width in turn. The present one is first, as a resize is slow."""
+    for width in sorted(WIDTHS, key=lambda width: width != page.viewport_size["width"]):
+        page.set_viewport_size({"width": width, "height": 700})
+        yield width
+
+
+def check_layout(page, selector):
+    for width in at_each_width(page):
         assert page.locator(selector).evaluate_all(CUT_OFF) == [], (page.url, width)
         assert page.evaluate("document.documentElement.scrollWidth") <= width
-        if screenshots:
-            page.screenshot(path=f"{screenshots}_{width}.jpg")
 
 
 def ends(lesson):
@@ -65,18 +112,76 @@ def ends(lesson):
             yield name, control.values[0], "Home"
 
 
-def test_the_pages_work_with_no_python_and_no_network(tmp_path):
-    site = tmp_path / "site"
-    subprocess.run(
-        [sys.executable, "-m", "mkdocs", "build", "--strict", "-q", "-d", site], cwd=ROOT, check=True
-    )
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """The folder of the built manual."""
+    folder = tmp_path_factory.mktemp("site")
+    subprocess.run([sys.executable, "-m", "mkdocs", "build", "--strict", "-d", folder], cwd=ROOT, check=True)
+    return folder
+
+
+@pytest.fixture
+def served(site):
+    """The manual's address on a web server, which its search needs."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=site)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/"
+        server.shutdown()
+
+
+def test_a_search_finds_the_right_page_first(served):
+    with browser_page(served) as page:
+        page.goto(served)
+        box = page.get_by_role("textbox", name="Search")
+        first = page.locator(".md-search-result__link").first
+        found = {}
+        for query in SEARCHES:
+            box.clear()
+            box.press("End")  # the theme listens for keys
+            expect(first).to_have_count(0, timeout=PATIENCE)
+            box.fill(query)
+            box.press("End")
+            found[query] = re.split("[?#]", first.get_attribute("href").removeprefix(served))[0]
+        assert found == SEARCHES
+
+
+def test_every_page_fits_the_screen_and_loads_nothing_from_the_network(site):
+    entries = sorted(site.glob("reference/*/*/index.html"))
+    assert set(ri.__all__) - {"testing"} <= {file.parent.name for file in entries}
+    # The reference's entries differ only in their articles, so one of them is given all the articles.
+    articles = [re.search(r"<article.*?>(.*)</article>", file.read_text(), re.DOTALL)[1] for file in entries]
+    faults = {}
+    with browser_page(site.as_uri()) as page:
+        for file in [*sorted(set(site.rglob("index.html")) - set(entries)), entries[0]]:
+            page.goto(file.as_uri())
+            if file in entries:
+                page.evaluate(SET_ARTICLE, "".join(articles))
+            for width in at_each_width(page):
+                faults[str(file.relative_to(site)), width] = page.evaluate(FAULTS_OF_PAGE)
+        assert {place: found for place, found in faults.items() if found} == {}
+
+        too_wide = "<table><tr><td>" + "w" * 300 + "</td></tr></table> $x$"
+        page.evaluate(SET_ARTICLE, too_wide)
+        assert len(page.evaluate(FAULTS_OF_PAGE)) == 2
+
+
+def test_the_gallery_shows_each_figure_with_its_code(site):
+    page = html.unescape(re.sub(r"<(?!img).*?>", "", (site / "gallery" / "index.html").read_text()))
+    scripts = sorted((ROOT / "reference_problems" / "case_studies").glob("[0-9]*.py"))
+    assert scripts
+    for script in scripts:
+        assert f"{script.stem}.png" in page
+        assert script.read_text().strip() in page
+
+
+def test_the_lessons_pages_work_with_no_python_and_no_network(site):
     parts = ".lesson :is(p, li, math, img, input, select)"
     with browser_page(site.as_uri()) as page:
         for name in NAMES:
             lesson = load(name)
             page.goto((site / "lessons" / name / "index.html").as_uri())
             stage = page.locator(".lesson-scene")
-            check_layout(page, parts, screenshots=tmp_path / name)
+            check_layout(page, parts)
             position = {key: control.start for key, control in lesson.CONTROLS.items()}
             for key, value, press in ends(lesson):
                 if not lesson.CONTROLS[key].on_page:
@@ -135,7 +240,7 @@ def classroom(tmp_path):
             server.kill()
 
 
-def test_one_command_serves_every_live_lesson(classroom, tmp_path):
+def test_one_command_serves_every_live_lesson(classroom):
     parts = "#App :is(.paragraph, li, .katex-html > *, img, [role=slider], input[type=text], select)"
     shared = load("lesson")
     with browser_page(classroom) as page:
@@ -148,7 +253,7 @@ def test_one_command_serves_every_live_lesson(classroom, tmp_path):
             position = {key: control.start for key, control in lesson.CONTROLS.items()}
             picture = page.locator("#App img").first
             check_text(page.locator("#App"), lesson.scene(**position))
-            check_layout(page, parts, screenshots=tmp_path / name)
+            check_layout(page, parts)
             for key, value, press in ends(lesson):
                 control = page.locator("#App :is(marimo-slider, marimo-dropdown, marimo-text)").nth(
                     list(position).index(key)
