@@ -208,12 +208,19 @@ class Loss:
         """Where the search for the null model starts."""
         return np.zeros(self.outputs) if self.offset is None else -(self.row_weights @ self.offset)
 
+    @property
+    def intercept_in_closed_form(self) -> bool:
+        """Whether `initial_intercept` is the best one, to rounding."""
+        return self.canonical is not None and self.offset is None
+
     def baseline(self, intercept: bool) -> Array:
         """The eta of the offset and, if there is one, the best intercept."""
         eta = np.zeros((len(self), *self.outputs)) if self.offset is None else self.offset
         if not intercept:
             return eta
         eta = eta + self.initial_intercept()
+        if self.intercept_in_closed_form:
+            return eta
         return eta + minimise_along(self, eta, np.ones((len(self), 1)))[0]
 
     def at(self, eta: Array) -> Self:

@@ -62,4 +62,10 @@ class Gaussian(Loss):
         return float(np.sum(dual * (self.y + dual / (2 * self.entry_weights))))
 
     def initial_intercept(self) -> Array:
-        return self.row_weights @ self.y + super().initial_intercept()
+        residuals = self.y if self.offset is None else self.y - self.offset
+        mean = self.row_weights @ residuals
+        return mean + self.row_weights @ (residuals - mean)  # the second pass removes the first's rounding
+
+    @property
+    def intercept_in_closed_form(self) -> bool:
+        return type(self).row_gradient is Gaussian.row_gradient  # a subclass may be another loss

@@ -13,6 +13,7 @@ from riata.solvers.base import MIN_TOL
 CONVEX_STEP = 0.6
 FOLDED_STEP = 0.9
 MIN_CONTINUATION = 1e-5  # of lam_max: below it the support has settled, and one leap does
+AMPLE_ROWS = 20  # for each coefficient: the loss is then so near quadratic that one leap does
 CONTINUATION_TOL = 1e-4  # enough for a warm start
 SMALL_LAM = 1e-3  # of lam_max: below it, targets shrink in step with lam
 MAX_TIGHTENING = 1e-4  # but by no more than this
@@ -69,6 +70,8 @@ def _continuation_lams(problem: Problem, lams: Array, start: float, top: float) 
     n = problem.design.shape[0]
     if problem.convex and problem.loss.quadratic and problem.size <= min(n, 100):
         return []
+    if problem.convex and len(lams) == 1 and AMPLE_ROWS * problem.size <= n:
+        return []
     step = CONVEX_STEP if problem.convex else FOLDED_STEP
     ends = lams if lams[-1] or problem.size >= n else lams[:-1]  # with rows to spare, lam = 0 is easy
     above = np.minimum(np.concatenate([[start], lams])[: len(ends)], start)
@@ -77,5 +80,6 @@ def _continuation_lams(problem: Problem, lams: Array, start: float, top: float) 
         high = above[gap]
         low = max(lams[gap], MIN_CONTINUATION * top)
         if low < high:
-            added.extend(np.geomspace(high, low, int(np.log(low / high) / np.log(step)) + 2)[1:-1])
+            count = int(np.log(low / high) / np.log(step)) + 1
+            added.extend(high * (low / high) ** (np.arange(1, count) / count))
     return added

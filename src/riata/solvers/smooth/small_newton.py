@@ -1,7 +1,8 @@
 """Logistic and Poisson regression on a small working set, where Python's overhead would be most of the cost.
 
 One kernel takes proximal Newton steps at each lam in turn. They are not damped, so it stops at a lam where
-they do not converge, and leaves the rest to `Newton`.
+they do not converge, and leaves the rest to `Newton`. The Hessian is kept until the steps that its age has
+cost would have paid for a new one.
 """
 
 from typing import NamedTuple
@@ -20,14 +21,16 @@ from riata.solvers.smooth.active_set_kernels import ActiveSetOptions, ActiveSetS
 from riata.solvers.smooth.warm_starts import WarmStarts
 from riata.solvers.smooth.working_set import WorkingSet
 
-MAX_WORK = 2_500_000  # rows times squared coordinates: past it, a Hessian at each lam costs more than Python
-MAX_FINAL_WORK = 4 * MAX_WORK  # for the largest support: past it, too little of a path is small to matter
-MAX_ROWS = 2_500
-MAX_STEPS = 10
+MAX_ENTRIES = 300_000  # of the working set: past the cache, lams must share each reading of it
+MAX_COORDINATES = 250  # past this, they must share the work on the Hessian's factor
+MAX_STEPS = 15
 MAX_RATIO = 2.0  # of the step ahead to the step behind: undamped steps need a cautious start
 FORCING = 1e-3  # a model is solved to this share of the residual that it starts from
-STALE = 0.02  # after a step that leaves this share of the residual, the next lam gets a new Hessian
-VERY_STALE = 0.1  # and after this share, the next step does
+FRESH_STEPS = 2  # that a lam takes with a new Hessian
+VERY_STALE = 0.3  # after a step that leaves this share of the residual, the next gets a new Hessian
+HESSIAN_COST = 0.05  # in steps, for each coordinate
+STRIP_ENTRIES = 20_000  # that stay in the cache between a product and its transpose
+STRIP_UNIT = 192  # rows: a whole number of SIMD tiles
 TILE = 4  # rows of the Hessian that are formed together
 
 
@@ -49,12 +52,10 @@ class _SmallGLMWorkspace(NamedTuple):
 
 
 def is_small(work: WorkingSet) -> bool:
-    if work.rows is None or work.problem.loss.canonical is None or work.blocks.has_groups:
+    if work.rows is None or work.problem.loss.canonical is None:
         return False
-    n, p = work.problem.design.shape
-    if n > MAX_ROWS or n * min(n, p) ** 2 > MAX_FINAL_WORK or work.blocks.has_folded:
-        return False
-    return n * work.size**2 <= MAX_WORK
+    separable = not (work.blocks.has_groups or work.blocks.has_folded)
+    return separable and work.rows.size <= MAX_ENTRIES and work.size <= MAX_COORDINATES
 
 
 def solve_small(work: WorkingSet, path: WarmStarts, first: int, targets: Array) -> int:
@@ -68,7 +69,7 @@ def solve_small(work: WorkingSet, path: WarmStarts, first: int, targets: Array) 
     return _follow(
         _SmallGLM(frozen(work.rows), np.arange(m), offset, *loss.canonical),
         _SmallGLMWorkspace(
-            np.empty((2, n)), np.empty((TILE, n)), np.empty((m, m)), np.empty((1, m)), np.empty(1)
+            np.empty((2, n)), np.empty((TILE, n)), np.zeros((m, m)), np.empty((1, m)), np.empty(1)
         ),
         TabulatedPenalty(work.selection.table),
         empty_state(np.arange(m), m),
@@ -101,13 +102,18 @@ def _follow(
     gradients: Array,
 ) -> int:
     table = penalty.table
-    stale = True
+    wasted = np.inf  # steps that the age of the Hessian has cost
     for row in range(first, len(lams)):
         b = coefs[row : row + 1]
         g = gradients[row : row + 1]
         lam = lams[row : row + 1]
         target = targets[row - first]
-        _predict(table, coefs[max(row - 2, 0)], coefs[max(row - 1, 0)], ratios[row], coefs[row])
+        _predict(coefs, ratios, row)
+        _predict(gradients, ratios, row)
+        _stop_at_kinks(table, workspace.hessian, coefs[max(row - 1, 0)], coefs[row], gradients[row])
+        if wasted < np.inf:  # a step from the guessed gradient, which costs no pass over the rows
+            workspace.tol[0] = unit * target
+            minimise_each(workspace.hessian, penalty, active_set, options, lam, workspace.tol, b, g)
         previous = np.inf
         for step in range(MAX_STEPS + 1):
             _differentiate(glm, b, workspace.derivatives, g)
@@ -120,11 +126,11 @@ def _follow(
                 break
             if step == MAX_STEPS or not kkt < (previous if step > 1 else np.inf):
                 return row - first
-            if (stale and step == 0) or kkt > VERY_STALE * previous:
+            if (wasted >= HESSIAN_COST * len(glm.z) and step == 0) or kkt > VERY_STALE * previous:
                 _form_hessian(glm, workspace.derivatives[1], workspace.weighted, workspace.hessian)
                 active_set.n_active[0] = 0
-                stale = False
-            stale |= kkt > STALE * previous
+                wasted = 0.0
+            wasted += step >= FRESH_STEPS
             previous = kkt
             workspace.tol[0] = unit * max(target / 2, FORCING * kkt)
             minimise_each(workspace.hessian, penalty, active_set, options, lam, workspace.tol, b, g)
@@ -132,33 +138,53 @@ def _follow(
 
 
 @part
-def _predict(table: Array, earlier: Array, last: Array, ratio: float, out: Array) -> None:
-    """Along the secant, up to any kink or bound."""
-    for j in range(len(out)):
-        guess = last[j] + ratio * (last[j] - earlier[j])
+def _predict(values: Array, ratios: Array, row: int) -> None:
+    """Guess a row from the parabola through the three before it, where ratios[i] is step i over step i - 1."""
+    last = max(row - 1, 0)
+    earlier = max(row - 2, 0)
+    earliest = max(row - 3, 0)
+    ahead = ratios[row]
+    behind = ratios[last]
+    weight = ahead * (ahead + 1) * behind / (behind + 1)
+    for j in range(values.shape[1]):
+        step = values[last, j] - values[earlier, j]
+        surprise = step - behind * (values[earlier, j] - values[earliest, j])
+        values[row, j] = values[last, j] + ahead * step + weight * surprise
+
+
+@part
+def _stop_at_kinks(table: Array, hessian: Array, last: Array, guess: Array, gradient: Array) -> None:
+    """Hold a guess back from any kink or bound on its way from `last`. Its gradient follows, by H."""
+    for j in range(len(guess)):
         has_kink = table[L1, j] + table[L1_RATE, j] > 0
-        if has_kink and not guess * last[j] > 0:
-            guess = 0.0
-        out[j] = min(max(guess, table[LOWER, j]), table[UPPER, j])
+        held = 0.0 if has_kink and not guess[j] * last[j] > 0 else guess[j]
+        held = min(max(held, table[LOWER, j]), table[UPPER, j])
+        if held != guess[j]:
+            for k in range(len(guess)):
+                gradient[k] += (held - guess[j]) * hessian[j, k]
+            guess[j] = held
 
 
 @vector_kernel
 def _differentiate(glm: _SmallGLM, b: Array, derivatives: Array, gradient: Array) -> None:
     """The loss's first and second derivatives in each entry of eta, and its gradient in b."""
     n = len(glm.offset)
-    for i in range(n):
-        derivatives[0, i] = glm.offset[i]
-    combine(derivatives[:1], b, glm.z, glm.every, 0, n)  # now eta
-    for i in range(n):
-        if glm.logistic:
-            slope, curvature = logistic_derivatives(derivatives[0, i], glm.failures[i], glm.successes[i])
-        else:
-            slope, curvature = poisson_derivatives(derivatives[0, i], glm.failures[i], glm.successes[i])
-        derivatives[0, i] = slope
-        derivatives[1, i] = curvature
     for j in range(len(glm.z)):
         gradient[0, j] = 0.0
-    dots(gradient, derivatives[:1], glm.z, glm.every, 0, n)
+    strip = STRIP_UNIT * max(STRIP_ENTRIES // (STRIP_UNIT * len(glm.z)), 1)
+    for start in range(0, n, strip):
+        stop = min(start + strip, n)
+        for i in range(unsigned(start), unsigned(stop)):
+            derivatives[0, i] = glm.offset[i]
+        combine(derivatives[:1], b, glm.z, glm.every, start, stop)  # now eta
+        for i in range(unsigned(start), unsigned(stop)):
+            if glm.logistic:
+                slope, curvature = logistic_derivatives(derivatives[0, i], glm.failures[i], glm.successes[i])
+            else:
+                slope, curvature = poisson_derivatives(derivatives[0, i], glm.failures[i], glm.successes[i])
+            derivatives[0, i] = slope
+            derivatives[1, i] = curvature
+        dots(gradient, derivatives[:1], glm.z, glm.every, start, stop)
 
 
 @vector_kernel
