@@ -179,6 +179,8 @@ class Binomial(Loss):
 
     def initial_intercept(self) -> Array:
         failures, successes = (mass.sum() for mass in self._masses)
+        if self.link == "logit" and min(failures, successes) > 0:
+            return np.log(successes) - np.log(failures) + super().initial_intercept()
         share = np.clip(successes / (successes + failures), 1e-15, 1 - 1e-15)
         return LINKS[self.link].quantile(share) + super().initial_intercept()
 

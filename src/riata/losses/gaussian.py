@@ -63,9 +63,10 @@ class Gaussian(Loss):
 
     def initial_intercept(self) -> Array:
         residuals = self.y if self.offset is None else self.y - self.offset
-        mean = self.row_weights @ residuals
-        return mean + self.row_weights @ (residuals - mean)  # the second pass removes the first's rounding
+        total = self.weights.sum()
+        mean = self.weights @ residuals / total
+        return mean + self.weights @ (residuals - mean) / total  # less the first pass's rounding
 
     @property
     def intercept_in_closed_form(self) -> bool:
-        return type(self).row_gradient is Gaussian.row_gradient  # a subclass may be another loss
+        return True

@@ -21,8 +21,8 @@ from riata.solvers.smooth.active_set_kernels import ActiveSetOptions, ActiveSetS
 from riata.solvers.smooth.warm_starts import WarmStarts
 from riata.solvers.smooth.working_set import WorkingSet
 
-MAX_ENTRIES = 300_000  # of the working set: past the cache, lams must share each reading of it
-MAX_COORDINATES = 250  # past this, they must share the work on the Hessian's factor
+MAX_ENTRIES = 500_000  # of the working set: past the cache, lams must share each reading of it
+MAX_COORDINATES = 400  # past this, they must share the work on the Hessian's factor
 MAX_STEPS = 15
 MAX_RATIO = 2.0  # of the step ahead to the step behind: undamped steps need a cautious start
 FORCING = 1e-3  # a model is solved to this share of the residual that it starts from
