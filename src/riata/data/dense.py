@@ -14,6 +14,7 @@ from riata.data.products import dot_products, product
 SMALL = 250_000  # entries: a matrix up to this size is copied rather than viewed
 CHUNK = 500_000  # entries centred at a time for a Gram matrix
 MIN_SHARED = 2_000_000  # entries that repay starting threads for one pass
+MIN_SELECTIVE = 2_000_000  # multiplications that repay picking out the columns in use
 GATHERED = 50  # multiplications that take as long as fetching one scattered entry
 
 
@@ -29,9 +30,10 @@ class Dense(Design):
 
     def matmul(self, coefs: Array | Sparse) -> Array:
         if not isinstance(coefs, np.ndarray):
-            used = np.unique(coefs.indices)
-            if 4 * len(used) < self.shape[1] and not self.streamed:
-                return coefs[:, used].toarray() @ self.columns(used).T
+            if coefs.shape[0] * self.shape[0] * self.shape[1] > MIN_SELECTIVE and not self.streamed:
+                used = np.unique(coefs.indices)
+                if 4 * len(used) < self.shape[1]:
+                    return coefs[:, used].toarray() @ self.columns(used).T
             coefs = coefs.toarray()
         elif coefs.ndim == 1 and self.threaded and not self.streamed:
             used = np.flatnonzero(coefs)
@@ -40,7 +42,7 @@ class Dense(Design):
         if self.rows is None:
             return dot_products(coefs, self.values)
         step = max(1, CHUNK // self.shape[1])
-        pieces = [coefs @ self.values[self.rows[i : i + step]].T for i in range(0, len(self.rows), step)]
+        pieces = [coefs @ self._of_rows(self.rows[i : i + step]).T for i in range(0, len(self.rows), step)]
         return np.concatenate(pieces, axis=-1)
 
     def rmatmul(self, residuals: Array) -> Array:
@@ -80,13 +82,18 @@ class Dense(Design):
 
         def of_rows(part: slice) -> Array:
             rows = part if self.rows is None else self.rows[part]
-            block = self.values[rows] - centre if every else self._part(rows).columns(index) - centre
+            block = (self._of_rows(rows) if every else self._part(rows).columns(index)) - centre
             if not even:
                 block *= np.sqrt(weights[part])[:, None]
             return block.T @ block
 
         total = summed(of_rows, n, step, len(index) ** 2)
         return total * weights[0] if even else total
+
+    def _of_rows(self, rows: Array | slice) -> Array:
+        """`take` is several times quicker than indexing on short rows, but copies any other layout first."""
+        by_take = isinstance(rows, np.ndarray) and self.values.flags.c_contiguous
+        return self.values.take(rows, axis=0) if by_take else self.values[rows]
 
     def _part(self, rows: Array | slice) -> "Dense":
         return Dense(self.values[rows]) if isinstance(rows, slice) else Dense(self.values, rows)
@@ -118,7 +125,7 @@ class Dense(Design):
     def take(self, rows: Array) -> "Dense":
         rows = rows if self.rows is None else self.rows[rows]
         if len(rows) * self.shape[1] <= SMALL:
-            return Dense(self.values[rows])
+            return Dense(self._of_rows(rows))
         return Dense(self.values, rows, self.streamed)
 
     def matrix(self) -> Array:

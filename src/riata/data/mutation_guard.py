@@ -3,14 +3,17 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from riata._common.arrays import Array, frozen
 from riata._numerics.jit import strict_leaf_kernel
+from riata._numerics.threads import in_pieces, own_threads
+from riata.data.dense import MIN_SHARED
 
-BLOCK = 1 << 18  # entries in a checksum, which are copied if they are not contiguous
+BLOCK = 1 << 16  # entries in a checksum, which are copied if they are not contiguous
 KEYS = frozen(np.random.default_rng(0).integers(0, 2**64, 1024, dtype=np.uint64))
 
 
@@ -48,6 +51,7 @@ class MutationGuard:
         if values is not None:
             self.by_columns = abs(values.strides[0]) < abs(values.strides[1])
             self.checksums = self._checksums(values)
+            self._note_checked()
 
     def check(self) -> None:
         if self.values is None or self.open_blocks:
@@ -57,6 +61,9 @@ class MutationGuard:
                 "X has been changed since the model was built, and this needs it as it was. "
                 "A large X is read in place: build the model on X.copy()"
             )
+        self._note_checked()
+
+    def _note_checked(self) -> None:
         if _block.checked is not None:
             self.open_blocks.append(None)
             _block.checked.append(self)
@@ -67,7 +74,13 @@ class MutationGuard:
     def _checksums(self, values: Array) -> list[int]:
         lines = values.T if self.by_columns else values
         step = max(1, BLOCK // lines.shape[1])
-        return [_checksum(_words(lines[start : start + step]), KEYS) for start in range(0, len(lines), step)]
+        blocks = [lines[start : start + step] for start in range(0, len(lines), step)]
+
+        def of_blocks(piece: slice) -> list[int]:
+            return [_checksum(_words(block), KEYS) for block in blocks[piece]]
+
+        with own_threads(values.size > MIN_SHARED):
+            return list(chain(*in_pieces(of_blocks, len(blocks), 8 * values.size)))
 
 
 def _words(block: Array) -> Array:

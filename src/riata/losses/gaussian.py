@@ -44,7 +44,9 @@ class Gaussian(Loss):
         return self.tasks if self.outputs and self.tasks else super().output_names
 
     def row_loss(self, eta: Array) -> Array:
-        halved = (eta - self.y) ** 2 / 2
+        halved = np.subtract(eta, self.y, dtype=float)  # in place from here, since a batch is large
+        halved *= halved
+        halved /= 2
         return halved.sum(axis=-1) if self.outputs else halved
 
     def row_gradient(self, eta: Array) -> Array:

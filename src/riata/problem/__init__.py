@@ -197,5 +197,6 @@ def linear_predictor(
         product = np.swapaxes(design.matmul(by_output).reshape(*coefs.shape[:-1], width, n), -1, -2)
         eta = product + np.asarray(intercepts)[..., None, :]
     else:
-        eta = design.matmul(coefs) + np.asarray(intercepts)[..., None]
+        eta = design.matmul(coefs)
+        eta += np.asarray(intercepts)[..., None]
     return eta if offset is None else eta + offset

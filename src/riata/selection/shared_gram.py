@@ -15,7 +15,7 @@ from riata.problem.declaration import Declaration
 from riata.problem.regression import Regression
 from riata.selection.folds import Split
 
-MIN_ENTRIES = 1_000_000  # of X: below this the solvers copy it, and form their own products
+MIN_ENTRIES = 50_000  # of X: below this a Gram matrix costs less than the bookkeeping
 MAX_COLUMNS = 1_500  # with MAX_FOLDS, this keeps the scatter matrices within 360 MB
 MAX_FOLDS = 20
 
