@@ -21,6 +21,7 @@ from riata.solvers.smooth.subproblem import EXACT, Subproblem
 # Shares of the diagonal, just above the rounding error of a Hessian formed in each precision.
 DAMPING = 1e-12
 FLOAT32_DAMPING = 1e-5
+MIN_SHARING = 3  # lams that repay an elimination
 MAX_RETRIES = 3  # after eliminated coordinates overshoot, before elimination is given up
 
 
@@ -57,7 +58,8 @@ class ActiveSet(Subproblem):
         if self.elimination and self.elimination.size < work.size:
             self.elimination = None
         # Elimination pays where a batch is solved over and over, which a quadratic loss does not need.
-        if not (quadratic or work.blocks.has_folded) and (chained or not (self.elimination or self.state)):
+        shared = len(lams) >= MIN_SHARING and not (quadratic or work.blocks.has_folded)
+        if shared and (chained or not (self.elimination or self.state)):
             self.elimination = eliminate(h, self.damping, table, lams, np.concatenate([coefs, anchor]))
 
         for retries in itertools.count():

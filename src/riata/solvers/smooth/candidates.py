@@ -17,6 +17,7 @@ from riata.solvers.smooth.warm_starts import forecast
 MIN_LAMS = 8  # a shorter batch would not repay its pass over X
 MIN_ENTERING = 20  # a batch may always bring in a third as many coefficients as rows, within these limits
 MAX_FREE_ENTERING = 60
+CLEAR_RATIO = 1.1  # a dual-norm ratio that no roughness of a solution explains
 MIN_ENTERING_GROUPS = 50  # or so many groups, up to this many coefficients
 MAX_FREE_GROUPED = 1_000
 
@@ -79,6 +80,7 @@ class Candidates:
         self.selection = selection
         self.lams = lams
         self.gradients = gradients
+        self.rationed = False  # whether `entering` kept out some that are forecast to violate
         self.kkt = np.full(len(lams), np.inf)  # the largest residual at each lam
         exact = gradients[:n_exact]
         self.kkt[:n_exact] = selection.residuals(lams[:n_exact], np.zeros(exact.shape), exact)[1]
@@ -96,6 +98,7 @@ class Candidates:
         needed = np.count_nonzero(ratios > 1, axis=1)
         choice = min(int(np.count_nonzero(needed > policy.risk * allowance)), len(counts) - 1)
         scores = ratios[choice]
+        self.rationed = bool(np.count_nonzero(scores > CLEAR_RATIO * policy.margin) > allowance)
         # With room to spare, the best for the longer batch enter too. For groups it is too far ahead to tell.
         if choice and 2 * needed[choice] < allowance and policy.lanes == 1:
             scores = ratios[choice - 1]

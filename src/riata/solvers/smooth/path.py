@@ -23,6 +23,8 @@ from riata.solvers.smooth.working_set import WorkingSet
 
 MAX_BATCHED = 8_000_000  # entries of the linear predictors, or of the gradients, of a batch
 SAFETY = 0.9  # of its target: what Newton is asked for, so that rounding does not fail the check
+ROUGH = 0.02  # of its lam: the residual of a point that serves only as a warm start
+MAX_TRIALS = 20  # such points in a row
 ENTERING_SHARE = 0.4  # a batch may bring in this share of the non-zeros
 CROWDED = 0.9  # when the non-zeros grow by this share of those that entered, three times as many may enter
 NEARLY_ALL = 0.85  # of the coefficients: a working set so large takes the rest, and needs no more checks
@@ -55,7 +57,7 @@ class _WorkingSetPath:
     def __init__(self, problem: Problem, lams: Array, settings: Settings) -> None:
         self.problem = problem
         self.settings = settings
-        top = entry_lam(problem)
+        self.top = top = entry_lam(problem)
         start, self.per_row, gradient = _first_point(problem, settings.start, max(top, lams[0]))
         self.lams, self.asked, self.targets = schedule(problem, lams, settings.tol, top, start.lam)
         coordinates = Coordinates(problem)
@@ -77,6 +79,7 @@ class _WorkingSetPath:
             self.candidates = self.screen.at_start(self.work, start.lam, gradient[: problem.size], ahead)
         self.n_nonzero = 0  # before the last batch
         self.n_entered = 0  # for the last batch
+        self.n_trials = 0  # the latest batches that were solved only to find what else must enter
         self.solved: list[_SolvedRun] = []
 
     def _screening_pays(self, top: float) -> bool:
@@ -110,15 +113,21 @@ class _WorkingSetPath:
 
             lams = self.lams[done : done + count]
             targets = self.targets[done : done + count]
-            coefs = self.newton.solve(lams, SAFETY * targets, known)
+            precision = self._precision(done, count)
+            coefs = self.newton.solve(lams, SAFETY * precision, known)
+            if problem.convex and not self.asked[done : done + count - 1].all():
+                rows = self._drop_continuation(done, count)
+                lams, targets, precision, coefs = lams[rows], targets[rows], precision[rows], coefs[rows]
+                count = len(rows)
             if problem.loss.symmetric:
                 self.work.centre_free_rows(lams, coefs)
             inside, outside = self._check(lams, coefs, known, self.lams[: done + count + longest][-1])
-            if not (inside <= targets).all():
+            if not (inside <= precision).all():
                 self.newton.coarse_gradients = self.work.size
 
             none_missing = outside <= (EXACT * targets if problem.loss.quadratic else targets)
             accepted = none_missing & (inside <= targets)
+            accepted |= ~self.asked[done : done + count] & (np.maximum(inside, outside) <= precision)
             tries = 0 if accepted[0] or grew else tries + 1
             if tries >= MAX_TRIES or self.settings.max_iter:  # what is left is beyond the solver
                 accepted = none_missing | (outside <= inside / 2)
@@ -136,6 +145,24 @@ class _WorkingSetPath:
                 # The work on lams that fail is lost, so risk less of it. Under SCAD and MCP they often do.
                 longest = min(longest, max(self.policy.usual_lams if problem.convex else 3, passed * 3 // 2))
         return self._collect(None)
+
+    def _precision(self, first: int, count: int) -> Array:
+        """The residuals to solve a batch to. A point that will only serve as a warm start may be rough."""
+        rows = slice(first, first + count)
+        if self.problem.loss.quadratic or self.settings.max_iter or not (self.problem.convex and self.top):
+            return self.targets[rows]
+        lacking = self.candidates is not None and self.candidates.rationed and not self.work.complete
+        trial = lacking and np.count_nonzero(self.asked[rows]) == 1 and self.n_trials < MAX_TRIALS
+        self.n_trials = self.n_trials + 1 if trial else 0
+        rough = ROUGH * np.minimum(self.lams[rows] / self.top, 1)
+        return np.maximum(self.targets[rows], rough * (trial | ~self.asked[rows]))
+
+    def _drop_continuation(self, first: int, count: int) -> Array:
+        """Forget the continuation lams that have led to the end of a batch. Returns the rows that are left."""
+        kept = np.ones(len(self.lams), bool)
+        kept[first : first + count - 1] = self.asked[first : first + count - 1]
+        self.lams, self.asked, self.targets = self.lams[kept], self.asked[kept], self.targets[kept]
+        return np.flatnonzero(kept[first : first + count])
 
     def _keep(self, first: int, coefs: Array, kkt: Array) -> None:
         """Of the solutions from lam number `first` on, store those that were asked for."""
@@ -185,7 +212,7 @@ class _WorkingSetPath:
             rest[work.index] = False
             count = len(lams)
             new = work.coordinates.in_group_order(rest)
-        elif passed and self._is_oversized(n_nonzero):
+        elif (passed or self.n_trials) and self._is_oversized(n_nonzero):
             needed = self._still_needed(nearest, lams[count - 1 : count])
             if self._is_oversized(int(needed.sum())):
                 self.work = work.pruned(needed, new)
