@@ -1,7 +1,8 @@
 """Which method solves the quadratic model of a Newton step, by the size of the working set."""
 
+from riata._numerics.jit.vec8 import LANES
 from riata.solvers.smooth.active_set import ActiveSet
-from riata.solvers.smooth.descent import MAX_SWEEPS, Descent
+from riata.solvers.smooth.descent import SLOW_SWEEPS, Descent
 from riata.solvers.smooth.groups.descent import BlockDescent
 from riata.solvers.smooth.stores import InPlaceStore, SparseStore
 from riata.solvers.smooth.subproblem import Subproblem
@@ -11,14 +12,14 @@ MAX_FACTORED = 4_000  # coordinates: the Hessian and its factor then take 256 MB
 MAX_FACTORED_IF_STALLED = 8_000  # once descent has stalled
 ALWAYS_FACTORED = 300  # coordinates, on which a factor takes under a millisecond
 FACTORING = 0.02  # nanoseconds for a factor from scratch, over the cube of its size
-SWEEPS = 30  # that descent usually needs for each lam
+SWEEPS = 24  # that descent usually needs for each lam
 
 
 def choose(work: WorkingSet, stalls: int) -> type[Subproblem]:
     """A factor takes over from descent once the `stalls` have cost as much as it does."""
     if work.problem.blocks.has_groups:
         return BlockDescent
-    repays = stalls and FACTORING * work.size**3 < stalls * MAX_SWEEPS * _sweep_cost(work)
+    repays = stalls and FACTORING * work.size**3 < stalls * SLOW_SWEEPS * _sweep_cost(work)
     always = MAX_FACTORED_IF_STALLED if repays else ALWAYS_FACTORED
     if isinstance(work.store, InPlaceStore) or work.size <= always:
         return ActiveSet
@@ -26,7 +27,10 @@ def choose(work: WorkingSet, stalls: int) -> type[Subproblem]:
         return Descent
     # On dense columns descent is slowest when there are about as many as rows.
     descent_is_slow = work.rows is not None and len(work.store) < 2.5 * work.problem.design.shape[0]
-    return ActiveSet if descent_is_slow or _factor_cost(work) < SWEEPS * _sweep_cost(work) else Descent
+    lanes = LANES if work.rows is None and not work.blocks.has_folded else 1  # the lams that share a sweep
+    return (
+        ActiveSet if descent_is_slow or _factor_cost(work) < SWEEPS * _sweep_cost(work) / lanes else Descent
+    )
 
 
 def _factor_cost(work: WorkingSet) -> float:

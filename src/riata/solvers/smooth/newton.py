@@ -77,7 +77,7 @@ class Newton:
         problem = self.problem
         begin = int(np.searchsorted(-known.lams, -lams[0]))
         self.review_solver()
-        if problem.loss.quadratic and self.constant_subproblem().takes_batches:
+        if problem.loss.quadratic and self.constant_subproblem().exact:
             nearest = [min(begin, len(known.lams) - 1)] * len(lams)
             tol = targets * problem.null.unit / 2
             return self.constant_subproblem().solve(
@@ -91,12 +91,13 @@ class Newton:
         filled = min(len(known.lams), total if problem.convex else begin + 1)
         path.coefs[:filled] = known.coefs[:filled]
         path.gradients[:filled] = known.gradients[:filled]
-        may_batch = not (problem.blocks.has_folded or problem.loss.quadratic or self.max_iter)
+        may_batch = not (problem.blocks.has_folded or self.max_iter)
         if may_batch and not self.coarse_gradients and is_small(work):
             row += solve_small(work, path, begin, targets)
             filled = max(row, 1)
         while row < total:
-            batched = may_batch and not self.backoff and choose(work, self.stalls).takes_batches
+            self.review_solver()
+            batched = may_batch and not self.backoff
             end = row + (self._batch_size(path.lams[row:]) if batched else 1)
             warm = end <= filled
             if not warm:
@@ -162,7 +163,10 @@ class Newton:
         formed_at = -MAX_BATCH_STEPS  # the step at which the Hessian was last formed
         saving = 0.0  # of a fresh Hessian
         while batch.n_live and batch.steps < MAX_BATCH_STEPS:
-            if batch.steps == 0 or (self.subproblem and saving > self.subproblem.setup):
+            if self.problem.loss.quadratic:
+                float32_gradients = False
+                self.constant_subproblem()
+            elif batch.steps == 0 or (self.subproblem and saving > self.subproblem.setup):
                 middle = (guesses.coefs if coefs is None else coefs)[batch.n_live // 2]
                 curvature = self.problem.loss.curvature(work.centre_on(middle))
                 if batch.steps or self._is_stale(curvature, count):

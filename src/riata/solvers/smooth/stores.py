@@ -145,7 +145,7 @@ class SparseStore(Store):
         self.shift = self.shift[kept]
         self._forms.clear()
 
-    def _by_columns_and_rows(self, in_float32: bool) -> tuple[Sparse, Sparse]:
+    def forms(self, in_float32: bool) -> tuple[Sparse, Sparse]:
         if False not in self._forms:
             self._forms[False] = (self.values, self.values.tocsr())
         if in_float32 not in self._forms:
@@ -154,16 +154,16 @@ class SparseStore(Store):
         return self._forms[in_float32]
 
     def forward(self, coefs: Array, in_float32: bool) -> Array:
-        eta = line_products(self._by_columns_and_rows(in_float32)[1], coefs)
+        eta = line_products(self.forms(in_float32)[1], coefs)
         eta -= (coefs @ self.shift)[:, None].astype(eta.dtype)
         return eta
 
     def backward(self, residuals: Array, in_float32: bool) -> Array:
         sums = residuals.sum(axis=1, keepdims=True, dtype=float)
-        return line_products(self._by_columns_and_rows(in_float32)[0], residuals) - sums * self.shift
+        return line_products(self.forms(in_float32)[0], residuals) - sums * self.shift
 
     def gram(self, weights: Array, first: int, in_float32: bool) -> Array:
-        return shifted_gram(self._by_columns_and_rows(False)[1], self.shift, weights, first)
+        return shifted_gram(self.forms(False)[1], self.shift, weights, first)
 
 
 class InPlaceStore(Store):

@@ -14,7 +14,7 @@ class Subproblem(ABC):
     The working set may grow between calls.
     """
 
-    takes_batches = True  # takes many lams at once; if False, it gets one lam at a time, with start = anchor
+    exact = True  # whether one call solves a quadratic loss, without Newton steps to mend it
     setup = 0.0  # the cost of starting afresh with a new H, in evaluations of the gradient
     stalled = False  # set when another kind of solver should be tried
 
