@@ -17,7 +17,7 @@ import scipy.sparse as sp
 from riata._common.arrays import Array, Sparse
 from riata._numerics.cones.form import Answer, Form
 from riata._numerics.cones.solvers import ATTEMPTS
-from riata._numerics.lagrangian.projection import DualProjection
+from riata._numerics.cones.projection import DualProjection
 
 MAX_SLACK = 1e-9  # of a constraint that binds, in the program's own units
 MAX_GAP = 1e-7  # between the program's primal and dual values, as a share of them

@@ -28,7 +28,7 @@ from riata.problem.solutions import Solutions
 from riata.solvers.base import Settings, Solver
 from riata.solvers.conic.norms.solver import NormSumSolver
 from riata.solvers.conic.reference import Reference
-from riata.solvers.conic.working_set import ConicWorkingSet
+from riata.solvers.conic.interior import InteriorPointSolver
 from riata.solvers.hard_margin import path_to_hard_margin
 from riata.solvers.intercept import with_middle_intercepts
 from riata.solvers.piecewise.ridge import RidgeDual
@@ -84,7 +84,7 @@ FAST: tuple[Solver, ...] = (
     SquareRootSolver(_for_least_squares),  # the 2-norm of the residuals, through least squares
     ProximalSolver(),  # a smooth loss with any penalty that has a prox
     NormSumSolver(),  # a smooth loss with a sum of norms of linear maps
-    ConicWorkingSet(),  # a smooth loss of dense columns with any other penalty or constraints
+    InteriorPointSolver(),  # a smooth loss of dense columns with any other penalty or constraints
 )
 
 
@@ -96,7 +96,7 @@ def choose(problem: Problem, name: str = "auto") -> Solver:
     for solver in FAST:
         reason = solver.refuses(problem)
         if reason is None:
-            has_own_fallback = isinstance(solver, ConicWorkingSet)
+            has_own_fallback = isinstance(solver, InteriorPointSolver)
             return solver if name == "fast" or has_own_fallback else Fallback(solver)
         reasons.append(reason)
     if name == "fast":

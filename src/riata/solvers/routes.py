@@ -4,13 +4,13 @@ from riata.losses.custom import CustomLoss
 from riata.problem import Problem
 from riata.solvers import dispatch
 from riata.solvers.conic.norms.solver import NormSumSolver
-from riata.solvers.conic.working_set import ConicWorkingSet
+from riata.solvers.conic.interior import InteriorPointSolver
 from riata.solvers.proximal.solver import ProximalSolver
 
 GENERAL = {
     ProximalSolver: "the proximal solver",
     NormSumSolver: "Newton's method on a sum of norms",
-    ConicWorkingSet: "a cone solver on a working set of the columns",
+    InteriorPointSolver: "a cone solver on a working set of the columns",
 }
 
 

@@ -61,6 +61,7 @@ class Program:
         scale, self._row_size = natural_sizes(form.A, form.b, form.cones, known)
         self._scale = scale
         self._cost = cost
+        self.cones = form.cones
         self.constants = np.array(constants) / cost  # what the form leaves out of each objective
         # Each objective's quadratic part as entries, so that a weighted sum of them is assembled at once.
         self._quadratic = [scaled(part.P, scale, scale / cost).tocoo() for part in parts]

@@ -26,7 +26,6 @@ MARGIN = 1e-2  # the steps aim this far below `tol`, which leaves ties to be tol
 TIE_MARGINS = (1e-9, 1e-11, 1e-14)  # gaps that may be closed, as shares of a coefficient's scale
 MAX_RATIO = 1.5  # of the extrapolated step in lam to the last one
 MAX_STEPS = 200  # at one lam
-MAX_DENSE_ORDER = 3_000  # of the matrix that a dense X needs factorised at each step
 BINDING = 1e12  # a weight that holds any norm at zero
 SEARCH_TOL = 1e-9  # of the solves in the search for lam_max
 NO_CHANGE = 1e-10  # a norm that counts as zero there
@@ -44,17 +43,14 @@ class NormSumSolver(Solver):
             return "the solver for sums of norms needs a smooth convex loss, and a penalty written in cvxpy"
         if problem.design.streamed or too_large(problem.design, problem.width):
             return "X is too large for the solver for sums of norms"
+        if sparse_columns(problem) is None:
+            return "X is dense, which suits the interior-point method"
         norms = None if any(term.is_constraint for term in problem.terms) else norm_sum_of(problem)
         if norms is None or not isinstance(problem.loss.curvature(problem.null.eta), Diagonal):
             return "the model is not a sum over the entries of eta plus a sum of norms of linear maps"
         row_entries = np.diff(norms.operator.indptr)
         if not is_affordable(np.bincount(norms.group_of, row_entries)):
             return "the norms in the penalty each involve too many coefficients"
-        if sparse_columns(problem) is None:
-            if row_entries.max() <= 1:
-                return "the penalty selects columns of a dense X, which suits a working set"
-            if min(problem.design.shape) * problem.width > MAX_DENSE_ORDER:
-                return f"X is dense, with over {MAX_DENSE_ORDER:,} rows and columns"
         return None
 
     def lam_max(self, problem: Problem) -> float | None:

@@ -1,8 +1,8 @@
-"""Any convex penalty and constraints that cvxpy can write, beside a smooth loss of dense columns.
+"""Any convex model that cvxpy can write with linear and second-order cones, by riata's own interior-point method.
 
-Only the penalty is compiled to a cone program. The loss joins it in an augmented Lagrangian method, whose
-Newton systems hold a working set of X's columns. Each lam starts from the last, and its multipliers are the
-witness that the certificate checks. A lam that this misses goes to Clarabel.
+Beside a smooth loss of dense columns only the penalty is compiled, and X never enters the cone program. Each lam
+starts from the last, and its multipliers are the witness that the certificate checks. A lam that this misses
+goes to Clarabel.
 """
 
 from collections.abc import Iterator
@@ -12,8 +12,9 @@ import numpy as np
 
 from riata._common.arrays import Array
 from riata._numerics.cones.form import Answer
-from riata._numerics.lagrangian.method import MAX_STEPS, AugmentedLagrangian
-from riata._numerics.lagrangian.projection import has_projection
+from riata._numerics.interior.method import MAX_STEPS, InteriorPoint
+from riata._numerics.interior.algebra import is_supported
+from riata._numerics.interior.system import MAX_BORDER, MAX_ENTRIES, TooDenseError
 from riata.certificate.lam_max import NULL_MODELS, search_lam_max
 from riata.certificate.step import written_in_cvxpy
 from riata.problem import Point, Problem
@@ -21,31 +22,28 @@ from riata.problem.conic import compiled, too_large
 from riata.problem.solutions import Solutions
 from riata.solvers.base import Settings, Solver
 from riata.solvers.candidates import CertifiedPoint, best_of
-from riata.solvers.conic.direct import certified
+from riata.solvers.conic.direct import certified, certified_answer
 from riata.solvers.conic.reference import Reference
-from riata.solvers.conic.working_set_loss import ScaledLoss
+from riata.solvers.conic.scaled_loss import ScaledLoss
 
-MAX_RANK = 5_000  # of the loss's Hessian, whose root is dense
-MAX_ENTRIES = 100_000_000  # of that root
+MAX_DENSIFIED = 2_000_000  # entries of a sparse X, zeros included: its factor would fill in anyway
 MAX_ERROR = 1e-8  # of an answer that is worth certifying
 MAX_MISSES = 2  # in a row, after which the rest of the path is left to Clarabel
 
 
-class ConicWorkingSet(Solver):
+class InteriorPointSolver(Solver):
     def refuses(self, problem: Problem) -> str | None:
-        if not problem.loss.smooth:
-            return "the loss is not smooth"
         if not problem.convex:
             return "the model is not convex"
         if not written_in_cvxpy(problem):
             return "a penalty has no cvxpy form"
-        if problem.design.sparse or problem.design.streamed:
-            return "X is not a dense matrix in memory"
-        rank = min(len(problem.loss) * problem.width, problem.size)
-        if rank > MAX_RANK or rank * problem.size > MAX_ENTRIES or too_large(problem.design, 1):
+        if problem.design.streamed or too_large(problem.design, problem.width):
             return "X is too large"
-        if not has_projection(compiled(problem, "none").form(0.0).cones):
-            return "a term needs exponential, power or semidefinite cones"
+        apart = _keeps_loss_apart(problem)
+        if not apart and problem.loss.not_dcp:
+            return "X is too large, and the loss has no cvxpy form"
+        if not is_supported(compiled(problem, "none" if apart else "exact").program.cones):
+            return "it needs exponential, power or semidefinite cones"
         return None
 
     def lam_max(self, problem: Problem) -> float | None:
@@ -69,10 +67,23 @@ class ConicWorkingSet(Solver):
         return iter(())  # `path` has already tried all that it can
 
 
+def _keeps_loss_apart(problem: Problem) -> bool:
+    """Whether the loss enters by its derivatives. The root of its Hessian is then a dense matrix."""
+    rank = min(len(problem.loss) * problem.width, problem.size)
+    entries = len(problem.loss) * problem.width * problem.size
+    if problem.design.sparse and (problem.loss.quadratic or entries > MAX_DENSIFIED):
+        return False
+    return problem.loss.smooth and rank <= MAX_BORDER and rank * problem.size <= MAX_ENTRIES
+
+
 def _points(problem: Problem, lams: Array, settings: Settings) -> Iterator[tuple[CertifiedPoint, str]]:
     """The solution at each lam, found only when it is asked for, and who found it."""
-    path = _WarmPath(problem, settings.start)
     reference = Reference("clarabel")
+    try:
+        path = _WarmPath(problem, settings.start)
+    except TooDenseError:
+        yield from ((each, reference.name) for each in reference.points(problem, lams, settings))
+        return
     misses = 0
     for lam in map(float, lams):
         found = path.solve(lam, settings) if misses < MAX_MISSES else None
@@ -87,61 +98,51 @@ def _points(problem: Problem, lams: Array, settings: Settings) -> Iterator[tuple
 
 
 class _WarmPath:
-    """Solves at one lam after another, from the line through the last two answers."""
+    """Solves at one lam after another, each from the last."""
 
     def __init__(self, problem: Problem, start: Point | None) -> None:
         self.problem = problem
-        self.conic = conic = compiled(problem, "none")
+        apart = _keeps_loss_apart(problem)
+        self.conic = conic = compiled(problem, "none" if apart else "exact")
         form = conic.form(1.0)
-        self.size = len(form.q)
-        self.loss = ScaledLoss(problem, conic, self.size)
-        self.method = AugmentedLagrangian(form, self.loss)
-        self.origin = Answer(np.zeros(self.method.size), 0 * form.b, 0 * form.b)
-        self.solved: list[tuple[float, Answer]] = []
+        self.shape = form.A.shape
+        self.loss = ScaledLoss(problem, conic, self.shape[1]) if apart else None
+        self.method = InteriorPoint(form, self.loss)
+        self.last: Answer | None = None
         if start:
             self._start_from(start)
 
     def _start_from(self, point: Point) -> None:
         near = point.witness
-        if isinstance(near, Answer) and (len(near.z), len(near.x)) == (len(self.origin.z), self.size):
+        if isinstance(near, Answer) and (len(near.z), len(near.x)) == self.shape:
             units = self.conic.units
             shift = np.ravel(point.intercept - units.intercept) / units.predictor_scale
-            self.solved = [(point.lam, replace(near, x=np.r_[near.x, shift[: self.loss.extra]]))]
+            self.last = replace(near, x=np.r_[near.x, shift[: self.method.size - len(near.x)]])
 
     def solve(self, lam: float, settings: Settings) -> CertifiedPoint | None:
         null = NULL_MODELS.get(self.problem)
-        if null and lam >= null.lam_max:  # at lam_max itself the method would only creep
+        if null and lam >= null.lam_max:  # at lam_max itself the face is degenerate
             known = certified(self.problem, self.conic, null.at(lam), 0.0, settings.tol)
             if known.kkt <= settings.tol:
-                self._start_from(known.point)
                 return known
-        with np.errstate(all="ignore"):
-            answer = self.method.solve(
-                self.conic.form(lam), *self._start(lam), settings.max_iter or MAX_STEPS
-            )
+        form = self.conic.form(lam)
+        answer = self.method.solve(form, self.last, settings.max_iter or MAX_STEPS)
+        if not (answer.error <= MAX_ERROR or settings.max_iter) and self.last:
+            answer = self.method.solve(form)
         if answer.error <= MAX_ERROR:
-            self.solved = [*self.solved[-1:], (lam, answer)]
+            self.last = answer
         elif not settings.max_iter:
             return None
-        witness = replace(answer, x=answer.x[: self.size])
+        if self.loss is None:
+            return certified_answer(self.problem, self.conic, answer, lam, settings.tol)
+        witness = replace(answer, x=answer.x[: self.shape[1]])
         point = self.conic.point(witness, lam)
-        point = replace(point, intercept=self._intercept(answer), witness=witness)
+        point = replace(point, intercept=self._intercept(answer.x[self.shape[1] :]), witness=witness)
         return certified(self.problem, self.conic, point, answer.error, settings.tol)
 
-    def _start(self, lam: float) -> tuple[Array, Array]:
-        """x and z. On one face of a quadratic program both are linear in lam."""
-        if not self.solved:
-            return self.origin.x, self.origin.z
-        first_lam, first = self.solved[0]
-        last_lam, last = self.solved[-1]
-        if first_lam == last_lam or abs(lam - last_lam) > 2 * abs(last_lam - first_lam):
-            return last.x, last.z * (lam / last_lam if last_lam else 1.0)
-        ahead = (lam - last_lam) / (last_lam - first_lam)
-        return last.x + ahead * (last.x - first.x), last.z + ahead * (last.z - first.z)
-
-    def _intercept(self, answer: Answer) -> Array:
+    def _intercept(self, scaled: Array) -> Array:
         units = self.conic.units
-        if not self.loss.extra:
+        if not len(scaled):
             return units.intercept
-        shift = units.predictor_scale * answer.x[self.size :].reshape(units.intercept.shape)
+        shift = units.predictor_scale * scaled.reshape(units.intercept.shape)
         return np.asarray(units.intercept + shift - self.problem.loss.symmetric * shift.mean())

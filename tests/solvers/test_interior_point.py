@@ -10,9 +10,9 @@ import riata as ri
 from riata.certificate import verified_residual
 from riata.solvers import dispatch
 from riata.solvers.base import Settings
-from riata.solvers.conic.working_set import ConicWorkingSet
+from riata.solvers.conic.interior import InteriorPointSolver
 
-SOLVER = ConicWorkingSet()
+SOLVER = InteriorPointSolver()
 
 
 def rows(b, size):
