@@ -17,7 +17,6 @@ import scipy.sparse as sp
 from riata._common.arrays import Array, Sparse
 from riata._numerics.cones.form import Answer, Form
 from riata._numerics.cones.solvers import ATTEMPTS
-from riata._numerics.cones.projection import DualProjection
 
 MAX_SLACK = 1e-9  # of a constraint that binds, in the program's own units
 MAX_GAP = 1e-7  # between the program's primal and dual values, as a share of them
@@ -63,15 +62,18 @@ def _tangent_cone(cones: Any, slack: Array) -> tuple[Sparse, Any] | None:
     tangent = copy(cones)
     tangent.nonneg = len(binds) - cones.zero
     if cones.soc:
-        layout = DualProjection(cones)
-        t, length, _ = layout.split(slack[:end])
+        sizes = np.array(cones.soc, dtype=np.intp)
+        heads = np.cumsum(sizes) - sizes
+        cone = np.repeat(np.arange(len(sizes)), sizes)
+        t = slack[flat + heads]
+        length = np.sqrt(np.maximum(np.bincount(cone, slack[flat:end] ** 2) - t**2, 0.0))
         at_apex = t <= MAX_SLACK
         on_side = ~at_apex & (t - length <= MAX_SLACK * (1 + t))
         # On the side of ||u|| <= t, T is a half-space with the normal (1, -u / t).
-        normal = -slack[flat:end] / np.maximum(t, MAX_SLACK)[layout.cone]
-        normal[layout.heads] = 1.0
-        normals = sp.csr_array((normal, (layout.cone, np.arange(flat, end))), (len(t), len(slack)))
-        parts += [normals[on_side], rows[flat:end][at_apex[layout.cone]]]
+        normal = -slack[flat:end] / np.maximum(t, MAX_SLACK)[cone]
+        normal[heads] = 1.0
+        normals = sp.csr_array((normal, (cone, np.arange(flat, end))), (len(t), len(slack)))
+        parts += [normals[on_side], rows[flat:end][at_apex[cone]]]
         tangent.nonneg += int(on_side.sum())
-        tangent.soc = layout.sizes[at_apex].tolist()
+        tangent.soc = sizes[at_apex].tolist()
     return sp.vstack([*parts, rows[end:]], format="csr"), tangent

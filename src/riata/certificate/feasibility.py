@@ -83,11 +83,13 @@ def slacks(
     """
     import cvxpy as cp
 
+    from riata._numerics.cones.cvxpy_internals import value_at
+
     def slack(at: Array) -> Array:
-        fixed = substituted(rule, values | {conic.coef.id: at})
+        known = values | {conic.coef.id: at}
         if not is_comparison(rule):
-            return -np.max(fixed.violation(), keepdims=True).ravel()
-        excess = np.ravel(fixed.expr.value)
+            return -np.max(substituted(rule, known).violation(), keepdims=True).ravel()
+        excess = np.ravel(value_at(rule.expr, known))
         return -excess if isinstance(rule, cp.constraints.Inequality) else -abs(excess)
 
     with np.errstate(all="ignore"):

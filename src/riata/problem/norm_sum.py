@@ -16,6 +16,7 @@ import scipy.sparse as sp
 
 from riata._common.arrays import Array, Sparse
 from riata._numerics.cones.form import Form
+from riata._numerics.jit import leaf_kernel
 from riata.problem import Problem
 from riata.problem.conic import compiled
 
@@ -42,6 +43,11 @@ class NormSum:
     def transposed(self) -> Sparse:
         return self.operator.T.tocsr()
 
+    @cached_property
+    def starts(self) -> Array:
+        """Of each group's rows, and then their end."""
+        return np.searchsorted(self.group_of, np.arange(self.weights.shape[1] + 1))
+
     def widened(self, count: int) -> Sparse:
         """D, with columns of zeros for the intercepts up to that count."""
         D = self.operator
@@ -65,16 +71,25 @@ class NormSum:
 
     def projected(self, duals: Array, weights: Array) -> Array:
         """The nearest point with ||u_g|| <= w_g."""
-        return duals * shrinkage(self.lengths(duals), weights)[self.group_of]
+        projected = duals.copy()
+        _project(self.starts, weights, projected)
+        return projected
 
     def misalignment(self, duals: Array, image: Array, weights: Array) -> float:
         """0 just if u_g = w_g d_g / ||d_g|| wherever d_g = D_g x + c_g is not zero."""
         return float(abs(duals - self.projected(duals + STIFFNESS * image, weights)).max())
 
 
-def shrinkage(lengths: Array, radii: Array) -> Array:
-    """min(1, radius / length)."""
-    return np.divide(radii, lengths, out=np.ones(len(lengths)), where=lengths > radii)
+@leaf_kernel
+def _project(starts: Array, radii: Array, values: Array) -> None:
+    for g in range(len(radii)):
+        total = 0.0
+        for i in range(starts[g], starts[g + 1]):
+            total += values[i] * values[i]
+        if total > radii[g] * radii[g]:
+            share = radii[g] / np.sqrt(total)
+            for i in range(starts[g], starts[g + 1]):
+                values[i] *= share
 
 
 _READ: WeakKeyDictionary[Problem, NormSum | None] = WeakKeyDictionary()

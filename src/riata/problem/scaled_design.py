@@ -35,16 +35,14 @@ def sparse_columns(problem: Problem) -> tuple[Sparse, Array] | None:
     return (columns, centre) if usable else None
 
 
-def scaled_design(problem: Problem) -> tuple[Array | Sparse, Array]:
-    """Z, which takes x to the change in eta; and the centre of the columns, where Z leaves that out."""
-    (n, p) = problem.design.shape
+def scaled_design(problem: Problem) -> tuple[Sparse, Array]:
+    """Given `sparse_columns`: Z, which takes x to the change in eta; and the centre that Z leaves out."""
+    n = problem.design.shape[0]
     predictor_scale = units_of(problem).predictor_scale
     ones = np.full((n, int(problem.intercept)), predictor_scale)
     steps = predictor_scale / problem.norms
     stored = sparse_columns(problem)
-    if stored is None:
-        dense = np.hstack([problem.design.columns(np.arange(p)) * steps, ones])
-        return np.kron(dense, np.eye(problem.width)), np.zeros(p)
+    assert stored is not None
     columns, centre = stored
     design = sp.hstack([columns @ sp.diags_array(steps), sp.csc_array(ones)])
     return sp.csr_array(sp.kron(design, sp.eye_array(problem.width), format="csr")), centre

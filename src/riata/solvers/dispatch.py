@@ -83,8 +83,8 @@ FAST: tuple[Solver, ...] = (
     SeveralKinks(RidgeDual()),  # the same with a ridge penalty or a kernel
     SquareRootSolver(_for_least_squares),  # the 2-norm of the residuals, through least squares
     ProximalSolver(),  # a smooth loss with any penalty that has a prox
-    NormSumSolver(),  # a smooth loss with a sum of norms of linear maps
-    InteriorPointSolver(),  # a smooth loss of dense columns with any other penalty or constraints
+    NormSumSolver(),  # a smooth loss of sparse columns with a sum of norms of linear maps
+    InteriorPointSolver(),  # any other model with linear and second-order cones
 )
 
 

@@ -10,7 +10,7 @@ from riata.solvers.proximal.solver import ProximalSolver
 GENERAL = {
     ProximalSolver: "the proximal solver",
     NormSumSolver: "Newton's method on a sum of norms",
-    InteriorPointSolver: "a cone solver on a working set of the columns",
+    InteriorPointSolver: "an interior-point method that starts warm",
 }
 
 

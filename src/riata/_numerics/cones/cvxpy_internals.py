@@ -92,6 +92,15 @@ def with_values(item: Any, values: dict[int, Array]) -> Any:
     return item.tree_copy({id(variable): cp.Constant(values[variable.id]) for variable in item.variables()})
 
 
+def value_at(expression: Any, values: dict[int, Array]) -> Any:
+    """Its value with each variable at its entry of `values`, by id. Nothing is copied, and nothing is set."""
+    if isinstance(expression, cp.Variable):
+        return values[expression.id]
+    if not isinstance(expression, Atom) or 0 in expression.shape:
+        return with_values(expression, values).value if expression.args else expression.value
+    return expression.numeric([value_at(part, values) for part in expression.args])
+
+
 def substitute(item: Any, replacements: dict[int, Any]) -> Any:
     """An expression or a constraint with some variables, given by id, replaced by expressions."""
     return item.tree_copy({id(v): replacements[v.id] for v in item.variables() if v.id in replacements})

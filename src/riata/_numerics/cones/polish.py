@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from riata._common.arrays import Array
+from riata._numerics.cones.algebra import ConeAlgebra, is_supported
 from riata._numerics.cones.faces import Face, face, has_faces
 from riata._numerics.cones.form import Answer, Form
 from riata._numerics.cones.system import FaceSystem
@@ -27,7 +28,7 @@ DIVERGED = 1e100  # the squares of larger entries would soon overflow
 class ConeIterate(NamedTuple):
     answer: Answer
     v: Array  # z - s
-    face: Face
+    face: Face | None  # where it was needed to split v
     dual: Array  # the residual P x + q + A'z
     primal: Array  # the residual A x + s - b
 
@@ -39,20 +40,24 @@ def polish(
 
     An answer that starts with an error of at most `enough` takes no step.
     """
-    magnitudes = replace(form, P=abs(form.P), q=abs(form.q), A=abs(form.A), b=abs(form.b))
+    P_sizes = abs(form.P)
+    A_sizes = abs(form.A)
     transposed = form.A.T
-    transposed_magnitudes = magnitudes.A.T
+    algebra = ConeAlgebra(form.cones) if is_supported(form.cones) else None
     best = replace(answer, error=np.inf)
 
     def with_residuals(x: Array, s: Array, z: Array) -> tuple[Answer, Array, Array]:
         dual = form.P @ x + form.q + transposed @ z
         primal = form.A @ x + s - form.b
-        dual_size = 1 + magnitudes.P @ abs(x) + magnitudes.q + transposed_magnitudes @ abs(z)
-        primal_size = 1 + magnitudes.A @ abs(x) + magnitudes.b
+        dual_size = 1 + P_sizes @ abs(x) + abs(form.q) + A_sizes.T @ abs(z)
+        primal_size = 1 + A_sizes @ abs(x) + abs(form.b)
         error = np.concatenate([abs(dual) / dual_size, abs(primal) / primal_size]).max()
         return Answer(x, s, z, float(error)), dual, primal
 
     def iterate(x: Array, v: Array) -> ConeIterate:
+        if algebra:
+            found, dual, primal = with_residuals(x, *algebra.split(v)[:2])
+            return ConeIterate(found, v, None, dual, primal)
         rotation, slopes = face(form.cones, v)
         rotated = rotation @ v
         back = rotation.T
@@ -66,7 +71,7 @@ def polish(
         if at_rounding:
             return None
         try:
-            dx, dv = _newton_step(form, now.face, now.dual, now.primal, damping)
+            dx, dv = _newton_step(form, now.face or face(form.cones, now.v), now.dual, now.primal, damping)
         except RuntimeError:  # a pivot of exactly zero
             return None
         x = now.answer.x + dx

@@ -12,7 +12,7 @@ import scipy.sparse as sp
 
 from riata._common.arrays import Array, Sparse
 from riata._numerics.cones.form import Answer, Form
-from riata._numerics.interior.algebra import ConeAlgebra
+from riata._numerics.cones.algebra import ConeAlgebra
 from riata._numerics.interior.system import BorderedSystem
 
 DAMPING = 1e-9  # on x, in an equilibrated program

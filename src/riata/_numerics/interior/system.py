@@ -12,7 +12,7 @@ import scipy.sparse as sp
 from scipy.linalg import lapack
 
 from riata._common.arrays import EPS, Array, Sparse
-from riata._numerics.interior.algebra import HALF_ROOT, ConeAlgebra
+from riata._numerics.cones.algebra import HALF_ROOT, ConeAlgebra
 from riata._numerics.interior.ldl import SparseLDL, pattern_of
 
 MAX_SHORT_ROW = 10  # entries; such a row is always left in the sparse part

@@ -10,13 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from riata._common.arrays import EPS, Array
+from riata._numerics.jit import leaf_kernel
 from riata._numerics.line_search import Line, backtrack
 from riata._numerics.newton import NEAR_ROUNDING
 from riata.problem import Point, Problem
-from riata.problem.norm_sum import NormDuals, NormSum, shrinkage
+from riata.problem.norm_sum import NormDuals, NormSum
 from riata.problem.scaled_design import scaled_design
 from riata.problem.units import units_of
-from riata.solvers.conic.norms.system import NewtonSystem, pairs_within
+from riata.solvers.conic.norms.system import NormSystem, pairs_within
 
 FIRST_SIGMA = 1e3
 MAX_SIGMA = 1e11  # times EPS, this must stay well below the loss's curvature, which is about 1
@@ -31,6 +32,7 @@ INSET_RATIO = 0.5  # from one step to the next
 DAMPING = 1e-3  # times the gradient: keeps steps short along directions that nothing curves
 MIN_DAMPING = 1e-10
 MIN_LENGTH = 1e-12  # of a step
+MAX_STEPS = 200  # at one lam
 PATIENCE = 4  # steps that do not halve an error that is already near rounding
 
 
@@ -57,13 +59,12 @@ class NormNewton:
         self.units = units = units_of(problem)
         self.steps = units.predictor_scale / problem.flat_norms
         self.design, self.centre = scaled_design(problem)
-        self.transposed = self.design.T
+        self.transposed = self.design.T.tocsr()
         self.origin = problem.eta(np.zeros(problem.size), units.intercept)
         self.operator = norms.widened(self.design.shape[1])
         self.adjoint = self.operator.T.tocsr()
-        self.left, self.right = pairs_within(np.append(0, np.cumsum(np.bincount(norms.group_of))))
-        self.on_diagonal = (self.left == self.right).astype(float)
-        self.system = NewtonSystem(self.design, self.operator, self.left, self.right)
+        self.left, self.right = pairs_within(norms.starts)
+        self.system = NormSystem(self.design, self.operator, self.left, self.right)
 
     def start(self, near: Point | None = None) -> NormIterate:
         problem = self.problem
@@ -100,9 +101,7 @@ class NormNewton:
         slope = np.append(slope, np.zeros(len(start.x) - len(slope)))
         x = start.x
         duals = norms.projected(start.duals, weights)
-        image = (
-            self.operator @ x + norms.offset
-        )  # only updated hereafter, for sigma would magnify new rounding
+        image = self.operator @ x + norms.offset  # only updated hereafter: sigma would magnify new rounding
         # Large duals mean that D has small singular values, about their inverse, which sigma must outweigh.
         dual_size = max(1.0, abs(duals).max() or min(weights.max(), MAX_GUESSED_DUAL))
         sigma = first_sigma = min(FIRST_SIGMA * dual_size**2, MAX_FIRST_SIGMA)
@@ -137,10 +136,10 @@ class NormNewton:
         loss = self.problem.loss
         cost = self.units.cost
         v = now.duals + sigma * now.image
-        lengths = norms.lengths(v)
-        shrunk = shrinkage(lengths, weights)[norms.group_of]
-        blocks = self._blocks((1 - inset) * now.duals, v, lengths, weights) * (sigma * shrunk)[self.left]
-        gradient = now.gradient + self.adjoint @ (shrunk * v)
+        nearest = norms.projected(v, weights)
+        blocks = np.empty(len(self.left))
+        _fill_blocks(norms.starts, weights, (1 - inset) * now.duals, v, sigma, blocks)
+        gradient = now.gradient + self.adjoint @ nearest
         try:
             dx = self.system.solve(
                 loss.curvature(now.eta).diagonal.ravel() / cost, blocks, damping, -gradient
@@ -150,31 +149,48 @@ class NormNewton:
         d_eta = (self.design @ dx).reshape(now.eta.shape)
         d_image = self.operator @ dx
 
-        def huber(lengths: Array) -> float:
-            within = np.minimum(lengths, weights)
-            return float(within @ (lengths - within / 2)) / sigma
-
         def trial(length: float) -> tuple[float, None]:
             value = loss.value(now.eta + length * d_eta) / cost + length * (slope @ dx)
-            return value + huber(norms.lengths(v + length * sigma * d_image)), None
+            return value + _huber(norms.starts, weights, v + length * sigma * d_image) / sigma, None
 
-        value = loss.value(now.eta) / cost + huber(lengths)
+        value = trial(0.0)[0]
         rounding = 64 * EPS * (1 + abs(value) + abs(now.duals).sum() * abs(now.x).max())
         accepted = backtrack(Line(trial, value, float(gradient @ dx), rounding, min_length=MIN_LENGTH))
         if accepted is None:
             return None
-        duals = shrunk * v + np.bincount(self.left, blocks * d_image[self.right])
+        duals = nearest + np.bincount(self.left, blocks * d_image[self.right])
         return (
             now.x + accepted.length * dx,
             now.image + accepted.length * d_image,
             norms.projected(duals, weights),
         )
 
-    def _blocks(self, duals: Array, v: Array, lengths: Array, weights: Array) -> Array:
-        """I - (u v' + v u') / (2 w ||v||) for each group whose v is outside its ball, and else I."""
-        outside = (lengths > weights) & (weights > 0)
-        factor = np.divide(0.5, weights * lengths, out=np.zeros(len(weights)), where=outside)
-        turned = v * factor[self.norms.group_of]
-        return (
-            self.on_diagonal - duals[self.left] * turned[self.right] - turned[self.left] * duals[self.right]
-        )
+
+@leaf_kernel
+def _huber(starts: Array, weights: Array, v: Array) -> float:
+    total = 0.0
+    for g in range(len(weights)):
+        squares = 0.0
+        for i in range(starts[g], starts[g + 1]):
+            squares += v[i] * v[i]
+        length = np.sqrt(squares)
+        within = min(length, weights[g])
+        total += within * (length - within / 2)
+    return total
+
+
+@leaf_kernel
+def _fill_blocks(starts: Array, weights: Array, u: Array, v: Array, sigma: float, blocks: Array) -> None:
+    """sigma I for a group whose v is in its ball; else that less (u v' + v u') / (2 w ||v||), times w / ||v||."""
+    entry = 0
+    for g in range(len(weights)):
+        squares = 0.0
+        for i in range(starts[g], starts[g + 1]):
+            squares += v[i] * v[i]
+        outside = squares > weights[g] * weights[g]
+        diagonal = sigma * weights[g] / np.sqrt(squares) if outside else sigma
+        turn = sigma / (2 * squares) if outside and weights[g] > 0 else 0.0
+        for i in range(starts[g], starts[g + 1]):
+            for j in range(starts[g], starts[g + 1]):
+                blocks[entry] = (diagonal if i == j else 0.0) - turn * (u[i] * v[j] + v[i] * u[j])
+                entry += 1

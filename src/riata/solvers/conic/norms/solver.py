@@ -19,19 +19,13 @@ from riata.problem.scaled_design import is_affordable, sparse_columns
 from riata.problem.solutions import Solutions
 from riata.solvers.base import Settings, Solver
 from riata.solvers.candidates import CertifiedPoint
-from riata.solvers.conic.norms.newton import NormIterate, NormNewton
+from riata.solvers.conic.norms.lam_max import least_lam
+from riata.solvers.conic.norms.newton import MAX_STEPS, NormIterate, NormNewton
 from riata.solvers.conic.reference import Reference
 
 MARGIN = 1e-2  # the steps aim this far below `tol`, which leaves ties to be told from rounding
 TIE_MARGINS = (1e-9, 1e-11, 1e-14)  # gaps that may be closed, as shares of a coefficient's scale
 MAX_RATIO = 1.5  # of the extrapolated step in lam to the last one
-MAX_STEPS = 200  # at one lam
-BINDING = 1e12  # a weight that holds any norm at zero
-SEARCH_TOL = 1e-9  # of the solves in the search for lam_max
-NO_CHANGE = 1e-10  # a norm that counts as zero there
-ABOVE = 1e-7  # lam_max is raised by this share, so that ties are exact there
-NEARLY = 0.9999  # of the first upper bound: where the search begins
-MAX_ROUNDS = 60  # in the search for lam_max
 
 # lam_max, and the solution there, which is degenerate and so slow to find again
 _NULL_MODELS: WeakKeyDictionary[Problem, tuple[float, NormIterate]] = WeakKeyDictionary()
@@ -58,8 +52,11 @@ class NormSumSolver(Solver):
         if not any(term.strength.rate for term in problem.terms):
             return None
         vanishes = norms.weights[1].any() and not (norms.slopes[1].any() or norms.offset.any())
-        found = _least_lam(NormNewton(problem, norms)) if vanishes else None
-        return Reference("clarabel").lam_max(problem) if found is None else found
+        found = least_lam(NormNewton(problem, norms)) if vanishes else None
+        if found is None:
+            return Reference("clarabel").lam_max(problem)
+        _NULL_MODELS[problem] = found
+        return found[0]
 
     def path(self, problem: Problem, lams: Array, settings: Settings) -> Solutions:
         newton = NormNewton(problem, _norms(problem))
@@ -103,49 +100,3 @@ def _extrapolated(known: list[NormIterate], lams: Array, lam: float) -> NormIter
     row = extrapolate(lams, rows, np.array([lam]), max_ratio=MAX_RATIO)[0]
     x, duals = np.split(row, [len(known[0].x)])
     return NormIterate(x, duals)
-
-
-def _least_lam(newton: NormNewton) -> float | None:
-    """Newton's method from below; None if a solve fails.
-
-    With x* the null model, x the solution at a lam below lam_max, R what lam multiplies and g the gradient of
-    the rest, optimality of the two gives  lam_max >= lam + (g(x) - g(x*))'(x - x*) / R(x).
-    """
-    norms = newton.norms
-    rate = norms.weights[1]
-    varies = rate > 0
-    only_fixed = ~varies[norms.group_of]
-
-    def solved(lam: float, start: NormIterate) -> NormIterate:
-        return newton.solve(lam, start, SEARCH_TOL, MAX_STEPS)
-
-    def enough_for(null: NormIterate) -> float:
-        """A lam whose balls hold the duals of a null model, and so is not below lam_max."""
-        return float(np.max((norms.lengths(null.duals) - norms.weights[0])[varies] / rate[varies]))
-
-    def gradient(at: NormIterate) -> Array:
-        return newton.gradient(newton.eta(at.x)) + newton.adjoint @ (at.duals * only_fixed)
-
-    null = now = solved(BINDING / rate[varies].min(), newton.start())
-    null_gradient = gradient(null)
-    low = 0.0
-    high = enough_for(null)
-    share = NEARLY  # the null model's duals are often the only ones, and then `high` is lam_max
-    for _ in range(MAX_ROUNDS):
-        if not now.error <= Settings.tol:
-            return None
-        if high * rate.max() <= NO_CHANGE:
-            return 0.0
-        if high <= low * (1 + 2 * ABOVE):
-            _NULL_MODELS[newton.problem] = (high, null)
-            return high * (1 + ABOVE)
-        lam = low * (1 + ABOVE) if low else share * high
-        share = 0.5
-        now = solved(lam, now)
-        lengths = norms.lengths(newton.operator @ now.x) * varies
-        if lengths.max() <= NO_CHANGE:
-            high = min(lam, enough_for(now))
-            null = NormIterate(null.x, now.duals)
-        else:
-            low = lam + max(float((gradient(now) - null_gradient) @ (now.x - null.x) / (rate @ lengths)), 0.0)
-    return None

@@ -1,18 +1,16 @@
 """The Newton system Z'HZ + D'WD, with H diagonal and a block of W for each norm. Its pattern is fixed."""
 
-from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import qdldl
 import scipy.sparse as sp
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import lapack
+from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from riata._common.arrays import Array, Sparse
-from riata._numerics.jit import kernel
 
-NEGLIGIBLE = 1e-7  # a term of R S^-1 R' that is left to the refinement
-MIN_WOODBURY_DAMPING = 1e-6  # the formula divides by it, and then cancels
+BAND_SPEED = 3  # multiplications in a band factorisation in the time of one in a general sparse one
 
 
 def pairs_within(starts: Array) -> tuple[Array, Array]:
@@ -28,10 +26,17 @@ def _products(first: Array, first_sizes: Array, second: Array, second_sizes: Arr
     return run, first[run] + across, second[run] + along
 
 
-class SparseSystem:
-    """M'WM + damping, where W has its entries at (`left`, `right`). One product assembles it."""
+class NormSystem:
+    """M'WM + damping, with M = [D; Z]. The blocks have their entries at (`left`, `right`).
 
-    def __init__(self, matrix: Sparse, left: Array, right: Array) -> None:
+    One product assembles it.
+    """
+
+    def __init__(self, design: Sparse, operator: Sparse, left: Array, right: Array) -> None:
+        rows = np.arange(design.shape[0]) + operator.shape[0]
+        matrix = sp.vstack([operator, design], format="csr")
+        left = np.append(left, rows)
+        right = np.append(right, rows)
         size = matrix.shape[1]
         lengths = np.diff(matrix.indptr)
         entry, i, j = _products(matrix.indptr[left], lengths[left], matrix.indptr[right], lengths[right])
@@ -46,87 +51,51 @@ class SparseSystem:
         starts = np.searchsorted(columns, np.arange(size + 1))
         self.upper = sp.csc_matrix((np.zeros(len(rows)), rows, starts), shape=(size, size))
         self.factor: Any = None
-
-    def assemble(self, entries: Array, damping: float) -> None:
-        values = self.assembly @ entries
-        values[self.diagonal] = values[self.diagonal] * (1 + 1e-15) + damping  # no pivot is lost to rounding
-        self.upper.data = values
-
-    def factorise(self) -> None:
-        if self.factor is None:
-            self.factor = qdldl.Solver(self.upper, upper=True)
-        else:
-            self.factor.update(self.upper, upper=True)
-
-
-class NewtonSystem:
-    """A sparse Z joins D. A dense one enters by its Gram matrix if it is tall, and by Woodbury's if wide."""
-
-    def __init__(self, design: Array | Sparse, operator: Sparse, left: Array, right: Array) -> None:
-        self.design = design
-        self.curvature: Array | None = None  # that of `gram`
-        if sp.issparse(design):
-            rows = np.arange(design.shape[0]) + operator.shape[0]
-            operator = sp.vstack([operator, design], format="csr")
-            left = np.append(left, rows)
-            right = np.append(right, rows)
-        self.sparse = SparseSystem(operator, left, right)
+        self.band: _Band | None = None
 
     def solve(self, curvature: Array, blocks: Array, damping: float, target: Array) -> Array:
-        """Raises RuntimeError or LinAlgError if rounding has ruined a factorisation."""
-        sparse = self.sparse
-        if sp.issparse(self.design):
-            sparse.assemble(np.concatenate([blocks, curvature]), damping)
-            sparse.factorise()
-            return sparse.factor.solve(target)
-        if self.design.shape[0] >= self.design.shape[1]:
-            sparse.assemble(blocks, damping)
-            return cho_solve(cho_factor(self._gram(curvature) + sparse.upper.toarray()), target)
-        sparse.assemble(blocks, max(damping, MIN_WOODBURY_DAMPING))
-        sparse.factorise()
-        return self._by_woodbury(curvature, target)
-
-    def _by_woodbury(self, curvature: Array, target: Array) -> Array:
-        """(S + R'R)^-1 = S^-1 - S^-1 R' (I + R S^-1 R')^-1 R S^-1, where R = H^1/2 Z and S = L D L'."""
-        factor = self.sparse.factor
-        root = np.sqrt(curvature)
-        lower, pivots, order = factor.factors()
-        half = self._columns[order]
-        _forward_substitution(lower.indptr, lower.indices, lower.data, half)
-        sizes = np.einsum("ij,ij->i", half, half) * curvature.max() / abs(pivots)
-        felt = np.flatnonzero(sizes > NEGLIGIBLE)  # few, once most coefficients are held at zero
-        half = half[felt] / np.sqrt(abs(pivots[felt, None])) * root
-        inner = cho_factor(np.eye(len(root)) + half.T @ half)
-
-        def solved(vector: Array) -> Array:
-            first = factor.solve(vector)
-            return first - factor.solve(
-                self._columns @ (root * cho_solve(inner, root * (first @ self._columns)))
-            )
-
-        step = solved(target)
-        upper = self.sparse.upper
-        product = upper @ step + upper.T @ step - upper.diagonal() * step
-        return step + solved(target - product - self._columns @ (curvature * (step @ self._columns)))
-
-    @cached_property
-    def _columns(self) -> Array:
-        return np.ascontiguousarray(self.design.T)
-
-    def _gram(self, curvature: Array) -> Array:
-        if self.curvature is None or not np.array_equal(curvature, self.curvature):
-            self.curvature = curvature
-            self.gram = (self.design.T * curvature) @ self.design
-        return self.gram
+        """Raises RuntimeError or ValueError if rounding has ruined the factorisation."""
+        values = self.assembly @ np.concatenate([blocks, curvature])
+        values[self.diagonal] = values[self.diagonal] * (1 + 1e-15) + damping  # no pivot is lost to rounding
+        self.upper.data = values
+        if self.band and (step := self.band.solve(values, target)) is not None:
+            return step
+        if self.factor is None:
+            self.factor = qdldl.Solver(self.upper, upper=True)
+            self.band = _Band.of(self.upper, np.diff(self.factor.factors()[0].indptr))
+        else:
+            self.factor.update(self.upper, upper=True)
+        return self.factor.solve(target)
 
 
-@kernel
-def _forward_substitution(starts: Array, rows: Array, values: Array, targets: Array) -> None:
-    """Replace `targets` by (I + L)^-1 targets, for L strictly lower triangular in CSC."""
-    for j in range(len(starts) - 1):
-        for k in range(starts[j], starts[j + 1]):
-            row = targets[rows[k]]
-            known = targets[j]
-            value = values[k]
-            for i in range(len(row)):
-                row[i] -= value * known[i]
+class _Band(NamedTuple):
+    """The matrix as a band, which that of a series or of a small image is."""
+
+    order: Array
+    width: int
+    places: Array  # of the upper triangle's entries, in LAPACK's storage
+
+    @classmethod
+    def of(cls, upper: Sparse, counts: Array) -> "_Band | None":
+        """None if a sparse factor, with those counts of entries in its columns, is quicker."""
+        size = upper.shape[0]
+        rows = upper.indices
+        columns = np.repeat(np.arange(size), np.diff(upper.indptr))
+        graph = sp.csr_array((np.ones(len(rows)), (rows, columns)), upper.shape)
+        bands = []
+        for order in (np.arange(size), reverse_cuthill_mckee(graph)):
+            position = np.argsort(order)
+            below = abs(position[rows] - position[columns])
+            width = int(below.max()) + 1
+            bands.append(cls(order, width, np.minimum(position[rows], position[columns]) * width + below))
+        best = min(bands, key=lambda band: band.width)
+        return best if size * best.width**2 < BAND_SPEED * np.sum((counts + 1.0) ** 2) else None
+
+    def solve(self, values: Array, target: Array) -> Array | None:
+        """None if rounding has left a pivot that is not positive."""
+        stored = np.zeros((len(target), self.width))
+        stored.ravel()[self.places] = values
+        _, solution, failed = lapack.dpbsv(stored.T, target[self.order], lower=True, overwrite_ab=True)
+        step = np.empty(len(target))
+        step[self.order] = solution
+        return None if failed else step
