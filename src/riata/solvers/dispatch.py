@@ -26,9 +26,9 @@ from riata.problem.reference_levels import with_reference_levels
 from riata.problem.signals.base import SignalProblem
 from riata.problem.solutions import Solutions
 from riata.solvers.base import Settings, Solver
+from riata.solvers.conic.interior import InteriorPointSolver
 from riata.solvers.conic.norms.solver import NormSumSolver
 from riata.solvers.conic.reference import Reference
-from riata.solvers.conic.interior import InteriorPointSolver
 from riata.solvers.hard_margin import path_to_hard_margin
 from riata.solvers.intercept import with_middle_intercepts
 from riata.solvers.piecewise.ridge import RidgeDual
@@ -40,6 +40,7 @@ from riata.solvers.separation import check_finite, finite_solutions
 from riata.solvers.signal.solver import ExactSignalSolver
 from riata.solvers.smooth.additive.solver import AdditiveSolver
 from riata.solvers.smooth.fused.solver import FusedSolver
+from riata.solvers.smooth.gram import gram_path, has_few_columns
 from riata.solvers.smooth.groups.few_rows import few_rows_path, has_few_rows
 from riata.solvers.smooth.groups.reduced import ReducedSolver
 from riata.solvers.smooth.ridge import is_ridge, ridge_path
@@ -68,6 +69,7 @@ def _for_least_squares(problem: Problem) -> Solver:
 SHORTCUTS: tuple[Shortcut, ...] = (
     Shortcut(_is_ridge, ridge_path),
     Shortcut(splits_by_task, _task_by_task),
+    Shortcut(has_few_columns, gram_path),
     Shortcut(is_small, small_path),
     Shortcut(has_few_rows, few_rows_path),
 )

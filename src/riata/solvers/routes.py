@@ -3,8 +3,8 @@
 from riata.losses.custom import CustomLoss
 from riata.problem import Problem
 from riata.solvers import dispatch
-from riata.solvers.conic.norms.solver import NormSumSolver
 from riata.solvers.conic.interior import InteriorPointSolver
+from riata.solvers.conic.norms.solver import NormSumSolver
 from riata.solvers.proximal.solver import ProximalSolver
 
 GENERAL = {

@@ -17,13 +17,16 @@ from riata.solvers.smooth.hessian import Hessian
 from riata.solvers.smooth.working_set import WorkingSet
 from riata.testing import models
 
-GENERAL = {"small.MAX_ROWS": 0, "small_newton.MAX_ROWS": 0}
+NO_GRAM = {"gram.MAX_COLUMNS": 0}
+GENERAL = NO_GRAM | {"small.MAX_ROWS": 0, "small_newton.MAX_ENTRIES": 0}
 FLOAT32 = {"working_set.MIN_FLOAT32": 0}
 SPARSE = {"working_set.MAX_DENSIFIED": 0}
 DESCENT = GENERAL | {"choice.ALWAYS_FACTORED": 0, "choice.MAX_FACTORED": 0}
 ELIMINATION = GENERAL | {"elimination.MIN_ELIMINATED": 1, "elimination.MIN_THREADED": 0}
 ROUTES = {
     "usual": {},
+    "gram": {"gram.MAX_COLUMNS": 1000},
+    "few rows": NO_GRAM,
     "general": GENERAL,
     "in place": GENERAL | {"working_set.MAX_COPIED": 0},
     "float32": GENERAL | FLOAT32,

@@ -208,7 +208,9 @@ def _correction(
         first = left[head] * right[head] + _tail_product(left, right, head, end) - mu
         for i in range(head + 1, end):
             term[i] = left[head] * right[i] + right[head] * left[i]
-        term[head] = (point[head] * first - _tail_product(point, term, head, end)) / _radius(point, head, end) ** 2
+        term[head] = (point[head] * first - _tail_product(point, term, head, end)) / _radius(
+            point, head, end
+        ) ** 2
         for i in range(head + 1, end):
             term[i] = (term[i] - term[head] * point[i]) / point[head]
         _scale(axes, head, end, across, up, term, result)

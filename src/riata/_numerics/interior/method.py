@@ -11,8 +11,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from riata._common.arrays import Array, Sparse
-from riata._numerics.cones.form import Answer, Form
 from riata._numerics.cones.algebra import ConeAlgebra
+from riata._numerics.cones.form import Answer, Form
 from riata._numerics.interior.system import BorderedSystem
 
 DAMPING = 1e-9  # on x, in an equilibrated program
@@ -20,7 +20,9 @@ DUAL_DAMPING = 1e-10  # on z; its inverse magnifies rounding in the Newton syste
 MAX_STIFFENING = 1e2  # large multipliers are damped so much less, for they must travel far
 BOUNDARY_SHARE = 0.99  # of the way to the cones' boundary that a step goes
 WARM_SHARE = 0.02  # of the cold start that is mixed into a warm one, to leave the boundary
-FIRST_GAP = 1e-7  # the mean s'z, as a share of the usual s times the usual z, at which the face is first tried
+FIRST_GAP = (
+    1e-7  # the mean s'z, as a share of the usual s times the usual z, at which the face is first tried
+)
 GAP_RATIO = 1e-2  # from one such try to the next
 LAST_GAP = 1e-18
 ACCURATE = 1e-12  # the error at which to stop

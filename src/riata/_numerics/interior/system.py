@@ -80,7 +80,9 @@ class BorderedSystem:
         self.inner_transposed = self.inner.T  # shares its values
         self.outer = np.zeros((len(self.mixed), count))
         shape = (len(self.mixed), len(factor.reached))
-        self.linked = sp.csr_array((np.zeros(linked.nnz), factor.slots[linked.indices], linked.indptr), shape).T
+        self.linked = sp.csr_array(
+            (np.zeros(linked.nnz), factor.slots[linked.indices], linked.indptr), shape
+        ).T
         outer = outer[self.mixed].tocoo()
         across = long[:, self.sparse].tocoo()
         within = long[:, self.dense].tocoo()
@@ -88,7 +90,11 @@ class BorderedSystem:
             (self.inner.data, np.arange(inner.nnz), inner.data),
             (self.linked.data, np.arange(linked.nnz), linked.data),
             (self.outer.ravel(), outer.row * count + outer.col, outer.data),
-            (self.border.ravel(), factor.slots[across.col] * partition.order + count + across.row, across.data),
+            (
+                self.border.ravel(),
+                factor.slots[across.col] * partition.order + count + across.row,
+                across.data,
+            ),
             (self.corner.ravel(), within.col * partition.order + count + within.row, within.data),
             (self.corner.ravel(), (count + within.row) * partition.order + within.col, within.data),
         ]
@@ -149,7 +155,9 @@ class BorderedSystem:
         schur = self.corner - self.half.T @ self.half
         diagonal = schur.ravel()[:: len(schur) + 1]
         with np.errstate(divide="ignore"):
-            diagonal += np.concatenate([np.full(count, damping), -1 / weights[self.long], -np.ones(self.rank)])
+            diagonal += np.concatenate(
+                [np.full(count, damping), -1 / weights[self.long], -np.ones(self.rank)]
+            )
         self.used = np.flatnonzero(np.isfinite(diagonal))  # a long row of no weight has y = 0
         diagonal *= 1 + 16 * EPS
         diagonal[:count] += 16 * EPS * self.corner.diagonal()[:count]  # no pivot is lost to rounding

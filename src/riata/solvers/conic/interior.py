@@ -11,9 +11,9 @@ from dataclasses import replace
 import numpy as np
 
 from riata._common.arrays import Array
+from riata._numerics.cones.algebra import is_supported
 from riata._numerics.cones.form import Answer
 from riata._numerics.interior.method import MAX_STEPS, InteriorPoint
-from riata._numerics.cones.algebra import is_supported
 from riata._numerics.interior.system import MAX_BORDER, MAX_ENTRIES, TooDenseError
 from riata.certificate.lam_max import NULL_MODELS, search_lam_max
 from riata.certificate.step import written_in_cvxpy

@@ -1,7 +1,7 @@
 """Least-squares paths on few columns, where the Gram matrix G holds all that is needed of X.
 
-From the null model b0, with gradient g0, the gradient at any b is g0 + G (b - b0). So nothing is screened, and
-one call of the active-set method solves every lam. Centred columns leave the intercept where it is.
+From the null model b0, with gradient g0, the gradient at any b is g0 + G (b - b0). So nothing is screened,
+and one call of the active-set method solves every lam. Centred columns leave the intercept where it is.
 """
 
 import numpy as np
@@ -28,7 +28,12 @@ def has_few_columns(problem: Problem, lams: Array, settings: Settings) -> bool:
     loss = problem.loss
     if problem.size > MAX_COLUMNS or len(lams) > MAX_LAMS or settings.max_iter:
         return False
-    if not isinstance(loss, Gaussian) or loss.outputs or problem.blocks.has_groups or problem.blocks.has_folded:
+    if (
+        not isinstance(loss, Gaussian)
+        or loss.outputs
+        or problem.blocks.has_groups
+        or problem.blocks.has_folded
+    ):
         return False
     centred = not (problem.intercept and problem.design.sums(loss.row_weights).any())
     return centred and problem.null_is_known

@@ -158,7 +158,7 @@ class _WorkingSetPath:
         return np.maximum(self.targets[rows], rough * (trial | ~self.asked[rows]))
 
     def _drop_continuation(self, first: int, count: int) -> Array:
-        """Forget the continuation lams that have led to the end of a batch. Returns the rows that are left."""
+        """Forget the continuation lams that have led to the end of a batch. Returns the rows left."""
         kept = np.ones(len(self.lams), bool)
         kept[first : first + count - 1] = self.asked[first : first + count - 1]
         self.lams, self.asked, self.targets = self.lams[kept], self.asked[kept], self.targets[kept]

@@ -139,7 +139,7 @@ def _follow(
 
 @part
 def _predict(values: Array, ratios: Array, row: int) -> None:
-    """Guess a row from the parabola through the three before it, where ratios[i] is step i over step i - 1."""
+    """Guess a row from the parabola through the three before it. ratios[i] is step i over step i - 1."""
     last = max(row - 1, 0)
     earlier = max(row - 2, 0)
     earliest = max(row - 3, 0)

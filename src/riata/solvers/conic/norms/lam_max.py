@@ -85,7 +85,9 @@ def _steepest_descent(newton: NormNewton, null: NormIterate, high: float) -> tup
     A = sp.block_array(blocks, format="csr")[np.argsort(np.r_[0, heads, tails])].tocsc()
     cones = SimpleNamespace(zero=0, nonneg=1, soc=sizes.tolist(), psd=[], exp=0, p3d=[], pnd=[])
     b = total * (np.arange(A.shape[0]) == 0)
-    found = ATTEMPTS["clarabel"][0](Form(sp.csc_array((A.shape[1],) * 2), np.r_[slope, fixed], A, b, cones), None)
+    found = ATTEMPTS["clarabel"][0](
+        Form(sp.csc_array((A.shape[1],) * 2), np.r_[slope, fixed], A, b, cones), None
+    )
     d = found.x[: len(slope)]
     lengths = norms.lengths(newton.operator @ d)[is_zero]
     with np.errstate(all="ignore"):
