@@ -223,6 +223,14 @@ def test_constraints_get_their_duals(name, loss):
     duals_agree_with_clarabels(cp.Problem(cp.Maximize(-objective), constraints(b)))
 
 
+@pytest.mark.parametrize("name", ["box", "simplex", "monotone"])
+def test_a_piecewise_linear_loss_gets_its_duals(name):
+    b = cp.Variable(P)
+    constraints, penalty = CONSTRAINTS[name]
+    objective = LOSSES["pinball"](X @ b + cp.Variable()) + 0.1 * penalty(b)
+    duals_agree_with_clarabels(cp.Problem(cp.Minimize(objective), constraints(b)))
+
+
 @pytest.mark.parametrize("order", [lambda t: cp.diff(t) >= 0, lambda t: 2 * t[1:] <= 2 * t[:-1]])
 def test_isotonic_regression(order):
     t = cp.Variable(N)

@@ -9,6 +9,7 @@ from riata._common.pickling import Result
 from riata.certificate.base import MAX_SUBOPTIMALITY, Certifier
 from riata.certificate.custom_loss import NormCertifier, SeveralKinksCertifier
 from riata.certificate.registry import CERTIFIERS
+from riata.certificate.stacked_kinks import StackedCertifier
 from riata.data.mutation_guard import checked_once
 from riata.problem import Point, Problem
 from riata.problem.solutions import Solutions
@@ -17,7 +18,8 @@ MAX_FLOOR = 0.1  # a point so large that rounding causes more is simply wrong
 
 
 def certifier_for(problem: Problem) -> Certifier:
-    by_equivalence = (SeveralKinksCertifier(), NormCertifier(certifier_for))  # these turn to the others
+    # These turn to the others.
+    by_equivalence = (SeveralKinksCertifier(), StackedCertifier(), NormCertifier(certifier_for))
     return next(certifier for certifier in (*by_equivalence, *CERTIFIERS) if certifier.applies(problem))
 
 

@@ -320,7 +320,7 @@ class CustomLoss(Loss):
         if self.reading.hinges:
             from riata.losses.formula.kinks import least_point
 
-            return float(self.value(least_point(self.reading.hinges, len(self))))
+            return float(self.value(least_point(self.reading.hinges, self.y.size).reshape(self.y.shape)))
         if self._least_by_entry:
             return float(np.sum(self.row_weights @ self._least_by_entry.values.reshape(self.y.shape)))
         return self._least_by_cone_program()

@@ -37,7 +37,7 @@ def with_readable_loss(problem: Problem) -> Problem:
 def with_one_kink_a_row(problem: Problem) -> Problem | None:
     """For a piecewise-linear formula: the problem in which each row comes once for each of its kinks."""
     loss = problem.loss
-    if not (isinstance(loss, CustomLoss) and (hinges := loss.reading.hinges)):
+    if not (isinstance(loss, CustomLoss) and (hinges := loss.reading.hinges)) or loss.outputs:
         return None
     from riata.losses.formula.kinks import OneKinkARow
 

@@ -34,6 +34,7 @@ from riata.solvers.intercept import with_middle_intercepts
 from riata.solvers.piecewise.ridge import RidgeDual
 from riata.solvers.piecewise.several_kinks import SeveralKinks
 from riata.solvers.piecewise.simplex import Simplex
+from riata.solvers.piecewise.stacked import StackedSimplex
 from riata.solvers.proximal.solver import ProximalSolver
 from riata.solvers.refinement import refined
 from riata.solvers.separation import check_finite, finite_solutions
@@ -83,6 +84,7 @@ FAST: tuple[Solver, ...] = (
     ReducedSolver(SHORTCUTS),  # latent overlap and orthonormalised groups, as a plain group lasso
     SeveralKinks(Simplex()),  # a piecewise-linear loss, such as the hinge, with an l1 penalty
     SeveralKinks(RidgeDual()),  # the same with a ridge penalty or a kernel
+    StackedSimplex(),  # the same with an l1 penalty, and several outputs or linear constraints
     SquareRootSolver(_for_least_squares),  # the 2-norm of the residuals, through least squares
     ProximalSolver(),  # a smooth loss with any penalty that has a prox
     NormSumSolver(),  # a smooth loss of sparse columns with a sum of norms of linear maps

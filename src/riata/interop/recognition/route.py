@@ -28,6 +28,7 @@ from riata.problem.custom_loss import root_mean_square
 from riata.problem.reading.linear import Unrecognised, value_of
 from riata.problem.reading.pieces import Affine, Summand, split
 from riata.problem.signals.base import SignalProblem
+from riata.problem.stacked_kinks import StackedWitness, stacked_kinks
 from riata.results.fit import Fit
 from riata.solvers import dispatch
 from riata.solvers.base import Settings, Solver
@@ -149,8 +150,8 @@ def _solved_in_other_units(problem: Any, verdict: str | None) -> bool:
 
 
 def _fast_solver(problem: Problem, constrained: bool) -> Solver:
-    if constrained and not (problem.loss.smooth or root_mean_square(problem)):
-        raise Unrecognised("it has constraints, and its loss is not smooth")
+    if constrained and not (problem.loss.smooth or root_mean_square(problem) or stacked_kinks(problem)):
+        raise Unrecognised("its loss is not smooth, and has no fast path with its penalty and constraints")
     check_general_solver_gains(problem)
     solver = dispatch.choose(problem, "fast")
     check_not_sparse_program(problem, solver)
@@ -171,11 +172,18 @@ def _fit(found: Match, solver: Solver) -> tuple[Fit, Point]:
 
 
 def _loss_gradient(problem: Problem, point: Point) -> Array:
-    """In the flat coefficients; for a 2-norm, the subgradient that proves the point optimal."""
+    """In the flat coefficients; where there is none, the subgradient that proves the point optimal."""
     root = root_mean_square(problem)
     if root and isinstance(point.witness, NormWitness):
         return problem.apply_transpose((-root.factor * root.weights * point.witness.u.T).T)[0]
-    return problem.gradient(point)[0]
+    if problem.loss.smooth:
+        return problem.gradient(point)[0]
+    stacked = stacked_kinks(problem)
+    u = point.witness
+    if stacked is None or u is None:
+        raise Unrecognised("its multipliers were not found")
+    u = stacked.of_kinks(u) if isinstance(u, StackedWitness) else u
+    return stacked.problem.design.rmatmul(np.pad(u, (0, len(stacked.limits.constant))))[: problem.size]
 
 
 def _slope_in_square(norm: Summand, affine: Affine, z: Array) -> float:

@@ -82,9 +82,10 @@ def _classified(expression: Expression, shape: tuple[int, ...], row_weights: Arr
             raise Unreadable("the loss of a row depends on another row")
     has_kinks = any(isinstance(node, Maximum) for node in function.nodes)
     if has_kinks and all(addend.node.piecewise_linear for addend in function.addends):
-        if len(shape) > 1:
-            return Reading(unread("it is piecewise linear in several outputs").route, function)
-        route = "the simplex or dual method under l1 or ridge, since it is piecewise linear"
+        if not function.separable:
+            return Reading(unread("its kinks depend on several outputs").route, function)
+        methods = "the simplex method under l1" + ", or the dual method under ridge" * (len(shape) == 1)
+        route = f"{methods}, since it is piecewise linear"
         return Reading(route, function, hinges=hinges(function, scale))
     check_smooth(function, scale)
     return Reading("fast, since it is smooth: its derivatives come from its formula", function, smooth=True)

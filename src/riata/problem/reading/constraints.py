@@ -83,6 +83,15 @@ def excess_of(rule: Any) -> Expression:
     raise Unrecognised(f"it has a constraint of the kind {type(rule).__name__}")
 
 
+def linear_rows(rule: Any, coef: Any) -> AffineRows | None:
+    """The rows that a constraint holds at or below 0, or at 0 if it is an equality; None if it has none."""
+    try:
+        found = _read(rule, Affine([coef]))
+    except Unrecognised:
+        return None
+    return found if isinstance(found, AffineRows) else None
+
+
 def _read(rule: Any, affine: Affine) -> AffineRows | Ball:
     """A ball, or the rows that must be at most 0, or equal to it."""
     (coef,) = affine.variables

@@ -62,7 +62,9 @@ class BlockSimplex:
         self.centre = float(loss.initial_intercept()) * problem.intercept
         self.kinks = (loss.kinks - self.centre) / self.scale
         jitter = max(tightening * JITTER, 10 * ROUNDING)
-        self.jittered = self.kinks + jitter * np.random.default_rng(0).uniform(-1, 1, n)
+        moves = np.random.default_rng(0).uniform(-1, 1, n)
+        # A row that is free below its kink may be a constraint, which must not be tightened.
+        self.jittered = self.kinks + jitter * np.where(loss.slopes[0] == 0, abs(moves), moves)
 
         # By term. `solve` fills in the slopes of the columns.
         self.below, self.above = (np.append(slopes, np.zeros(p + 1)) for slopes in loss.slopes)
