@@ -13,6 +13,7 @@ of u itself once that is smaller, as on separable data, where all of u shrinks w
 
 from functools import cached_property
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy.linalg import lstsq
@@ -28,6 +29,8 @@ NEAR = (1e-10, 1e-8, 2e-7, 9e-7, 1e-5, 1e-3, 1e-1)  # distances in eta that may 
 MIN_UNIT = 1e-2  # of the size of u, so that a null gradient that happens to vanish sets no unit
 MAX_DIRECT = 5e8  # multiplications for a direct solve; many more on a dense X, where iterations are dear
 MAX_EQUATIONS = 300  # in a linear program that could only say how wrong a wrong point is
+
+_NULL_UNITS: WeakKeyDictionary[Problem, float] = WeakKeyDictionary()
 
 
 class KinkResiduals(NamedTuple):
@@ -52,9 +55,11 @@ class Kinks:
         self.loss = problem.loss
         self.kernel = kernel_norm(problem)
 
-    @cached_property
+    @property
     def null_unit(self) -> float:
         """max_j |x_j'u| / norm_j at the null model, where the rows on their kinks share what is left of u."""
+        if self.problem in _NULL_UNITS:
+            return _NULL_UNITS[self.problem]
         below, above = self.loss.slopes
         excess = self.loss.baseline(self.problem.intercept) - self.loss.y
         tied = abs(excess) <= NEAR[0] * self.loss.predictor_scale
@@ -62,7 +67,8 @@ class Kinks:
         if tied.any():
             u[tied] -= u.sum() * (above - below)[tied] / (above - below)[tied].sum()
         steepest = np.max(abs(self.problem.design.rmatmul(u)) / self.problem.norms)
-        return float(max(steepest, MIN_UNIT * min(-below.sum(), above.sum())))
+        unit = _NULL_UNITS[self.problem] = float(max(steepest, MIN_UNIT * min(-below.sum(), above.sum())))
+        return unit
 
     def at(self, point: Point) -> "KinkConditions":
         return KinkConditions(self, point)
@@ -91,7 +97,7 @@ class KinkConditions:
         self.quadratic = self.ridge * coef
         # The weakest slope of the penalty, on a coefficient that moves eta by one unit.
         slopes = (self.threshold + self.ridge * loss.predictor_scale / problem.norms) / problem.norms
-        self.least_slope = float(np.min(slopes[slopes > 0], initial=np.inf))
+        self.least_slope = float(np.min(slopes, where=slopes > 0, initial=np.inf))
         self.guess = np.zeros(len(loss))
         strength = kinks.kernel.strength.at(lam) if kinks.kernel else 0.0
         if kinks.kernel and strength:
@@ -112,9 +118,11 @@ class KinkConditions:
         rows = abs(np.clip(self.excess, (self.lower - u) / share, (self.upper - u) / share))
         # d (b - prox(b - g / d)), as for a smooth loss
         gradient = problem.design.rmatmul(u) + self.quadratic
-        d = unit * problem.norms**2 / self.loss.predictor_scale + self.ridge
-        columns = np.clip(d * coef, gradient - self.threshold, gradient + self.threshold)
-        columns = np.clip(columns, d * (coef - blocks.upper), d * (coef - blocks.lower))
+        columns = gradient
+        if self.threshold.any() or blocks.bounded.any():
+            d = unit * problem.norms**2 / self.loss.predictor_scale + self.ridge
+            columns = np.clip(d * coef, gradient - self.threshold, gradient + self.threshold)
+            columns = np.clip(columns, d * (coef - blocks.upper), d * (coef - blocks.lower))
         intercept = abs(float(u.sum())) / unit if problem.intercept else 0.0
         return KinkResiduals(gradient, rows, abs(columns) / (problem.norms * unit), intercept, unit)
 

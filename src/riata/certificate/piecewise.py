@@ -75,7 +75,7 @@ class PiecewiseCertifier(Certifier):
         sizes = abs(sp.csr_array(solutions.coefs))
         penalty = lams * (sizes @ blocks.l1.rate + sizes.power(2) @ blocks.l2.rate / 2)
         # The error in x_j'u, for a column of norm 1
-        error = 4 * solutions.kkt * np.sum(loss.slopes[1] - loss.slopes[0])
+        error = 4 * solutions.kkt * _unit_bounds(problem, solutions)
         spread = (
             sizes @ norms
             + abs(solutions.intercepts)
@@ -85,7 +85,8 @@ class PiecewiseCertifier(Certifier):
         near_zero = (
             blocks.l1.fixed @ (1 / norms) + lams * (blocks.l1.rate @ (1 / norms))
         ) * loss.predictor_scale
-        gap = 4 * error * spread + 2 * solutions.kkt * near_zero
+        near_kinks = np.sum(loss.slopes[1] - loss.slopes[0]) * loss.predictor_scale
+        gap = 4 * error * spread + 2 * solutions.kkt * (near_zero + near_kinks)
         if by_l1:
             share = error * np.max(norms / blocks.l1.rate) / lams
         else:
@@ -130,6 +131,18 @@ class PiecewiseCertifier(Certifier):
                 else None
             )
         return max(problem.objective(point) - _kernel_dual(conditions, kernel), 0.0)
+
+
+def _unit_bounds(problem: Problem, solutions: Solutions) -> Array:
+    """Of each solution's `KinkConditions.unit`. The slope along any one column bounds the least."""
+    kinks = Kinks(problem)
+    l1, l2, lams = problem.blocks.l1, problem.blocks.l2, solutions.lams
+    j = int(np.argmax(problem.norms))
+    ridge = (l2.fixed[j] + lams * l2.rate[j]) * kinks.loss.predictor_scale
+    slopes = (l1.fixed[j] + lams * l1.rate[j] + ridge / problem.norms[j]) / problem.norms[j]
+    witnesses = solutions.witnesses or [None] * len(lams)
+    sizes = [abs(u).sum() if np.shape(u) == kinks.loss.y.shape else np.inf for u in witnesses]
+    return np.minimum(kinks.null_unit, np.maximum(sizes, slopes))
 
 
 def _kernel_dual(conditions: KinkConditions, kernel: KernelNorm) -> float:

@@ -1,134 +1,207 @@
-"""Coordinate descent, with shrinking, on the dual problem of `operators` (Hsieh et al., 2008).
+"""Coordinate descent on the dual problem of `operators` (Hsieh et al., 2008), in random order.
 
 The step in one coordinate is u_i <- clip(u_i + lam r_i / K_ii). It is quick when K is far from singular, as
-for radial kernels and text, where Newton steps are dear. An intercept asks sum u = 0. That is held by an
-augmented Lagrangian, on K centred without a copy.
+for radial kernels and text, where Newton steps are dear. An intercept asks sum u = 0, which is held by an
+augmented Lagrangian. Steps are over-relaxed at first; a descent that drags on gains momentum instead. A row
+at a bound sleeps until the others have moved about as far as it is from its kink.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from riata._common.arrays import Array
-from riata._numerics.jit import vector_kernel
-from riata.solvers.piecewise.operators import DualOperator, PrimalDualIterate, RidgeOperator, RowLosses
-from riata.solvers.piecewise.row_major import RowMajor, add_row, row_dot, row_major
+from riata._common.arrays import Array, unsigned
+from riata._numerics.jit import leaf_kernel
+from riata.solvers.piecewise.operators import (
+    DualOperator,
+    PrimalDualIterate,
+    RidgeOperator,
+    RowLosses,
+    row_tolerance,
+)
+from riata.solvers.piecewise.row_major import RowMajor, add_row, prefetch_row, row_dot, row_major
 
-SWEEPS = 10  # a round: one over all rows, and the rest over those that may still move
-MAX_ROUNDS = 1_000
-AUGMENTATION = 0.03  # of the mean diagonal entry: more would couple the coordinates, and slow the descent
+AUGMENTATION = 0.01  # of the median diagonal entry: more would couple the coordinates, and slow the descent
+OVERRELAXATION = 0.5  # the share by which a step without momentum is lengthened
+PLAIN_SWEEPS = 25  # before momentum begins, which only slows a well-conditioned problem
+DRIFT = 2.0  # how far a sleeping row may move in a sweep, over a typical step; each in r / sqrt(K_ii)
+SUM_SHARE = 0.02  # of sum |u|: the unit of sum u, which the certificate weighs by a gradient
+MIN_SWEEPS, MAX_SWEEPS = 10, 10_000
+FULL_SWEEP_SHARE = 0.05  # of the work: for waking all rows, in case one has overslept
 # Costs, in the multiplications of a sweep over dense rows.
-ROUND_COST = 200_000  # of the Python around a round
-VISIT_COST = 50  # of a coordinate, besides its row
-SPARSE_COST = 6.0  # of a stored entry
-FACTOR_COST = 1 / 8  # of a Cholesky factor, over the cube of its order
-UPDATE_COST = 5  # of a change to it, over the square
+MAX_WORK = 4e9  # at a time, between which Ctrl-C is seen
+VISIT_COST = 100  # of a coordinate, besides its row
+SPARSE_COST = 4  # of a stored entry
+POLISH_SWEEPS = 20  # over all rows, which cost as much as the first few and the products of the polish
+FACTOR_COST = 1 / 6  # of a Cholesky factor, over the cube of its order
+GRAM_COST = 400  # of an entry of the matrix that is factorised
+UPDATE_COST = 5  # of a change to the factor, over the square of its order
 
 
-class CentredGram(NamedTuple):
-    """K_ij - means_i - means_j + constant."""
+class DualQuadratic(NamedTuple):
+    """K + augmentation 11'."""
 
     matrix: RowMajor  # K, or X with K = XX'
     is_gram: bool
-    means: Array
-    constant: float  # with the augmentation
     augmentation: float
     diagonal: Array
+    costs: Array  # of a step in each coordinate
+
+
+class DescentState(NamedTuple):
+    u: Array
+    product: Array  # K u, or else X'u
+    last_u: Array  # after the sweep before, and without momentum
+    last_product: Array
+    alarms: Array  # the drift at which each row wakes
+    order: Array
+    counters: Array  # the intercept, drift, age of the momentum, sweeps and work
 
 
 class DualCoordinateDescent:
     """For an operator whose only free column, if it has one, is constant."""
 
-    def __init__(self, operator: RidgeOperator, losses: RowLosses) -> None:
+    def __init__(self, operator: RidgeOperator) -> None:
         self.operator = operator
-        self.losses = losses
         matrix = operator.matrix
-        n = matrix.shape[0]
+        rows = row_major(matrix)
+        n, width = matrix.shape
         is_gram = isinstance(operator, DualOperator)
-        if isinstance(matrix, np.ndarray):
-            diagonal = matrix.diagonal() if is_gram else np.einsum("ij,ij->i", matrix, matrix)
-        else:
-            diagonal = matrix.power(2).sum(axis=1)
-        means = np.zeros(n)
-        augmentation = 0.0
-        if operator.free.size:
-            means = operator.fitted(operator.adjoint(np.full(n, 1 / n)))
-            augmentation = AUGMENTATION * max(float(np.mean(diagonal - means)), 0.0)
-        constant = float(means.mean()) + augmentation
-        diagonal = np.maximum(diagonal - 2 * means + constant, 1e-12 * diagonal.max() or 1.0)
-        self.gram = CentredGram(row_major(matrix), is_gram, means, constant, augmentation, diagonal)
+        diagonal = matrix.diagonal().copy() if is_gram else _squared_lengths(rows, np.zeros(n))
+        positive = diagonal[diagonal > 0]
+        typical = float(np.median(positive)) if len(positive) else 1.0
+        augmentation = AUGMENTATION * typical if operator.free.size else 0.0
+        diagonal = np.maximum(diagonal + augmentation, 1e-12 * typical)
+        costs = np.full(n, width) if len(rows.dense) else SPARSE_COST * np.diff(matrix.indptr)
+        self.quadratic = DualQuadratic(rows, is_gram, augmentation, diagonal, costs + float(VISIT_COST))
 
-    def descend(self, lam: float, start: PrimalDualIterate, tol: float) -> PrimalDualIterate:
-        """Sweep until no row is off by `tol`, or until the polish would have been cheaper."""
-        operator, losses, gram = self.operator, self.losses, self.gram
-        rng = np.random.default_rng(0)
+    def repays(self, interior: Array) -> bool:
+        """Whether a descent from near the solution, with those rows on their kinks, may beat the polish."""
+        rank = min(np.count_nonzero(interior), self.operator.matrix.shape[1])
+        return bool(_polish_cost(rank, 0) > 4 * PLAIN_SWEEPS * self.quadratic.costs @ interior)
+
+    def descend(
+        self, losses: RowLosses, lam: float, start: PrimalDualIterate, tol: float
+    ) -> tuple[PrimalDualIterate, bool]:
+        """Sweep until no waking row is off by `tol` (True), or until the polish would have been cheaper (False)."""
+        operator, is_gram = self.operator, self.quadratic.is_gram
         u = start.u.copy()
-        product = operator.fitted(u) if gram.is_gram else operator.adjoint(u)
-        mean_fit = gram.means @ (start.w if gram.is_gram else u / -lam)
-        intercept = float(operator.free[0] @ start.free + mean_fit)
-        sides = np.full(len(u), 2)  # which no row is on
-        spent = 0.0
-        for _ in range(MAX_ROUNDS):
-            worst, intercept, work = _round(gram, losses, lam, intercept, rng.permutation(len(u)), u, product)
-            spent += work + ROUND_COST
-            before = sides
-            sides = (u >= losses.above).astype(int) - (u <= losses.below)
-            # The polish factorises the rows on their kinks, and updates that for each row that changes sides.
-            rank = min(np.count_nonzero(sides == 0), operator.matrix.shape[1])
-            changes = np.count_nonzero(sides != before)
-            polish_cost = FACTOR_COST * rank**3 + UPDATE_COST * changes * (rank + 30) ** 2
-            if worst <= losses.tolerance(u, tol) or spent > polish_cost:
-                break
-        uncentred = (intercept + gram.means @ u / lam) / (operator.free[0].sum() or 1.0)
-        return operator.from_dual(u, np.full(len(start.free), uncentred), lam)
+        product = operator.fitted(u) if is_gram else operator.adjoint(u)
+        counters = np.array([start.free.sum(), 0.0, 0.0, 0.0, 0.0])
+        alarms, order = np.zeros(len(u)), np.zeros(len(u), np.uintp)
+        state = DescentState(u, product, u.copy(), product.copy(), alarms, order, counters)
+        stopped = converged = False
+        while not stopped:
+            stopped, converged = _descend(self.quadratic, losses, lam, tol, state)
+        w = (u if is_gram else product) / -lam
+        return PrimalDualIterate(w, np.full(len(start.free), counters[0]), u), converged
 
 
-@vector_kernel
-def _round(
-    gram: CentredGram, losses: RowLosses, lam: float, intercept: float, order: Array, u: Array, product: Array
-) -> tuple[float, float, float]:
-    """Update u, and its `product`: K u, or else X'u.
+@leaf_kernel
+def _squared_lengths(matrix: RowMajor, out: Array) -> Array:
+    for i in range(len(out)):
+        total = 0.0
+        for entry in (
+            matrix.dense[i] if len(matrix.dense) else matrix.data[matrix.starts[i] : matrix.starts[i + 1]]
+        ):
+            total += entry * entry
+        out[i] = total
+    return out
 
-    Returns the first sweep's largest |r| among rows that moved, the new intercept, and the work done.
-    """
-    matrix, is_gram, means, constant, augmentation, diagonal = gram
-    total = mean_product = 0.0  # 1'u and means'u
+
+@leaf_kernel
+def _polish_cost(rank: int, changes: int) -> float:
+    """It factorises the rows on their kinks, and updates that for each row that changes sides."""
+    return (FACTOR_COST * rank + GRAM_COST + UPDATE_COST * changes) * (rank + 30.0) ** 2
+
+
+@leaf_kernel
+def _descend(
+    quadratic: DualQuadratic, losses: RowLosses, lam: float, tol: float, state: DescentState
+) -> tuple[bool, bool]:
+    """Sweep for a while. Says whether to stop, and whether that is for having converged."""
+    matrix, is_gram, augmentation, diagonal, costs = quadratic
+    kinks, below, above, scale = losses
+    u, product, last_u, last_product, alarms, order, counters = state
+    intercept, drift, age, sweeps, work = counters
+    pause = work + MAX_WORK
+    momentum = max(1 - PLAIN_SWEEPS / (age + 1), 0.0)
+    next_full = full_cost = 0.0
     for i in range(len(u)):
-        total += u[i]
-        mean_product += means[i] * u[i]
-    count = len(order)
-    seed = order[0] + 1
-    worst = work = 0.0
-    for sweep in range(SWEEPS):
-        kept = 0
+        full_cost += costs[i]
+    while True:
+        full = work >= next_full
+        if full:
+            next_full = work + full_cost / FULL_SWEEP_SHARE
+        count = _shuffle_awake(alarms, np.inf if full else drift, int(sweeps), order)
+        total = size = 0.0
+        for i in range(len(u)):
+            total += u[i]
+            size += abs(u[i])
+        length = lam * (1 + OVERRELAXATION * (1 - momentum))
+        worst = squares = agreement = 0.0
+        moved = interior = changes = 0
         for place in range(count):
             i = order[place]
-            work += VISIT_COST
-            if is_gram:
-                entry = product[i]
-            else:
-                entry = row_dot(matrix, i, product)
-                if len(matrix.dense):
-                    work += len(product)
-                else:
-                    work += SPARSE_COST * (matrix.starts[i + 1] - matrix.starts[i])
-            r = intercept - losses.kinks[i] - (entry - mean_product + (constant - means[i]) * total) / lam
-            new = min(max(u[i] + r * lam / diagonal[i], losses.below[i]), losses.above[i])
+            prefetch_row(matrix, order[min(place + 2, count - 1)])
+            entry = product[i] if is_gram else row_dot(matrix, i, product)
+            r = intercept - kinks[i] - (entry + augmentation * total) * (1 / lam)
+            new = min(max(u[i] + r * (length / diagonal[i]), below[i]), above[i])
             change = new - u[i]
+            inside = (below[i] < new) & (new < above[i])
+            interior += inside
+            changes += inside != ((below[i] < last_u[i]) & (last_u[i] < above[i]))
             if change != 0:
-                if sweep == 0:
-                    worst = max(worst, abs(r))
+                add_row(matrix, i, change, product)
                 u[i] = new
                 total += change
-                mean_product += means[i] * change
-                add_row(matrix, i, change, product)
-                work += matrix.dense.shape[1]
-            if change != 0 or abs(r) < worst / 4:  # keep the row, at a random place among those kept
-                seed = (seed * 48271) % 2147483647  # Park and Miller's generator
-                other = seed % (kept + 1)
-                order[kept] = order[other]
-                order[other] = i
-                kept += 1
-        count = kept
+                worst = max(worst, abs(r))
+                squares += r * r / diagonal[i]
+                agreement += change * diagonal[i] * (new - last_u[i])
+                moved += 1
+            elif new == last_u[i] and not inside:
+                alarms[i] = drift + abs(r) / np.sqrt(diagonal[i])
+            work += costs[i] * (int(change != 0) + int(not is_gram))
         intercept -= augmentation * total / lam
-    return worst, intercept, work
+        drift += DRIFT * np.sqrt(squares / max(moved, 1))
+        age = age / 2 if agreement < 0 and momentum > 0 else age + 1  # it overshot if the sweep turned back
+        sweeps += 1
+        work += 10 * len(u) + 2 * len(product)
+
+        balanced = augmentation == 0 or abs(total) <= tol * SUM_SHARE * size
+        converged = balanced and worst <= row_tolerance(scale, size, tol)
+        polish_cost = POLISH_SWEEPS * full_cost + _polish_cost(
+            min(interior, len(product)), MIN_SWEEPS * changes
+        )
+        stopped = converged or (sweeps >= MIN_SWEEPS and work > polish_cost) or sweeps >= MAX_SWEEPS
+        momentum = 0.0 if stopped else max(1 - PLAIN_SWEEPS / (age + 1), 0.0)
+        _extrapolate(u, last_u, momentum)
+        if age + 2 > PLAIN_SWEEPS:
+            _extrapolate(product, last_product, momentum)
+        if stopped or work > pause:
+            for k, value in enumerate((intercept, drift, age, sweeps, work)):
+                counters[k] = value
+            return stopped, converged
+
+
+@leaf_kernel
+def _shuffle_awake(alarms: Array, drift: float, seed: int, order: Array) -> int:
+    """Put the rows that are awake at the front of `order`, at random, and count them."""
+    count = 0
+    for i in range(len(alarms)):
+        order[unsigned(count)] = i
+        count += alarms[i] <= drift
+    seed = seed * 2654435761 % 2**31
+    for k in range(1, count):
+        seed = (seed * 1103515245 + 12345) & (2**31 - 1)  # a linear congruential generator
+        other = unsigned(seed * (k + 1) >> 31)
+        order[k], order[other] = order[other], order[k]
+    return count
+
+
+@leaf_kernel
+def _extrapolate(values: Array, last: Array, momentum: float) -> None:
+    for i in range(len(values)):
+        step = values[i] - last[i]
+        last[i] = values[i]
+        values[i] += momentum * step

@@ -15,7 +15,7 @@ from riata._common.arrays import Array
 from riata._numerics.jit import vector_kernel
 from riata._numerics.line_search import Line
 from riata._numerics.newton import damped_newton
-from riata.solvers.piecewise.operators import PrimalDualIterate, RidgeOperator, RowLosses
+from riata.solvers.piecewise.operators import PrimalDualIterate, RidgeOperator, RowLosses, row_tolerance
 
 MAX_STEPS = 60  # of Newton's method for one centre
 MAX_FREE_MOVE = 10.0  # times the largest residual: how far the free columns may move r in a step
@@ -70,7 +70,9 @@ def method_of_multipliers(
         )
         iterate, residuals, _, last_move = result.state
         if last_move <= min_move:
-            if np.max(abs(iterate.u - centre) / loss.curvature) <= losses.tolerance(centre, tol):
+            if np.max(abs(iterate.u - centre) / loss.curvature) <= row_tolerance(
+                losses.scale, dual_size, tol
+            ):
                 break
             rho = min(rho * (GROWTH if result.steps > 1 else FAST_GROWTH), MAX_RHO)
     return iterate

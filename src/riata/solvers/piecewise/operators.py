@@ -21,8 +21,9 @@ from scipy.linalg import lapack
 from scipy.sparse.linalg import LinearOperator, cg
 
 from riata._common.arrays import Array, Sparse
-from riata.data.kernels import inner_products
+from riata._numerics.jit import inlined
 from riata.data.symmetric import combined_rows, submatrix
+from riata.solvers.piecewise.row_major import row_products
 
 MAX_DIRECT = 7_000  # the order of the largest system on columns that is factorised: 400 MB
 FEW_COLUMNS = 100  # a system on so few is cheap, however few rows have curvature
@@ -43,9 +44,11 @@ class RowLosses(NamedTuple):
     above: Array
     scale: float  # of the predictor
 
-    def tolerance(self, u: Array, tol: float) -> float:
-        """In units of r. On separable data u and the objective shrink with lam, and so must this."""
-        return tol * self.scale * min(max(10 * float(abs(u).sum()), 1e-4), 1.0)
+
+@inlined
+def row_tolerance(scale: float, dual_size: float, tol: float) -> float:
+    """In units of r. On separable data sum |u| and the objective shrink with lam, and so must this."""
+    return tol * scale * min(max(10 * dual_size, 1e-4), 1.0)
 
 
 class RidgeOperator(ABC):
@@ -139,11 +142,10 @@ class PrimalOperator(RidgeOperator):
         self.badly_scaled = badly_scaled
 
     def gram(self, rows: Array) -> Array:
-        X = self.matrix[rows]
-        return np.ascontiguousarray(inner_products(X, X))
+        return row_products(self.matrix[rows])
 
     def adjoint(self, u: Array) -> Array:
-        return self.matrix.T @ u
+        return self.matrix.T @ u if u.any() else np.zeros(self.matrix.shape[1])
 
     def inner(self, left: Array, right: Array, right_fitted: Array) -> float:
         return float(left @ right)
@@ -158,7 +160,7 @@ class PrimalOperator(RidgeOperator):
         if p <= MAX_DIRECT and (p <= max(FEW_COLUMNS, len(rows)) or self.badly_scaled):
             stack = sp.hstack if sp.issparse(X) else np.hstack
             weighted = stack([X, self.free[rows]]) * np.sqrt(curvature[rows])[:, None]
-            hessian = inner_products(weighted.T, weighted.T)
+            hessian = row_products(weighted.T)
             hessian[np.arange(p), np.arange(p)] += lam
             step = -_solve_definite(hessian, np.concatenate([gradient, u @ self.free]))
             return step[:p], step[p:]

@@ -3,14 +3,16 @@
 from abc import ABC, abstractmethod
 
 import numpy as np
+import scipy.sparse as sp
 from scipy.linalg import orth
 
-from riata._common.arrays import EPS, Array
-from riata.data.kernels import inner_products
+from riata._common.arrays import EPS, Array, Sparse
+from riata.data.scaled import Scaled
+from riata.data.sparse import Compressed
 from riata.penalties.kernel import KernelNorm
 from riata.problem import Point, Problem
 from riata.solvers.piecewise.operators import DualOperator, PrimalDualIterate, PrimalOperator, RidgeOperator
-from riata.solvers.piecewise.row_major import scaled_rows
+from riata.solvers.piecewise.row_major import row_products, scaled_rows
 
 MAX_NORM_RATIO = 3e3  # of the longest column to the lower quartile; beyond it XX' loses the short ones
 MAX_GRAM = 5_000  # rows of a wide X that is replaced by XX': 200 MB
@@ -69,22 +71,25 @@ class ColumnReparametrisation(RidgeReparametrisation):
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        free = problem.design.columns(problem.free) / problem.norms[problem.free]
-        self.to_free = orth(free.T @ free, 1e-14) if free.size else np.zeros((0, 0))
-        self.to_free = self.to_free / np.sqrt(np.mean((free @ self.to_free) ** 2, axis=0))
-        free = np.column_stack([self.ones, free @ self.to_free])
+        free = self.ones
+        self.to_free = np.zeros((0, 0))
+        if len(problem.free):
+            free = problem.design.columns(problem.free) / problem.norms[problem.free]
+            self.to_free = orth(free.T @ free, 1e-14)
+            self.to_free /= np.sqrt(np.mean((free @ self.to_free) ** 2, axis=0))
+            free = np.column_stack([self.ones, free @ self.to_free])
 
-        penalised = problem.blocks.l2.present
-        self.factor = unit_ridge_factors(problem)
-        self.columns, shift = scaled_rows(problem.design, np.arange(problem.size), self.factor)
-        self.centre = np.divide(shift, self.factor, out=np.zeros_like(shift), where=penalised)
-        norms = np.sort((problem.norms * self.factor)[penalised])
-        badly_scaled = norms[-1] > MAX_NORM_RATIO * norms[len(norms) // 4]
+        factor = unit_ridge_factors(problem)
+        self.used, self.columns, shift = _penalised_columns(problem, factor)
+        self.factor = factor[self.used]
+        self.centre = np.zeros(problem.size)
+        self.centre[self.used] = shift / self.factor
+        norms = problem.norms[self.used] * self.factor
+        badly_scaled = 4 * np.count_nonzero(MAX_NORM_RATIO * norms < norms.max()) > len(norms)
         self.suits_dual = not (len(problem.free) or badly_scaled)
         n = len(free)
-        if n <= min(problem.size, MAX_GRAM) and n * n <= 4 * self.columns.size and not badly_scaled:
-            gram = np.ascontiguousarray(inner_products(self.columns, self.columns))
-            self.operator = DualOperator(gram, free)
+        if n <= min(len(self.used), MAX_GRAM) and n * n <= 4 * self.columns.size and not badly_scaled:
+            self.operator = DualOperator(row_products(self.columns), free)
         else:
             self.operator = PrimalOperator(self.columns, free, badly_scaled)
 
@@ -94,10 +99,30 @@ class ColumnReparametrisation(RidgeReparametrisation):
     def coef(self, iterate: PrimalDualIterate) -> Array:
         problem = self.problem
         w = self.columns.T @ iterate.w if isinstance(self.operator, DualOperator) else iterate.w
-        coef = self.factor * w
+        coef = np.zeros(problem.size)
+        coef[self.used] = self.factor * w
         free = iterate.free[int(problem.intercept) :]
         coef[problem.free] = self.to_free @ free / problem.norms[problem.free]
         return coef
+
+
+def _penalised_columns(problem: Problem, factor: Array) -> tuple[Array, Array | Sparse, Array]:
+    """The columns that matter, and their `scaled_rows`. A plain sparse X is copied once, less empty columns."""
+    design = problem.design
+    if isinstance(design, Scaled) and isinstance(design.raw, Compressed) and factor.all():
+        stored = design.raw.values
+        used = np.flatnonzero(np.diff(stored.indptr))
+        scale = factor[used] * design.factor[used]
+        shift = design.centre[used] * scale
+        # Means that are larger than the deviations would make the rows nearly parallel.
+        if np.linalg.norm(shift) < np.linalg.norm(problem.norms[used] * scale):
+            starts = np.append(stored.indptr[used], stored.indptr[-1])
+            rows = sp.csc_array((stored.data, stored.indices, starts), (stored.shape[0], len(used))).tocsr()
+            if (scale != 1).any():
+                rows.data *= scale[rows.indices]
+            return used, rows, shift
+    used = np.flatnonzero(factor)
+    return used, *scaled_rows(design, used, factor[used])
 
 
 def unit_ridge_factors(problem: Problem) -> Array:

@@ -22,7 +22,7 @@ from riata.solvers.base import Settings, Solver
 from riata.solvers.piecewise.block_simplex import BlockSimplex
 from riata.solvers.piecewise.dual_descent import DualCoordinateDescent
 from riata.solvers.piecewise.multipliers import method_of_multipliers
-from riata.solvers.piecewise.operators import PrimalDualIterate, RowLosses
+from riata.solvers.piecewise.operators import PrimalDualIterate, RowLosses, row_tolerance
 from riata.solvers.piecewise.polish import polish_dual
 from riata.solvers.piecewise.reparametrisation import (
     ColumnReparametrisation,
@@ -32,6 +32,7 @@ from riata.solvers.piecewise.reparametrisation import (
 from riata.solvers.piecewise.simplex import refusal
 
 FEW_ROWS = 150  # for which coordinate descent is not worth beginning
+MAX_DESCENTS = 3  # each begins by waking all rows, in case the last let one oversleep
 WARM_RATIO = 0.5  # the last solution is a warm start if lam has fallen by no more than this factor
 COLD_RHO, WARM_RHO, RETRY_RHO = 1.0, 100.0, 1e4  # for the method of multipliers: the nearer, the larger
 MAX_ROUNDS = 30  # of the method of multipliers, in which rho can reach its limit twice over
@@ -136,9 +137,15 @@ class RidgeDualPath:
         iterate = self.iterate
         if self.form.suits_dual and not max_iter:
             start = iterate
-            if not warm and len(start.u) > FEW_ROWS:
-                start = self._descent.descend(strength, start, tol / 1e3)
-            polished = polish_dual(operator, losses, strength, start, losses.tolerance(start.u, tol / 10))
+            interior = (losses.below < start.u) & (start.u < losses.above)
+            if len(start.u) > FEW_ROWS and (not warm or self._descent.repays(interior)):
+                for _ in range(MAX_DESCENTS):
+                    start, converged = self._descent.descend(losses, strength, start, tol / 2)
+                    if not converged:
+                        break
+                    yield start
+            row_tol = row_tolerance(losses.scale, abs(start.u).sum(), tol / 10)
+            polished = polish_dual(operator, losses, strength, start, row_tol)
             if polished:
                 yield polished
             iterate = min(iterate, polished or start, key=lambda x: operator.objective(x, losses, strength))
@@ -150,7 +157,7 @@ class RidgeDualPath:
 
     @cached_property
     def _descent(self) -> DualCoordinateDescent:
-        return DualCoordinateDescent(self.operator, self.losses)
+        return DualCoordinateDescent(self.operator)
 
     def _kkt(self, point: Point) -> float:
         return self.kinks.at(point).residuals(point.witness).kkt
