@@ -219,10 +219,9 @@ def _partition(P: Sparse, G: Sparse, unknowns: Array, rank: int) -> Partition:
         best = min(wide, tall, key=lambda each: each.order)
     dense_work = best.order**2 * (size + best.order / 1.5) / 2
     banded = Partition(none, np.diff(G.indptr) > longest, rank)
-    if dense_work > NEGLIGIBLE_WORK and 2 * banded.order < best.order:
-        if DENSE_SPEED * SparseLDL(P, G[~banded.is_long], none).work < dense_work:
-            return banded
-    return best
+    if dense_work <= NEGLIGIBLE_WORK or 2 * banded.order >= best.order:
+        return best
+    return banded if DENSE_SPEED * SparseLDL(P, G[~banded.is_long], none).work < dense_work else best
 
 
 def _long_rows(G: Sparse, longest: float) -> Array:

@@ -1,8 +1,8 @@
-"""Any convex model that cvxpy can write with linear and second-order cones, by riata's own interior-point method.
+"""Any convex model that cvxpy can write with linear and second-order cones, by an interior-point method.
 
-Beside a smooth loss of dense columns only the penalty is compiled, and X never enters the cone program. Each lam
-starts from the last, and its multipliers are the witness that the certificate checks. A lam that this misses
-goes to Clarabel.
+Beside a smooth loss of dense columns only the penalty is compiled, and X never enters the cone program. Each
+lam starts from the last, and its multipliers are the witness that the certificate checks. A lam that this
+misses goes to Clarabel.
 """
 
 from collections.abc import Iterator

@@ -83,7 +83,7 @@ class DualCoordinateDescent:
     def descend(
         self, losses: RowLosses, lam: float, start: PrimalDualIterate, tol: float
     ) -> tuple[PrimalDualIterate, bool]:
-        """Sweep until no waking row is off by `tol` (True), or until the polish would have been cheaper (False)."""
+        """Sweep until no waking row is off by `tol` (True), or the polish would have been cheaper (False)."""
         operator, is_gram = self.operator, self.quadratic.is_gram
         u = start.u.copy()
         product = operator.fitted(u) if is_gram else operator.adjoint(u)

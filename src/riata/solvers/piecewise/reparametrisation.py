@@ -107,7 +107,7 @@ class ColumnReparametrisation(RidgeReparametrisation):
 
 
 def _penalised_columns(problem: Problem, factor: Array) -> tuple[Array, Array | Sparse, Array]:
-    """The columns that matter, and their `scaled_rows`. A plain sparse X is copied once, less empty columns."""
+    """The columns that matter, and their `scaled_rows`. A plain sparse X loses its empty columns."""
     design = problem.design
     if isinstance(design, Scaled) and isinstance(design.raw, Compressed) and factor.all():
         stored = design.raw.values

@@ -77,8 +77,8 @@ def _why_unbounded(problem: Problem, point: Point) -> str | None:
     else:
         remedy = "The penalty leaves that direction unpenalized: penalise it, bound it, or drop a column"
     return (
-        f"no finite solution exists at lam={point.lam:.6g}: {problem.loss.unbounded_cause}, so the coefficients are "
-        f"unbounded in {'columns' if len(columns) > 1 else 'column'} {names}. {remedy}"
+        f"no finite solution exists at lam={point.lam:.6g}: {problem.loss.unbounded_cause}, so the "
+        f"coefficients are unbounded in {'columns' if len(columns) > 1 else 'column'} {names}. {remedy}"
     )
 
 

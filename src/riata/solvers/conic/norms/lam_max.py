@@ -68,7 +68,7 @@ def least_lam(newton: NormNewton) -> tuple[float, NormIterate] | None:
 
 
 def _steepest_descent(newton: NormNewton, null: NormIterate, high: float) -> tuple[float, Array]:
-    """A lower bound on lam_max, with duals to match, from the d that the rest falls most along, for R(d) <= 1.
+    """A lower bound on lam_max, with duals to match, from the rest's steepest descent d with R(d) <= 1.
 
     The unknowns are d, and a t_g >= ||D_g d|| for each norm that is zero in the null model.
     """

@@ -181,7 +181,7 @@ def _huber(starts: Array, weights: Array, v: Array) -> float:
 
 @leaf_kernel
 def _fill_blocks(starts: Array, weights: Array, u: Array, v: Array, sigma: float, blocks: Array) -> None:
-    """sigma I for a group whose v is in its ball; else that less (u v' + v u') / (2 w ||v||), times w / ||v||."""
+    """sigma I for a group whose v is in its ball; else less (u v' + v u') / (2 w ||v||), times w / ||v||."""
     entry = 0
     for g in range(len(weights)):
         squares = 0.0
