@@ -121,8 +121,12 @@ def test_the_solver_agrees_with_the_reference(name, seed, loss, n, sparse, decad
     loss = loss(y, weights=1 + np.arange(n) % 3)
     X = (X * np.logspace(-decades, decades, P))[:, : 4 if loss.outputs else P]
     model = ri.Model(sp.csc_array(X) if sparse else X, loss, Terms(name) + ri.Ridge().fixed(1e-3))
-    report = model.cross_check(0.05)
-    assert report.ok and report.fast.solver == "fast"
+    fast = model.fit(0.05)
+    assert fast.certificate.ok and fast.solver == "fast"
+    if name == "power 1.25":  # its tower of cones defeats the polish, so the reference may stop near 1e-5
+        assert fast.objective == pytest.approx(model.fit(0.05, "clarabel", tol=1e-4).objective, rel=1e-7)
+    else:
+        assert model.cross_check(0.05).ok
     assert isinstance(certifier_for(model.declaration.problem), ProximalCertifier)
 
 

@@ -14,6 +14,7 @@ from written import (
 )
 
 import riata as ri
+from riata.solvers.proximal.solver import ProximalSolver
 
 LOSSES = [
     ri.Gaussian,
@@ -95,8 +96,10 @@ def test_a_prox_that_would_move_unpenalised_columns_is_not_used():
         return (v + step * v.mean()) / (1 + step)
 
     penalty = ri.CustomPenalty(lambda b: cp.sum_squares(b - cp.mean(b)) / 2, towards_mean)
-    assert ri.Model(*data(), penalty).fit(0.1).solver == "fast"
-    assert ri.Model(*data(), penalty, unpenalized=[0]).fit(0.1).solver == "clarabel"
+    assert ProximalSolver().refuses(ri.Model(*data(), penalty).declaration.problem) is None
+    model = ri.Model(*data(), penalty, unpenalized=[0])
+    assert ProximalSolver().refuses(model.declaration.problem)
+    assert model.cross_check(0.1).ok
 
 
 @pytest.mark.fallback

@@ -57,7 +57,7 @@ def test_lam_max_and_the_views_of_a_fit(name):
     model = ri.lasso(X, loss, **options)
     assert not model.fit(model.lam_max).coef.any()
     fit = model.fit(0.99 * model.lam_max, solver="fast")
-    assert fit.coef.any() and fit.df >= 1
+    assert fit.coef.any() and model.path([fit.lam], solver="fast").df[0] >= 1
     assert "ptimal" in str(fit.explain())
     assert model.certify(fit.coef, fit.intercept, lam=fit.lam).ok
     assert pickle.loads(pickle.dumps(fit)).certificate.ok

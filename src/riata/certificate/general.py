@@ -190,7 +190,8 @@ def _minorants(problem: Problem, point: Point) -> Iterator[Minorant]:
         abs(step.gradient) / step.curvature / (abs(point.coef) + units.predictor_scale / problem.flat_norms)
     )
     longest = float(np.clip(1 / (move.max() or EPS), 1.0, 1e30 if step.answer is None else 1e10))
-    for length in dict.fromkeys(longest**power for power in (1, 0.8, 0.5, 0.25, 0)):
+    # A constraint's multiplier may cancel most of the gradient, so a longer step still is tried last.
+    for length in dict.fromkeys([*(longest**power for power in (1, 0.8, 0.5, 0.25, 0)), 100 * longest]):
         longer = longer_step(problem, point, length, ROUNDING)
         if np.isfinite(longer.violations).all():
             yield of(longer, length)

@@ -96,17 +96,17 @@ class NormSumConditions:
         return float(np.maximum(share, gap / (height - gap))) if gap < height else np.inf
 
 
-class _Split(NamedTuple):
+class _SplitSystem(NamedTuple):
     design: Sparse  # Z, with its rows weighted and its columns of norm about 1
     centre: Array
     operator: Sparse
     factor: Any  # of Z'Z + D'D
 
 
-_SPLITS: WeakKeyDictionary[Problem, _Split | None] = WeakKeyDictionary()
+_SPLITS: WeakKeyDictionary[Problem, _SplitSystem | None] = WeakKeyDictionary()
 
 
-def _split_of(problem: Problem, norms: NormSum) -> _Split | None:
+def _split_of(problem: Problem, norms: NormSum) -> _SplitSystem | None:
     """None if X is dense."""
     if problem not in _SPLITS:
         split = None
@@ -117,7 +117,7 @@ def _split_of(problem: Problem, norms: NormSum) -> _Split | None:
             operator = norms.widened(design.shape[1])
             gram = design.T @ design + operator.T @ operator
             gram += sp.diags_array(DAMPING * (1 + gram.diagonal()))
-            split = _Split(design, centre, operator, qdldl.Solver(sp.csc_matrix(gram)))
+            split = _SplitSystem(design, centre, operator, qdldl.Solver(sp.csc_matrix(gram)))
         _SPLITS[problem] = split
     return _SPLITS[problem]
 

@@ -44,6 +44,7 @@ def variable_entries(X: Design, columns: Columns, variables: Array) -> Iterator[
     if X.sparse:
         stored, shift = X.sparse_columns(firsts)
         stored = stored.tocsc()
+        stored.sum_duplicates()  # rows to predict may hold some
     for place, variable in enumerate(variables.tolist()):
         if X.sparse and not (columns.is_dummy[firsts[place]] or shift[place]):
             part = slice(*stored.indptr[place : place + 2])

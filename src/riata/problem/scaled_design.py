@@ -28,7 +28,7 @@ def sparse_columns(problem: Problem) -> tuple[Sparse, Array] | None:
         # Centring has moved the zeros, which are most of a sparse column, to its median.
         centre = -np.median(dense[:: 1 + len(dense) // 15], axis=0) * problem.intercept
         dense += centre
-        if np.count_nonzero(dense) > MAX_DENSITY * dense.size:
+        if np.count_nonzero(dense) > max(MAX_DENSITY * dense.size, len(dense)):
             return None
         columns = sp.csc_array(dense)
     usable = (problem.intercept or not centre.any()) and is_affordable(np.bincount(columns.indices))

@@ -14,9 +14,10 @@ import numpy as np
 
 from riata._common import checks
 from riata._common.arrays import Array
-from riata._common.errors import UnboundedError, warn
+from riata._common.errors import InfeasibleError, UnboundedError, warn
 from riata.certificate import residual, verified
 from riata.certificate.exact_step import has_exact_prox
+from riata.certificate.feasibility import is_feasible
 from riata.certificate.lam_max import search_lam_max
 from riata.certificate.step import written_in_cvxpy
 from riata.data.mutation_guard import checked_once
@@ -100,8 +101,7 @@ def choose(problem: Problem, name: str = "auto") -> Solver:
     for solver in FAST:
         reason = solver.refuses(problem)
         if reason is None:
-            has_own_fallback = isinstance(solver, InteriorPointSolver)
-            return solver if name == "fast" or has_own_fallback else Fallback(solver)
+            return solver if name == "fast" else _backed(solver)
         reasons.append(reason)
     if name == "fast":
         general, *special = dict.fromkeys(reversed(reasons))  # the last solver asks the least of a model
@@ -110,6 +110,12 @@ def choose(problem: Problem, name: str = "auto") -> Solver:
             f"The specialised solvers do not apply either: {'; '.join(special)}"
         )
     return reference_solver(problem, "clarabel")
+
+
+def _backed(solver: Solver) -> Solver:
+    if isinstance(solver, InteriorPointSolver):
+        return InteriorPointSolver(Reference("clarabel"))
+    return Fallback(solver)
 
 
 def reference_solver(problem: Problem, name: str) -> Solver:
@@ -224,9 +230,11 @@ def _reference_tries(problem: Problem, start: Point, tol: float) -> Iterator[Sol
     try:
         found = reference.path(problem, np.array([start.lam]), Settings(tol, start=start))
     except ValueError as error:
-        # With a point at hand a verdict of no solution is mistaken, unless a formula falls for ever.
+        # With a feasible point at hand a verdict of no solution is mistaken, unless a formula falls for ever.
         has_formula = any(isinstance(term, UserTerm) for term in problem.as_written.terms)
         if has_formula and isinstance(error, UnboundedError):
+            raise
+        if isinstance(error, InfeasibleError) and not is_feasible(problem, start.coef):
             raise
         return
     yield replace(found, solvers=[reference.name])

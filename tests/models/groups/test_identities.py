@@ -95,9 +95,7 @@ def test_overlapping_plain_groups_are_a_sum_of_norms(xy):
     X, y = xy
     y = y - X[:, [0, 2, 3]] @ [2, 1, 0.5] - 2 * X[:, 1]  # only column 1 matters, and it is in "a" alone
     model = ri.group_lasso(X, y, OVERLAPPING)
-    with pytest.raises(ValueError, match="no fast path"):
-        model.fit(0.3, solver="fast")
-    fit = model.fit(0.3)
+    fit = model.fit(0.3, solver="fast")
     penalty = sum(np.sqrt(len(g)) * np.linalg.norm(fit.coef[g]) for g in OVERLAPPING.values())
     assert fit.objective == pytest.approx(np.mean((y - fit.predict(X)) ** 2) / 2 + 0.3 * penalty)
     zeros = {j for name, group in OVERLAPPING.items() if name not in fit.active_groups for j in group}

@@ -46,7 +46,7 @@ class Smooth(Protocol):
         """V, with a row for each of the unknowns, such that V V' is the Hessian."""
 
 
-class _Iterate(NamedTuple):
+class _InteriorIterate(NamedTuple):
     x: Array
     s: Array
     z: Array
@@ -79,7 +79,6 @@ class InteriorPoint:
         self.q = np.append(form.q, np.zeros(self.size - len(form.q)))
         self.system.use(self.P)
         cones = self.cones
-        self.log = []
         with np.errstate(all="ignore"):
             now = self._warm_start(near) if near else self._cold_start()
             best = Answer(now.x, now.s, now.z)
@@ -89,7 +88,6 @@ class InteriorPoint:
                 now = moved or now
                 unit = self._usual(now.s, 1e-2) * self._usual(now.z, 1e-6)
                 gap = now.s @ now.z / cones.degree / unit
-                self.log.append(f"{gap:.0e}/{abs(now.dual).max():.0e}/{abs(now.primal).max():.0e}")
                 if gap <= wanted or not (moved and left):
                     best = min(best, self._on_face(now), key=lambda each: each.error)
                     wanted = GAP_RATIO * gap
@@ -100,21 +98,21 @@ class InteriorPoint:
     def _usual(self, v: Array, least: float) -> float:
         return max(float(v @ self.cones.identity) / self.cones.degree, least)
 
-    def _at(self, x: Array, s: Array, z: Array) -> _Iterate:
+    def _at(self, x: Array, s: Array, z: Array) -> _InteriorIterate:
         dual = self.q + self.transposed @ z
         if self.P.nnz:
             dual += self.P @ x
         if self.smooth:
             dual[self.smooth.unknowns] += self.smooth.gradient(x)
-        return _Iterate(x, s, z, dual, self.A @ x + s - self.b)
+        return _InteriorIterate(x, s, z, dual, self.A @ x + s - self.b)
 
-    def _factorise(self, now: _Iterate, squares: Array) -> None:
+    def _factorise(self, now: _InteriorIterate, squares: Array) -> None:
         """For the W^2 with that spectrum."""
         self.dual_damping = DUAL_DAMPING / min(self._usual(now.z, 1.0), MAX_STIFFENING)
         weights = self.cones.weights(1 / (squares + self.dual_damping))
         self.system.factorise(weights, DAMPING, self.smooth.root(now.x) if self.smooth else None)
 
-    def _direction(self, now: _Iterate, target: Array | float) -> tuple[Array, Array, Array]:
+    def _direction(self, now: _InteriorIterate, target: Array | float) -> tuple[Array, Array, Array]:
         """The dx, ds and dz that remove the residuals, with ds + W^2 dz = -target."""
         dx, lifted = self.system.solve(-now.dual, self.cones.lift(target - now.primal))
         dz = self.cones.lower(lifted)
@@ -122,18 +120,18 @@ class InteriorPoint:
         ds[: self.cones.zero] = 0.0
         return dx, ds, dz
 
-    def _cold_start(self) -> _Iterate:
+    def _cold_start(self) -> _InteriorIterate:
         cones = self.cones
         size = max(abs(self.q).max(), 1e-2)
         return self._at(np.zeros(self.size), cones.identity * np.maximum(self.b, 1.0), size * cones.identity)
 
-    def _warm_start(self, near: Answer) -> _Iterate:
+    def _warm_start(self, near: Answer) -> _InteriorIterate:
         """Skajaa, Andersen and Ye (2013)."""
         inward = WARM_SHARE * self.cones.identity
         s = near.s + self._usual(near.s, 1e-1) * inward
         return self._at(near.x, s, near.z + self._usual(near.z, 1e-4) * inward)
 
-    def _step(self, now: _Iterate) -> _Iterate | None:
+    def _step(self, now: _InteriorIterate) -> _InteriorIterate | None:
         """None if no step can be taken."""
         cones = self.cones
         x, s, z = now[:3]
@@ -155,7 +153,7 @@ class InteriorPoint:
             length /= 2
         return None
 
-    def _on_face(self, now: _Iterate) -> Answer:
+    def _on_face(self, now: _InteriorIterate) -> Answer:
         """Newton's method, with s and z the two parts of z - s, for as long as it gains."""
         best = Answer(now.x, now.s, now.z)
         x = now.x
@@ -165,7 +163,6 @@ class InteriorPoint:
             s, z, squares = self.cones.split(v)
             now = self._at(x, s, z)
             error = self._error(now)
-            self.log.append(f"F{error:.0e}")
             idle += not error < best.error / 2
             if error < best.error:
                 best = Answer(x, s, z, error)
@@ -177,7 +174,7 @@ class InteriorPoint:
             v = v + dz - ds
         return best
 
-    def _error(self, now: _Iterate) -> float:
+    def _error(self, now: _InteriorIterate) -> float:
         """The largest residual, as a share of the terms that it sums."""
         dual_sizes = 1 + abs(self.q) + abs(now.z) @ self.magnitudes
         primal_sizes = 1 + abs(self.b) + self.magnitudes @ abs(now.x)

@@ -96,9 +96,8 @@ class SumOfComponents(Declaration):
             block = coefs[:, start:stop].toarray().reshape(count, -1, width).transpose(1, 0, 2)
             block = block.reshape(len(block), -1)
             if len(x) == len(total):
-                total[rows] += self.components.values(variable, x, block) * has_level(
-                    X, self.variables, variable
-                )
+                values = self.components.values(variable, x, block)
+                total[rows] += values * has_level(X, self.variables, variable)
             else:  # the other rows hold 0
                 values = self.components.values(variable, np.append(x, 0.0), block)
                 total[rows] += values[:-1] - values[-1]

@@ -80,8 +80,9 @@ class Reference(Solver):
                     near = least_residual(found) < 1e-2 and not any(
                         term.is_constraint for term in problem.terms
                     )
-                    start = found[0].point if near else replace(majoriser().start(), lam=lam)
-                    found.append(majoriser().descend(start, aim))
+                    with suppress(InfeasibleError, UnboundedError):  # of one step, which proves nothing
+                        start = found[0].point if near else replace(majoriser().start(), lam=lam)
+                        found.append(majoriser().descend(start, aim))
                 # After a refit, or an answer that is exact to rounding, other settings have little to add.
                 enough = settings.tol if can_refit or answer.error <= EXACT else aim
                 if len(verdicts) > 1 or least_residual(found) <= enough:

@@ -17,6 +17,7 @@ from riata.certificate.exact_step import exact_step, has_exact_prox, splitting_o
 from riata.certificate.lam_max import search_lam_max
 from riata.certificate.proximal import remember_step
 from riata.certificate.step import written_in_cvxpy
+from riata.penalties.bounds import Box
 from riata.penalties.prox import why_no_prox
 from riata.penalties.user import UserTerm
 from riata.problem import Point, Problem
@@ -45,6 +46,8 @@ class ProximalSolver(Solver):
             return reason
         if problem.norms.max() > MAX_SPREAD * problem.norms.min() and written_in_cvxpy(problem):
             return f"the columns' scales differ more than {MAX_SPREAD:,.0f}-fold, too much for a prox"
+        if _has_tiny_bound(problem) and written_in_cvxpy(problem):
+            return "a bound is too near 0 for Dykstra's method"
         return None
 
     def lam_max(self, problem: Problem) -> float | None:
@@ -143,6 +146,13 @@ class ProximalSolver(Solver):
             point = on_face(problem, point, rounding)
             known = [*known[-1:], point]
             yield point, error
+
+
+def _has_tiny_bound(problem: Problem) -> bool:
+    """A sweep of Dykstra's method moves a dual by no more than the distance from 0 to such a bound."""
+    scales = problem.null.unit / problem.null.curvature / problem.flat_norms
+    ends = (abs(end) for term in problem.terms if isinstance(term, Box) for end in (term.lower, term.upper))
+    return any(((end > 0) & (MAX_SPREAD * end < scales)).any() for end in ends)
 
 
 def _residual(problem: Problem, point: Point, descent_residual: float) -> float:

@@ -29,7 +29,7 @@ MAX_CHEAP_SPECTRAL = 100  # coefficients, up to which a nuclear norm's face cost
 MAX_SPECTRAL = 2_000  # coefficients, beyond which its dense directions are not formed
 
 
-class Iterate(NamedTuple):
+class WorkingSetIterate(NamedTuple):
     point: Point
     eta: Array
     gradients: tuple[Array, Array]  # of the loss
@@ -46,7 +46,7 @@ class WorkingSetNewton:
         self.units = problem.flat_norms * problem.null.unit
         self.prox = self.splitting.prox(0.0)
         self.hessian: LossHessian | None = None
-        self.last: Iterate | None = None
+        self.last: WorkingSetIterate | None = None
 
     def solve(self, start: Point, guess: Array, tol: float, max_rounds: int) -> tuple[Point, ProximalStep]:
         """A point whose residual is at most `tol`, or else the last; and the certificate's step from it.
@@ -76,7 +76,7 @@ class WorkingSetNewton:
         self.last = now
         return now.point, step
 
-    def _first(self, start: Point) -> Iterate:
+    def _first(self, start: Point) -> WorkingSetIterate:
         """The start, made feasible unless it is the last solution."""
         if self.last and self.last.point.coef is start.coef:
             return self.last._replace(point=start)
@@ -95,9 +95,9 @@ class WorkingSetNewton:
                 return self._iterate(stepped)
         return first
 
-    def _iterate(self, point: Point, eta: Array | None = None) -> Iterate:
+    def _iterate(self, point: Point, eta: Array | None = None) -> WorkingSetIterate:
         eta = self.problem.eta(point.coef, point.intercept) if eta is None else eta
-        return Iterate(point, eta, self.problem.apply_transpose(self.problem.loss.gradient(eta)))
+        return WorkingSetIterate(point, eta, self.problem.apply_transpose(self.problem.loss.gradient(eta)))
 
     def _grow(self, chosen: Array, coef: Array, step: ProximalStep) -> bool:
         """Add those that the step moves most, and then those that it nearly moves. Returns whether it did."""
@@ -114,8 +114,8 @@ class WorkingSetNewton:
         return True
 
     def _newton_step(
-        self, now: Iterate, step: ProximalStep, index: Array, guess: Array, tol: float
-    ) -> tuple[Iterate, bool]:
+        self, now: WorkingSetIterate, step: ProximalStep, index: Array, guess: Array, tol: float
+    ) -> tuple[WorkingSetIterate, bool]:
         """The next point, and whether the objective was seen to fall."""
         problem = self.problem
         point = now.point
