@@ -16,6 +16,7 @@ from riata._numerics.newton import damped_newton
 from riata.losses.curvature import Curvature, Diagonal
 from riata.solvers.smooth.batched_newton import FORCING, NewtonBatch
 from riata.solvers.smooth.choice import choose
+from riata.solvers.smooth.groups.follow import follow_glm, glm_is_followed
 from riata.solvers.smooth.hessian import Hessian
 from riata.solvers.smooth.small_newton import is_small, solve_small
 from riata.solvers.smooth.subproblem import Subproblem
@@ -94,6 +95,9 @@ class Newton:
         may_batch = not (problem.blocks.has_folded or self.max_iter)
         if may_batch and not self.coarse_gradients and is_small(work):
             row += solve_small(work, path, begin, targets)
+            filled = max(row, 1)
+        elif may_batch and glm_is_followed(work, lams):
+            row += follow_glm(work, path, begin, targets * problem.null.unit)
             filled = max(row, 1)
         while row < total:
             self.review_solver()

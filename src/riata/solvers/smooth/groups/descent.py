@@ -1,6 +1,6 @@
 """The solver of a quadratic model whose penalty has groups."""
 
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -8,18 +8,20 @@ from riata._common.arrays import Array
 from riata._numerics.extrapolation import extrapolate
 from riata._numerics.jit.vec8 import LANES
 from riata._numerics.threads import blas_threads, side_by_side
-from riata.solvers.smooth.groups import newton, sweeps
+from riata.solvers.smooth.groups import follow, newton, sweeps
 from riata.solvers.smooth.groups.layout import GRAM, ModelBatch, SweepWorkspace, allocate_workspaces
 from riata.solvers.smooth.groups.scaled_model import ScaledModel, resized
 from riata.solvers.smooth.groups.sweeps import SOLVED, UNCERTAIN, UNSOLVED
 from riata.solvers.smooth.hessian import Hessian
 from riata.solvers.smooth.subproblem import Subproblem
+from riata.solvers.smooth.warm_starts import WarmStarts
 
 MAX_THREADS = 2  # each takes LANES lams
 TOGETHER = MAX_THREADS * LANES
 MIN_THREADED = 30_000  # entries in a sweep, that repay starting a thread
 STEP_COST = 100  # of a coordinate's step, in entries
 MAX_ENTRIES = 3e9  # visited before a return to Python, where Ctrl-C is seen
+MAX_FOLLOWED = 120  # the order of a Newton system that costs less than well-conditioned sweeps
 MAX_REFINEMENTS = 6  # descents, each from the finer gradient at the end of the last
 SLACK = 1.5  # of the tolerance, which is half of what the caller needs
 LIPSCHITZ_DECAY = 0.8  # from one descent to the next, so that a raised constant can fall again
@@ -33,18 +35,30 @@ class BlockDescent(Subproblem):
 
     def __init__(self, hessian: Hessian) -> None:
         super().__init__(hessian)
-        self.model = ScaledModel(hessian)
+        self.given_hessian = hessian
         self.failures = 0  # in a row, of the sweeps
+        self.has_failed = False
         self.check_all = False  # set once a solution has come back for repair
         self.solutions: dict[float, Array] = {}  # the latest, by lam, for a quadratic loss
         self.workspaces: list[SweepWorkspace]  # one for each thread
         self.block_lipschitz = np.ones(0)  # of each block's Hessian, over its diagonal
-        self._follow_model()
+        self.fitted_size = 0  # of the working set, when the model was last fitted to it
 
-    def _follow_model(self) -> None:
-        """Fit what is kept to a new or grown model."""
+    @cached_property
+    def model(self) -> ScaledModel:
+        return ScaledModel(self.given_hessian)
+
+    def _fit_model(self) -> None:
+        """Fit what the sweeps need to the working set as it now stands."""
         model = self.model
         self.hessian = model.hessian
+        if self.fitted_size == self.work.size:
+            return
+        self.fitted_size = self.work.size
+        if model.size != self.work.size:
+            self.workspaces = []  # freed before larger ones are made
+            model.grow()
+            self.hessian = model.hessian
         self.last_lam = np.inf
         self.block_lipschitz = resized(self.block_lipschitz, len(model.penalty.starts) - 1)
         stored = model.scaled_hessian.matrix.size + 2 * model.scaled_hessian.data.size
@@ -54,11 +68,11 @@ class BlockDescent(Subproblem):
         self.setup = 4 + (model.size / model.outputs**2 / 30 if model.kind == GRAM else 0)
 
     def solve(self, lams: Array, anchor: Array, gradient: Array, start: Array | None, tol: Array) -> Array:
-        if self.model.size != self.work.size:
-            self.workspaces.clear()  # before larger ones are made
-            self.model.grow()
-            self._follow_model()
         coefs = np.array(anchor)
+        done = self._follow(lams, anchor[0], gradient[0], coefs, tol) if self._suits_newton(lams) else 0
+        if done == len(lams):
+            return coefs
+        self._fit_model()
         tol = tol / self.work.problem.null.unit
         if not self.work.problem.loss.quadratic:  # an anchor is then the best guess at the model's minimiser
             self._minimise(self._batch(anchor, gradient, coefs), lams, tol)
@@ -67,7 +81,7 @@ class BlockDescent(Subproblem):
         # A quadratic loss has one path to follow. Each solution guides the predictions of the next.
         self.check_all |= bool(lams[0] >= self.last_lam)
         self.last_lam = lams[-1]
-        for first in range(0, len(lams), TOGETHER):
+        for first in range(done, len(lams), TOGETHER):
             rows = slice(first, first + TOGETHER)
             batch = self._batch(anchor[rows], gradient[rows], coefs[rows])
             if first and self.hessian.exact:  # the nearer the anchor, the less float32 has to carry
@@ -82,6 +96,23 @@ class BlockDescent(Subproblem):
             self.solutions.update(zip(lams[rows].tolist(), coefs[rows], strict=True))
         self.solutions = dict(sorted(self.solutions.items())[: len(lams) + HISTORY])
         return coefs
+
+    def _suits_newton(self, lams: Array) -> bool:
+        """Following the path beats sweeps where its systems are small, or the sweeps have once failed."""
+        work = self.work
+        if not (work.problem.loss.quadratic and follow.can_follow(work, lams)):
+            return False
+        order = work.size if work.rows is None else min(work.rows.shape)
+        return order <= (newton.MAX_FACTORED if self.has_failed else MAX_FOLLOWED)
+
+    def _follow(self, lams: Array, anchor: Array, gradient: Array, coefs: Array, tol: Array) -> int:
+        """Fill in as many rows of `coefs` as `follow` can, and return how many."""
+        given = self.given_hessian
+        self.hessian = given if follow.suits_gram(self.work) else Hessian(self.work, given.curvature)
+        path = WarmStarts(lams, coefs, np.empty(coefs.shape))
+        done = follow.follow_quadratic(self.hessian, anchor, gradient, path, SLACK * tol)
+        self.solutions.update(zip(lams[:done].tolist(), coefs[:done], strict=True))
+        return done
 
     def _batch(self, anchor: Array, gradient: Array, coefs: Array) -> ModelBatch:
         model = self.model
@@ -128,6 +159,7 @@ class BlockDescent(Subproblem):
                 break
 
         self.failures = self.failures + 1 if failed else 0
+        self.has_failed |= bool(failed)
         for row in sorted(failed):
             anchor = batch.anchor[row]
             guesses = (anchor, coefs[max(row - 1, 0)], coefs[row])
