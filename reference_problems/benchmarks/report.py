@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from .race import CORES, Result
-from .targets import Row
+from .rows import Row
 
 QUICK_SECONDS = 0.005
 

@@ -5,32 +5,21 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 import riata as ri
 
 from . import solvers
+from .cliffs import CLIFFS
+from .rows import Row, warm
 from .worker import best_time, measured, resident, timed
 from .workloads import signal, simulated
-
-
-class Row(NamedTuple):
-    what: str
-    value: float
-    unit: str
-    most: float = np.inf
-    least: float = 0
-
-
-def warm(call: Callable[[], Any]) -> float:
-    call()
-    return best_time(call)
 
 
 def start_up() -> Iterator[Row]:
@@ -38,7 +27,7 @@ def start_up() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as cache:
         env = os.environ | {"NUMBA_CACHE_DIR": cache}
         call = partial(subprocess.run, [sys.executable, "-c", script], env=env, check=True)
-        yield Row("New process, import and a small path: first time ever", timed(call)[1], " s", 20)
+        yield Row("New process, import and a small path: first time ever", timed(call)[1], " s", 4)
         yield Row("New process, import and a small path: compile cache warm", best_time(call), " s", 2)
 
 
@@ -160,5 +149,6 @@ TARGETS = {
     for target in (
         *(start_up, path_memory, frames, larger_than_memory),
         *(cosso, signal_scaling, fused_lasso, hand_written),
+        *CLIFFS,
     )
 }

@@ -7,6 +7,7 @@ import pytest
 import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.datasets import load_breast_cancer
 
 import riata as ri
 from riata.certificate import residual
@@ -223,3 +224,28 @@ def test_huber_with_a_tiny_delta_is_nearly_the_median_fit(small):
     assert sharp.ok and sharp.coefs == pytest.approx(
         ri.lasso(X, ri.Quantile(y)).path([0.1, 0.01]).coefs, abs=1e-3
     )
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("outlier", [1e5, 1e7])
+def test_a_few_huge_cells_are_solved_on_the_rows(outlier, form, rng, monkeypatch):
+    X = rng.standard_normal((40, 200))
+    y = X[:, :5].sum(axis=1) > 0
+    X[[3, 9, 9], [20, 30, 40]] = outlier
+    orders = []
+    solve = operators._solve_definite
+    monkeypatch.setattr(operators, "_solve_definite", lambda a, b: orders.append(len(a)) or solve(a, b))
+    model = ri.svm(form(X), y)
+    path = model.path([10, 0.1, 1e-4], solver="fast")
+    assert path.ok
+    assert max(orders, default=0) <= len(y)
+
+
+@pytest.mark.fallback
+@pytest.mark.polish
+def test_a_kernel_at_its_rounding_says_so_without_waiting_for_the_reference(monkeypatch):
+    X, y = load_breast_cancer(return_X_y=True)
+    monkeypatch.setattr("riata.solvers.dispatch._reference_tries", None)
+    with pytest.warns(ri.ConvergenceWarning):
+        fit = ri.svm(X, y, kernel="poly").fit(1 / len(y))
+    assert fit.certificate.status == "precision-limited"

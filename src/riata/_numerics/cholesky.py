@@ -14,7 +14,7 @@ import numpy as np
 from riata._common.arrays import Array, signed, unsigned
 from riata._numerics.jit import inlined, leaf_kernel, part
 from riata._numerics.jit.simd import lanes, read_only
-from riata._numerics.products import combine, dots
+from riata._numerics.products import combine
 
 PAD = 24  # zeros after each row that `fill_rows` writes, so that its products run in whole SIMD tiles
 PANEL = 12  # rows that are eliminated together, in one pass over the rows above
@@ -144,44 +144,6 @@ def back_solve(factor: Array, count: int, z: Array, out: Array) -> None:
             for k in range(t + 1, last):
                 total -= factor[t, k] * out[k]
             out[t] = total / factor[t, t]
-
-
-@part
-def forward_solve_many(factor: Array, count: int, width: int, vectors: Array, space: PanelWorkspace) -> None:
-    """`forward_solve` on each row, with the work off the diagonal done in matrix products."""
-    for first in range(0, count, PANEL):
-        last = min(first + PANEL, count)
-        for t in range(unsigned(first), unsigned(last)):
-            inverse = 1 / factor[t, t]
-            for i in range(len(vectors)):
-                total = vectors[i, t]
-                for s in range(unsigned(first), t):
-                    total -= factor[s, t] * vectors[i, s]
-                vectors[i, t] = total * inverse
-                space.weights[i, t - unsigned(first)] = -total * inverse
-        combine(vectors, space.weights, read_only(factor), space.row_numbers[first:last], last, width)
-
-
-@part
-def back_solve_many(
-    factor: Array, count: int, width: int, z: Array, out: Array, space: PanelWorkspace
-) -> None:
-    """For each row, out[:count] = R^-1 (z[:count] - S out[count:width])."""
-    known = space.weights
-    for last in range(count, 0, -PANEL):
-        first = max(last - PANEL, 0)
-        for i in range(len(out)):
-            for t in range(PANEL):
-                known[i, t] = 0
-        dots(known, out, read_only(factor), space.row_numbers[first:last], last, width)
-        for back in range(1, last - first + 1):
-            t = unsigned(last - back)
-            inverse = 1 / factor[t, t]
-            for i in range(len(out)):
-                total = z[i, t] - known[i, t - unsigned(first)]
-                for later in range(1, back):
-                    total -= factor[t, unsigned(last - later)] * out[i, unsigned(last - later)]
-                out[i, t] = total * inverse
 
 
 @leaf_kernel

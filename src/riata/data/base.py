@@ -16,6 +16,11 @@ class Design(ABC):
     streamed = False  # True if it is not in memory, and so should never be copied whole
     threaded = False  # True if its products use `own_threads`, and so do not need those of BLAS
 
+    @property
+    def n_entries(self) -> int:
+        """About how many it stores."""
+        return self.shape[0] * self.shape[1]
+
     @abstractmethod
     def matmul(self, coefs: Array | Sparse) -> Array:
         """X b for each b: (p,) to (N,), or (L, p), dense or CSR, to (L, N)."""

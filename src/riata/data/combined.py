@@ -17,6 +17,10 @@ class Combined(Design):
         self.sparse = base.sparse
         self.copies = bool((np.diff(self.recipe.indptr) == 1).all() and (self.recipe.data == 1).all())
 
+    @property
+    def n_entries(self) -> int:
+        return self.base.n_entries * self.shape[1] // self.base.shape[1]
+
     def matmul(self, coefs: Array | Sparse) -> Array:
         return self.base.matmul(coefs @ self.recipe.T)
 

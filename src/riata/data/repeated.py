@@ -22,6 +22,10 @@ class Repeated(Design):
         """The total over the copies of each row of `base`, along the last axis."""
         return np.ascontiguousarray((self._adding @ values.T).T)
 
+    @property
+    def n_entries(self) -> int:
+        return self.base.n_entries * self.shape[0] // self.base.shape[0]
+
     def matmul(self, coefs: Array | Sparse) -> Array:
         return self.base.matmul(coefs)[..., self.rows]
 

@@ -32,6 +32,10 @@ class Scaled(Design):
             mean = mean - shift
         return cls(raw, mean, varies / scale, weights)
 
+    @property
+    def n_entries(self) -> int:
+        return self.raw.n_entries
+
     def matmul(self, coefs: Array | Sparse) -> Array:
         if not isinstance(coefs, np.ndarray):
             data = coefs.data * self.factor[coefs.indices]

@@ -20,6 +20,10 @@ class Compressed(Design):
         self.shape = values.shape
         self.threaded = values.nnz > MIN_SHARED
 
+    @property
+    def n_entries(self) -> int:
+        return int(self.values.nnz)
+
     def matmul(self, coefs: Array | Sparse) -> Array:
         if not isinstance(coefs, np.ndarray):
             used = np.unique(coefs.indices)

@@ -30,11 +30,9 @@ LossForm = Literal["exact", "model", "none"]
 
 def too_large(design: Design, width: int) -> str | None:
     """Why cvxpy could not build this problem in a few gigabytes, or None if it could."""
-    raw = _stored(design)
     (n, p) = design.shape
-    entries = raw.values.nnz if isinstance(raw, Compressed) else n * p
     for count, most, what in (
-        (entries, MAX_ENTRIES, "entries"),
+        (design.n_entries, MAX_ENTRIES, "entries"),
         (n + p, MAX_VARIABLES, "rows and columns"),
     ):
         if count * width > most:

@@ -15,7 +15,7 @@ import numpy as np
 from riata._common import checks
 from riata._common.arrays import Array
 from riata._common.errors import InfeasibleError, UnboundedError, warn
-from riata.certificate import residual, verified
+from riata.certificate import certifier_for, residual, verified
 from riata.certificate.exact_step import has_exact_prox
 from riata.certificate.feasibility import is_feasible
 from riata.certificate.lam_max import search_lam_max
@@ -23,6 +23,7 @@ from riata.certificate.step import written_in_cvxpy
 from riata.data.mutation_guard import checked_once
 from riata.penalties.user import UserTerm
 from riata.problem import Point, Problem
+from riata.problem.kernel_machine import kernel_norm
 from riata.problem.reference_levels import with_reference_levels
 from riata.problem.signals.base import SignalProblem
 from riata.problem.solutions import Solutions
@@ -210,13 +211,8 @@ def fallback_budget(problem: Problem) -> int:
     """How many lams the reference can solve in reasonable time. Signals never fall back."""
     if not written_in_cvxpy(problem) or isinstance(problem, SignalProblem):
         return 0
-    return MAX_FALLBACK_ENTRIES // (max(stored_entries(problem), *problem.design.shape) * problem.width)
-
-
-def stored_entries(problem: Problem) -> int:
-    """Of X. A sparse one has as many rows and columns, at least, in the cone program."""
-    n, p = problem.design.shape
-    return problem.design.sparse_columns(np.arange(p))[0].nnz if problem.design.sparse else n * p
+    design = problem.design
+    return MAX_FALLBACK_ENTRIES // (max(design.n_entries, *design.shape) * problem.width)
 
 
 def polish_tries(problem: Problem, solver: Solver, start: Point, tol: float) -> Iterator[Solutions]:
@@ -240,6 +236,11 @@ def _reference_tries(problem: Problem, start: Point, tol: float) -> Iterator[Sol
     yield replace(found, solvers=[reference.name])
 
 
+def _has_coarse_kernel(problem: Problem, point: Point, tol: float) -> bool:
+    """Whether rounding in K c exceeds tol. The reference would then take long, and do no better."""
+    return kernel_norm(problem) is not None and certifier_for(problem).floor(problem, point) > tol
+
+
 def _retried(problem: Problem, solver: Solver, solutions: Solutions, settings: Settings) -> Solutions:
     """The solutions after second tries at those that were missed."""
     missed = np.count_nonzero(~(solutions.kkt <= settings.retry_above))
@@ -253,7 +254,7 @@ def _retried(problem: Problem, solver: Solver, solutions: Solutions, settings: S
 
     def tries(start: Point) -> Iterator[Solutions]:
         order = [polish_tries(problem, solver, start, settings.tol)]
-        if falls_back:
+        if falls_back and not _has_coarse_kernel(problem, start, settings.retry_above):
             first = gave_up and residual(problem, start) > settings.retry_above
             order.insert(0 if first else 1, _reference_tries(problem, start, settings.tol))
         return chain(*order)

@@ -1,5 +1,7 @@
 """Each group penalty's fast path against cvxpy, under every smooth loss and by every route of the solver."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -9,7 +11,7 @@ from hypothesis import strategies as st
 import riata as ri
 from riata.solvers.smooth import solver as path
 from riata.solvers.smooth import working_set
-from riata.solvers.smooth.groups import few_rows, newton, scaled_model, systems
+from riata.solvers.smooth.groups import few_rows, follow, newton, scaled_model, sweeps, systems
 
 LOSSES = {
     "gaussian": lambda E, **w: ri.Gaussian(E[:, 0], **w),
@@ -93,12 +95,35 @@ def test_paths_are_certified_from_their_coefficients_alone(penalty, loss):
         assert not model.certify(1.01 * fit.coef, fit.intercept, fit.lam).ok
 
 
+NOT_FOLLOWED = {(follow, "can_follow"): lambda *_: False, (few_rows, "MAX_ROWS"): 0}
+ONE_SWEEP = NOT_FOLLOWED | {(newton, "cost_in_sweeps"): lambda *_: 1}
 ROUTES = {
-    "sweeps": {(newton, "minimise"): None},
-    "sparse sweeps": {(scaled_model, "MAX_GRAM"): 0, (working_set, "MAX_DENSIFIED"): 0},
-    "newton": {(newton, "cost_in_sweeps"): lambda *_: 1},
-    "conjugate gradients": {(newton, "cost_in_sweeps"): lambda *_: 1, (systems, "MAX_FACTORED"): 0},
+    "sweeps": NOT_FOLLOWED | {(newton, "minimise"): None},
+    "sparse sweeps": NOT_FOLLOWED | {(scaled_model, "MAX_GRAM"): 0, (working_set, "MAX_DENSIFIED"): 0},
+    "newton": ONE_SWEEP,
+    "conjugate gradients": ONE_SWEEP | {(systems, "MAX_FACTORED"): 0},
 }
+
+
+def take(route, monkeypatch):
+    for (module, name), value in ROUTES[route].items():
+        monkeypatch.setattr(module, name, value)
+
+
+@settings(max_examples=25)
+@given(
+    penalty=st.sampled_from(["group", "zero weight", "orthonormal", "latent"]),
+    loss=st.sampled_from(["gaussian", "logistic", "poisson"]),
+    design=st.sampled_from(list(DESIGNS)),
+    shape=st.sampled_from([(60, 12), (30, 45)]),
+    seed=st.integers(0, 1000),
+)
+def test_a_followed_path_needs_no_sweeps_and_agrees_with_cvxpy(penalty, loss, design, shape, seed):
+    model = build(penalty, loss, design, shape, seed, weighted=True)
+    with patch.object(few_rows, "MAX_ROWS", 0), patch.object(sweeps, "descend", None):
+        path = model.path(n_lams=30, min_ratio=0.1, solver="fast")
+    assert path.ok
+    assert path[-1].objective == pytest.approx(model.fit(path.lams[-1], "clarabel").objective, rel=1e-7)
 
 
 @pytest.mark.parametrize("route", ROUTES)
@@ -108,8 +133,7 @@ def test_every_route_reaches_the_same_fit(route, penalty, loss, monkeypatch):
     model = build(penalty, loss, "sparse", shape=(20, 45), weighted=True)
     lam = 0.2 * model.lam_max
     expected = model.fit(lam, tol=1e-9)
-    for (module, name), value in {**ROUTES[route], (few_rows, "MAX_ROWS"): 0}.items():
-        monkeypatch.setattr(module, name, value)
+    take(route, monkeypatch)
     fit = model.fit(lam, solver="fast")
     assert fit.certificate.ok
     np.testing.assert_allclose(fit.eta, expected.eta, atol=1e-5)
@@ -164,15 +188,14 @@ def test_screening_a_large_problem_misses_no_group(penalty, loss):
 def test_correlated_groups_need_no_more_than_sweeps(rng, monkeypatch):
     X = rng.standard_normal((120, 200)) + 5 * np.repeat(rng.standard_normal((120, 20)), 10, axis=1)
     y = X[:, :40] @ rng.standard_normal(40) + 10 * rng.standard_normal(120)
-    monkeypatch.setattr(newton, "minimise", None)
+    take("sweeps", monkeypatch)
     assert ri.group_lasso(X, y, np.arange(200) // 10).path(n_lams=30)[29].certificate.ok
 
 
 def test_common_factors_of_sparse_columns_need_no_more_than_sweeps(rng, monkeypatch):
     X = sp.csc_array((rng.random((300, 600)) < rng.uniform(0.01, 0.4, (300, 1))).astype(float))
     y = X[:, :10] @ rng.standard_normal(10) + rng.standard_normal(300)
-    for (module, name), value in ROUTES["sparse sweeps"].items():
-        monkeypatch.setattr(module, name, value)
+    take("sparse sweeps", monkeypatch)
     monkeypatch.setattr(newton, "cost_in_sweeps", lambda *_: 80)
     monkeypatch.setattr(newton, "minimise", None)
     assert ri.group_lasso(X, y, np.arange(600) // 3).path(n_lams=30, min_ratio=0.1).kkt.max() <= 1e-6
@@ -219,5 +242,5 @@ def test_few_rows_report_the_residual_of_what_they_return(loss, intercept, monke
 def test_sweeps_leap_from_the_null_model_under_a_strong_common_factor(rng, monkeypatch):
     X = rng.standard_normal((400, 96)) + 3 * rng.standard_normal((400, 1))
     y = X[:, :5] @ rng.standard_normal(5) + rng.standard_normal(400)
-    monkeypatch.setattr(newton, "minimise", None)
+    take("sweeps", monkeypatch)
     assert ri.group_lasso(X, y, np.arange(96) // 8).path(n_lams=10, solver="fast").kkt.max() <= 1e-6

@@ -22,7 +22,6 @@ GENERAL = NO_GRAM | {"small.MAX_ROWS": 0, "small_newton.MAX_ENTRIES": 0}
 FLOAT32 = {"working_set.MIN_FLOAT32": 0}
 SPARSE = {"working_set.MAX_DENSIFIED": 0}
 DESCENT = GENERAL | {"choice.ALWAYS_FACTORED": 0, "choice.MAX_FACTORED": 0}
-ELIMINATION = GENERAL | {"elimination.MIN_ELIMINATED": 1, "elimination.MIN_THREADED": 0}
 ROUTES = {
     "usual": {},
     "gram": {"gram.MAX_COLUMNS": 1000},
@@ -30,8 +29,7 @@ ROUTES = {
     "general": GENERAL,
     "in place": GENERAL | {"working_set.MAX_COPIED": 0},
     "float32": GENERAL | FLOAT32,
-    "elimination": ELIMINATION,
-    "float32 elimination, by output": ELIMINATION | FLOAT32 | {"working_set.MIN_THIN": 0},
+    "float32, by output": GENERAL | FLOAT32 | {"working_set.MIN_THIN": 0},
     "int16": GENERAL | {"screening.MIN_INT16_ENTRIES": 0, "screening.MIN_INT16_LAMS": 0},
     "descent": DESCENT,
     "float32 descent": DESCENT | FLOAT32,

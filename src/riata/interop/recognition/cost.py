@@ -11,7 +11,6 @@ from riata.problem.custom_loss import least_squares, root_mean_square
 from riata.problem.reading.linear import Unrecognised
 from riata.problem.signals.base import SignalProblem
 from riata.solvers.base import Solver
-from riata.solvers.dispatch import stored_entries
 from riata.solvers.proximal.solver import ProximalSolver
 from riata.solvers.smooth.fused.solver import FusedSolver
 
@@ -53,7 +52,7 @@ def check_general_solver_gains(problem: Problem) -> None:
     """
     if isinstance(problem, SignalProblem) or not problem.coupled:
         return
-    if (stored_entries(problem) * problem.width) ** 2 / max(problem.design.shape) >= MIN_WORK:
+    if (problem.design.n_entries * problem.width) ** 2 / max(problem.design.shape) >= MIN_WORK:
         return
     if root := root_mean_square(problem):
         problem = least_squares(problem, root.target)
@@ -72,5 +71,5 @@ def check_not_sparse_program(problem: Problem, solver: Solver) -> None:
         return
     if problem.loss.smooth and (not problem.coupled or isinstance(solver, ProximalSolver)):
         return
-    if stored_entries(problem) < MIN_ENTRIES * max(design.shape):
+    if design.n_entries < MIN_ENTRIES * max(design.shape):
         raise Unrecognised("it is a sparse cone program, which cvxpy's solvers do sooner")

@@ -12,7 +12,7 @@ with K = XX' for columns, and at the solution w = -adjoint(u) / lam.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,8 @@ from riata.data.symmetric import combined_rows, submatrix
 from riata.solvers.piecewise.row_major import row_products
 
 MAX_DIRECT = 7_000  # the order of the largest system on columns that is factorised: 400 MB
+MAX_GRAM = 5_000  # rows of a wide X whose XX' is kept: 200 MB
+MAX_LONG_SHARE = 0.1  # of the columns, for a step on the rows
 FEW_COLUMNS = 100  # a system on so few is cheap, however few rows have curvature
 JITTERS = (1e-14, 1e-11, 1e-8, 1e-4, 1.0)  # of the diagonal, added in turn until a matrix factorises
 
@@ -93,18 +95,6 @@ class RidgeOperator(ABC):
     ) -> tuple[Array, Array]:
         """The steps in w and f, for a loss with gradient u and with `curvature` on `rows` alone."""
 
-    def _solve_bordered(
-        self, solve: Callable[[Array], Array], u: Array, right: Array, rows: Array
-    ) -> tuple[Array, Array]:
-        """The changes du in u[rows] and df in f: M du - F df = right, and F'(u + du) = 0.
-
-        `solve` inverts M = K / lam + diag(1 / curvature) on those rows.
-        """
-        free = self.free[rows]
-        solved = solve(np.column_stack([right, free]))
-        free_step = -_solve_definite(free.T @ solved[:, 1:], u @ self.free + free.T @ solved[:, 0])
-        return solved[:, 0] + solved[:, 1:] @ free_step, free_step
-
 
 class DualOperator(RidgeOperator):
     """`matrix` is K, and w holds a coefficient for each row."""
@@ -126,7 +116,8 @@ class DualOperator(RidgeOperator):
     ) -> tuple[Array, Array]:
         step = -w - u / lam
         solve = _direct_solver(self.gram(rows), lam, curvature[rows])
-        change, free_step = self._solve_bordered(solve, u, self.fitted(step)[rows], rows)
+        right = self.fitted(step)[rows]
+        change, free_step = _solve_bordered(solve, right, self.free[rows], u @ self.free, 0.0)
         step[rows] -= change / lam
         return step, free_step
 
@@ -134,15 +125,39 @@ class DualOperator(RidgeOperator):
 class PrimalOperator(RidgeOperator):
     """`matrix` is X, dense or CSR, and w holds a coefficient for each column.
 
-    It is `badly_scaled` if some columns are so much longer than others that XX' would lose the short ones.
+    The `long` columns are so much longer than the others that XX' would lose those. A Newton step on the
+    rows keeps them out of that product, and solves for them beside the free ones.
     """
 
-    def __init__(self, matrix: Array | Sparse, free: Array, badly_scaled: bool) -> None:
+    def __init__(self, matrix: Array | Sparse, free: Array, long: Array) -> None:
         super().__init__(matrix, free)
-        self.badly_scaled = badly_scaled
+        self.long = long
+
+    @cached_property
+    def _split(self) -> tuple[Array | Sparse, Array]:
+        """X with zeros for its long columns; and those columns."""
+        X = self.matrix
+        if not len(self.long):
+            return X, np.zeros((X.shape[0], 0))
+        is_short = np.isin(np.arange(X.shape[1]), self.long, invert=True)
+        if sp.issparse(X):
+            return sp.csr_array(X * is_short), X[:, self.long].toarray()
+        return X * is_short, X[:, self.long]
+
+    @cached_property
+    def _whole_gram(self) -> Array | None:
+        """Of the short columns, if it is small beside X."""
+        return row_products(self._split[0]) if has_small_gram(self.matrix) else None
+
+    def _short_gram(self, rows: Array) -> Array:
+        whole = self._whole_gram
+        return row_products(self._split[0][rows]) if whole is None else submatrix(whole, rows)
 
     def gram(self, rows: Array) -> Array:
-        return row_products(self.matrix[rows])
+        if self._whole_gram is None:
+            return row_products(self.matrix[rows])
+        long = self._split[1][rows]
+        return self._short_gram(rows) + long @ long.T
 
     def adjoint(self, u: Array) -> Array:
         return self.matrix.T @ u if u.any() else np.zeros(self.matrix.shape[1])
@@ -154,22 +169,57 @@ class PrimalOperator(RidgeOperator):
         self, u: Array, w: Array, lam: float, rows: Array, curvature: Array
     ) -> tuple[Array, Array]:
         """By a system on the columns or on the rows, whichever is smaller."""
-        X = self.matrix[rows]
         gradient = self.adjoint(u) + lam * w
         p = len(w)
-        if p <= MAX_DIRECT and (p <= max(FEW_COLUMNS, len(rows)) or self.badly_scaled):
+        n_long = len(self.long)
+        # Past MAX_LONG_SHARE, the long columns may well differ as much among themselves.
+        by_columns = p <= max(FEW_COLUMNS, len(rows)) or n_long > MAX_LONG_SHARE * p
+        if by_columns and p <= MAX_DIRECT:
+            X = self.matrix[rows]
             stack = sp.hstack if sp.issparse(X) else np.hstack
             weighted = stack([X, self.free[rows]]) * np.sqrt(curvature[rows])[:, None]
             hessian = row_products(weighted.T)
             hessian[np.arange(p), np.arange(p)] += lam
             step = -_solve_definite(hessian, np.concatenate([gradient, u @ self.free]))
             return step[:p], step[p:]
+        short, long = self._split
+        X = short[rows]
         if len(rows) <= MAX_DIRECT:
-            solve = _direct_solver(self.gram(rows), lam, curvature[rows])
+            solve = _direct_solver(self._short_gram(rows), lam, curvature[rows])
         else:
             solve = partial(_solve_iteratively, X, lam, curvature[rows])
-        change, free_step = self._solve_bordered(solve, u, X @ gradient / -lam, rows)
-        return (gradient + X.T @ change) / -lam, free_step
+        change, border_step = _solve_bordered(
+            solve,
+            X @ gradient / -lam,
+            np.hstack([long[rows], self.free[rows]]),
+            np.append(gradient[self.long], u @ self.free),
+            np.repeat([lam, 0.0], [n_long, self.free.shape[1]]),
+        )
+        step = (gradient + X.T @ change) / -lam
+        step[self.long] = border_step[:n_long]
+        return step, border_step[n_long:]
+
+
+def has_small_gram(X: Array | Sparse) -> bool:
+    """Whether XX' costs little beside X."""
+    n, p = X.shape
+    return n <= min(p, MAX_GRAM) and n * n <= 4 * X.size
+
+
+def _solve_bordered(
+    solve: Callable[[Array], Array], right: Array, border: Array, gradient: Array, ridge: Array | float
+) -> tuple[Array, Array]:
+    """The changes du in u, and dg in the coefficients of the columns G of the `border`:
+
+        M du - G dg = right,    gradient + G'du + ridge dg = 0.
+
+    `solve` inverts M = K / lam + diag(1 / curvature) on the rows with curvature.
+    """
+    solved = solve(np.column_stack([right, border]))
+    schur = border.T @ solved[:, 1:]
+    schur.flat[:: len(schur) + 1] += ridge
+    step = -_solve_definite(schur, gradient + border.T @ solved[:, 0])
+    return solved[:, 0] + solved[:, 1:] @ step, step
 
 
 def _direct_solver(gram: Array, lam: float, curvature: Array) -> Callable[[Array], Array]:

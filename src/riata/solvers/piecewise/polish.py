@@ -53,7 +53,7 @@ def polish_dual(
         rows = np.argsort(-priority, kind="stable")[:size]
         gram = operator.gram(rows)
         gram /= lam
-        shift = (float(gram.trace()) / size or 1.0) if free.size else 0.0
+        shift = float(np.median(gram.diagonal()) or gram.trace() / size or 1.0) if free.size else 0.0
         quadratic = BoxQuadratic(gram, shift, losses.below[rows], losses.above[rows])
         factor, n_free = _leading_factor(gram, shift, rank)
         max_work = min(1e6 + 30 * size**2.5, MAX_WORK)

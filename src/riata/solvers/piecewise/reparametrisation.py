@@ -11,18 +11,25 @@ from riata.data.scaled import Scaled
 from riata.data.sparse import Compressed
 from riata.penalties.kernel import KernelNorm
 from riata.problem import Point, Problem
-from riata.solvers.piecewise.operators import DualOperator, PrimalDualIterate, PrimalOperator, RidgeOperator
+from riata.solvers.piecewise.operators import (
+    MAX_GRAM,
+    MAX_LONG_SHARE,
+    DualOperator,
+    PrimalDualIterate,
+    PrimalOperator,
+    RidgeOperator,
+    has_small_gram,
+)
 from riata.solvers.piecewise.row_major import row_products, scaled_rows
 
 MAX_NORM_RATIO = 3e3  # of the longest column to the lower quartile; beyond it XX' loses the short ones
-MAX_GRAM = 5_000  # rows of a wide X that is replaced by XX': 200 MB
 NEARLY_CONSTANT = 1.1  # a kernel's mean diagonal entry over its mean entry
 
 
 class RidgeReparametrisation(ABC):
     operator: RidgeOperator
     centre: Array  # what a unit of each coefficient adds to the problem's intercept
-    suits_dual = True  # whether the intercept is the only free column, and XX' loses no column
+    suits_dual = True  # whether the intercept is the only free column, and few columns are long
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
@@ -85,13 +92,16 @@ class ColumnReparametrisation(RidgeReparametrisation):
         self.centre = np.zeros(problem.size)
         self.centre[self.used] = shift / self.factor
         norms = problem.norms[self.used] * self.factor
-        badly_scaled = 4 * np.count_nonzero(MAX_NORM_RATIO * norms < norms.max()) > len(norms)
-        self.suits_dual = not (len(problem.free) or badly_scaled)
-        n = len(free)
-        if n <= min(len(self.used), MAX_GRAM) and n * n <= 4 * self.columns.size and not badly_scaled:
+        long = np.zeros(0, np.intp)
+        if len(norms) and norms.max() > MAX_NORM_RATIO * norms.min():
+            long = np.flatnonzero(norms > MAX_NORM_RATIO * np.quantile(norms, 0.25))
+        if len(long) * len(free) > MAX_GRAM**2:  # too many to copy densely
+            long = long[np.argsort(-norms[long])[: MAX_GRAM**2 // len(free)]]
+        self.suits_dual = not len(problem.free) and len(long) <= MAX_LONG_SHARE * len(norms)
+        if has_small_gram(self.columns) and not len(long):
             self.operator = DualOperator(row_products(self.columns), free)
         else:
-            self.operator = PrimalOperator(self.columns, free, badly_scaled)
+            self.operator = PrimalOperator(self.columns, free, long)
 
     def strength(self, lam: float) -> float:
         return lam if self.problem.blocks.l2.rate.any() else 1.0

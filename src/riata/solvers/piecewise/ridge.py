@@ -1,12 +1,14 @@
 """A hinge or quantile loss with a ridge penalty or a kernel. `operators` states the problem and its dual."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from riata._common.arrays import EPS, Array
+from riata._numerics.threads import one_blas_thread
 from riata.certificate.kinks import Kinks
 from riata.data.columns import Columns
 from riata.data.dense import Dense
@@ -19,6 +21,7 @@ from riata.problem.kernel_machine import kernel_norm
 from riata.problem.null import can_refit
 from riata.problem.solutions import Solutions
 from riata.solvers.base import Settings, Solver
+from riata.solvers.candidates import CertifiedPoint, least_residual
 from riata.solvers.piecewise.block_simplex import BlockSimplex
 from riata.solvers.piecewise.dual_descent import DualCoordinateDescent
 from riata.solvers.piecewise.multipliers import method_of_multipliers
@@ -32,6 +35,7 @@ from riata.solvers.piecewise.reparametrisation import (
 from riata.solvers.piecewise.simplex import refusal
 
 FEW_ROWS = 150  # for which coordinate descent is not worth beginning
+MAX_SERIAL_ROWS = 1_500  # on so few, the idle threads of NumPy's and SciPy's BLAS only hinder each other
 MAX_DESCENTS = 3  # each begins by waking all rows, in case the last let one oversleep
 WARM_RATIO = 0.5  # the last solution is a warm start if lam has fallen by no more than this factor
 COLD_RHO, WARM_RHO, RETRY_RHO = 1.0, 100.0, 1e4  # for the method of multipliers: the nearer, the larger
@@ -55,11 +59,13 @@ class RidgeDual(Solver):
     def path(self, problem: Problem, lams: Array, settings: Settings) -> Solutions:
         solver = RidgeDualPath(problem, settings)
         points, kkt = [], []
-        for lam in lams.tolist():
-            point, residual = solver.solve(lam)
-            points.append(point)
-            kkt.append(residual)
-            settings.advance(1)
+        is_small = FEW_ROWS < len(problem.loss) <= MAX_SERIAL_ROWS
+        with one_blas_thread() if is_small else nullcontext():
+            for lam in lams.tolist():
+                point, residual = solver.solve(lam)
+                points.append(point)
+                kkt.append(residual)
+                settings.advance(1)
         return Solutions.of(points, kkt)
 
     def refinements(self, problem: Problem, point: Point, tol: float) -> Iterator[Solutions]:
@@ -114,21 +120,26 @@ class RidgeDualPath:
         free[: int(problem.intercept)] = intercept
         self.iterate = self.operator.from_dual(u, free, self.last_strength)
 
-    def solve(self, lam: float) -> tuple[Point, float]:
+    def solve(self, lam: float) -> CertifiedPoint:
         """The solution at `lam`, and its KKT residual."""
         strength = self.form.strength(lam)
         if strength == 0:  # a linear program
             point = BlockSimplex(self.problem, self.settings.tol).solve(lam, np.zeros(self.problem.size))
-            return point, self._kkt(point)
+            return CertifiedPoint(point, self._kkt(point))
         warm = strength > WARM_RATIO * self.last_strength
         self.last_strength = strength
+        found = []
         for iterate in self._attempts(strength, warm):
             self.iterate = iterate
             point = self.form.point(lam, iterate)
-            kkt = self._kkt(point)
-            if kkt <= self.settings.tol:
+            found.append(CertifiedPoint(point, self._kkt(point)))
+            if self.kinks.kernel and not found[-1].kkt <= self.settings.tol:
+                # Rounding in K c spoils the solver's u sooner than it does the coefficients themselves.
+                point = replace(point, witness=-strength * point.coef)
+                found.append(CertifiedPoint(point, self._kkt(point)))
+            if least_residual(found) <= self.settings.tol:
                 break
-        return point, kkt
+        return min(found, key=lambda each: each.kkt)
 
     def _attempts(self, strength: float, warm: bool) -> Iterator[PrimalDualIterate]:
         """Solutions by ever surer methods. Each aims below tol, since the certificate has other units."""

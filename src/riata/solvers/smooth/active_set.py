@@ -1,7 +1,5 @@
 """The quadratic model of a Newton step, solved exactly by the method of active_set_kernels.py."""
 
-import itertools
-
 import numpy as np
 
 from riata._common.arrays import Array
@@ -14,22 +12,18 @@ from riata.solvers.smooth.active_set_kernels import (
     empty_state,
     minimise_each,
 )
-from riata.solvers.smooth.elimination import Elimination, eliminate
 from riata.solvers.smooth.hessian import Hessian
 from riata.solvers.smooth.subproblem import EXACT, Subproblem
 
 # Shares of the diagonal, just above the rounding error of a Hessian formed in each precision.
 DAMPING = 1e-12
 FLOAT32_DAMPING = 1e-5
-MIN_SHARING = 3  # lams that repay an elimination
-MAX_RETRIES = 3  # after eliminated coordinates overshoot, before elimination is given up
 
 
 class ActiveSet(Subproblem):
     def __init__(self, hessian: Hessian) -> None:
         super().__init__(hessian)
         self.state: ActiveSetState | None = None
-        self.elimination: Elimination | None = None
         self.damping = FLOAT32_DAMPING if hessian.in_float32 else DAMPING
         self.backwards = False
 
@@ -55,32 +49,15 @@ class ActiveSet(Subproblem):
             coefs[:] = np.minimum(np.maximum(anchor[0], work.blocks.lower), work.blocks.upper)
         else:
             coefs = start.copy()
-        if self.elimination and self.elimination.size < work.size:
-            self.elimination = None
-        # Elimination pays where a batch is solved over and over, which a quadratic loss does not need.
-        shared = len(lams) >= MIN_SHARING and not (quadratic or work.blocks.has_folded)
-        if shared and (chained or not (self.elimination or self.state)):
-            self.elimination = eliminate(h, self.damping, table, lams, np.concatenate([coefs, anchor]))
-
-        for retries in itertools.count():
-            self.backwards = not (chained or self.backwards)  # begin at the lam where the factor was left
-            options = ActiveSetOptions(self.damping, EXACT if quadratic else 1.0, chained, self.backwards)
-            gradients = gradient.copy()
-            if not chained:
-                _move_to_anchor(h, table, np.ascontiguousarray(anchor), coefs, gradients)
-            elif (coefs != anchor).any():
-                gradients += self.hessian.apply(coefs - anchor)
-            if self.elimination is None:
-                penalty = TabulatedPenalty(table, work.blocks.gamma, work.blocks.flat)
-                minimise_each(
-                    h, penalty, self._state_for(anchor, len(h)), options, lams, tol, coefs, gradients
-                )
-                break
-            if self.elimination.minimise(options, lams, tol, coefs, gradients):
-                break
-            chained = False
-            if retries == MAX_RETRIES:
-                self.elimination = None
+        self.backwards = not (chained or self.backwards)  # begin at the lam where the factor was left
+        options = ActiveSetOptions(self.damping, EXACT if quadratic else 1.0, chained, self.backwards)
+        gradients = gradient.copy()
+        if not chained:
+            _move_to_anchor(h, table, np.ascontiguousarray(anchor), coefs, gradients)
+        elif (coefs != anchor).any():
+            gradients += self.hessian.apply(coefs - anchor)
+        penalty = TabulatedPenalty(table, work.blocks.gamma, work.blocks.flat)
+        minimise_each(h, penalty, self._state_for(anchor, len(h)), options, lams, tol, coefs, gradients)
         return coefs
 
     def _state_for(self, anchor: Array, capacity: int) -> ActiveSetState:

@@ -22,6 +22,7 @@ from riata.solvers.smooth.warm_starts import WarmStarts, compressed, forecast
 from riata.solvers.smooth.working_set import WorkingSet
 
 MAX_BATCHED = 8_000_000  # entries of the linear predictors, or of the gradients, of a batch
+MAX_ITERATED = 2_000_000  # coefficients of a batch, which its solvers hold some thirty times over
 SAFETY = 0.9  # of its target: what Newton is asked for, so that rounding does not fail the check
 ROUGH = 0.02  # of its lam: the residual of a point that serves only as a warm start
 MAX_TRIALS = 20  # such points in a row
@@ -102,6 +103,7 @@ class _WorkingSetPath:
         while done < len(self.lams):
             old_work = self.work
             old_size = self.work.size
+            longest = min(longest, max(MAX_ITERATED // (old_size + 1), 1))
             if done + longest + longest // 4 >= len(self.lams):  # leave no stub of a batch
                 count, known = self._prepare(done, len(self.lams), passed)
             else:

@@ -19,6 +19,7 @@ from riata.solvers.smooth.warm_starts import WarmStarts
 MAX_THREADS = 2  # each takes LANES lams
 TOGETHER = MAX_THREADS * LANES
 MIN_THREADED = 30_000  # entries in a sweep, that repay starting a thread
+MAX_THREADED = 200_000  # coordinates, past which a batch is too short to share
 STEP_COST = 100  # of a coordinate's step, in entries
 MAX_ENTRIES = 3e9  # visited before a return to Python, where Ctrl-C is seen
 MAX_FOLLOWED = 120  # the order of a Newton system that costs less than well-conditioned sweeps
@@ -63,7 +64,7 @@ class BlockDescent(Subproblem):
         self.block_lipschitz = resized(self.block_lipschitz, len(model.penalty.starts) - 1)
         stored = model.scaled_hessian.matrix.size + 2 * model.scaled_hessian.data.size
         self.sweep_cost = stored * model.outputs + STEP_COST * model.size
-        threads = MAX_THREADS if self.sweep_cost >= MIN_THREADED else 1
+        threads = MAX_THREADS if self.sweep_cost >= MIN_THREADED and model.size <= MAX_THREADED else 1
         self.workspaces = allocate_workspaces(threads, model.penalty.starts, model.outputs, model.width)
         self.setup = 4 + (model.size / model.outputs**2 / 30 if model.kind == GRAM else 0)
 
@@ -103,7 +104,7 @@ class BlockDescent(Subproblem):
         if not (work.problem.loss.quadratic and follow.can_follow(work, lams)):
             return False
         order = work.size if work.rows is None else min(work.rows.shape)
-        return order <= (newton.MAX_FACTORED if self.has_failed else MAX_FOLLOWED)
+        return order <= (newton.MAX_FACTORED if self.has_failed or follow.has_copies(work) else MAX_FOLLOWED)
 
     def _follow(self, lams: Array, anchor: Array, gradient: Array, coefs: Array, tol: Array) -> int:
         """Fill in as many rows of `coefs` as `follow` can, and return how many."""

@@ -16,6 +16,7 @@ from scipy.linalg import blas, lapack
 from riata._common.arrays import Array, frozen
 from riata._numerics.anderson import FIRST_DIFFERENCE
 from riata._numerics.jit import leaf_kernel
+from riata.data.combined import Combined
 from riata.losses.curvature import Diagonal
 from riata.solvers.smooth.groups.follow_kernels import DEPTH, follow_lams
 from riata.solvers.smooth.groups.follow_state import (
@@ -46,6 +47,7 @@ LIKELY = 0.85  # a zero group whose gradient is this near its threshold is chose
 MIN_SPARE = 6  # so many groups,
 SPARE_SHARE = 0.2  # and this share of those that are non-zero
 ROWS_PER_COLUMN = 2  # with more, a Cholesky factor of H is a smaller B than the columns themselves
+MAX_ROWS_WITH_COPIES = 500  # past which the systems cost as much as that crawl
 JITTER = 1e-12  # of the diagonal of H, which may be singular
 # Costs, in the multiplications of a product with one vector.
 SYSTEM_OVERHEAD = 1e6
@@ -60,10 +62,16 @@ def can_follow(work: WorkingSet, lams: Array) -> bool:
     return bool(blocks.has_groups and work.single and plain and lams[-1] > 0 and work.size)
 
 
+def has_copies(work: WorkingSet) -> bool:
+    """Whether groups overlap, by copies of their columns. Sweeps crawl where two groups share a column."""
+    design = work.problem.design
+    return isinstance(design, Combined) and design.copies and len(work.problem.loss) <= MAX_ROWS_WITH_COPIES
+
+
 def glm_is_followed(work: WorkingSet, lams: Array) -> bool:
     if work.rows is None or work.problem.loss.canonical is None:
         return False
-    return work.rows.size <= MAX_ENTRIES and can_follow(work, lams)
+    return (work.rows.size <= MAX_ENTRIES or has_copies(work)) and can_follow(work, lams)
 
 
 def follow_glm(work: WorkingSet, path: WarmStarts, first: int, tols: Array) -> int:
