@@ -120,7 +120,7 @@ def million() -> Iterator[Row]:
         )
         if not path.ok:
             raise ArithmeticError("not certified")
-        what = f"to 0.1 `lam_max` and {len(path[-1].support):,} non-zeros, {seconds:.0f} s"
+        what = f"20 lams to {len(path[-1].support):,} non-zeros, {seconds:.0f} s"
         yield Row(f"A {name} path, 10^6 x 10^6 ({what}): the process's peak", resident("VmHWM"), " MB", 2_000)
         del path
 

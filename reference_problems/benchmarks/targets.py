@@ -18,6 +18,7 @@ import riata as ri
 from . import solvers
 from .cliffs import CLIFFS
 from .rows import Row, warm
+from .thresholds import thresholds
 from .worker import best_time, measured, resident, timed
 from .workloads import signal, simulated
 
@@ -150,5 +151,6 @@ TARGETS = {
         *(start_up, path_memory, frames, larger_than_memory),
         *(cosso, signal_scaling, fused_lasso, hand_written),
         *CLIFFS,
+        thresholds,
     )
 }

@@ -11,8 +11,10 @@ from riata._common.arrays import Array, Sparse, frozen, signed, unsigned
 from riata._numerics.jit import kernel, leaf_kernel
 from riata._numerics.jit.simd import add_outer, lanes, load, repeat, store, zeros
 from riata._numerics.jit.vec8 import CACHE_LINE, aligned
-from riata._numerics.threads import in_pieces
+from riata._numerics.threads import in_pieces, summed
 
+MAX_FILLED = 0.25  # of a matrix: past this, BLAS on dense blocks forms its Gram matrix sooner
+BLOCK = 250_000  # entries in such a block
 SUM_LENGTH = 256  # entries that are summed apart, to limit the rounding of float32
 # In dense multiplications, the cost of:
 ENTRY_COST = 20  # visiting a stored entry, or an entry of a thread's own Gram matrix
@@ -68,6 +70,13 @@ def weighted_gram(by_row: Sparse, weights: Array, first: int = 0) -> Array:
     compressed = _compressed(by_row)
     weights = np.array(weights)
     n, m = by_row.shape
+
+    def of_dense_rows(rows: slice) -> Array:
+        block = by_row[rows].toarray()
+        return (block[:, first:].T * weights[rows]) @ block
+
+    if by_row.nnz > MAX_FILLED * n * m:
+        return summed(of_dense_rows, n, max(BLOCK // m, 64), m * (m - first))
 
     def of_rows(rows: slice) -> Array:
         lower = np.zeros((m - first, m))

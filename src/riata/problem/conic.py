@@ -13,7 +13,6 @@ from riata._common.arrays import Array, Expression, Sparse
 from riata._numerics.cones.form import Answer, Form
 from riata._numerics.cones.program import Program
 from riata.data.base import Design
-from riata.data.combined import Combined
 from riata.data.scaled import Scaled
 from riata.data.sparse import Compressed
 from riata.penalties.custom import Constraints
@@ -44,13 +43,6 @@ def too_large(design: Design, width: int) -> str | None:
 def check_size(design: Design, width: int) -> None:
     if reason := too_large(design, width):
         raise ValueError(f"this problem is too large for cvxpy: {reason}. Only a fast path can solve it")
-
-
-def _stored(design: Design) -> Design:
-    """The matrix in memory that a design is a view of."""
-    if isinstance(design, Scaled | Combined):
-        return _stored(design.raw if isinstance(design, Scaled) else design.base)
-    return design
 
 
 def written_terms(problem: Problem, coef: Expression) -> tuple[Expression, Expression, list[list[Any]]]:

@@ -38,7 +38,10 @@ def _span(problem: Problem) -> tuple[float, float]:
     if problem.blocks.l2.rate.any():
         halving = _halving_lams(problem)
         n, p = problem.design.shape  # columns may pool their curvature
-        return 1e3 * halving.max() * max(1.0, p / n), 1e-4 * halving.min()
+        shorter = max(
+            len(halving) - n * problem.width, 0
+        )  # than the N longest, which can already interpolate
+        return 1e3 * halving.max() * max(1.0, p / n), 1e-4 * np.partition(halving, shorter)[shorter]
     # Otherwise weigh the two on a change in the coefficients that moves the linear predictor by its scale.
     direction = (
         np.random.default_rng(0).standard_normal(problem.size) * predictor_scale / np.sqrt(problem.size)

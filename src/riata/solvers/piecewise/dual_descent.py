@@ -34,7 +34,8 @@ VISIT_COST = 100  # of a coordinate, besides its row
 SPARSE_COST = 4  # of a stored entry
 POLISH_SWEEPS = 20  # over all rows, which cost as much as the first few and the products of the polish
 FACTOR_COST = 1 / 6  # of a Cholesky factor, over the cube of its order
-GRAM_COST = 400  # of an entry of the matrix that is factorised
+GRAM_COST = 400  # of an entry of the matrix that is factorised, if it must be formed from X
+COPY_COST = 20  # and if it is copied from K
 UPDATE_COST = 5  # of a change to the factor, over the square of its order
 
 
@@ -78,7 +79,9 @@ class DualCoordinateDescent:
     def repays(self, interior: Array) -> bool:
         """Whether a descent from near the solution, with those rows on their kinks, may beat the polish."""
         rank = min(np.count_nonzero(interior), self.operator.matrix.shape[1])
-        return bool(_polish_cost(rank, 0) > 4 * PLAIN_SWEEPS * self.quadratic.costs @ interior)
+        return bool(
+            _polish_cost(rank, 0, self.quadratic.is_gram) > 4 * PLAIN_SWEEPS * self.quadratic.costs @ interior
+        )
 
     def descend(
         self, losses: RowLosses, lam: float, start: PrimalDualIterate, tol: float
@@ -110,9 +113,10 @@ def _squared_lengths(matrix: RowMajor, out: Array) -> Array:
 
 
 @leaf_kernel
-def _polish_cost(rank: int, changes: int) -> float:
+def _polish_cost(rank: int, changes: int, is_gram: bool) -> float:
     """It factorises the rows on their kinks, and updates that for each row that changes sides."""
-    return (FACTOR_COST * rank + GRAM_COST + UPDATE_COST * changes) * (rank + 30.0) ** 2
+    entry = COPY_COST if is_gram else GRAM_COST
+    return (FACTOR_COST * rank + entry + UPDATE_COST * changes) * (rank + 30.0) ** 2
 
 
 @leaf_kernel
@@ -171,7 +175,7 @@ def _descend(
         balanced = augmentation == 0 or abs(total) <= tol * SUM_SHARE * size
         converged = balanced and worst <= row_tolerance(scale, size, tol)
         polish_cost = POLISH_SWEEPS * full_cost + _polish_cost(
-            min(interior, len(product)), MIN_SWEEPS * changes
+            min(interior, len(product)), MIN_SWEEPS * changes, is_gram
         )
         stopped = converged or (sweeps >= MIN_SWEEPS and work > polish_cost) or sweeps >= MAX_SWEEPS
         momentum = 0.0 if stopped else max(1 - PLAIN_SWEEPS / (age + 1), 0.0)

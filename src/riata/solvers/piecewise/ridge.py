@@ -57,10 +57,10 @@ class RidgeDual(Solver):
         return None
 
     def path(self, problem: Problem, lams: Array, settings: Settings) -> Solutions:
-        solver = RidgeDualPath(problem, settings)
         points, kkt = [], []
-        is_small = FEW_ROWS < len(problem.loss) <= MAX_SERIAL_ROWS
+        is_small = len(problem.loss) <= MAX_SERIAL_ROWS
         with one_blas_thread() if is_small else nullcontext():
+            solver = RidgeDualPath(problem, settings)
             for lam in lams.tolist():
                 point, residual = solver.solve(lam)
                 points.append(point)
@@ -129,7 +129,7 @@ class RidgeDualPath:
         warm = strength > WARM_RATIO * self.last_strength
         self.last_strength = strength
         found = []
-        for iterate in self._attempts(strength, warm):
+        for iterate in self._attempts(self.iterate, strength, warm):
             self.iterate = iterate
             point = self.form.point(lam, iterate)
             found.append(CertifiedPoint(point, self._kkt(point)))
@@ -141,22 +141,25 @@ class RidgeDualPath:
                 break
         return min(found, key=lambda each: each.kkt)
 
-    def _attempts(self, strength: float, warm: bool) -> Iterator[PrimalDualIterate]:
+    def _attempts(
+        self, iterate: PrimalDualIterate, strength: float, warm: bool
+    ) -> Iterator[PrimalDualIterate]:
         """Solutions by ever surer methods. Each aims below tol, since the certificate has other units."""
         operator, losses = self.operator, self.losses
         tol, max_iter = self.settings.tol, self.settings.max_iter
-        iterate = self.iterate
         if self.form.suits_dual and not max_iter:
             start = iterate
             interior = (losses.below < start.u) & (start.u < losses.above)
-            if len(start.u) > FEW_ROWS and (not warm or self._descent.repays(interior)):
+            few = len(start.u) <= FEW_ROWS
+            polishes_first = few or (start.u.any() and not self._descent.repays(interior))
+            polished = self._polished(strength, start) if polishes_first else None
+            if polished is None and not (few or (polishes_first and warm)):
                 for _ in range(MAX_DESCENTS):
                     start, converged = self._descent.descend(losses, strength, start, tol / 2)
                     if not converged:
                         break
                     yield start
-            row_tol = row_tolerance(losses.scale, abs(start.u).sum(), tol / 10)
-            polished = polish_dual(operator, losses, strength, start, row_tol)
+                polished = self._polished(strength, start)
             if polished:
                 yield polished
             iterate = min(iterate, polished or start, key=lambda x: operator.objective(x, losses, strength))
@@ -165,6 +168,10 @@ class RidgeDualPath:
             rounds = max_iter or MAX_ROUNDS
             iterate = method_of_multipliers(operator, losses, strength, iterate, rho, tol / 1e3, rounds)
             yield iterate
+
+    def _polished(self, strength: float, start: PrimalDualIterate) -> PrimalDualIterate | None:
+        tol = row_tolerance(self.losses.scale, abs(start.u).sum(), self.settings.tol / 10)
+        return polish_dual(self.operator, self.losses, strength, start, tol)
 
     @cached_property
     def _descent(self) -> DualCoordinateDescent:

@@ -14,7 +14,7 @@ from riata.solvers.base import Settings, Solver
 from riata.solvers.smooth.path import working_set_path
 from riata.solvers.smooth.polish import polished
 
-MIN_THREADED_GROUPS = 300  # coefficients: from here on, block descent repays a second thread
+MIN_THREADED_GROUPS = 50  # coefficients: from here on, NumPy's and SciPy's BLAS would fight for the cores
 INFINITE_LAM = 1e100  # at which the solution is the null model
 
 

@@ -17,6 +17,8 @@ from riata.solvers.smooth.stores import (
     Store,
 )
 
+MIN_FILLED = 0.5  # of a sparse X: a dense copy of its columns then takes about the same memory,
+FILLED_GAIN = 30  # and may be so many times larger
 MIN_FLOAT32 = 20_000  # entries: float32 saves nothing on fewer
 MAX_FLOAT32_SCALE = 1e7  # of norms and gradients, and of their inverses: products of four stay in range
 
@@ -82,7 +84,8 @@ class WorkingSet:
         design = self.problem.design
         entries = design.shape[0] * count
         if design.sparse:
-            return DenseStore if entries <= MAX_DENSIFIED else SparseStore
+            filled = design.n_entries > MIN_FILLED * design.shape[0] * design.shape[1]
+            return DenseStore if entries <= MAX_DENSIFIED * (FILLED_GAIN if filled else 1) else SparseStore
         if design.streamed and 4 * count > design.shape[1]:
             return InPlaceStore
         # With every column in, a quadratic loss needs one Gram matrix and nothing more of X.

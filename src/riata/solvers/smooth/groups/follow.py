@@ -38,10 +38,10 @@ from riata.solvers.smooth.groups.follow_state import (
     SmoothPart,
 )
 from riata.solvers.smooth.hessian import Hessian
-from riata.solvers.smooth.small_newton import MAX_ENTRIES
 from riata.solvers.smooth.warm_starts import WarmStarts
 from riata.solvers.smooth.working_set import WorkingSet
 
+MAX_ENTRIES = 250_000  # of a GLM's working set: past the cache, lams must share each reading of it
 MAX_SYSTEMS = 12  # at one lam
 LIKELY = 0.85  # a zero group whose gradient is this near its threshold is chosen, within these limits:
 MIN_SPARE = 6  # so many groups,
