@@ -5,7 +5,9 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -149,6 +151,39 @@ ri.lasso(X, ri.Binomial(X[:, :50].sum(axis=1) > 0)).{call}
     with subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.PIPE) as process:
         try:
             assert any(b"%|" in text for text in iter(process.stderr.read1, b""))  # a notice may come first
+            process.send_signal(signal.SIGINT)
+            assert b"KeyboardInterrupt" in process.communicate(timeout=60)[1]
+        finally:
+            process.kill()
+
+
+@pytest.mark.parametrize("progress", [True, False])
+def test_second_tries_show_their_progress_unless_the_path_does_not(progress, small, monkeypatch, capsys):
+    monkeypatch.setattr("riata._common.progress.PATIENCE", 0)
+    monkeypatch.setattr(
+        "riata.solvers.dispatch.verified", lambda _, found, tol: replace(found, kkt=found.kkt + 1)
+    )
+    assert ri.lasso(*small).path([0.2, 0.1], progress=progress).ok
+    assert ("second tries" in capsys.readouterr().err) == progress
+
+
+@pytest.mark.parametrize("solver", ["clarabel", "scs"])
+def test_a_long_cone_program_honours_ctrl_c(solver):
+    code = f"""
+import signal, sys, numpy as np, riata as ri
+from riata._common import progress
+signal.signal(signal.SIGINT, signal.default_int_handler)
+progress.PATIENCE = 0
+X = np.random.default_rng(0).standard_normal((400, 1000))
+model = ri.lasso(X, ri.Binomial(X[:, :50].sum(axis=1) > 0))
+print("solving", file=sys.stderr, flush=True)
+model.path(solver="{solver}")
+"""
+    with subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.PIPE) as process:
+        try:
+            sign = b"Clarabel" if solver == "clarabel" else b"solving"
+            assert any(sign in text for text in iter(process.stderr.read1, b""))
+            time.sleep(3 * (solver == "scs"))  # it has no progress to report
             process.send_signal(signal.SIGINT)
             assert b"KeyboardInterrupt" in process.communicate(timeout=60)[1]
         finally:

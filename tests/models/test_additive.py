@@ -313,3 +313,9 @@ def test_ozone(factory, data):
     model = factory(ozone.drop(columns="upo3"), ozone["upo3"])
     check = model.cross_check(model.lam_max / 20)
     assert check.ok and "sbtp" in check.fast.active_groups
+
+
+@pytest.mark.parametrize("factory", [ri.additive, ri.cosso])
+def test_a_default_path_does_not_follow_the_basis_functions_into_interpolation(factory, rng):
+    X = rng.standard_normal((60, 8))
+    assert len(factory(X, X[:, 0] + rng.standard_normal(60)).path(n_lams=20)) == 20

@@ -1,7 +1,8 @@
 """Sharing the cores between BLAS and threads of our own.
 
-BLAS shares out thin products poorly, and its idle threads spin on the cores that our kernels would use. So
-within `own_threads` it is held to one thread, and we use as many as it was allowed.
+BLAS shares out thin products poorly, and its idle threads spin on the cores that our kernels would use, or
+that the other BLAS would, as NumPy and SciPy each bring one. So within `own_threads` each is held to one
+thread, and we use as many as it was allowed.
 """
 
 import threading

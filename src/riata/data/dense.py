@@ -92,8 +92,9 @@ class Dense(Design):
 
     def _of_rows(self, rows: Array | slice) -> Array:
         """`take` is several times quicker than indexing on short rows, but copies any other layout first."""
-        by_take = isinstance(rows, np.ndarray) and self.values.flags.c_contiguous
-        return self.values.take(rows, axis=0) if by_take else self.values[rows]
+        if isinstance(rows, np.ndarray) and self.values.flags.c_contiguous:
+            return self.values.take(rows, axis=0)
+        return self.values[rows]
 
     def _part(self, rows: Array | slice) -> "Dense":
         return Dense(self.values[rows]) if isinstance(rows, slice) else Dense(self.values, rows)

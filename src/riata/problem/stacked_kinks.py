@@ -61,10 +61,8 @@ class StackedKinks:
 
     def down(self, point: Point) -> Point:
         coef, intercept = np.split(point.coef, [self.limits.matrix.shape[1]])
-        intercept = intercept.reshape(self.centre.shape) if len(intercept) else 0.0
-        return Point(
-            point.lam, coef, np.asarray(intercept + self._origin(coef)), StackedWitness(point.witness)
-        )
+        shift = intercept.reshape(self.centre.shape) if len(intercept) else 0.0
+        return Point(point.lam, coef, np.asarray(shift + self._origin(coef)), StackedWitness(point.witness))
 
     def of_kinks(self, witness: StackedWitness) -> Array:
         """The loss's own part of a witness."""
@@ -131,6 +129,7 @@ def _stacked(problem: Problem, limits: Inequalities) -> StackedKinks | None:
     kinks = kinks - centre[entries % width]
     weights = loss.row_weights[entries // width]
     alone = OneKinkARow(Hinges(np.arange(len(kinks)), kinks, below, above), weights, None)
+    scale = alone.predictor_scale  # type: ignore[misc]
     total_slope = float(weights @ (above - below))
 
     every = np.arange(p)
@@ -151,7 +150,7 @@ def _stacked(problem: Problem, limits: Inequalities) -> StackedKinks | None:
         np.append(above, np.full(count, STEEPNESS * total_slope / weights.mean())),
     )
     stacked = OneKinkARow(hinges, np.append(weights, np.full(count, weights.mean())), None)
-    stacked.predictor_scale = alone.predictor_scale
+    vars(stacked)["predictor_scale"] = scale  # the constraints' rows must not set it
     size = matrix.shape[1]
     is_dense = not design.sparse and matrix.nnz > MIN_DENSITY * matrix.shape[0] * size
     free = (0, size - problem.size)

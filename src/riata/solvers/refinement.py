@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from riata._common.progress import progress_bar
 from riata.certificate import Certificate, verified
 from riata.problem import Point, Problem
 from riata.problem.solutions import Solutions
@@ -19,24 +20,38 @@ def refined(problem: Problem, solver: Solver, solutions: Solutions, tol: float, 
     points = [solutions.point(i) for i in range(len(solutions))]
     kkt = list(solutions.kkt)
     names = list(solutions.solvers or [solver.name] * len(solutions))
-    for i in np.flatnonzero(~(solutions.kkt <= tol)):
-        start = _better_start(problem, points[i], points[i - 1]) if i and problem.convex else points[i]
-        for again in tries(start):
-            old = CertifiedPoint(points[i], kkt[i])
-            new = CertifiedPoint(again.point(0), verified(problem, again, tol).kkt[0])
-            if new.kkt <= tol or best_of(problem, [new, old]) is new:
-                points[i], kkt[i] = new
-                names[i] = again.solvers[0] if again.solvers else solver.name
-            if kkt[i] <= tol:
-                break
-            # A stalled solver can be "precision-limited" far from the solution, so go on while tries gain.
-            limited = Certificate(kkt[i], tol, problem, points[i]).status == "precision-limited"
-            if limited and not _gains(problem, new, old):
-                break
+    missed = np.flatnonzero(~(solutions.kkt <= tol))
+    with progress_bar(len(missed), "second tries") as advance:
+        for i in missed:
+            start = _better_start(problem, points[i], points[i - 1]) if i and problem.convex else points[i]
+            (points[i], kkt[i]), better = _best(problem, CertifiedPoint(points[i], kkt[i]), tries(start), tol)
+            if better is not None:
+                names[i] = better.solvers[0] if better.solvers else solver.name
+            advance(1)
     result = replace(Solutions.of(points, kkt), stopped=solutions.stopped, solvers=names)
     if isinstance(solutions.coefs, np.ndarray):
         return replace(result, coefs=np.array([point.coef for point in points]))
     return result
+
+
+def _best(
+    problem: Problem, best: CertifiedPoint, tries: Iterator[Solutions], tol: float
+) -> tuple[CertifiedPoint, Solutions | None]:
+    """The best of a point and the tries after it; and the try that gave it, if one did."""
+    source = None
+    for again in tries:
+        old = best
+        new = CertifiedPoint(again.point(0), verified(problem, again, tol).kkt[0])
+        if new.kkt <= tol or best_of(problem, [new, old]) is new:
+            best = new
+            source = again
+        if best.kkt <= tol:
+            break
+        # A stalled solver can be "precision-limited" far from the solution, so go on while tries gain.
+        limited = Certificate(best.kkt, tol, problem, best.point).status == "precision-limited"
+        if limited and not _gains(problem, new, old):
+            break
+    return best, source
 
 
 def _gains(problem: Problem, new: CertifiedPoint, old: CertifiedPoint) -> bool:

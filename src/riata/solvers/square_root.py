@@ -85,7 +85,7 @@ class ScaledFits:
         self.null_scale = root.size(root.target - self.squared.null.eta) or root.size(root.target) or 1.0
         self.scale = self.null_scale  # s
         self.floor = FLOOR * self.null_scale
-        self.shift = np.zeros(root.target.shape)  # of the response: the floor times the last u
+        self.shift: Array = np.zeros(root.target.shape)  # of the response: the floor times the last u
         self.start: Point | None = None
 
     def solve(self, lam: float) -> Point:

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import redirect_stdout
 from functools import partial
 from threading import Event, Lock, get_ident
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from riata._common.arrays import Sparse
+from riata._common.progress import progress_bar
 from riata._numerics.cones.form import Answer, Form
 
 Attempt = Callable[[Form, int | None], Answer]
@@ -47,12 +48,25 @@ def _upper(P: Sparse) -> Sparse:
 
 
 def _interruptible(solver: Any) -> Any:
-    """Solve on another thread, so that this one hears Ctrl-C."""
+    """Solve on another thread, so that this one hears Ctrl-C and counts the iterations."""
     abandoned = Event()
-    solver.set_termination_callback(lambda info: abandoned.is_set())
-    with ThreadPoolExecutor(1) as pool:
+    iterations = 0
+
+    def should_stop(info: Any) -> bool:
+        nonlocal iterations
+        iterations = info.iterations
+        return abandoned.is_set()
+
+    solver.set_termination_callback(should_stop)
+    with ThreadPoolExecutor(1) as pool, progress_bar(None, "Clarabel") as advance:
         try:
-            return pool.submit(solver.solve).result()
+            solving = pool.submit(solver.solve)
+            counted = 0
+            while wait([solving], timeout=0.5).not_done:
+                new = iterations - counted
+                advance(new)
+                counted += new
+            return solving.result()
         finally:
             abandoned.set()
 

@@ -29,7 +29,7 @@ def check_not_banded(X: Array | Sparse) -> None:
     solvers iterate on it, or work in a dense Gram matrix. Orthogonal columns give them no trouble.
     """
     n, p = X.shape
-    if p < MIN_COLUMNS or (X.nnz if sp.issparse(X) else np.count_nonzero(X)) > MAX_DENSITY * n * p:
+    if p < MIN_COLUMNS or (np.count_nonzero(X) if isinstance(X, np.ndarray) else X.nnz) > MAX_DENSITY * n * p:
         return
     pattern = sp.csc_array(X != 0)
     dense = np.diff(pattern.indptr) > n / 2

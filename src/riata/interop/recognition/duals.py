@@ -45,8 +45,8 @@ def _by_stationarity(
     A = canonical(rows.matrix)
     kinks = sp.vstack([each.kinks for each in tangents], format="csr")
     leeway = penalty.kinks.toarray()[0]
-    is_equality = [isinstance(each, cp.constraints.Equality) for each in constraints]
-    is_equality = np.repeat(is_equality, [each.size for each in constraints])
+    equalities = [isinstance(each, cp.constraints.Equality) for each in constraints]
+    is_equality = np.repeat(equalities, [each.size for each in constraints])
     active = is_equality | (A @ z + rows.constant >= -ACTIVE * (abs(A) @ abs(z) + abs(rows.constant)))
     # A bound takes what the other constraints leave, so those are found from the coefficients that are free.
     is_bound = active & (np.diff(A.indptr) == 1) & (np.diff(kinks.indptr) == 0)

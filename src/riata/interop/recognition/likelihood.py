@@ -61,7 +61,7 @@ def likelihood(kind: str, rows: AffineRows, y: Array) -> tuple[Array | Sparse, L
 
 def diagonal_of(X: Array | Sparse) -> Array | None:
     """That of an invertible diagonal matrix; None for any other."""
-    count = X.count_nonzero() if sp.issparse(X) else np.count_nonzero(X)
+    count = np.count_nonzero(X) if isinstance(X, np.ndarray) else X.count_nonzero()
     return X.diagonal() if X.shape == (count, count) and X.diagonal().all() else None
 
 

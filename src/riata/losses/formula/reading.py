@@ -124,7 +124,7 @@ def _compare(
         else:
             assert reading.function is not None
             ours = reading.function.values(point)
-            size = np.mean(np.where(np.isfinite(ours), abs(ours), 0.0))
+            size = float(np.mean(np.where(np.isfinite(ours), abs(ours), 0.0)))
             ours = ours if expression.ndim else np.asarray(ours @ row_weights)
             theirs = theirs.sum(axis=1) if theirs.ndim > 1 else theirs
         if not (abs(ours - theirs) <= RTOL * (abs(ours) + size))[np.isfinite(ours)].all():

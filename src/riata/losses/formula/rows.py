@@ -24,9 +24,10 @@ def sources(node: Node, labels: Array) -> Array | None:
     None if any depends on two labels. An entry that is constant has the label -1.
     """
     rng = np.random.default_rng(0)
-    direction = 1 + rng.random(labels.shape)
+    direction: Array = 1 + rng.random(labels.shape)
     marks = 1 + rng.random(labels.max() + 1)
-    plain, labelled, marked = (node.reach(direction * each).ravel() for each in (1, labels, marks[labels]))
+    directions = (direction, direction * labels, direction * marks[labels])
+    plain, labelled, marked = (node.reach(each).ravel() for each in directions)
     found = np.clip(np.rint(labelled / np.where(plain == 0, 1.0, plain)), 0, labels.max()).astype(np.intp)
     if not np.allclose(marked, plain * marks[found], rtol=1e-9, atol=0.0):
         return None

@@ -151,6 +151,10 @@ class Additive(SumOfComponents):
         self.penalized = np.bincount(self.variables.source, self.inputs.penalized, count) > 0
         self._declare()
 
+    def _count_selected(self, point: Point) -> int:
+        """Each basis function counts, since it is with those that a fit comes to interpolate."""
+        return int(np.count_nonzero(point.coef)) // self.problem.width
+
     def _declare(self) -> None:
         """Fit the bases to the rows of positive weight, and build the problem on them."""
         X = self.training_rows()

@@ -79,7 +79,6 @@ class L2Ball(Ball):
         x = face.coef[self.members]
         if self.norm(x) >= (1 - ON_BOUNDARY) * self.bound:
             squares = self.weights**2
-            face.diagonal[self.members] += (
-                max(face.subgradient[self.members] @ x, 0.0) / self.bound**2 * squares
-            )
+            multiplier = max(float(face.subgradient[self.members] @ x), 0.0) / self.bound**2
+            face.diagonal[self.members] += multiplier * squares
             face.normals.append(np.bincount(self.members, squares * x, len(face.coef)))

@@ -230,6 +230,7 @@ def _may_precede(first: Atom, second: Atom, size: int) -> bool:
 def _check_shrinkage(atom: Atom, separable: Blocks) -> None:
     """Raise unless the atom's prox combines with the l1 term and the bounds on its members."""
     own = Shrinkage(separable.l1.at(1.0), separable.lower, separable.upper).take(atom.members)
+    fits: bool | np.bool_
     if isinstance(atom, LinearRows):  # an empty set is left to the cone solver, which can prove it so
         fits = np.isfinite(atom.shrunk_prox(0 * own.l1, own.scaled(0.0), np.zeros(len(atom.limits)))).all()
     elif isinstance(atom, Monotone | EqualPairs):

@@ -1,7 +1,7 @@
 """Functions of disjoint groups: Euclidean norms, largest entries, and squared l1 norms."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -18,7 +18,7 @@ class GroupAtom(Atom):
 
     group_of: Array  # for each member, from 0
     weights: Array  # positive, one for each group
-    per_member = ("group_of",)
+    per_member: ClassVar[tuple[str, ...]] = ("group_of",)
 
     def totals(self, values: Array) -> Array:
         return np.bincount(self.group_of, values, len(self.weights))
@@ -48,7 +48,7 @@ class EuclideanGroups(GroupAtom):
     homogeneous = True
 
     def own_size(self, x: Array) -> float:
-        return self.weights @ np.sqrt(self.totals(x * x))
+        return float(self.weights @ np.sqrt(self.totals(x * x)))
 
     def own_expr(self, x: Expression) -> tuple[Expression, list[Any]]:
         starts = np.cumsum([0, *np.bincount(self.group_of)])
@@ -85,7 +85,7 @@ class MaxGroups(GroupAtom):
         return largest
 
     def own_size(self, x: Array) -> float:
-        return self.weights @ self.largest(x)
+        return float(self.weights @ self.largest(x))
 
     def own_expr(self, x: Expression) -> tuple[Expression, list[Any]]:
         import cvxpy as cp

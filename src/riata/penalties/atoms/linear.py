@@ -128,7 +128,7 @@ def _best_length(z: Array, x: Array, along: Array, slope: float, shrinkage: Shri
     rates = np.cumsum(np.concatenate([squares[met], -squares[ends]])[order])
     rates[-1] = squares[met & ~ends].sum()
     fallen = np.concatenate([[0.0], np.cumsum(rates[:-1] * np.diff(times))])
-    last = max(np.count_nonzero(fallen < slope) - 1, 0)
+    last = max(int(np.count_nonzero(fallen < slope)) - 1, 0)
     if rates[last] > 0:
         return float(times[last] + (slope - fallen[last]) / rates[last])
     return float(times[last]) if slope - fallen[last] <= ON_BOUNDARY * slope else np.inf

@@ -60,8 +60,8 @@ class Nuclear(Atom):
 
         i, j = np.nonzero(np.arange(rank)[:, None] < np.arange(len(s)))
         own = np.arange(rank)
-        rows, of_rows = np.indices((self.shape[0] - len(s), rank)).reshape(2, -1)
-        columns, of_columns = np.indices((self.shape[1] - len(s), rank)).reshape(2, -1)
+        rows, of_rows = np.indices((self.shape[0] - len(s), int(rank))).reshape(2, -1)
+        columns, of_columns = np.indices((self.shape[1] - len(s), int(rank))).reshape(2, -1)
         kinds = [
             (outer(own, own), np.zeros(rank)),
             ((outer(i, j) + outer(j, i)) / np.sqrt(2), (z[i] - z[j]) / s[i]),

@@ -14,6 +14,7 @@ from riata._numerics.cones.algebra import is_supported
 from riata._numerics.cones.form import Answer
 from riata._numerics.interior.method import MAX_STEPS, InteriorPoint
 from riata._numerics.interior.system import MAX_BORDER, MAX_ENTRIES, TooDenseError
+from riata._numerics.threads import own_threads
 from riata.certificate.lam_max import NULL_MODELS, search_lam_max
 from riata.certificate.step import written_in_cvxpy
 from riata.problem import Point, Problem
@@ -53,6 +54,7 @@ class InteriorPointSolver(Solver):
             return "it has no inequality, and so no interior"
         return None
 
+    @own_threads()
     def lam_max(self, problem: Problem) -> float | None:
         if problem.null_is_known:
             return problem.blocks.lam_max(problem.null.coef, problem.null.gradient)
@@ -60,6 +62,7 @@ class InteriorPointSolver(Solver):
             problem, lambda convex, lams: (each.point for each, _ in self._points(convex, lams, Settings()))
         )
 
+    @own_threads()
     def path(self, problem: Problem, lams: Array, settings: Settings) -> Solutions:
         found = []
         names = []

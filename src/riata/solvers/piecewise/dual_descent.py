@@ -73,12 +73,12 @@ class DualCoordinateDescent:
         typical = float(np.median(positive)) if len(positive) else 1.0
         augmentation = AUGMENTATION * typical if operator.free.size else 0.0
         diagonal = np.maximum(diagonal + augmentation, 1e-12 * typical)
-        costs = np.full(n, width) if len(rows.dense) else SPARSE_COST * np.diff(matrix.indptr)
+        costs = np.full(n, width) if len(rows.dense) else SPARSE_COST * np.diff(rows.starts)
         self.quadratic = DualQuadratic(rows, is_gram, augmentation, diagonal, costs + float(VISIT_COST))
 
     def repays(self, interior: Array) -> bool:
         """Whether a descent from near the solution, with those rows on their kinks, may beat the polish."""
-        rank = min(np.count_nonzero(interior), self.operator.matrix.shape[1])
+        rank = min(int(np.count_nonzero(interior)), self.operator.matrix.shape[1])
         return bool(
             _polish_cost(rank, 0, self.quadratic.is_gram) > 4 * PLAIN_SWEEPS * self.quadratic.costs @ interior
         )

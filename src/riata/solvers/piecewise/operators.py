@@ -140,9 +140,9 @@ class PrimalOperator(RidgeOperator):
         if not len(self.long):
             return X, np.zeros((X.shape[0], 0))
         is_short = np.isin(np.arange(X.shape[1]), self.long, invert=True)
-        if sp.issparse(X):
-            return sp.csr_array(X * is_short), X[:, self.long].toarray()
-        return X * is_short, X[:, self.long]
+        if isinstance(X, np.ndarray):
+            return X * is_short, X[:, self.long]
+        return sp.csr_array(X * is_short), X[:, self.long].toarray()
 
     @cached_property
     def _whole_gram(self) -> Array | None:

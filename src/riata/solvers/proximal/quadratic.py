@@ -33,7 +33,7 @@ class LossHessian:
         self.curvature = problem.loss.curvature(eta)
         width = problem.width
         self.cross = np.zeros((width, problem.size))  # C'
-        self.inverse = np.zeros((width, width))  # S^-1
+        self.inverse: Array = np.zeros((width, width))  # S^-1
         if problem.intercept:
             ones = np.ones((width, *eta.shape)) * np.eye(width).reshape(width, 1, *problem.loss.outputs)
             self.cross, own = problem.apply_transpose(self.curvature.apply(ones))

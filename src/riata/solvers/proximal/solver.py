@@ -12,6 +12,7 @@ import numpy as np
 from riata._common.arrays import Array
 from riata._common.errors import warn
 from riata._numerics.extrapolation import extrapolate
+from riata._numerics.threads import own_threads
 from riata.certificate import residual, verified_residual
 from riata.certificate.exact_step import exact_step, has_exact_prox, splitting_of
 from riata.certificate.lam_max import search_lam_max
@@ -50,6 +51,7 @@ class ProximalSolver(Solver):
             return "a bound is too near 0 for Dykstra's method"
         return None
 
+    @own_threads()
     def lam_max(self, problem: Problem) -> float | None:
         def path(convex: Problem, lams: Array) -> Iterator[Point]:
             return (point for point, _ in self._points(convex, lams, Settings(), 1e-12))
@@ -60,6 +62,7 @@ class ProximalSolver(Solver):
             else search_lam_max(problem, path)
         )
 
+    @own_threads()
     def path(self, problem: Problem, lams: Array, settings: Settings) -> Solutions:
         for term in problem.terms:
             if isinstance(term, UserTerm):

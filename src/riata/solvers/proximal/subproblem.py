@@ -145,7 +145,8 @@ def _face_line(
         rise = (slope + its_slope) @ (end - x) / 2 + sub.prox.size(end) - size
         return rise, (end, its_slope, (target - end) / t)
 
-    return Line(trial, 0.0, rounding=16 * EPS * (size + abs(slope) @ abs(x)), min_length=0.05, shrink=0.4)
+    rounding = 16 * EPS * (size + float(abs(slope) @ abs(x)))
+    return Line(trial, 0.0, rounding=rounding, min_length=0.05, shrink=0.4)
 
 
 def proximal_point(sub: ProxQuadratic, start: Array, tol: float) -> tuple[Array, float]:

@@ -107,7 +107,7 @@ class WorkingSetNewton:
         further = self.prox(coef - LOOK_AHEAD / d * step.gradient, 1 / d)
         moves = np.where(chosen, 0.0, (abs(step.end.coef) + 1e-6 * abs(further)) / self.units)
         entering = np.flatnonzero(moves > 0)
-        room = max(MIN_ENTERING, np.count_nonzero(chosen) // 2)
+        room = max(MIN_ENTERING, int(np.count_nonzero(chosen)) // 2)
         if len(entering) > room:  # those that are tied stay together
             entering = entering[moves[entering] >= np.partition(moves[entering], -room)[-room]]
         chosen[entering] = True
@@ -149,8 +149,8 @@ class WorkingSetNewton:
         penalty = problem.penalty(point)
         slope = step.gradient @ move + np.sum(now.gradients[1] * shift) + self.prox.size(coef)
         slope -= self.prox.size(point.coef)
-        rounding = 1e-13 * (abs(value) + abs(penalty) + abs(step.gradient) @ abs(point.coef))
-        rounding += EPS * problem.null.unit * (problem.flat_norms @ abs(point.coef))  # that in eta
+        rounding = 1e-13 * (abs(value) + abs(penalty) + float(abs(step.gradient) @ abs(point.coef)))
+        rounding += EPS * problem.null.unit * float(problem.flat_norms @ abs(point.coef))  # that in eta
         accepted = backtrack(Line(trial, value + penalty, min(slope, 0.0), rounding, min_length=1e-15))
         if accepted is None:
             return now, False

@@ -7,6 +7,7 @@ import numpy as np
 
 from riata._common.arrays import Array
 from riata._numerics.extrapolation import extrapolate
+from riata._numerics.threads import own_threads
 from riata.certificate import residual
 from riata.certificate.norm_sum import witnessed_kkt
 from riata.certificate.step import written_in_cvxpy
@@ -47,6 +48,7 @@ class NormSumSolver(Solver):
             return "the norms in the penalty each involve too many coefficients"
         return None
 
+    @own_threads()
     def lam_max(self, problem: Problem) -> float | None:
         norms = _norms(problem)
         if not any(term.strength.rate for term in problem.terms):
@@ -58,6 +60,7 @@ class NormSumSolver(Solver):
         _NULL_MODELS[problem] = found
         return found[0]
 
+    @own_threads()
     def path(self, problem: Problem, lams: Array, settings: Settings) -> Solutions:
         newton = NormNewton(problem, _norms(problem))
         top, null = _NULL_MODELS.get(problem, (np.inf, None))

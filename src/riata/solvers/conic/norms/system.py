@@ -15,7 +15,8 @@ BAND_SPEED = 3  # multiplications in a band factorisation in the time of one in 
 
 def pairs_within(starts: Array) -> tuple[Array, Array]:
     """Every (i, j) with both in one of the runs that `starts` delimits."""
-    return _products(starts[:-1], np.diff(starts), starts[:-1], np.diff(starts))[1:]
+    _, rows, columns = _products(starts[:-1], np.diff(starts), starts[:-1], np.diff(starts))
+    return rows, columns
 
 
 def _products(first: Array, first_sizes: Array, second: Array, second_sizes: Array) -> tuple[Array, ...]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from riata._common.arrays import Array
+from riata._numerics.threads import own_threads
 from riata.certificate import separable, two_norms
 from riata.certificate.sufficiency import MIN_SUFFICIENT, Sufficiency
 from riata.penalties.components import KernelGroups, TwoNorms
@@ -36,6 +37,7 @@ class AdditiveSolver(Solver):
             return float(term.dual_norms(null.gradient).max())
         return problem.blocks.lam_max(null.coef, null.gradient)
 
+    @own_threads()
     def path(self, problem: Problem, lams: Array, settings: Settings) -> Solutions:
         lam_max = self.lam_max(problem) or 0.0
         start = Point(lam_max, problem.null.coef, problem.null.intercept)

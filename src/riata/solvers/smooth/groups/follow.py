@@ -160,12 +160,13 @@ def _group_runs(work: WorkingSet) -> GroupRuns:
 
 def _chosen_groups(ratios: Array) -> Array:
     """Those that are non-zero or unpenalised, and those that are nearest to entering."""
-    n_held = np.count_nonzero(ratios == np.inf)
-    n_violating = min(np.count_nonzero(ratios > 1) - n_held, n_held + MIN_SPARE)
+    n_held = int(np.count_nonzero(ratios == np.inf))
+    n_violating = min(int(np.count_nonzero(ratios > 1)) - n_held, n_held + MIN_SPARE)
     count = n_held + n_violating + MIN_SPARE + int(SPARE_SHARE * n_held)
     if count >= len(ratios):
         return np.arange(len(ratios))
-    return np.sort(ratios.argsort()[-min(count, max(np.count_nonzero(ratios > LIKELY), 1)) :])
+    n_likely = max(int(np.count_nonzero(ratios > LIKELY)), 1)
+    return np.sort(ratios.argsort()[-min(count, n_likely) :])
 
 
 def _new_system(smooth: SmoothPart, runs: GroupRuns, state: FollowState) -> ScaleSystem:
@@ -257,12 +258,21 @@ def _scale_rows(
                 radial[k, i] += u * value
                 scaled[count, i] = factor * value
             c += 1
-            count += factor > 0
+            count += 1 if factor > 0 else 0
     return count
 
 
 _NONE = np.zeros(0, np.intp)
 _EMPTY = np.zeros((0, 0), np.float32)
 _NO_SYSTEM = ScaleSystem(
-    _NONE, _NONE, *np.zeros((2, 0)), frozen(_EMPTY), _EMPTY, frozen(_EMPTY), *np.zeros((2, 0, 0)), np.inf
+    groups=_NONE,
+    columns=_NONE,
+    scales=np.zeros(0),
+    directions=np.zeros(0),
+    root=frozen(_EMPTY),
+    factor=_EMPTY,
+    radial=frozen(_EMPTY),
+    schur=np.zeros((0, 0)),
+    free_factor=np.zeros((0, 0)),
+    cost=np.inf,
 )
