@@ -167,23 +167,22 @@ def test_second_tries_show_their_progress_unless_the_path_does_not(progress, sma
     assert ("second tries" in capsys.readouterr().err) == progress
 
 
-@pytest.mark.parametrize("solver", ["clarabel", "scs"])
-def test_a_long_cone_program_honours_ctrl_c(solver):
+@pytest.mark.parametrize(("solver", "sign"), [("clarabel", b"Clarabel"), ("scs", b"setting up")])
+def test_a_long_cone_program_honours_ctrl_c(solver, sign):
     code = f"""
-import signal, sys, numpy as np, riata as ri
+import signal, sys, numpy as np, riata as ri, scs
 from riata._common import progress
 signal.signal(signal.SIGINT, signal.default_int_handler)
 progress.PATIENCE = 0
-X = np.random.default_rng(0).standard_normal((400, 1000))
-model = ri.lasso(X, ri.Binomial(X[:, :50].sum(axis=1) > 0))
-print("solving", file=sys.stderr, flush=True)
-model.path(solver="{solver}")
+set_up = scs.SCS
+scs.SCS = lambda *args, **options: print("setting up", file=sys.stderr) or set_up(*args, **options)
+X = np.random.default_rng(0).standard_normal((600, 1500))
+ri.lasso(X, ri.Binomial(X[:, :50].sum(axis=1) > 0)).path(solver="{solver}")
 """
     with subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.PIPE) as process:
         try:
-            sign = b"Clarabel" if solver == "clarabel" else b"solving"
             assert any(sign in text for text in iter(process.stderr.read1, b""))
-            time.sleep(3 * (solver == "scs"))  # it has no progress to report
+            time.sleep(0.2)
             process.send_signal(signal.SIGINT)
             assert b"KeyboardInterrupt" in process.communicate(timeout=60)[1]
         finally:

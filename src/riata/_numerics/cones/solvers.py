@@ -1,11 +1,12 @@
 """Clarabel and SCS on the standard form. Each call is given all its options, and shares nothing."""
 
+import signal
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import redirect_stdout
 from functools import partial
-from threading import Event, Lock, get_ident
+from threading import Event, Lock, current_thread, get_ident, main_thread
 from typing import Any
 
 import numpy as np
@@ -85,6 +86,18 @@ class _Muted:
         return getattr(self.stream, name)
 
 
+def _keeping_ctrl_c(set_up: Callable[[], Any]) -> Any:
+    """While SCS sets up, it takes over SIGINT and then forgets any that came. So take the signal back."""
+    handler = signal.getsignal(signal.SIGINT)
+    if handler is None or current_thread() is not main_thread():
+        return set_up()
+    with ThreadPoolExecutor(1) as pool:
+        solver = pool.submit(set_up)
+        while wait([solver], timeout=0.01).not_done:
+            signal.signal(signal.SIGINT, handler)
+        return solver.result()
+
+
 def _scs(form: Form, max_iter: int | None, tol: float, steps: int) -> Answer:
     import scs
 
@@ -101,8 +114,10 @@ def _scs(form: Form, max_iter: int | None, tol: float, steps: int) -> Answer:
     data = {"P": _upper(form.P), "c": form.q, "A": form.A[order].tocsc(), "b": form.b[order]}
     sizes = {"z": cones.zero, "l": cones.nonneg, "q": cones.soc, "s": cones.psd, "ep": cones.exp}
     options = {"eps_abs": tol, "eps_rel": tol, "eps_infeas": 1e-9, "max_iters": max_iter or steps}
+    set_up = partial(scs.SCS, data, {**sizes, "p": cones.p3d}, verbose=False, **options)
     with _MUTING, redirect_stdout(_Muted()):  # SCS prints some warnings even when it is not verbose
-        result = scs.solve(data, {**sizes, "p": cones.p3d}, verbose=False, **options)
+        solver = set_up() if form.A.nnz < QUICK else _keeping_ctrl_c(set_up)
+        result = solver.solve()
     status = result["info"]["status_val"]
     back = np.argsort(order)
     if status == scs.SIGINT:
