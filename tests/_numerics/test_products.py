@@ -16,7 +16,7 @@ from riata.solvers.smooth import by_output
 
 @pytest.mark.parametrize("dtype", [np.float32, float])
 @pytest.mark.parametrize("order", "CF")
-def test_thin_products_agree_with_blas(rng, dtype, order):
+def test_products_on_threads_agree_with_numpy(rng, dtype, order):
     for count, shape in [
         (2, (149, 151)),
         (5, (17, 6301)),

@@ -16,7 +16,6 @@ def eager(monkeypatch):
     for name in (
         "_numerics.threads.MIN_PIECE",
         "data.products.MIN_PIECE",
-        "data.products.MIN_THIN",
         "data.dense.SMALL",
         "data.dense.MIN_SHARED",
     ):

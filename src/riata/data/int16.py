@@ -10,7 +10,7 @@ from riata._common.arrays import Array, frozen, unsigned
 from riata._numerics.jit import leaf_kernel
 from riata._numerics.threads import in_pieces
 from riata.data.base import Design
-from riata.data.products import product
+from riata.data.products import paired_product
 from riata.data.scaled import Scaled
 
 LENGTH = 32_700.0  # of each rounded vector: 2^15, less a margin for the rounding
@@ -57,7 +57,7 @@ class Int16Design:
         integers[:, :n] = np.rint(vectors * (LENGTH / lengths[:, None]))
         # Rounding moves each side of a product by at most sqrt(n) / 2; 1% covers the product of the two.
         radii = 1.01 * np.sqrt(n) / LENGTH * lengths
-        return product(integers.view(np.int32), self.pairs), lengths / LENGTH**2, radii
+        return paired_product(integers.view(np.int32), self.pairs), lengths / LENGTH**2, radii
 
 
 @leaf_kernel

@@ -76,7 +76,7 @@ def _regression(rng: np.random.Generator, n: int, p: int) -> tuple[Array, Array]
 
 
 def _budgeted(coef: Expression) -> tuple[Expression, list[Any]]:
-    """A penalty that is left to the working set around its cone program."""
+    """A penalty that is left to the interior-point method."""
     import cvxpy as cp
 
     budget = cp.Variable(coef.size - 1)

@@ -11,6 +11,7 @@ from riata.problem.units import units_of
 
 MAX_EVIDENCE = 1_000  # rows; a correlation that takes more to show is too small to matter
 SAMPLED_ROWS = 1_000
+SATURATED = 0.999  # of the null deviance
 MIN_RESIDUAL = 1e-8  # of the null model's gradient: below this, the fit is exact
 
 
@@ -34,8 +35,17 @@ def underfits(problem: Problem, point: Point) -> bool:
     per_row, size = _residual(problem, point)
     if not (held_back.max() > bar * size and size > MIN_RESIDUAL * units_of(problem).gradient):
         return False
+    if problem.loss.classes is not None and is_saturated(problem, point):  # the classes are told apart
+        return False
     gradient = abs(problem.apply_transpose(per_row)[0]) / problem.flat_norms
     return bool(np.minimum(gradient, held_back).max() > bar * size)
+
+
+def is_saturated(problem: Problem, point: Point) -> bool:
+    """Whether the fit explains nearly all the deviance."""
+    deviance = problem.loss.deviance
+    eta = problem.eta(point.coef, point.intercept)
+    return bool(deviance(eta) < (1 - SATURATED) * deviance(problem.null.eta))
 
 
 def _penalty_slopes(problem: Problem, point: Point) -> Array:

@@ -11,6 +11,7 @@ from riata._common.errors import UnboundedError
 from riata.problem import Point
 from riata.problem.declaration import Declaration
 from riata.problem.solutions import Solutions
+from riata.problem.underfitting import SATURATED
 from riata.results.cross_validation import HIGHER_IS_BETTER, CrossValidation, as_error
 from riata.results.path import Path
 from riata.results.tuning import best_curve
@@ -27,7 +28,6 @@ from riata.solvers.continuation import further_lams, leading
 
 MIN_GAIN = 1e-4  # of the score, over the last halving of lam
 LARGE_GAIN = 0.1  # likewise: such a fit is still far from the best, however well it fits its own rows
-SATURATED = 0.999  # of the null deviance
 
 
 def check_measure(declaration: Declaration, measure: str) -> None:

@@ -167,3 +167,9 @@ def test_a_large_ridge_fit_is_exact_by_either_way(lam, rng):
     np.testing.assert_allclose(
         ri.ridge(X, y, intercept=False).fit(lam).coef, exact, atol=1e-6 * abs(exact).max()
     )
+
+
+def test_a_concave_path_crosses_a_box_that_is_narrower_than_tol(rng):
+    X = rng.standard_normal((40, 6))
+    loss = ri.Binomial(X.sum(axis=1) > rng.standard_normal(40), link="probit")
+    assert ri.mcp(X, loss, bounds=(-1e-9, 2e-9)).path([8e-4, 4e-4, 1e-4]).coefs[-1].tolist() == [2e-9] * 6

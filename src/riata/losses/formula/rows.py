@@ -24,7 +24,7 @@ def sources(node: Node, labels: Array) -> Array | None:
     None if any depends on two labels. An entry that is constant has the label -1.
     """
     rng = np.random.default_rng(0)
-    direction: Array = 1 + rng.random(labels.shape)
+    direction = np.asarray(1 + rng.random(labels.shape))
     marks = 1 + rng.random(labels.max() + 1)
     directions = (direction, direction * labels, direction * marks[labels])
     plain, labelled, marked = (node.reach(each).ravel() for each in directions)

@@ -24,10 +24,10 @@ from riata.penalties.user import UserTerm
 from riata.problem import Point, Problem
 from riata.problem.exact import on_face
 from riata.problem.solutions import Solutions
+from riata.problem.underfitting import SATURATED, is_saturated
 from riata.solvers.base import MIN_TOL, Settings, Solver
 from riata.solvers.proximal.descent import ProximalDescent
 from riata.solvers.proximal.working_set import WorkingSetNewton
-from riata.solvers.smooth.path import SATURATED
 
 MAX_SPREAD = 1e4  # of the columns' norms; one step size for all loses the digits of its square
 MAX_ROUNDS = 1_000  # at one lam
@@ -174,6 +174,4 @@ def _warm_start(known: list[Point], lam: float) -> Point:
 def _saturated(problem: Problem, point: Point) -> bool:
     """With no more rows than columns, smaller lams would only interpolate."""
     n, p = problem.design.shape
-    deviance = problem.loss.deviance
-    eta = problem.eta(point.coef, point.intercept)
-    return bool(n <= p and deviance(eta) < (1 - SATURATED) * deviance(problem.null.eta))
+    return n <= p and is_saturated(problem, point)

@@ -11,6 +11,7 @@ import numpy as np
 from riata._common.arrays import Array
 from riata.problem import Point, Problem
 from riata.problem.solutions import Solutions
+from riata.problem.underfitting import SATURATED
 from riata.solvers.base import Settings
 from riata.solvers.smooth.candidates import MIN_ENTERING, Candidates, batch_lengths, entry_ratios
 from riata.solvers.smooth.coordinates import Coordinates
@@ -32,7 +33,6 @@ NEARLY_ALL = 0.85  # of the coefficients: a working set so large takes the rest,
 WARM_STARTS = 6  # solutions before the first unsolved lam that Newton may extrapolate from
 RECENT = 3  # lams: a coefficient that was non-zero so lately is not pruned
 MAX_TRIES = 3  # of a lam that fails its check though nothing is missing from the working set
-SATURATED = 0.999  # of the null deviance
 
 MAX_UNSCREENED = 100  # coefficients, on which screening never pays
 MAX_GRAM_COLUMNS = 1_500  # the largest least-squares problem that starts from its whole Gram matrix

@@ -18,6 +18,7 @@ CONTINUATION_TOL = 1e-4  # enough for a warm start
 SMALL_LAM = 1e-3  # of lam_max: below it, targets shrink in step with lam
 MAX_TIGHTENING = 1e-4  # but by no more than this
 CHEAP_TIGHTENING = 1e-3  # for at most MAX_CHEAP_LAMS fits on MAX_CHEAP_ENTRIES, which may as well be exact
+BOX_SHARE = 1e-3  # of its box: how far a coefficient may be left from where it belongs
 MAX_CHEAP_LAMS = 3
 MAX_CHEAP_ENTRIES = 1e6
 
@@ -56,7 +57,16 @@ def schedule(problem: Problem, lams: Array, tol: float, top: float, start: float
     targets = np.maximum(tol * (np.minimum(finer, CHEAP_TIGHTENING) if cheap else finer), min(tol, MIN_TOL))
     if problem.convex:  # small enough to prove the objective too
         targets = np.minimum(targets, np.maximum(Sufficiency.of(problem).residuals(lams), MIN_SUFFICIENT))
+    elif problem.blocks.bounded.any():
+        targets = np.minimum(targets, max(BOX_SHARE * _narrowest_box(problem), MIN_TOL))
     return Schedule(lams, asked, np.where(asked, targets, np.maximum(CONTINUATION_TOL * finer, tol)))
+
+
+def _narrowest_box(problem: Problem) -> float:
+    """The residual of a coefficient at the wrong end of the narrowest box."""
+    widths = (problem.blocks.upper - problem.blocks.lower) * problem.flat_norms
+    narrowest = float(np.min(widths, where=widths > 0, initial=np.inf))
+    return narrowest * problem.null.curvature / problem.null.unit
 
 
 def _halving_lam(problem: Problem) -> float:

@@ -5,7 +5,6 @@ import copy
 import numpy as np
 
 from riata._common.arrays import Array
-from riata.data.products import MAX_THIN, MIN_THIN
 from riata.solvers.smooth import by_output
 from riata.solvers.smooth.coordinates import Coordinates, CoordinateSubset
 from riata.solvers.smooth.stores import (
@@ -17,6 +16,8 @@ from riata.solvers.smooth.stores import (
     Store,
 )
 
+MAX_THIN = 32  # points: on more, BLAS is as quick as `by_output`
+MIN_THIN = 20_000  # entries of the store: on fewer, its call costs more than it saves
 MIN_FILLED = 0.5  # of a sparse X: a dense copy of its columns then takes about the same memory,
 FILLED_GAIN = 30  # and may be so many times larger
 MIN_FLOAT32 = 20_000  # entries: float32 saves nothing on fewer

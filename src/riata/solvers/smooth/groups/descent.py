@@ -103,8 +103,10 @@ class BlockDescent(Subproblem):
         work = self.work
         if not (work.problem.loss.quadratic and follow.can_follow(work, lams)):
             return False
-        order = work.size if work.rows is None else min(work.rows.shape)
-        return order <= (newton.MAX_FACTORED if self.has_failed or follow.has_copies(work) else MAX_FOLLOWED)
+        most = np.inf if work.rows is None else work.rows.shape[1]
+        if self.has_failed or follow.has_copies(work):
+            return min(work.size, most) <= newton.MAX_FACTORED
+        return min(work.problem.size, most) <= MAX_FOLLOWED  # for the whole path, so that one method compiles
 
     def _follow(self, lams: Array, anchor: Array, gradient: Array, coefs: Array, tol: Array) -> int:
         """Fill in as many rows of `coefs` as `follow` can, and return how many."""
