@@ -57,7 +57,7 @@ def test_power_cones_are_solved_without_a_polish():
 
 
 def test_scs_prints_nothing_and_other_threads_may(capsys, monkeypatch):
-    real = scs.solve
+    real = scs.SCS.solve
 
     def noisy(*data, **options):
         print("WARNING - large complementary slackness residual")  # SCS writes through sys.stdout too
@@ -65,7 +65,7 @@ def test_scs_prints_nothing_and_other_threads_may(capsys, monkeypatch):
             pool.submit(print, "mine").result()
         return real(*data, **options)
 
-    monkeypatch.setattr(scs, "solve", noisy)
+    monkeypatch.setattr(scs.SCS, "solve", noisy)
     x = cp.Variable(6, name="x")
     solve(Program([cp.sum_squares(x - V) + cp.norm1(x)], [], {x: 1.0}, 1.0).form([1.0]), "scs")
     assert capsys.readouterr().out == "mine\n"

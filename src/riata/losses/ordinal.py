@@ -14,17 +14,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.special import expit, log_expit, logit
+from scipy.special import expit, logit
 
-from riata._common.arrays import Array, Expression, Sparse
+from riata._common.arrays import Array, Expression, Sparse, frozen
 from riata._numerics.line_search import Line
 from riata._numerics.newton import damped_newton
 from riata.losses.curvature import Curvature
+from riata.losses.elementary import softplus
 from riata.losses.labels import declared_order, read_labels, single_class
 from riata.losses.profiled import Profiled
 
 MAX_CLASSES = 500  # each eta has a dense Hessian in the thresholds
 MAX_STEPS = 200  # near separation, Newton's method moves a threshold by about 1 a step
+FAR_INSIDE = -700.0  # stands for the infinite end of a class: exp of it is lost in any sum
 TOLERANCE = 1e-14  # of the sum of the sizes of the terms in a threshold's gradient
 
 
@@ -108,7 +110,9 @@ class Ordinal(Profiled):
     def _row_losses(self, eta: Array, thresholds: Array) -> Array:
         above, below = self._excesses(eta, thresholds)
         narrowness = -np.log1p(-np.exp(-np.diff(_edges(thresholds))))
-        return narrowness[..., self.y] - log_expit(-above) - log_expit(-below)
+        sides = (frozen(np.ones(len(self))), frozen(np.zeros(len(self))))
+        over, under = (softplus(np.maximum(excess, FAR_INSIDE), *sides) for excess in (above, below))
+        return narrowness[..., self.y] + over + under
 
     def row_loss(self, eta: Array) -> Array:
         return self._row_losses(eta, self.parameter_at(eta))

@@ -35,7 +35,7 @@ def underfits(problem: Problem, point: Point) -> bool:
     per_row, size = _residual(problem, point)
     if not (held_back.max() > bar * size and size > MIN_RESIDUAL * units_of(problem).gradient):
         return False
-    if problem.loss.classes is not None and is_saturated(problem, point):  # the classes are told apart
+    if problem.loss.classes is not None and problem.loss.smooth and is_saturated(problem, point):
         return False
     gradient = abs(problem.apply_transpose(per_row)[0]) / problem.flat_norms
     return bool(np.minimum(gradient, held_back).max() > bar * size)

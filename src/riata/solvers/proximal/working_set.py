@@ -21,7 +21,7 @@ MIN_ENTERING = 40  # coefficients that may join in a round; or half as many as t
 LOOK_AHEAD = 1.1  # a coefficient joins if a gradient this much larger would move it
 PATIENCE = 5  # rounds that neither halve the residual nor lower the objective
 TIGHTENING = 1e-2  # of the model's tolerance, after each such round
-RUNAWAY = 1e11  # times a coefficient's usual size: rounding in eta then rules out any certificate
+RUNAWAY = 1e7  # times a coefficient's usual size
 MIN_INNER_TOL = 1e-14
 DAMPING = 1e-2  # times the residual and the null model's curvature, where the model is not exact
 MIN_DAMPING = 1e-12
@@ -80,7 +80,8 @@ class WorkingSetNewton:
     def _has_run_away(self, point: Point) -> bool:
         """As where the objective falls for ever, which is for the reference to prove."""
         null = self.problem.null
-        return bool(abs(point.coef * self.problem.flat_norms).max() > RUNAWAY * null.unit / null.curvature)
+        is_far = abs(point.coef * self.problem.flat_norms).max() > RUNAWAY * null.unit / null.curvature
+        return bool(is_far and self.problem.penalty(point) < 0)
 
     def _first(self, start: Point) -> WorkingSetIterate:
         """The start, made feasible unless it is the last solution."""
