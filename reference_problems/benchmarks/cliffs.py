@@ -125,4 +125,4 @@ def million() -> Iterator[Row]:
         del path
 
 
-CLIFFS = (sparse_classes, svm_outliers, overlap_rows, raw_tables, random_walks, many_levels, million)
+CLIFFS = (sparse_classes, svm_outliers, overlap_rows, raw_tables, random_walks, many_levels)

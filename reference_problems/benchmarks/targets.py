@@ -16,7 +16,7 @@ import numpy as np
 import riata as ri
 
 from . import solvers
-from .cliffs import CLIFFS
+from .cliffs import CLIFFS, million
 from .rows import Row, warm
 from .thresholds import thresholds
 from .worker import best_time, measured, resident, timed
@@ -148,6 +148,7 @@ def hand_written() -> Iterator[Row]:
 TARGETS = {
     target.__name__.replace("_", "-"): target
     for target in (
+        million,  # first, since it reports the whole process's memory
         *(start_up, path_memory, frames, larger_than_memory),
         *(cosso, signal_scaling, fused_lasso, hand_written),
         *CLIFFS,
