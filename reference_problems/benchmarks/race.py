@@ -94,10 +94,12 @@ class Track:
         if worker.returncode:
             raise ChildProcessError(f"{name} failed")
         index, position, values = np.fromfile(self.folder / "solutions").reshape(-1, 3).T
+        if not len(index):
+            print(f"  {name:9}returned no solution", flush=True)
+            return None
         error = score(self.task, sparse.coo_matrix((values, (index.astype(int), position.astype(int)))))
-        if (
-            self.task.scored_by_objective
-        ):  # riata runs first, so the peers' errors are never measured against their own
+        # riata runs first, so the peers' errors are never measured against their own.
+        if self.task.scored_by_objective:
             self.best_objective = min(self.best_objective, error)
         columns = np.unique(position // self.task.outputs).astype(int)[:-1]
         run = Run(name, threads, tol, float(seconds), float(megabytes), error, len(set(index)), columns)

@@ -26,10 +26,10 @@ from .workloads import signal, simulated
 def start_up() -> Iterator[Row]:
     script = "import numpy as np, riata as ri; X = np.random.rand(50, 10); ri.lasso(X, X[:, 0]).path()"
     with tempfile.TemporaryDirectory() as cache:
-        env = os.environ | {"NUMBA_CACHE_DIR": cache}
+        env = os.environ | {"NUMBA_CACHE_DIR": cache, "RIATA_ALWAYS_COMPILE": "0"}
         call = partial(subprocess.run, [sys.executable, "-c", script], env=env, check=True)
         yield Row("New process, import and a small path: first time ever", timed(call)[1], " s", 4)
-        yield Row("New process, import and a small path: compile cache warm", best_time(call), " s", 2)
+        yield Row("New process, import and a small path: again", best_time(call), " s", 4)
 
 
 def path_memory() -> Iterator[Row]:

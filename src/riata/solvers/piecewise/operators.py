@@ -26,7 +26,7 @@ from riata.data.symmetric import combined_rows, submatrix
 from riata.solvers.piecewise.row_major import row_products
 
 MAX_DIRECT = 7_000  # the order of the largest system on columns that is factorised: 400 MB
-MAX_GRAM = 5_000  # rows of a wide X whose XX' is kept: 200 MB
+MAX_GRAM = 5_000  # rows of an X whose XX' is kept: 200 MB
 MAX_LONG_SHARE = 0.1  # of the columns, for a step on the rows
 FEW_COLUMNS = 100  # a system on so few is cheap, however few rows have curvature
 JITTERS = (1e-14, 1e-11, 1e-8, 1e-4, 1.0)  # of the diagonal, added in turn until a matrix factorises
@@ -202,8 +202,8 @@ class PrimalOperator(RidgeOperator):
 
 def has_small_gram(X: Array | Sparse) -> bool:
     """Whether XX' costs little beside X."""
-    n, p = X.shape
-    return n <= min(p, MAX_GRAM) and n * n <= 4 * X.size
+    n = X.shape[0]
+    return n <= MAX_GRAM and n * n <= 4 * X.size
 
 
 def _solve_bordered(

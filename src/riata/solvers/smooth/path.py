@@ -23,7 +23,7 @@ from riata.solvers.smooth.warm_starts import WarmStarts, compressed, forecast
 from riata.solvers.smooth.working_set import WorkingSet
 
 MAX_BATCHED = 8_000_000  # entries of the linear predictors, or of the gradients, of a batch
-MAX_ITERATED = 2_000_000  # coefficients of a batch, which its solvers hold some thirty times over
+MAX_ITERATED = 1_000_000  # coefficients of a batch, which its solvers hold some thirty times over
 SAFETY = 0.9  # of its target: what Newton is asked for, so that rounding does not fail the check
 ROUGH = 0.02  # of its lam: the residual of a point that serves only as a warm start
 MAX_TRIALS = 20  # such points in a row
