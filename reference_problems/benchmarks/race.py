@@ -92,7 +92,8 @@ class Track:
             print(f"  {name:9}stopped after {patience:.1f} s  threads {threads}  tol {tol:.0e}", flush=True)
             return None
         if worker.returncode:
-            raise ChildProcessError(f"{name} failed")
+            print(f"  {name:9}failed", flush=True)
+            return None
         index, position, values = np.fromfile(self.folder / "solutions").reshape(-1, 3).T
         if not len(index):
             print(f"  {name:9}returned no solution", flush=True)

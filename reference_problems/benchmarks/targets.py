@@ -29,7 +29,7 @@ def start_up() -> Iterator[Row]:
         env = os.environ | {"NUMBA_CACHE_DIR": cache, "RIATA_ALWAYS_COMPILE": "0"}
         call = partial(subprocess.run, [sys.executable, "-c", script], env=env, check=True)
         yield Row("New process, import and a small path: first time ever", timed(call)[1], " s", 4)
-        yield Row("New process, import and a small path: again", best_time(call), " s", 4)
+        yield Row("New process, import and a small path: again", best_time(call), " s", 2)
 
 
 def path_memory() -> Iterator[Row]:
