@@ -3,6 +3,7 @@
 import numpy as np
 
 from riata._common.arrays import Array
+from riata._numerics.jit import vector_kernel
 
 MAX_RATIO = 20.0  # of the step ahead to the step behind: further on, the errors of the points would dominate
 MIN_DECAY = 0.7  # a term of the series counts only if it is below this share of the term before
@@ -51,3 +52,12 @@ def extrapolate(
     sizes = basis * np.sqrt(np.einsum("kj,kj->k", divided, divided))
     basis[:, 2:] *= np.logical_and.accumulate(sizes[:, 2:] < MIN_DECAY * sizes[:, 1:-1], axis=1)
     return (basis @ divided).reshape(len(t), *points.shape[1:])
+
+
+@vector_kernel
+def add_momentum(now: Array, before: Array, momentum: float) -> None:
+    """now += momentum (now - before), and `before` takes the old `now`."""
+    for i in range(len(now)):
+        step = now[i] - before[i]
+        before[i] = now[i]
+        now[i] += momentum * step

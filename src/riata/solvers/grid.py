@@ -38,9 +38,8 @@ def _span(problem: Problem) -> tuple[float, float]:
     if problem.blocks.l2.rate.any():
         halving = _halving_lams(problem)
         n, p = problem.design.shape  # columns may pool their curvature
-        shorter = max(
-            len(halving) - n * problem.width, 0
-        )  # than the N longest, which can already interpolate
+        # The N longest columns can already interpolate, so the shorter ones do not set the end.
+        shorter = max(len(halving) - n * problem.width, 0)
         return 1e3 * halving.max() * max(1.0, p / n), 1e-4 * np.partition(halving, shorter)[shorter]
     # Otherwise weigh the two on a change in the coefficients that moves the linear predictor by its scale.
     direction = (

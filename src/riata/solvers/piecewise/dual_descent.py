@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from riata._common.arrays import Array, unsigned
+from riata._numerics.extrapolation import add_momentum
 from riata._numerics.jit import leaf_kernel
 from riata.solvers.piecewise.operators import (
     DualOperator,
@@ -179,9 +180,9 @@ def _descend(
         )
         stopped = converged or (sweeps >= MIN_SWEEPS and work > polish_cost) or sweeps >= MAX_SWEEPS
         momentum = 0.0 if stopped else max(1 - PLAIN_SWEEPS / (age + 1), 0.0)
-        _extrapolate(u, last_u, momentum)
+        add_momentum(u, last_u, momentum)
         if age + 2 > PLAIN_SWEEPS:
-            _extrapolate(product, last_product, momentum)
+            add_momentum(product, last_product, momentum)
         if stopped or work > pause:
             for k, value in enumerate((intercept, drift, age, sweeps, work)):
                 counters[k] = value
@@ -201,11 +202,3 @@ def _shuffle_awake(alarms: Array, drift: float, seed: int, order: Array) -> int:
         other = unsigned(seed * (k + 1) >> 31)
         order[k], order[other] = order[other], order[k]
     return count
-
-
-@leaf_kernel
-def _extrapolate(values: Array, last: Array, momentum: float) -> None:
-    for i in range(len(values)):
-        step = values[i] - last[i]
-        last[i] = values[i]
-        values[i] += momentum * step

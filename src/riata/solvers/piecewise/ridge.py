@@ -129,7 +129,7 @@ class RidgeDualPath:
         warm = strength > WARM_RATIO * self.last_strength
         self.last_strength = strength
         found = []
-        for iterate in self._attempts(self.iterate, strength, warm):
+        for iterate in self._attempts(strength, warm):
             self.iterate = iterate
             point = self.form.point(lam, iterate)
             found.append(CertifiedPoint(point, self._kkt(point)))
@@ -141,12 +141,11 @@ class RidgeDualPath:
                 break
         return min(found, key=lambda each: each.kkt)
 
-    def _attempts(
-        self, iterate: PrimalDualIterate, strength: float, warm: bool
-    ) -> Iterator[PrimalDualIterate]:
+    def _attempts(self, strength: float, warm: bool) -> Iterator[PrimalDualIterate]:
         """Solutions by ever surer methods. Each aims below tol, since the certificate has other units."""
         operator, losses = self.operator, self.losses
         tol, max_iter = self.settings.tol, self.settings.max_iter
+        iterate = self.iterate
         if self.form.suits_dual and not max_iter:
             start = iterate
             interior = (losses.below < start.u) & (start.u < losses.above)

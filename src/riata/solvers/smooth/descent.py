@@ -20,6 +20,7 @@ from typing import NamedTuple
 import numpy as np
 
 from riata._common.arrays import Array, unsigned
+from riata._numerics.extrapolation import add_momentum
 from riata._numerics.jit import inlined, vector_kernel
 from riata._numerics.jit.vec8 import LANES, Eight, aligned, largest, registers, spread, table
 from riata._numerics.penalty_table import FOLDED, L1, LOWER, NORM, RIDGE, UPPER
@@ -145,8 +146,8 @@ def _descend(
     seed = 1
     for sweep in range(sweeps):
         momentum = (age - PLAIN_SWEEPS) / (age - PLAIN_SWEEPS + 3) if age > PLAIN_SWEEPS else 0.0
-        _add_momentum(coefs.reshape(-1), old_coefs.reshape(-1), momentum)
-        _add_momentum(u, old_u, momentum)
+        add_momentum(coefs.reshape(-1), old_coefs.reshape(-1), momentum)
+        add_momentum(u, old_u, momentum)
         for turn in range(visited):  # a Fisher-Yates shuffle, by a linear congruential generator of 31 bits
             seed = (1103515245 * seed + 12345) & 0x7FFFFFFF
             pick = turn + (seed * (visited - turn) >> 31)
@@ -261,11 +262,3 @@ def _move_predictor(model: _ColumnModel, j: int, change: Eight, u: Array) -> Non
     if len(model.v):
         for t in range(first, last):
             lanes[s + model.rows[t]] += model.data[t] * model.v[k, model.rows[t]] * step
-
-
-@vector_kernel
-def _add_momentum(now: Array, before: Array, momentum: float) -> None:
-    for i in range(len(now)):
-        step = now[i] - before[i]
-        before[i] = now[i]
-        now[i] += momentum * step
